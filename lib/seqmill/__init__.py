@@ -1,0 +1,1 @@
+"""seqmill: from raw corpora to a scored comparison of sequence models."""

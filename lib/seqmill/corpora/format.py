@@ -1,0 +1,58 @@
+"""What a corpus format is: settings that name files, and a reader that turns them into items."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import msgspec
+
+from seqmill.settings import Positive, Settings
+
+
+class Item(msgspec.Struct, array_like=True, gc=False):
+    """One unit of a corpus: a sentence pair, an utterance, a tree or a conversation."""
+
+    def key(self) -> str:
+        """What makes two items the same question. It picks the split of a corpus in one piece,
+        and finds the test items that also stand in the training data."""
+        raise NotImplementedError
+
+    def texts(self) -> dict[str, str]:
+        """The item's text by side, to learn subwords and language models from."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_input(cls, given: Any) -> Self:
+        """The item for something that a user hands to `predict`."""
+        raise NotImplementedError
+
+
+class Filters(Settings):
+    """Reasons to drop items. They never apply to a dev or test set."""
+
+    def apply(self, items: Iterator[Any], dropped: Counter[str]) -> Iterator[Any]:
+        """Yield the items to keep, and count the others by reason."""
+        return items
+
+
+class Part(Settings):
+    """One part of a split. Each format is a subclass, with its files as `File` fields."""
+
+    item: ClassVar[type[Item]]
+    version: ClassVar[int] = 1
+    """Raise it when the same files and settings come to give other items."""
+
+    filters: Filters = Filters()
+    repeat: Positive = 1
+    """How many times this part stands in the split."""
+
+    @property
+    def has_references(self) -> bool:
+        """Whether outputs for this part can be scored. Planning asks, so it reads no file."""
+        return True
+
+    @abstractmethod
+    def read(self, skipped: Counter[str]) -> Iterator[Any]:
+        """Stream the items in file order. Entries that are no item at all (a message with no
+        translation, say) are counted in `skipped` by reason."""

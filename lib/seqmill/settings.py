@@ -1,0 +1,117 @@
+"""The base of all settings, and the one way to name a file in them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from seqmill.errors import did_you_mean
+
+Positive = Annotated[int, Field(gt=0)]
+Proportion = Annotated[float, Field(ge=0, le=1)]
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: str, known: list[str]) -> None:
+        super().__init__(f"unknown key. {did_you_mean(key, known)}")
+        self.key = key
+
+
+class Settings(BaseModel):
+    """Checked, immutable settings. Only values that differ from their default are hashed, so a
+    default must never change. The string below a field is its entry in the settings reference.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            for key in values:
+                if key not in cls.model_fields:
+                    raise UnknownKeyError(str(key), list(cls.model_fields))
+        return values
+
+
+class File(Settings):
+    """A file or folder: a path, an address, a wheel or another experiment's output."""
+
+    path: str | None = None
+    """A local path, relative to the working directory. A bare string means this."""
+    url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    """An http or https address."""
+    pypi: Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*==[\w.!+]+$")] | None = None
+    """`name==version` of a wheel, which is read as an archive and never installed."""
+    experiment: str | None = None
+    """The experiment whose `output` this is."""
+    output: str | None = None
+    """One of that experiment's outputs, such as `test.hyp`."""
+    member: str | None = None
+    """The files to take from an archive: a name, a folder or a pattern with `*`."""
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
+    """The digest that the file (for a member, the archive) must have."""
+    name: str | None = None
+    """The file's name in the mirror, if it is not the last part of the address."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_string(cls, value: Any) -> Any:
+        if isinstance(value, str | Path):
+            is_address = str(value).startswith(("http://", "https://"))
+            return {"url" if is_address else "path": str(value)}
+        return value
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if sum(bool(origin) for origin in (self.path, self.url, self.pypi, self.experiment)) != 1:
+            raise ValueError("a file needs exactly one of `path`, `url`, `pypi` and `experiment`")
+        if bool(self.experiment) != bool(self.output):
+            raise ValueError("`experiment` and `output` go together")
+        return self
+
+    @property
+    def local(self) -> Path:
+        """Where the file lies. Inside a job this holds for every file, whatever its origin."""
+        if self.path is None:
+            raise RuntimeError(f"{self!r} has not been fetched")
+        return Path(self.path)
+
+
+def detach_files(settings: Settings) -> tuple[dict[str, Any], dict[str, File]]:
+    """The non-default values as plain data, and their files by role (a dotted key).
+
+    Each file leaves `{"$file": role}` in its place, so that no path reaches a hash.
+    """
+    files: dict[str, File] = {}
+
+    def detach(value: Any, plain: Any, role: tuple[str, ...]) -> Any:
+        if isinstance(value, File):
+            files[".".join(role)] = value
+            return {"$file": ".".join(role)}
+        if isinstance(value, Settings):
+            return {key: detach(getattr(value, key), plain[key], (*role, key)) for key in plain}
+        if isinstance(value, list | tuple):
+            return [detach(item, plain[i], (*role, str(i))) for i, item in enumerate(value)]
+        return plain
+
+    return detach(settings, settings.model_dump(mode="json", exclude_defaults=True), ()), files
+
+
+def attach_files(plain: Any, paths: Mapping[str, Path]) -> Any:
+    """The reverse of `detach_files`, given where each role's file now lies."""
+    if isinstance(plain, dict):
+        if "$file" in plain:
+            return str(paths[plain["$file"]])
+        return {key: attach_files(value, paths) for key, value in plain.items()}
+    if isinstance(plain, list):
+        return [attach_files(value, paths) for value in plain]
+    return plain
