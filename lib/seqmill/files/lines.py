@@ -1,0 +1,125 @@
+"""Text files as lines. Only a line feed ends a line, and no byte is ever replaced."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from seqmill.errors import UserError
+from seqmill.files.compression import BLOCK_BYTES
+from seqmill.files.streams import open_binary
+
+MAX_LINE_CHARS = 16_000_000
+
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",  # Before UTF-16's, with which it starts.
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+def check_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, UnicodeError):
+        raise UserError(
+            f"`{name}` is not a known text encoding. Usual ones are windows-1252 and latin-1."
+        ) from None
+    return name
+
+
+Encoding = Annotated[str, AfterValidator(check_encoding)]
+
+
+def read_lines(
+    path: Path, encoding: str | None = None, *, keep_blank_end: bool = False
+) -> Iterator[str]:
+    """The file's lines without their ends. Blank lines at the end are left out unless asked for.
+
+    `encoding` is for a file that is not Unicode; see `read_blocks`.
+    """
+    held: list[str] = []  # Blank lines, until it is known whether text follows them.
+    for lines in _split_blocks(path, encoding):
+        end = len(lines)
+        while end and not keep_blank_end and not lines[end - 1].strip():
+            end -= 1
+        if end:
+            yield from held
+            yield from lines[:end]
+            held = []
+        held += lines[end:]
+
+
+def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """The file's text in pieces of about a megabyte, without a byte order mark.
+
+    A file that is evidently UTF-8, UTF-16 or UTF-32 is read as such whatever `encoding` says,
+    so that one setting serves a corpus in which only some files are Latin-1.
+    """
+    with open_binary(path) as stream:
+        data = stream.read(BLOCK_BYTES)
+        encoding = _evident_encoding(data) or check_encoding(encoding or "utf-8")
+        decoder = codecs.getincrementaldecoder(encoding)()
+        line, is_first = 1, True
+        while data:
+            following = stream.read(BLOCK_BYTES)
+            try:
+                text = decoder.decode(data, final=not following)
+            except UnicodeError as error:
+                raise _undecodable(path, line, encoding, error) from error
+            yield text.removeprefix("\ufeff") if is_first else text
+            line += text.count("\n")
+            data, is_first = following, False
+
+
+def _split_blocks(path: Path, encoding: str | None) -> Iterator[list[str]]:
+    rest, count = "", 0
+    for block in read_blocks(path, encoding):
+        text = rest + block
+        if len(text) > MAX_LINE_CHARS and text.find("\n", 0, MAX_LINE_CHARS + 1) < 0:
+            raise UserError(
+                f"{path}, line {count + 1}: longer than the limit of {MAX_LINE_CHARS:,} "
+                "characters. Check that this is a text file whose lines end in line feeds."
+            )
+        *lines, rest = text.replace("\r\n", "\n").split("\n")
+        count += len(lines)
+        yield lines
+    if count == 0 and rest.count("\r") > 1:
+        raise UserError(
+            f"{path}, line 1: found carriage returns and no line feed, as classic Mac OS wrote "
+            "text. Save the file with Unix or Windows line ends."
+        )
+    if rest:
+        yield [rest.removesuffix("\r")]
+
+
+def _evident_encoding(head: bytes) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if head.startswith(mark):
+            return encoding
+    # Unmarked UTF-16 is often valid UTF-8 too. Its spaces and line ends give it away by their
+    # zero bytes, which fall on one side of each pair.
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if max(even, odd) > max(len(head) // 32, 4 * min(even, odd), 1):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(head, len(head) < BLOCK_BYTES)
+    except UnicodeDecodeError:
+        return None
+    return None if text.isascii() else "utf-8"
+
+
+def _undecodable(path: Path, line: int, encoding: str, error: UnicodeError) -> UserError:
+    found = "the text"
+    if isinstance(error, UnicodeDecodeError):
+        line += error.object[: error.start].decode(encoding, "ignore").count("\n")
+        found = f"the byte 0x{error.object[error.start]:02x}"
+    return UserError(
+        f"{path}, line {line}: {found} is not valid {encoding.upper()}. If the whole file has "
+        "another encoding, set `encoding` (for Western European text, `encoding: windows-1252` "
+        "or `encoding: latin-1`). Otherwise mend that line."
+    )

@@ -1,0 +1,65 @@
+"""The bytes of a file, however it is packed, and the files of a folder."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from io import BufferedReader
+from itertools import islice
+from pathlib import Path
+
+from seqmill.errors import UserError
+from seqmill.files.archives import NAMES_SHOWN, is_archive, members, open_member
+from seqmill.files.compression import decompress, open_decompressed
+
+
+@contextmanager
+def open_binary(path: Path) -> Iterator[BufferedReader]:
+    """Read a plain or compressed file, or the one file of an archive, whatever its name.
+
+    The stream cannot seek. Data that is cut short or damaged raises `UserError` as it is read.
+    """
+    with open_decompressed(path) as stream:
+        if not is_archive(stream.peek()):
+            yield stream
+            return
+    _require_one_member(path)
+    with closing(members(path)) as entries:
+        yield decompress(open_member(path, next(entries)), path)
+
+
+def list_files(path: Path) -> list[Path]:
+    """The file itself, or a folder's files at any depth, sorted. Hidden ones are left out."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Check the path.")
+    if not path.is_dir():
+        return [path]
+    try:
+        return sorted(_walk(path, frozenset()))
+    except OSError as error:
+        raise UserError(f"{error.filename} cannot be listed: {error.strerror}.") from error
+
+
+def _walk(folder: Path, parents: frozenset[Path]) -> Iterator[Path]:
+    # Corpora are often assembled from links, so those are followed, but not in a circle.
+    real = folder.resolve()
+    if real in parents:
+        return
+    for entry in folder.iterdir():
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry, parents | {real})
+        else:
+            yield entry
+
+
+def _require_one_member(archive: Path) -> None:
+    with closing(members(archive)) as entries:
+        names = [member.name for member in islice(entries, NAMES_SHOWN + 1)]
+    if not names:
+        raise UserError(f"{archive} is an archive with no files in it.")
+    if len(names) > 1:
+        shown = ", ".join(names[:NAMES_SHOWN]) + (", ..." if len(names) > NAMES_SHOWN else "")
+        raise UserError(
+            f"{archive} is an archive of several files ({shown}). Pick one with `member`, "
+            f"as in `member: {names[0]}`."
+        )
