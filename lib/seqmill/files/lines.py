@@ -1,6 +1,7 @@
 """Text files as lines. Only a line feed ends a line, and no byte is ever replaced."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +21,7 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
+_XML_DECLARATION = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)""")
 
 
 def check_encoding(name: str) -> str:
@@ -74,6 +76,31 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
             yield text.removeprefix("\ufeff") if is_first else text
             line += text.count("\n")
             data, is_first = following, False
+
+
+def read_text(path: Path, encoding: str | None, max_chars: int) -> str:
+    """The whole text, for the formats that are small by nature and cannot be streamed."""
+    blocks, size = [], 0
+    for block in read_blocks(path, encoding):
+        blocks.append(block)
+        if (size := size + len(block)) > max_chars:
+            raise UserError(
+                f"{path} is over the limit of {max_chars:,} characters for its format. "
+                "Divide it into several parts."
+            )
+    return "".join(blocks)
+
+
+def declared_encoding(path: Path, declaration: re.Pattern[bytes] = _XML_DECLARATION) -> str | None:
+    """The encoding that the file names near its start, by default in an XML declaration."""
+    with open_binary(path) as stream:
+        found = declaration.search(stream.peek())
+    try:
+        name = codecs.lookup(check_encoding(found[1].decode())).name if found else None
+    except UserError:  # Such as the word CHARSET, left over from a template.
+        return None
+    # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+    return None if name and name.startswith("utf") else name
 
 
 def _split_blocks(path: Path, encoding: str | None) -> Iterator[list[str]]:
