@@ -1,1 +1,21 @@
-"""seqmill: from raw corpora to a scored comparison of sequence models."""
+"""seqmill: from raw corpora to a scored comparison of sequence models.
+
+`load` and `dropout_proportions` are the public Python interface. All submodules are internal.
+"""
+
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from seqmill.training.dropout_schedule import dropout_proportions
+
+if TYPE_CHECKING:
+    from seqmill.families.trained import TrainedModel
+
+__all__ = ["dropout_proportions", "load"]
+
+
+def load(model_folder: str | Path, device: str = "cpu") -> "TrainedModel":
+    """Open a model folder. `load(folder).predict([...])` gives one output per input."""
+    # Imported by name, so that planning, which also imports this package, never loads torch.
+    return resolve_name("seqmill.families.trained:TrainedModel")(model_folder, device)

@@ -17,3 +17,20 @@ def did_you_mean(found: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(found, names, n=1, cutoff=0.5):
         return f"Did you mean `{nearest[0]}`?"
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+
+
+class Interrupted(Exception):
+    """A job was asked to stop. `advanced` says whether it saved progress since it started."""
+
+    def __init__(self, advanced: bool = False) -> None:
+        super().__init__("stopped by a signal")
+        self.advanced = advanced
+
+
+def check_format(found: object, supported: int, what: object) -> None:
+    """Refuse stored data that this release cannot read."""
+    if not isinstance(found, int) or found > supported:
+        raise UserError(
+            f"{what} has format {found}, and this seqmill reads formats up to {supported}. "
+            "Upgrade seqmill to open it."
+        )

@@ -1,15 +1,41 @@
 """The base of all settings, and the one way to name a file in them."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
 
-from seqmill.errors import did_you_mean
+from seqmill.errors import UserError, did_you_mean
 
 Positive = Annotated[int, Field(gt=0)]
 Proportion = Annotated[float, Field(ge=0, le=1)]
+
+SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _to_seconds(value: Any) -> float:
+    text = str(value).replace(" ", "")
+    if not re.fullmatch(r"(\d+(\.\d+)?[smhd])+", text):
+        raise ValueError(f"`{value}` is no duration. Write it with a unit: 30s, 90m, 1h30m or 2d")
+    return sum(float(count) * SECONDS[unit] for count, unit in re.findall(r"([\d.]+)(\w)", text))
+
+
+Seconds = Annotated[
+    float,
+    BeforeValidator(_to_seconds, json_schema_input_type=str),
+    PlainSerializer(lambda seconds: f"{seconds:f}".rstrip("0").rstrip(".") + "s"),
+]
+"""A duration, written with a unit."""
 
 
 class UnknownKeyError(ValueError):
@@ -31,6 +57,8 @@ class Settings(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+    unhashed: ClassVar[frozenset[str]] = frozenset()
+    """Keys that cannot change a result, such as how often to log."""
 
     @model_validator(mode="before")
     @classmethod
@@ -40,6 +68,33 @@ class Settings(BaseModel):
                 if key not in cls.model_fields:
                     raise UnknownKeyError(str(key), list(cls.model_fields))
         return values
+
+
+Checked = TypeVar("Checked", bound=Settings)
+
+
+def checked(cls: type[Checked], values: Any, place: str = "") -> Checked:
+    """Settings from plain data, or a UserError with the path of each wrong key below `place`."""
+    try:
+        return cls.model_validate(values)
+    except ValidationError as error:
+        raise UserError("\n".join(_explain(fault, place) for fault in error.errors())) from None
+
+
+def _explain(fault: Mapping[str, Any], place: str) -> str:
+    path = [place, *map(str, fault["loc"])]
+    cause = fault.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKeyError):
+        path.append(cause.key)
+    if cause is not None:
+        message = str(cause)
+    elif fault["type"] == "missing":
+        message = "this key is required"
+    elif fault["type"] in ("model_type", "dict_type"):
+        message = f"found `{fault['input']}`, but this must be a section of keys and values"
+    else:
+        message = f"found `{fault['input']}`, but {fault['msg'].replace('Input', 'it', 1)}"
+    return ": ".join(filter(None, [".".join(filter(None, path)), message]))
 
 
 class File(Settings):

@@ -1,0 +1,16 @@
+"""The model families. Each is one folder, and one line in this registry."""
+
+from pkgutil import resolve_name
+
+from seqmill.errors import UserError, did_you_mean
+from seqmill.families.family import Family
+
+FAMILIES = {
+    "transformer": "seqmill.families.transformer.family:TransformerFamily",
+}
+
+
+def find_family(name: str) -> Family:
+    if name not in FAMILIES:
+        raise UserError(f"there is no family `{name}`. {did_you_mean(name, FAMILIES)}")
+    return resolve_name(FAMILIES[name])()

@@ -1,0 +1,55 @@
+"""The model folder: weights, settings and assets, and nothing that ties it to a store."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from seqmill.errors import UserError, check_format
+from seqmill.families import find_family
+from seqmill.families.family import Assets, Family, FamilySettings
+from seqmill.files.atomic import link_or_copy, read_json, write_json
+from seqmill.settings import checked
+
+MODEL_FORMAT = 1
+WEIGHTS_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    family: Family
+    sections: dict[str, Any]
+    assets: Assets
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        stored = read_json(path / "model.json")
+        if stored is None or not (path / WEIGHTS_FILE).is_file():
+            raise UserError(
+                f"{path} is no model folder: it needs model.json and {WEIGHTS_FILE}. "
+                "A finished experiment has one at results/experiments/<name>/model."
+            )
+        check_format(stored.get("format"), MODEL_FORMAT, path)
+        assets = {name: path / name for name in stored["assets"]}
+        if missing := [name for name, folder in assets.items() if not folder.is_dir()]:
+            raise UserError(f"the model folder {path} lacks {missing[0]}/. Copy it whole.")
+        return cls(path, find_family(stored["family"]), stored["settings"], assets)
+
+    def settings(self, decode: dict[str, Any] | None = None) -> FamilySettings:
+        return checked(self.family.settings, {**self.sections, "decode": decode or {}})
+
+
+def write_model_folder(
+    path: Path, family: Family, settings: FamilySettings, weights: Path, assets: Assets
+) -> None:
+    link_or_copy(weights, path / WEIGHTS_FILE)
+    for name, folder in assets.items():
+        shutil.copytree(folder, path / name, copy_function=link_or_copy)
+    description = {
+        "format": MODEL_FORMAT,
+        "family": family.name,
+        "settings": settings.model_dump(mode="json", include=set(family.sections["package"])),
+        "assets": sorted(assets),
+    }
+    write_json(path / "model.json", description)

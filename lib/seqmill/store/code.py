@@ -1,0 +1,98 @@
+"""The code behind a result: its fingerprint, and a frozen copy for jobs that wait."""
+
+import ast
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from seqmill.store.job import hash_of
+
+PACKAGE = Path(__file__).resolve().parent.parent
+
+# These move data about and compute none of it.
+PLUMBING = ("seqmill.errors", "seqmill.settings", "seqmill.store", "seqmill.steps.task")
+
+
+def fingerprints(modules: Iterable[str]) -> dict[str, str]:
+    """A fingerprint for each of these modules and for those of seqmill that they import."""
+    found: dict[str, str] = {}
+    waiting = list(modules)
+    while waiting:
+        module = waiting.pop()
+        if module not in found and not module.startswith(PLUMBING) and (read := _read(module)):
+            found[module], imports = read
+            waiting += imports
+    return dict(sorted(found.items()))
+
+
+def fingerprint(source: str) -> str:
+    """The same for sources that differ in layout, comments or docstrings, on every Python."""
+    return hash_of(_essence(ast.parse(source)))
+
+
+@cache
+def _read(module: str) -> tuple[str, list[str]] | None:
+    # A package's own file is left out: it holds a registry, which imports every member.
+    path = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
+    if not module.startswith("seqmill.") or not path.is_file():
+        return None
+    try:
+        tree = ast.parse(path.read_bytes())
+    except SyntaxError:
+        return "unparsable", []
+    imports = []
+    for node in tree.body:
+        if isinstance(node, ast.ImportFrom) and node.module:
+            imports += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return hash_of(_essence(tree)), imports
+
+
+def _essence(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_essence(child) for child in node if not _is_docstring(child)]
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.JoinedStr):  # Pythons cut an f-string's text into different pieces.
+        parts = [
+            part.value if isinstance(part, ast.Constant) else hash_of(_essence(part))
+            for part in node.values
+        ]
+        return ["f", "".join(map(str, parts))]
+    if isinstance(node, ast.AST):  # Newer Pythons add fields, which are empty for older syntax.
+        fields = {name: _essence(value) for name, value in ast.iter_fields(node)}
+        return [type(node).__name__, {name: value for name, value in fields.items() if value}]
+    return node
+
+
+def _is_docstring(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def freeze_package(results: Path) -> Path:
+    """A folder for PYTHONPATH that holds seqmill as it is now, safe from later edits."""
+    contents = {
+        path.relative_to(PACKAGE): path.read_bytes()
+        for path in sorted(PACKAGE.rglob("*"))
+        if path.is_file() and "__pycache__" not in path.parts and not path.name.startswith(".")
+    }
+    digests = {str(name): hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+    frozen = (results / "store" / "code" / hash_of(digests)).absolute()
+    if not frozen.is_dir():
+        frozen.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=frozen.parent, prefix="."))
+        shutil.copymode(frozen.parent, draft)  # Colleagues who share the store must read it.
+        for name, content in contents.items():
+            path = draft / "seqmill" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        try:
+            draft.rename(frozen)
+        except OSError:
+            shutil.rmtree(draft)
+            if not frozen.is_dir():  # Otherwise another run froze the same code first.
+                raise
+    return frozen

@@ -1,0 +1,130 @@
+"""The folders of the store, and what a finished job records in its own."""
+
+import os
+import shutil
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from seqmill.errors import UserError, check_format
+from seqmill.files.atomic import link, read_json, write_json
+from seqmill.store.job import STORE_FORMAT, Order
+
+INVOCATION_VARIABLE = "SEQMILL_INVOCATION"
+
+
+def results_folder() -> Path:
+    return Path(os.environ.get("SEQMILL_RESULTS") or "results").expanduser()
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a finished job read and wrote. It outlives a purged `out/`."""
+
+    digest: str
+    """Of the whole of `out/`."""
+    read: dict[str, str]
+    """The digest of each input, by role."""
+    wrote: dict[str, dict[str, Any]]
+    """The size and sha256 of each file in `out/`."""
+    code: dict[str, str]
+    """The fingerprint of each module that took part."""
+    attempt: str
+    forced_by: str | None
+    seconds: float
+    format: int = STORE_FORMAT
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    """`store/<step>/<hash>/`."""
+
+    path: Path
+
+    @classmethod
+    def at(cls, results: Path, address: str) -> "JobFolder":
+        return cls(results / "store" / address)
+
+    def sibling(self, address: str) -> "JobFolder":
+        return JobFolder(self.path.parent.parent / address)
+
+    @property
+    def out(self) -> Path:
+        return self.path / "out"
+
+    @property
+    def work(self) -> Path:
+        return self.path / "work"
+
+    @property
+    def done(self) -> Path:
+        return self.path / "done"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log"
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "lock"
+
+    @property
+    def failure(self) -> Path:
+        """Holds the cause, if the last try failed."""
+        return self.path / "failure"
+
+    def record(self) -> Record | None:
+        stored = read_json(self.path / "record.json")
+        if stored is None:
+            return None
+        check_format(stored.get("format"), STORE_FORMAT, self.path)
+        return Record(**stored)
+
+    def is_whole(self, record: Record) -> bool:
+        """Whether `out/` still holds every file that the job wrote."""
+        try:
+            return self.out.is_dir() and all(
+                (self.out / name).stat().st_size == file["size"]
+                for name, file in record.wrote.items()
+            )
+        except OSError:
+            return False
+
+    def publish(self, result: Path, home: Path, record: Record) -> None:
+        """Make `result` the job's `out/`, lying in `home`: this folder, or one on scratch."""
+        # With no record, a kill between the renames leaves a job to redo, never a wrong one.
+        (self.path / "record.json").unlink(missing_ok=True)
+        old = home / "out.old"
+        shutil.rmtree(old, ignore_errors=True)
+        if self.out.is_symlink():
+            self.out.unlink()
+        if (home / "out").exists():
+            (home / "out").rename(old)
+        result.rename(home / "out")
+        if home != self.path:
+            shutil.rmtree(self.out, ignore_errors=True)
+            link(self.out, home / "out")
+        write_json(self.path / "record.json", asdict(record))
+        shutil.rmtree(old, ignore_errors=True)
+
+    # Each invocation leaves an order of its own beside job.json. So a later plan cannot change a
+    # queued job, and a force is void for everyone else.
+
+    def order_path(self, invocation: str) -> Path:
+        return self.path / f"job.{invocation}.json"
+
+    def has_open_orders(self) -> bool:
+        return any(self.path.glob("job.*.json"))
+
+    def place(self, order: Order, invocation: str) -> None:
+        write_json(self.path / "job.json", asdict(replace(order, forced_by=None)))
+        write_json(self.order_path(invocation), asdict(order))
+
+    def order(self, invocation: str | None = None) -> Order:
+        stored = read_json(self.order_path(invocation)) if invocation else None
+        stored = stored or read_json(self.path / "job.json")
+        if stored is None:
+            raise UserError(
+                f"{self.path} holds no job.json. Name a folder like results/store/train/<hash>."
+            )
+        return Order.from_json(stored, self.path)

@@ -1,0 +1,124 @@
+"""The order of examples and their division into batches: a pure function of seed and epoch."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from seqmill.errors import UserError
+from seqmill.training.settings import LAPLACE, TrainSettings
+
+# `bucketed` sorts this many batches' worth of shuffled examples at a time.
+BATCHES_PER_POOL = 100
+
+
+def fill_batches(
+    order: np.ndarray, sizes: np.ndarray, max_tokens: int | None, max_seqs: int | None
+) -> Iterator[np.ndarray]:
+    """Cut `order` greedily, so that count x longest stays within `max_tokens`.
+
+    An example that is too long by itself goes alone.
+    """
+    start = 0
+    while start < len(order):
+        count = max_seqs or len(order)
+        if max_tokens:
+            count = min(count, max_tokens // max(1, int(sizes[order[start]])))
+            longest = np.maximum.accumulate(sizes[order[start : start + count]])
+            padded = longest * np.arange(1, len(longest) + 1)
+            count = max(1, int(np.searchsorted(padded, max_tokens, side="right")))
+        yield order[start : start + count]
+        start += count
+
+
+def sorted_by(order: np.ndarray, lengths: np.ndarray, *, falling: bool = False) -> np.ndarray:
+    keys = lengths[order]
+    if len(keys) and keys.max() < 2**15:
+        keys = keys.astype(np.int16)  # For 16 bits numpy has a radix sort, in linear time.
+    return order[np.argsort(-keys if falling else keys, kind="stable")]
+
+
+class Batching:
+    """The batches of each epoch, as arrays of example indices.
+
+    `sizes` counts against the token budget, and `lengths` is what the sorting orders sort by.
+    """
+
+    def __init__(
+        self, settings: TrainSettings, examples: np.ndarray, sizes: np.ndarray, lengths: np.ndarray
+    ) -> None:
+        self._settings, self._examples = settings, examples
+        self._sizes, self._lengths = sizes, lengths
+        self._ordered: tuple[int, np.ndarray] | None = None
+        if settings.order == "stream":
+            self._examples = self._interleave_rows(examples)
+        if len(self._examples) < settings.partition_epoch * self._unit:
+            raise UserError(
+                f"{len(examples):,} examples are too few for {settings.partition_epoch} part(s) of "
+                f"at least {self._unit}. Lower `train.partition_epoch` or `train.max_seqs`, or "
+                "bring more data."
+            )
+        self.size_of_pass = int(sizes[self._examples].sum(dtype=np.int64))
+
+    @property
+    def _unit(self) -> int:
+        """Parts hold a multiple of this many examples."""
+        return (self._settings.max_seqs or 1) if self._settings.order == "stream" else 1
+
+    def epoch(self, epoch: int) -> Iterator[np.ndarray]:
+        """The batches of an epoch, counted from 0."""
+        settings = self._settings
+        number, part = divmod(epoch, settings.partition_epoch)
+        if self._ordered is None or self._ordered[0] != number:
+            self._ordered = (number, self._order_of_pass(number))
+        units = self._ordered[1].reshape(-1, self._unit)
+        order = np.array_split(units, settings.partition_epoch)[part].ravel()
+        if settings.order == "bucketed":
+            return self._bucketed(order, np.random.default_rng([settings.seed, number, part]))
+        return self._fill(order)
+
+    def for_scoring(self) -> Iterator[np.ndarray]:
+        """Every example once, with the least padding."""
+        if self._settings.order == "stream":
+            return self._fill(self._examples)
+        return self._fill(sorted_by(self._examples, self._sizes))
+
+    def _fill(self, order: np.ndarray) -> Iterator[np.ndarray]:
+        settings = self._settings
+        return fill_batches(order, self._sizes, settings.batch_tokens, settings.max_seqs)
+
+    def _order_of_pass(self, number: int) -> np.ndarray:
+        name = self._settings.order
+        if name in ("file", "stream"):
+            return self._examples
+        if name in ("sorted", "sorted_reverse"):
+            return sorted_by(self._examples, self._lengths, falling=name == "sorted_reverse")
+        if laplace := LAPLACE.fullmatch(name):
+            order = self._shuffled(number // int(laplace["passes"] or 1))
+            return self._laplace(order, laplace["bins"] or "2")
+        return self._shuffled(number)
+
+    def _shuffled(self, number: int) -> np.ndarray:
+        return np.random.default_rng([self._settings.seed, number]).permutation(self._examples)
+
+    def _laplace(self, order: np.ndarray, bins: str) -> np.ndarray:
+        """Lengths that rise and fall from bin to bin, as in RETURNN."""
+        count = max(1, len(order) // int(bins[1:])) if bins.startswith(".") else int(bins)
+        for index in range(count):
+            span = slice(index * len(order) // count, (index + 1) * len(order) // count)
+            order[span] = sorted_by(order[span], self._lengths, falling=index % 2 == 1)
+        return order
+
+    def _bucketed(self, order: np.ndarray, random: np.random.Generator) -> Iterator[np.ndarray]:
+        settings = self._settings
+        per_batch = settings.max_seqs or len(order)
+        if settings.batch_tokens:
+            fitting = settings.batch_tokens * len(self._examples) // max(1, self.size_of_pass)
+            per_batch = min(per_batch, max(1, fitting))
+        for pool in np.array_split(order, max(1, len(order) // (BATCHES_PER_POOL * per_batch))):
+            batches = list(self._fill(sorted_by(pool, self._sizes)))
+            yield from (batches[index] for index in random.permutation(len(batches)))
+
+    def _interleave_rows(self, windows: np.ndarray) -> np.ndarray:
+        """Each row of a batch continues the same row of the batch before."""
+        per_row = len(windows) // self._unit
+        return windows[: per_row * self._unit].reshape(self._unit, per_row).T.ravel()

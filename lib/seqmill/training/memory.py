@@ -1,0 +1,47 @@
+"""Recognising a lack of memory, and explaining it before or after it strikes."""
+
+from collections.abc import Callable
+
+import torch
+
+from seqmill.errors import UserError
+from seqmill.training.devices import memory_of
+from seqmill.training.model import Model
+
+# In float32: the weight, its gradient and Adam's two moments.
+BYTES_PER_PARAMETER = 16
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
+        isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
+    )
+
+
+def count_parameters(model: Model) -> int:
+    return sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
+
+
+def estimate(model: Model) -> str:
+    count = count_parameters(model)
+    return (
+        f"its {count:,} parameters need about {count * BYTES_PER_PARAMETER / 1e9:,.1f} GB with "
+        "their gradients and optimizer state"
+    )
+
+
+def check_model_fits(build: Callable[[], Model], device: torch.device, granted: int | None) -> None:
+    """Refuse a model that cannot be trained here, without allocating it.
+
+    `granted` is the main memory in bytes that the job asked for, if it is held to that.
+    """
+    with torch.device("meta"):
+        outline = build()
+    available, remedy = memory_of(device), ""
+    if device.type == "cpu" and granted and granted < available:
+        available, remedy = granted, ", or raise `resources.train.memory`"
+    if count_parameters(outline) * BYTES_PER_PARAMETER > available:
+        raise UserError(
+            f"the model does not fit: {estimate(outline)}, and this {device.type} device has "
+            f"{available / 1e9:,.1f} GB. Lower {outline.size_settings}{remedy}."
+        )

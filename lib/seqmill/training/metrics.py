@@ -1,0 +1,37 @@
+"""The file of metrics that a training appends to, and that tracking replays."""
+
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+METRICS_FILE = "metrics.jsonl"
+
+
+class Point(NamedTuple):
+    key: str
+    step: int
+    value: float
+    time: float
+
+
+def append_metrics(path: Path, step: int, values: dict[str, float]) -> None:
+    with path.open("a", encoding="utf-8") as file:
+        # The line break comes first, so a line that a kill cut short spoils no other.
+        file.write("\n" + json.dumps({"step": step, "time": time.time(), "values": values}))
+
+
+def read_metrics(path: Path) -> Iterator[Point]:
+    """Each key and step once, although a resumed training repeats its last steps."""
+    seen = set()
+    with path.open(encoding="utf-8", errors="replace") as file:
+        for line in file:
+            try:
+                entry = json.loads(line)
+            except json.JSONDecodeError:
+                continue
+            for key, value in entry["values"].items():
+                if (key, entry["step"]) not in seen:
+                    seen.add((key, entry["step"]))
+                    yield Point(key, entry["step"], value, entry["time"])

@@ -1,0 +1,58 @@
+"""What the trainer asks of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from seqmill.training.dataset import Dataset, Example, Windows
+
+
+@dataclass
+class Loss:
+    """Sums, never means: they add up correctly over batches, pieces of batches and devices."""
+
+    total: Tensor
+    """The objective, summed over the batch."""
+    weight: float
+    """What `total` is a sum over: real tokens, frames or nodes."""
+    statistics: dict[str, tuple[Tensor | float, Tensor | float]] = field(default_factory=dict)
+    """Further ratios to report, each as (numerator, denominator)."""
+    state: Tensor | None = None
+    """[batch, ...]: in a stream, what each row hands to the next batch."""
+
+
+class Model(nn.Module, ABC):
+    """A family's network. It is built as `Model(settings, assets)`, on no particular device.
+
+    Its `Dropout` modules are the sites of dropout schedules, named by their place in the model.
+    """
+
+    length_fields: ClassVar[tuple[str, ...]]
+    """The fields whose longest counts against `batch_tokens`. Orders sort by the first."""
+    length_unit: ClassVar[str] = "tokens"
+    size_settings: ClassVar[str] = "the sizes in `model`"
+    """What to tell a user to lower when the model does not fit in memory."""
+
+    def unusable(self, data: Dataset | Windows) -> dict[str, np.ndarray]:
+        """Masks of the examples that have no loss, by reason. They are left out and counted."""
+        return {}
+
+    def augment(self, example: Example, random: np.random.Generator) -> Example:
+        """A training example as it is seen this time. Draw from `random` alone."""
+        return example
+
+    @abstractmethod
+    def collate(self, examples: Sequence[Example]) -> Any:
+        """A batch on the CPU: tensors, alone or within tuples, lists and dicts."""
+
+    @abstractmethod
+    def forward(self, batch: Any, state: Tensor | None = None) -> Loss:
+        """The loss of a collated batch. `state` is the last `Loss.state` of the same rows."""
+
+    def describe(self) -> list[str]:
+        """Lines for the log at the start of training, such as the shapes of layers."""
+        return []

@@ -1,0 +1,39 @@
+"""The progress display. It prints whole lines, because jobs share a terminal and a log."""
+
+import logging
+import time
+
+log = logging.getLogger(__name__)
+
+BAR_WIDTH = 20
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 5.0, 60.0
+
+
+def clock(seconds: float) -> str:
+    minutes, second = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02d}:{second:02d}"
+
+
+class Progress:
+    """Throughput and time left, measured from the end of the first step, which is slow."""
+
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
+        self._start: tuple[float, float, int] | None = None
+        self._pause, self._shown_at = FIRST_PAUSE_S, time.monotonic()
+        self.per_second = 0.0
+
+    def advance(self, fraction: float, done: int, detail: str = "") -> None:
+        now = time.monotonic()
+        if self._start is None:
+            self._start = (now, fraction, done)
+            return
+        started, first_fraction, first_done = self._start
+        self.per_second = (done - first_done) / (now - started)
+        if now - self._shown_at < self._pause or fraction <= first_fraction:
+            return
+        self._shown_at, self._pause = now, min(1.5 * self._pause, LONGEST_PAUSE_S)
+        left = (now - started) * (1 - fraction) / (fraction - first_fraction)
+        bar = ("=" * round(fraction * BAR_WIDTH)).ljust(BAR_WIDTH)
+        parts = [detail, f"{self.per_second:,.0f} {self._unit}/s", f"{clock(left)} left"]
+        log.info(f"[{bar}] {fraction:4.0%}  " + "  ".join(filter(None, parts)))

@@ -1,0 +1,45 @@
+"""The learning rate: warm-up and decay by the share of training done, or Newbob by dev scores."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+from seqmill.training.settings import NewbobSettings, TrainSettings
+
+
+def rate_factor(settings: TrainSettings, fraction: float, update: int) -> float:
+    """The factor on the epoch's rate for an update (from 1) at `fraction` of the training."""
+    if not settings.warmup:
+        ramp = math.inf
+    else:
+        ramp = (fraction if settings.warmup < 1 else update) / settings.warmup
+    if ramp <= 1:
+        return ramp
+    warm_at = fraction / ramp
+    decayed = (fraction - warm_at) / (1 - warm_at)
+    match settings.decay:
+        case "linear":
+            return 1 - decayed
+        case "cosine":
+            return (1 + math.cos(math.pi * decayed)) / 2
+        case "inverse_sqrt":
+            return ramp**-0.5
+    return 1.0
+
+
+def newbob_rate(newbob: NewbobSettings, rates: Sequence[float], scores: Sequence[float]) -> float:
+    """The next epoch's rate, from the rate and dev score (lower is better) of each one so far."""
+    rate, epoch = rates[-1], len(rates) + 1
+    hold = newbob.min_num_epochs_per_new_lr
+    interval = newbob.update_interval or newbob.num_epochs
+    is_new = hold > 1 and len(set(rates[-hold:])) > 1
+    if is_new or epoch == 2 or (interval > 1 and epoch % interval != 1):
+        return rate
+
+    def change(index: int) -> float:
+        relative = (scores[index] - scores[index - 1]) / (abs(scores[index]) or 1.0)
+        return relative * (rates[0] / rates[index] if newbob.relative_error_relative_lr else 1)
+
+    mean = fmean(map(change, range(max(1, len(scores) - newbob.num_epochs), len(scores))))
+    factor = newbob.decay if mean > newbob.relative_error_threshold else newbob.growth
+    return max(rate * factor, newbob.min_learning_rate)

@@ -1,0 +1,135 @@
+"""The `train` section. A family may subclass it to give it other defaults."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
+
+from seqmill.settings import Positive, Seconds, Settings
+from seqmill.training.dropout_schedule import tidy
+
+Beta = Annotated[float, Field(ge=0, lt=1)]
+
+ORDERS = ("bucketed", "random", "file", "sorted", "sorted_reverse", "stream")
+LAPLACE = re.compile(r"laplace(?::(?P<bins>\.?[1-9]\d*)(?::(?P<passes>[1-9]\d*))?)?")
+
+
+class NewbobSettings(Settings):
+    """RETURNN's NewbobMultiEpoch: lower the rate when the dev score stops improving."""
+
+    num_epochs: Positive = 5
+    """The number of epochs over which the relative change of the score is averaged."""
+    update_interval: Positive | None = None
+    """Reconsider the rate every so many epochs. By default, `num_epochs`."""
+    relative_error_threshold: float = -0.01
+    """The rate decays when the mean relative change is above this."""
+    decay: PositiveFloat = 0.5
+    """The factor on the rate when progress is too slow."""
+    growth: PositiveFloat = 1.0
+    """The factor on the rate otherwise."""
+    min_learning_rate: NonNegativeFloat = 0.0
+    """The rate never falls below this."""
+    min_num_epochs_per_new_lr: NonNegativeInt = 0
+    """Hold each new rate for this many epochs."""
+    relative_error_relative_lr: bool = False
+    """Scale each change by the first rate over the rate of its epoch."""
+
+
+class TrainSettings(Settings):
+    unhashed = frozenset({"checkpoint_every", "log_every"})
+
+    seed: NonNegativeInt = 1
+    """Decides initial weights, the order of the data and dropout."""
+    epochs: Positive = 10
+    """How long to train. The dev set is scored after each epoch."""
+    partition_epoch: Positive = 1
+    """Cut each pass over the data into this many epochs."""
+    max_updates: Positive | None = None
+    """Stop after this many updates, if that comes first. Schedules end there too."""
+
+    batch_tokens: Positive | None = 2000
+    """The most tokens (or frames) in a batch, on its longer side and counting padding."""
+    max_seqs: Positive | None = None
+    """The most examples in a batch."""
+    max_length: Positive | None = None
+    """Leave out training examples with more tokens (or frames) than this."""
+    order: str = "bucketed"
+    """`bucketed` (shuffled batches of similar lengths), `random`, `file`, `sorted`,
+    `sorted_reverse`, `laplace:<bins>[:<passes per shuffle>]`, `laplace:.<examples per bin>`,
+    or `stream` for a model whose state crosses batches."""
+    accumulate: Positive = 1
+    """Batches per update."""
+    reduction: Literal["mean", "sum"] = "mean"
+    """Whether an update's loss is divided by its number of real tokens."""
+
+    optimizer: Literal["adamw", "adam"] = "adamw"
+    """Adam, with weight decay that is decoupled or part of the gradient."""
+    learning_rate: PositiveFloat = 0.001
+    """The rate at the end of warm-up."""
+    betas: tuple[Beta, Beta] = (0.9, 0.98)
+    """Adam's decay rates."""
+    epsilon: PositiveFloat = 1e-8
+    """Added to Adam's denominator."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Applies to matrices, not to biases or gains."""
+    warmup: NonNegativeFloat = 0.1
+    """A share of the training if below 1, and otherwise a number of updates."""
+    decay: Literal["linear", "cosine", "inverse_sqrt", "newbob", "none"] = "linear"
+    """What the rate does after warm-up."""
+    newbob: NewbobSettings = NewbobSettings()
+    clip_norm: PositiveFloat | None = 1.0
+    """The largest norm of the gradient."""
+    dropout_schedule: str = ""
+    """A schedule in Kaldi's form, such as `0,0@0.20,0.3@0.50,0`."""
+    mixed_precision: bool = True
+    """On a GPU, compute in bfloat16, or in float16 where the GPU lacks it."""
+
+    select_by: str = "loss"
+    """The dev statistic that ranks epochs. Higher is better if its name ends in `accuracy`."""
+    patience: Positive | None = None
+    """Stop after this many epochs without a better dev score."""
+    keep: Literal["best", "last", "average_best", "average_last"] = "best"
+    """Which epoch's weights become the model, or which ones are averaged."""
+    average: Positive = 5
+    """How many epochs are averaged."""
+
+    checkpoint_every: Seconds = 600.0
+    """The time between checkpoints, which are also written after each epoch. Not hashed."""
+    log_every: Positive = 20
+    """Updates between points of the training curves. Not hashed."""
+
+    @field_validator("dropout_schedule", mode="before")
+    @classmethod
+    def _tidy_schedule(cls, schedule: Any) -> str:
+        if isinstance(schedule, list):
+            schedule = ",".join(map(str, schedule))
+        return "" if schedule is None else tidy(str(schedule))
+
+    @field_validator("order")
+    @classmethod
+    def _known_order(cls, order: str) -> str:
+        if order not in ORDERS and not LAPLACE.fullmatch(order):
+            raise ValueError(
+                f"`{order}` is no order. Choose from: {', '.join(ORDERS)}, laplace:<bins>, "
+                "laplace:.<examples per bin>"
+            )
+        return order
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if not self.batch_tokens and not self.max_seqs:
+            raise ValueError("a batch needs a limit: set `batch_tokens` or `max_seqs`")
+        if self.order == "stream" and not 0 < (self.max_seqs or 0) <= (self.batch_tokens or 0):
+            raise ValueError("a stream has `max_seqs` rows that share `batch_tokens`: set both")
+        if self.decay == "inverse_sqrt" and not self.warmup:
+            raise ValueError("`decay: inverse_sqrt` starts from the end of `warmup`: set it")
+        if self.newbob != NewbobSettings() and self.decay != "newbob":
+            raise ValueError("`newbob` has no effect without `decay: newbob`")
+        return self

@@ -1,0 +1,69 @@
+"""Where a training stands, as plain data. With the tensors, it is all that a resume needs.
+
+No random generator is saved, because each is seeded anew from the seed and this position.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from seqmill.errors import UserError, did_you_mean
+from seqmill.training.settings import TrainSettings
+
+Sums = dict[str, list[float]]
+"""[numerator, denominator] by statistic."""
+
+
+def add_sums(total: Sums, more: Sums) -> Sums:
+    for name, (numerator, denominator) in more.items():
+        before = total.get(name, [0.0, 0.0])
+        total[name] = [before[0] + numerator, before[1] + denominator]
+    return total
+
+
+def ratios(sums: Sums) -> dict[str, float]:
+    return {name: top / bottom for name, (top, bottom) in sums.items() if bottom}
+
+
+@dataclass
+class TrainingState:
+    batch: int = 0
+    """Batches done in the current epoch."""
+    updates: int = 0
+    seen: int = 0
+    """Real tokens or frames so far."""
+    skipped: int = 0
+    skipped_in_a_row: int = 0
+    seconds: float = 0.0
+    unlogged: Sums = field(default_factory=dict)
+    """Training statistics since the last point of the curves."""
+    epochs: list[dict[str, Any]] = field(default_factory=list)
+    """For each finished epoch: its `updates`, `rate` and `dev` statistics."""
+
+    def dev_scores(self, select_by: str) -> list[float]:
+        """One score per finished epoch, such that lower is better."""
+        if self.epochs and select_by not in (known := self.epochs[0]["dev"]):
+            raise UserError(
+                f"`train.select_by`: the model has no statistic `{select_by}`. "
+                + did_you_mean(select_by, known)
+            )
+        sign = -1 if select_by.endswith("accuracy") else 1
+        scores = [sign * epoch["dev"][select_by] for epoch in self.epochs]
+        return [score if math.isfinite(score) else math.inf for score in scores]
+
+    def ranked_epochs(self, select_by: str) -> list[int]:
+        """Epochs (from 1), best first. Of equals, the earlier one is better."""
+        scores = self.dev_scores(select_by)
+        return sorted(range(1, len(scores) + 1), key=lambda epoch: scores[epoch - 1])
+
+    def kept_epochs(self, settings: TrainSettings) -> list[int]:
+        """The epochs whose mean would be the model, if training ended now."""
+        count = settings.average if settings.keep.startswith("average") else 1
+        if settings.keep.endswith("best"):
+            return sorted(self.ranked_epochs(settings.select_by)[:count])
+        return list(range(1, len(self.epochs) + 1))[-count:]
+
+    def is_out_of_patience(self, settings: TrainSettings) -> bool:
+        if not settings.patience or not self.epochs:
+            return False
+        return len(self.epochs) - self.ranked_epochs(settings.select_by)[0] >= settings.patience

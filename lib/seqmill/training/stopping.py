@@ -1,0 +1,30 @@
+"""Turning a signal into a request that the trainer honours after its current step."""
+
+import os
+import signal
+from types import FrameType
+from typing import Any, Self
+
+
+class StopRequest:
+    """True once SIGTERM or SIGINT has arrived, or, with `follow_parent`, the parent has died."""
+
+    def __init__(self, *, follow_parent: bool = False) -> None:
+        self._signalled = False
+        self._parent = os.getppid() if follow_parent else None
+        self._previous: dict[int, Any] = {}
+
+    def __bool__(self) -> bool:
+        return self._signalled or self._parent not in (None, os.getppid())
+
+    def __enter__(self) -> Self:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            self._previous[number] = signal.signal(number, self._note)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, handler)
+
+    def _note(self, number: int, frame: FrameType | None) -> None:
+        self._signalled = True

@@ -1,0 +1,308 @@
+"""The training loop of every family."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from seqmill.errors import Interrupted, UserError
+from seqmill.files.atomic import link_or_copy, write_json
+from seqmill.training.checkpoints import Checkpoint, Checkpoints
+from seqmill.training.dataset import Dataset
+from seqmill.training.devices import Team, half_type
+from seqmill.training.dropout import ScheduledDropout
+from seqmill.training.feed import Batch, Feed
+from seqmill.training.memory import count_parameters, estimate, is_out_of_memory
+from seqmill.training.metrics import METRICS_FILE, append_metrics
+from seqmill.training.model import Model
+from seqmill.training.optimizer import Optimizer
+from seqmill.training.passes import Passes
+from seqmill.training.progress import Progress, clock
+from seqmill.training.rates import newbob_rate, rate_factor
+from seqmill.training.settings import TrainSettings
+from seqmill.training.state import Sums, TrainingState, add_sums, ratios
+from seqmill.training.weights import load_weights, mean_weights, save_tensors, weights_of
+
+log = logging.getLogger(__name__)
+
+MOST_SKIPPED_IN_A_ROW = 20
+
+
+class Trainer:
+    """Trains a model in `work`, from the checkpoint there if it finds one."""
+
+    def __init__(
+        self,
+        build: Callable[[], Model],
+        settings: TrainSettings,
+        train: Dataset,
+        dev: Dataset,
+        work: Path,
+        device: torch.device,
+        team: Team,
+    ) -> None:
+        self.settings, self.work, self.device, self.team = settings, work, device, team
+        torch.manual_seed(settings.seed)
+        self.model = build().to(device)
+        half = half_type(device, settings.mixed_precision)
+        self.passes = Passes(self.model, device, half)
+        self.optimizer = Optimizer(self.model, settings, device, half is torch.float16)
+        self.dropout = ScheduledDropout(self.model, settings.dropout_schedule)
+        self.train_feed = Feed("train", train, self.model, settings, team)
+        self.dev_feed = Feed("dev", dev, self.model, settings, team)
+        self.checkpoints = Checkpoints(work / "checkpoints")
+        self.progress = Progress(self.model.length_unit)
+        self.state = TrainingState()
+        self.carried: Tensor | None = None  # The recurrent state of this process's rows.
+        self._buffers = [
+            buffer for name, buffer in self.model.named_buffers() if name in self.model.state_dict()
+        ]
+        # On the CPU all threads compute. Beside a GPU the spare ones collate.
+        self._loaders = max(1, torch.get_num_threads() - 1) if device.type == "cuda" else 0
+        self._saved_at = self._timed_at = time.monotonic()
+        self._advanced = False
+
+    def run(self, out: Path, stop_requested: Callable[[], bool] = lambda: False) -> None:
+        """Train to the end and write the model to `out`, or save and raise Interrupted."""
+        log.info(
+            f"{count_parameters(self.model):,} parameters; {self.train_feed.count:,} examples "
+            f"with {self.train_feed.size_of_pass:,} {self.model.length_unit}"
+        )
+        for line in self.model.describe():
+            log.info(line)
+        self._resume()
+        while not self._is_finished():
+            self._train_epoch(stop_requested)
+            self._end_epoch(stop_requested)
+        if self.team.leads:
+            self._write_result(out)
+
+    def _is_finished(self) -> bool:
+        state, settings = self.state, self.settings
+        out_of_updates = self._is_out_of_updates() and state.batch == 0
+        return (
+            len(state.epochs) >= settings.epochs
+            or out_of_updates
+            or state.is_out_of_patience(settings)
+        )
+
+    def _is_out_of_updates(self) -> bool:
+        return self.state.updates == self.settings.max_updates
+
+    def _fraction(self, seen: float, updates: float) -> float:
+        """The share of the whole training that is done."""
+        settings = self.settings
+        planned = self.train_feed.size_of_pass * settings.epochs / settings.partition_epoch
+        return min(1.0, max(seen / max(planned, 1), updates / (settings.max_updates or np.inf)))
+
+    def _epoch_rate(self) -> float:
+        state, settings = self.state, self.settings
+        if settings.decay != "newbob" or not state.epochs:
+            return settings.learning_rate
+        rates = [epoch["rate"] for epoch in state.epochs]
+        return newbob_rate(settings.newbob, rates, state.dev_scores(settings.select_by))
+
+    def _train_epoch(self, stop_requested: Callable[[], bool]) -> None:
+        state, epoch_rate = self.state, self._epoch_rate()
+        self.model.train()
+        for batches in self.train_feed.updates(len(state.epochs), state.batch, self._loaders):
+            if self._is_out_of_updates():
+                return
+            self.update(batches, epoch_rate)
+            is_due = time.monotonic() - self._saved_at >= self.settings.checkpoint_every
+            self._pause(stop_requested(), is_due)
+
+    def update(self, batches: list[Batch], epoch_rate: float) -> None:
+        """One step of the optimizer."""
+        state, size = self.state, sum(batch.size for batch in batches)
+        self.dropout.advance_to(self._fraction(state.seen, state.updates))
+        # At the update's middle, so that neither the first nor the last has a rate of zero.
+        middle = self._fraction(state.seen + size / 2, state.updates + 0.5)
+        rate = epoch_rate * rate_factor(self.settings, middle, state.updates + 1)
+
+        buffers = [buffer.clone() for buffer in self._buffers]
+        sums, self.carried = self.passes.run(
+            self.train_feed,
+            batches,
+            self.carried,
+            self.optimizer.backward,
+            restart=lambda: self._rewind(buffers),
+        )
+        sums = self._sum_over_team(sums)
+        norm = self._apply_gradient(rate, *sums["loss"])
+
+        state.batch += len(batches)
+        state.updates += 1
+        state.seen += size
+        if norm is None:
+            self._rewind(buffers)
+            self._count_skipped_update()
+        else:
+            state.skipped_in_a_row = 0
+            add_sums(state.unlogged, {**sums, "gradient_norm": [norm, 1]})
+        self._report_update(rate, sums)
+
+    def _rewind(self, buffers: list[Tensor]) -> None:
+        """Go back to the start of this update: no gradient, its buffers, its random numbers."""
+        self.optimizer.clear()
+        for buffer, before in zip(self._buffers, buffers, strict=True):
+            buffer.copy_(before)
+        entropy = [self.settings.seed, self.state.updates, self.team.rank]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def _sum_over_team(self, sums: Sums) -> Sums:
+        return reduce(add_sums, self.team.gather(sums), {})
+
+    def _apply_gradient(self, rate: float, loss: float, weight: float) -> float | None:
+        try:
+            self.team.sum_gradients(self.optimizer.parameters)
+            return self.optimizer.step(rate, loss, weight)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise UserError(
+                f"the model does not fit in memory: {estimate(self.model)}. "
+                f"Lower {self.model.size_settings}."
+            ) from None
+
+    def _count_skipped_update(self) -> None:
+        state = self.state
+        self.carried = None
+        state.skipped += 1
+        state.skipped_in_a_row += 1
+        log.warning(f"update {state.updates} is skipped: its loss or gradient is not finite")
+        if state.skipped_in_a_row >= MOST_SKIPPED_IN_A_ROW:
+            raise UserError(
+                f"the loss or its gradient was not finite in {state.skipped_in_a_row} updates in "
+                f"a row, up to update {state.updates}. Lower `train.learning_rate`, lengthen "
+                "`train.warmup`, or set `train.mixed_precision: false`."
+            )
+
+    def _report_update(self, rate: float, sums: Sums) -> None:
+        state, dropout = self.state, self.dropout.metrics()
+        loss = ratios(state.unlogged or sums).get("loss", np.nan)
+        self.progress.advance(
+            self._fraction(state.seen, state.updates),
+            state.seen,
+            f"epoch {len(state.epochs) + 1}  update {state.updates:,}  loss {loss:.3f}  "
+            f"rate {rate:.2g}  dropout {dropout['dropout']:.2f}",
+        )
+        if state.updates == 1 or state.updates % self.settings.log_every == 0:
+            curves = {f"train/{name}": value for name, value in ratios(state.unlogged).items()}
+            if self.progress.per_second:
+                curves[f"{self.model.length_unit}_per_second"] = self.progress.per_second
+            self._log({**curves, **dropout, "learning_rate": rate, "skipped": state.skipped})
+            state.unlogged = {}
+
+    def _log(self, values: dict[str, float]) -> None:
+        if self.team.leads:
+            append_metrics(self.work / METRICS_FILE, self.state.updates, values)
+
+    def _end_epoch(self, stop_requested: Callable[[], bool]) -> None:
+        state = self.state
+        dev = self._validate(stop_requested)
+        state.epochs.append({"updates": state.updates, "rate": self._epoch_rate(), "dev": dev})
+        state.batch, epoch = 0, len(state.epochs)
+        if epoch % self.settings.partition_epoch == 0:
+            self.carried = None
+
+        is_best = state.ranked_epochs(self.settings.select_by)[0] == epoch
+        shown = "  ".join(f"{name} {value:.4g}" for name, value in dev.items())
+        log.info(f"epoch {epoch}: dev {shown}" + ("  (best so far)" if is_best else ""))
+        self._log({"epoch": epoch} | {f"dev/{name}": value for name, value in dev.items()})
+        if self.team.leads and epoch in state.kept_epochs(self.settings):
+            save_tensors(self.checkpoints.weights_of_epoch(epoch), weights_of(self.model))
+        self._save()
+
+    @torch.no_grad()
+    def _validate(self, stop_requested: Callable[[], bool]) -> dict[str, float]:
+        self.model.eval()
+        self.team.copy_from_leader(self._buffers)
+        sums: Sums = {}
+        carried = None
+        for batch in self.dev_feed.for_scoring(self._loaders):
+            more, carried = self.passes.run(self.dev_feed, [batch], carried)
+            add_sums(sums, more)
+            self._pause(stop_requested(), False)
+        return ratios(self._sum_over_team(sums))
+
+    def _pause(self, stop: bool, save: bool) -> None:
+        """Save or stop if any process wants to."""
+        stop, save = map(any, zip(*self.team.gather((stop, save)), strict=True))
+        if stop or save:
+            self._save()
+        if stop:
+            log.info(f"stopped after update {self.state.updates:,}, which is saved")
+            raise Interrupted(self._advanced)
+
+    def _save(self) -> None:
+        state, now = self.state, time.monotonic()
+        state.seconds += now - self._timed_at
+        self._timed_at = now
+        shares = self.team.gather(None if self.carried is None else self.carried.cpu())
+        if self.team.leads:
+            moments, scaler = self.optimizer.state()
+            rows = {  # By row of the whole batch, so that any number of processes can resume.
+                str(rank + index * self.team.size): row.clone()
+                for rank, share in enumerate(shares)
+                for index, row in enumerate([] if share is None else share)
+            }
+            before = self.checkpoints.newest
+            checkpoint = Checkpoint(
+                {"model": weights_of(self.model), "optimizer": moments, "rows": rows},
+                {"state": asdict(state), "scaler": scaler},
+                state.kept_epochs(self.settings),
+            )
+            self.checkpoints.save(checkpoint, state.updates, len(state.epochs))
+            self._advanced |= self.checkpoints.newest != before
+        self._saved_at = time.monotonic()
+
+    def _resume(self) -> None:
+        checkpoint = self.checkpoints.load_newest()
+        if checkpoint is None:
+            return
+        load_weights(self.model, checkpoint.tensors["model"], self.checkpoints.folder)
+        self.optimizer.restore(checkpoint.tensors.get("optimizer", {}), checkpoint.facts["scaler"])
+        self.state = TrainingState(**checkpoint.facts["state"])
+        rows = checkpoint.tensors.get("rows", {})
+        if mine := [rows[str(row)] for row in range(self.team.rank, len(rows), self.team.size)]:
+            self.carried = torch.stack(mine).to(self.device)
+        log.info(f"resuming after update {self.state.updates:,}")
+
+    def _write_result(self, out: Path) -> None:
+        state, kept = self.state, self.state.kept_epochs(self.settings)
+        weights = mean_weights([self.checkpoints.weights_of_epoch(epoch) for epoch in kept])
+        save_tensors(out / "model.safetensors", weights)
+        assert self.checkpoints.newest is not None
+        for name, path in (
+            ("checkpoint.safetensors", self.checkpoints.newest),
+            (METRICS_FILE, self.work / METRICS_FILE),
+        ):
+            (out / name).unlink(missing_ok=True)
+            link_or_copy(path, out / name)
+        summary = {
+            "parameters": count_parameters(self.model),
+            "examples": self.train_feed.count,
+            "left_out": self.train_feed.left_out,
+            "updates": state.updates,
+            "skipped": state.skipped,
+            "seconds": round(state.seconds, 1),
+            "kept_epochs": kept,
+            "epochs": state.epochs,
+        }
+        write_json(out / "training.json", summary)
+        early = " (out of patience)" if len(state.epochs) < self.settings.epochs else ""
+        log.info(
+            f"trained {state.updates:,} updates in {clock(state.seconds)}"
+            f"{'' if self._is_out_of_updates() else early}; "
+            f"the model is from epoch {' + '.join(map(str, kept))}"
+        )

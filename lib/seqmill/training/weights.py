@@ -1,0 +1,63 @@
+"""A model's weights in safetensors files."""
+
+import errno
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from seqmill.errors import UserError
+from seqmill.files.atomic import replacing
+
+
+def weights_of(model: nn.Module) -> dict[str, Tensor]:
+    """Parameters and buffers by name. A tied tensor stands once, under its first name."""
+    unique: dict[int, tuple[str, Tensor]] = {}
+    for name, tensor in model.state_dict(keep_vars=True).items():
+        unique.setdefault(id(tensor), (name, tensor.detach()))
+    return dict(unique.values())
+
+
+def load_weights(model: nn.Module, stored: dict[str, Tensor], origin: Path) -> None:
+    own = weights_of(model)
+    for name in sorted(own.keys() | stored.keys()):
+        shapes = [list(side[name].shape) if name in side else "absent" for side in (stored, own)]
+        if shapes[0] != shapes[1]:
+            raise UserError(
+                f"{origin} does not fit the model: `{name}` is {shapes[0]} there and {shapes[1]} "
+                "in the model. If the model's code changed, give the experiment a new `revision` "
+                "or run with `-R train`."
+            )
+    for name, tensor in own.items():
+        tensor.copy_(stored[name])
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], note: str | None = None) -> None:
+    """Write the file whole or not at all."""
+    on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    with replacing(path, durable=True) as temporary:
+        temporary.touch()
+        mode = temporary.stat().st_mode
+        try:
+            save_file(on_cpu, temporary, None if note is None else {"seqmill": note})
+        except SafetensorError as error:
+            for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                if f"os error {code})" in str(error):
+                    raise OSError(code, os.strerror(code), str(path)) from None
+            raise
+        temporary.chmod(mode)  # safetensors makes its files private, whatever the umask.
+
+
+def mean_weights(paths: Sequence[Path]) -> dict[str, Tensor]:
+    """The mean of the files' weights. Counters, which are integers, are those of the last."""
+    mean = load_file(paths[-1])
+    if len(paths) > 1:
+        sums = {name: value.double() for name, value in mean.items() if value.is_floating_point()}
+        for path in paths[:-1]:
+            stored = load_file(path)
+            sums = {name: total + stored[name] for name, total in sums.items()}
+        mean |= {name: (total / len(paths)).to(mean[name].dtype) for name, total in sums.items()}
+    return mean
