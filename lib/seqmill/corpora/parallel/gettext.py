@@ -100,6 +100,8 @@ def _catalogue_files(path: Path) -> list[Path]:
 
 
 def _parse_po(path: Path, text: str) -> Any:
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
     text = _TIGHT_COMMENT.sub(r"\1 ", _ODD_BREAK.sub(" ", text))
     lines = [line.strip() for line in text.split("\n")]
     try:

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 
-from seqmill.corpora.parallel.pair import Pair, PairPart, one_line
+from seqmill.corpora.parallel.pair import BREAKS, Pair, PairPart, one_line
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 from seqmill.settings import File
+
+_BATCH_LINES = 1024
 
 
 class ParallelText(PairPart):
@@ -24,7 +26,7 @@ class ParallelText(PairPart):
 
     def read(self, skipped: Counter[str]) -> Iterator[Pair]:
         if self.target is None:
-            return map(Pair, map(one_line, read_lines(self.source.local, self.encoding)))
+            return map(Pair, _cleaned(read_lines(self.source.local, self.encoding)))
         return self._pairs(self.source, self.target)
 
     def _pairs(self, source_file: File, target_file: File) -> Iterator[Pair]:
@@ -47,7 +49,7 @@ class ParallelText(PairPart):
             yield Pair(source, target)
 
     def _lines(self, file: File) -> Iterator[str]:
-        return map(one_line, read_lines(file.local, self.encoding, keep_blank_end=True))
+        return _cleaned(read_lines(file.local, self.encoding, keep_blank_end=True))
 
     def _survey(self, file: File) -> str:
         count = first_blank = 0
@@ -56,3 +58,13 @@ class ParallelText(PairPart):
                 first_blank = count
         blank = f"its first blank line is line {first_blank:,}" if first_blank else "none is blank"
         return f"{file.local} has {count:,} line{'' if count == 1 else 's'}, and {blank}."
+
+
+def _cleaned(lines: Iterator[str]) -> Iterator[str]:
+    """`one_line` of each. Breaks are rare, and a batch is searched far faster than its lines."""
+
+    def clean(batch: list[str]) -> Iterator[str]:
+        text = "".join(batch)
+        return map(one_line if any(mark in text for mark in BREAKS) else str.strip, batch)
+
+    return chain.from_iterable(map(clean, iter(lambda: list(islice(lines, _BATCH_LINES)), [])))
