@@ -14,7 +14,7 @@ from seqmill.errors import UserError
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(splits, "_BATCH_ITEMS", 7)
+    monkeypatch.setattr(Pair, "per_batch", 7)
     monkeypatch.setattr(splits, "_BLOCK_BYTES", 16)
 
 

@@ -6,6 +6,12 @@ from seqmill.corpora.parallel.parallel_text import ParallelText
 from seqmill.corpora.parallel.tmx import Tmx
 from seqmill.corpora.parallel.tsv import Tsv
 from seqmill.corpora.parallel.wmt_sgml import WmtSgml
+from seqmill.corpora.speech.arrays import FeatureArrays
+from seqmill.corpora.speech.kaldi import KaldiDirectory
+from seqmill.corpora.speech.lhotse import Lhotse
+from seqmill.corpora.speech.librispeech import LibriSpeech
+from seqmill.corpora.speech.manifest import Manifest
+from seqmill.corpora.speech.sphinx import Sphinx
 
 FORMATS: dict[str, type[Part]] = {
     "parallel-text": ParallelText,
@@ -13,4 +19,10 @@ FORMATS: dict[str, type[Part]] = {
     "wmt-sgml": WmtSgml,
     "tmx": Tmx,
     "gettext": Gettext,
+    "audio-manifest": Manifest,
+    "kaldi": KaldiDirectory,
+    "lhotse": Lhotse,
+    "librispeech": LibriSpeech,
+    "sphinx": Sphinx,
+    "feature-arrays": FeatureArrays,
 }

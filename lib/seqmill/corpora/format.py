@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -12,6 +13,9 @@ from seqmill.settings import Positive, Settings
 
 class Item(msgspec.Struct, array_like=True, gc=False):
     """One unit of a corpus: a sentence pair, an utterance, a tree or a conversation."""
+
+    per_batch: ClassVar[int] = 4096
+    """How many items parsing holds in memory."""
 
     def key(self) -> str:
         """What makes two items the same question. It picks the split of a corpus in one piece,
@@ -26,6 +30,14 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     def from_input(cls, given: Any) -> Self:
         """The item for something that a user hands to `predict`."""
         raise NotImplementedError
+
+    @classmethod
+    def store(cls, items: Sequence[Self], folder: Path) -> None:
+        """Before items are written to a split, move what is bulky to files in its folder."""
+
+    @classmethod
+    def restore(cls, items: Sequence[Self], folder: Path) -> None:
+        """Tell the items that were read from a split where those files are now."""
 
 
 class Filters(Settings):

@@ -26,7 +26,6 @@ ITEMS = "items.jsonl"
 KEYS = "keys.u64"
 SUMMARY = "summary.json"
 
-_BATCH_ITEMS = 4096
 _BLOCK_BYTES = 1 << 20
 
 
@@ -51,7 +50,7 @@ def write_split(
     """
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ITEMS).open("w+b") as items, (folder / KEYS).open("w+b") as keys:
-        accounts = [_write_part(part, items, keys, filtered, share) for part in parts]
+        accounts = [_write_part(part, folder, items, keys, filtered, share) for part in parts]
     for part, account in zip(parts, accounts, strict=True):
         log.info("%s", _describe(part, account))
 
@@ -87,7 +86,9 @@ class ParsedSplit(Generic[ItemT]):
         decoder = msgspec.json.Decoder(self.item)
         with (self.folder / ITEMS).open("rb") as file:
             while block := file.read(_BLOCK_BYTES) + file.readline():
-                yield from decoder.decode_lines(block)
+                items = decoder.decode_lines(block)
+                self.item.restore(items, self.folder)
+                yield from items
 
     def overlap(self, train: "ParsedSplit[Any]") -> int:
         """How many of this split's items have a key that also stands in `train`."""
@@ -104,7 +105,7 @@ class ParsedSplit(Generic[ItemT]):
 
 
 def _write_part(
-    part: Part, items: IO[bytes], keys: IO[bytes], filtered: bool, share: Share | None
+    part: Part, folder: Path, items: IO[bytes], keys: IO[bytes], filtered: bool, share: Share | None
 ) -> _Account:
     account = _Account(part.repeat)
     starts = {file: file.tell() for file in (items, keys)}
@@ -113,13 +114,14 @@ def _write_part(
         stream = part.filters.apply(stream, account.dropped)
 
     encoder = msgspec.json.Encoder()
-    while batch := list(islice(stream, _BATCH_ITEMS)):
+    while batch := list(islice(stream, part.item.per_batch)):
         hashes = hash_texts([item.key() for item in batch])
         if share is not None:
             position = unit_interval(hashes)
             inside = (share[0] <= position) & (position < share[1])
             batch, hashes = list(compress(batch, inside.tolist())), hashes[inside]
             account.other_splits += len(inside) - len(batch)
+        part.item.store(batch, folder)
         items.write(encoder.encode_lines(batch))
         keys.write(hashes.tobytes())
         account.items += len(batch)

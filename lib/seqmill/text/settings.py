@@ -1,10 +1,11 @@
-"""The `bpe` section."""
+"""The `bpe` and `language_model` sections."""
 
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from seqmill.settings import Positive, Settings
+from seqmill.settings import File, Positive, Settings
+from seqmill.text.normalization import Normalization
 
 
 class BpeSettings(Settings):
@@ -25,3 +26,33 @@ class BpeJob(BpeSettings):
     """The setting that an error tells the user to change."""
 
     unhashed = frozenset({"size_key"})
+
+
+class UnitsJob(Settings):
+    text: Normalization = Normalization()
+    bpe: BpeJob | None = None
+    """Without it, the units are characters."""
+
+
+class LanguageModelSettings(Settings):
+    """An n-gram model, by default of the training transcripts."""
+
+    order: Annotated[int, Field(ge=2, le=6)] = 3
+    """The length of the longest n-grams."""
+    unit: Literal["words", "characters"] = "words"
+    """What the n-grams consist of. Among characters, `▁` stands for a space."""
+    extra_text: tuple[File, ...] = ()
+    """Further files to learn from, with one sentence a line."""
+    file: File | None = None
+    """A finished model to take instead, in ARPA or in KenLM's binary format."""
+
+    @model_validator(mode="after")
+    def _is_learned_or_given(self) -> Self:
+        if self.file and (self.extra_text or self.order != 3):
+            raise ValueError("`order` and `extra_text` have no effect on a finished `file`")
+        return self
+
+
+class LanguageModelJob(Settings):
+    text: Normalization = Normalization()
+    language_model: LanguageModelSettings = LanguageModelSettings()

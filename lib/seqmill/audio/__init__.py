@@ -1,0 +1,1 @@
+"""Sound as models hear it: reading, features and augmentation."""

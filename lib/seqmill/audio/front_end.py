@@ -1,0 +1,98 @@
+"""From utterances to the standardised features that a model takes, cached or on the fly."""
+
+import logging
+from collections.abc import Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqmill.audio.features import compute_features, count_frames
+from seqmill.audio.matrices import is_matrix, read_npy
+from seqmill.audio.reading import read_samples
+from seqmill.audio.settings import FeatureSettings
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.errors import UserError
+from seqmill.files.atomic import read_json, write_json
+
+log = logging.getLogger(__name__)
+
+STATISTICS_FILE = "statistics.json"
+UTTERANCES_MEASURED = 2000
+LEAST_DEVIATION = 1e-5
+
+
+def measure_features(settings: FeatureSettings, inputs: Mapping[str, Any], out: Path) -> None:
+    """The mean and deviation of each feature, over utterances spread across the training set."""
+    train = inputs["parsed.train"]
+    count, sums = 0, None
+    for utterance in islice(train, 0, None, -(-len(train) // UTTERANCES_MEASURED)):
+        size = None if sums is None else sums.shape[1]
+        features = _raw_features(utterance, settings, size).astype(np.float64)
+        more = np.stack([features.sum(axis=0), np.square(features).sum(axis=0)])
+        count, sums = count + len(features), more if sums is None else sums + more
+    assert sums is not None
+    mean, mean_square = sums / count
+    deviation = np.sqrt(np.maximum(mean_square - mean**2, 0))
+    write_json(out / STATISTICS_FILE, {"mean": mean.tolist(), "deviation": deviation.tolist()})
+    log.info(f"measured {len(mean)} features over {count:,} frames")
+
+
+class FrontEnd:
+    """`statistics` is the folder that `measure_features` wrote."""
+
+    def __init__(self, settings: FeatureSettings, statistics: Path) -> None:
+        self.settings = settings
+        stored = read_json(statistics / STATISTICS_FILE)
+        self._mean, self._deviation = np.array(stored["mean"]), np.array(stored["deviation"])
+        self.size = len(self._mean)
+
+    def features(self, utterance: Utterance) -> np.ndarray:
+        """[frames, size], with at least one frame."""
+        return self._standardised(_raw_features(utterance, self.settings, self.size))
+
+    def features_of_samples(self, samples: np.ndarray) -> np.ndarray:
+        return self._standardised(compute_features(samples, self.settings))
+
+    def encode(self, utterance: Utterance, *, keep_waveform: bool) -> dict[str, np.ndarray]:
+        """An example's `features`. Beside `samples` they are [frames, 0]: a mere length."""
+        if not keep_waveform:
+            return {"features": self.features(utterance)}
+        with utterance.named_in_errors():
+            if is_matrix(content := utterance.read()):
+                raise UserError(
+                    "it has features and no waveform. Replace `augment` by `spec_augment`."
+                )
+            samples = read_samples(content, self.settings.sample_rate)
+        num_frames = count_frames(len(samples), self.settings)
+        return {"features": np.empty((num_frames, 0), np.float32), "samples": samples}
+
+    def features_of(self, example: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The features of what `encode` gave, either way."""
+        if "samples" in example:
+            return self.features_of_samples(example["samples"])
+        return example["features"]
+
+    def _standardised(self, features: np.ndarray) -> np.ndarray:
+        if self.settings.normalize == "none":
+            return features
+        mean, deviation = self._mean, self._deviation
+        if self.settings.normalize == "utterance":
+            mean, deviation = features.mean(axis=0, dtype=float), features.std(axis=0, dtype=float)
+        return ((features - mean) / np.maximum(deviation, LEAST_DEVIATION)).astype(np.float32)
+
+
+def _raw_features(utterance: Utterance, settings: FeatureSettings, size: int | None) -> np.ndarray:
+    with utterance.named_in_errors():
+        if is_matrix(content := utterance.read()):
+            features = read_npy(content)
+            features = features if len(features) else np.zeros((1, features.shape[1]), np.float32)
+        else:
+            features = compute_features(read_samples(content, settings.sample_rate), settings)
+        if size not in (None, features.shape[1]):
+            raise UserError(
+                f"it has {features.shape[1]} features a frame, where the training data has {size}. "
+                "Compute all features in the same way."
+            )
+        return features

@@ -1,0 +1,85 @@
+"""Audio files, recognised by content. Callers add to each error which utterance it is about."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import BytesIO
+
+import numpy as np
+import soundfile
+import soxr
+
+from seqmill.errors import UserError
+
+# Segment times are often rounded up past the end. Kaldi forgives as much.
+MAX_OVERSHOOT_S = 0.5
+
+_MISSING_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_UNKNOWN_SIZE = 0x7FFF0000  # Programs that write WAV to a pipe declare at least this many bytes.
+
+
+def duration_of(content: bytes) -> float:
+    """In seconds, from the header."""
+    with _opened(content) as sound:
+        return sound.frames / sound.samplerate
+
+
+def read_samples(content: bytes, sample_rate: int) -> np.ndarray:
+    """[samples] in float32 and within about [-1, 1], with all channels mixed."""
+    with _opened(content) as sound:
+        samples = sound.read(dtype="float32", always_2d=True).mean(axis=1)
+        if not np.isfinite(samples).all():
+            raise UserError("the audio holds samples that are not numbers. Export it again.")
+        return resample(samples, sound.samplerate, sample_rate)
+
+
+def resample(samples: np.ndarray, old_rate: int, new_rate: int) -> np.ndarray:
+    return samples if old_rate == new_rate else soxr.resample(samples, old_rate, new_rate)
+
+
+def cut(content: bytes, start_s: float, end_s: float | None, channels: Sequence[int]) -> bytes:
+    """A stretch of a recording as an audio file of its own. Without `channels`, all are kept."""
+    with _opened(content) as sound:
+        rate, length_s = sound.samplerate, sound.frames / sound.samplerate
+        end_s = length_s if end_s is None else end_s
+        if start_s > length_s or end_s > length_s + MAX_OVERSHOOT_S:
+            raise UserError(
+                f"it runs from {start_s:g} to {end_s:g} s, but its recording ends at "
+                f"{length_s:g} s. Mend the times, which are in seconds."
+            )
+        if channels and max(channels) >= sound.channels:
+            raise UserError(
+                f"it is on channel {max(channels)}, but its recording has {sound.channels} "
+                "channel(s), counted from 0. Mend the channel."
+            )
+        is_narrow = sound.subtype in ("PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW")
+        dtype, subtype = ("int16", "PCM_16") if is_narrow else ("float32", "FLOAT")
+        first = sound.seek(round(start_s * rate))
+        samples = sound.read(round(end_s * rate) - first, dtype, always_2d=True)
+    # AU, because the headers of FLAC and of float WAV tell when, or by what, they were written.
+    file = BytesIO()
+    soundfile.write(file, samples[:, list(channels) or slice(None)], rate, subtype, format="AU")
+    return file.getvalue()
+
+
+@contextmanager
+def _opened(content: bytes) -> Iterator[soundfile.SoundFile]:
+    if content.startswith(b"NIST_1A") and b"embedded-shorten" in content[:1024]:
+        raise UserError(
+            "the audio is SPHERE compressed with shorten. Convert it with sph2pipe, as in "
+            "`sph2pipe -f wav in.sph out.wav`, or let a Kaldi wav.scp run that command."
+        )
+    try:
+        with soundfile.SoundFile(BytesIO(content)) as sound:
+            sizes = _MISSING_DATA.search(sound.extra_info)
+            if sizes and int(sizes[2]) + 1 < int(sizes[1]) < _UNKNOWN_SIZE:
+                raise UserError(
+                    f"the audio is cut short: it has {int(sizes[2]):,} of {int(sizes[1]):,} "
+                    "bytes. Download or copy it again."
+                )
+            yield sound
+    except soundfile.LibsndfileError as error:
+        raise UserError(
+            f"the audio is damaged or of an unknown kind ({error.error_string.rstrip('.')}). "
+            "Copy it again, or convert it to WAV or FLAC."
+        ) from None

@@ -1,0 +1,34 @@
+"""`librispeech`: folders of audio files, each with the transcripts of its chapter."""
+
+from collections.abc import Iterator
+
+from seqmill.corpora.speech.part import Entry, SpeechPart
+from seqmill.corpora.speech.sources import WholeFile
+from seqmill.corpora.speech.tables import read_table
+from seqmill.errors import UserError
+from seqmill.files.streams import list_files
+from seqmill.settings import File
+
+
+class LibriSpeech(SpeechPart):
+    """`<speaker>-<chapter>.trans.txt` beside `<speaker>-<chapter>-<number>.flac`."""
+
+    folder: File
+    """A subset such as `LibriSpeech/dev-clean`. All chapters below it are read."""
+
+    def entries(self) -> Iterator[Entry]:
+        files = list_files(self.folder.local)
+        chapters = [path for path in files if path.name.endswith(".trans.txt")]
+        if not chapters:
+            raise UserError(
+                f"{self.folder.local} holds no *.trans.txt. Name a folder such as "
+                "LibriSpeech/dev-clean; within an archive, pick it with `member`."
+            )
+        sounds = {path.with_suffix(""): path for path in files if path.suffix in (".flac", ".wav")}
+        for chapter in chapters:
+            for name, row in read_table(chapter, self.encoding).items():
+                if (sound := sounds.get(chapter.parent / name)) is None:
+                    raise UserError(
+                        f"{row.place}: there is no {name}.flac beside it. Unpack the corpus again."
+                    )
+                yield Entry(row.place, WholeFile(sound), name, row.value, name.partition("-")[0])

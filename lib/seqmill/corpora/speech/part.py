@@ -1,0 +1,166 @@
+"""What all formats of speech share: from a list of entries to utterances, or to an identity."""
+
+import hashlib
+import math
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar, Self
+
+import msgspec
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+
+from seqmill.corpora.format import Filters, Item, Part
+from seqmill.corpora.speech.sources import Command, DigestOf, Source
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.errors import UserError, did_you_mean
+from seqmill.files.lines import Encoding
+
+RECORDINGS_REMEMBERED = 2
+
+
+@dataclass
+class Entry:
+    """What a corpus says about an utterance."""
+
+    place: str
+    """The file and line, for messages."""
+    source: Source
+    id: str
+    text: str | None
+    speaker: str = ""
+    recording: str = ""
+    start_s: float = 0.0
+    end_s: float | None = None
+    channels: tuple[int, ...] = ()
+    """The channels of the source to mix. By default, all."""
+    channel: int = 0
+    """Its channel in the recording, which may have a source for each."""
+
+
+class DurationFilters(Filters):
+    """Reasons to drop a training utterance."""
+
+    min_duration: NonNegativeFloat = 0.0
+    """Drop an utterance of fewer seconds than this."""
+    max_duration: PositiveFloat | None = None
+    """Drop an utterance of more seconds than this."""
+
+    @model_validator(mode="after")
+    def _durations_leave_room(self) -> Self:
+        if self.min_duration > (self.max_duration or math.inf):
+            raise ValueError("`min_duration` is above `max_duration`, so all would be dropped")
+        return self
+
+    def apply(self, items: Iterator[Utterance], dropped: Counter[str]) -> Iterator[Utterance]:
+        for utterance in items:
+            if utterance.duration_s < self.min_duration:
+                dropped["too short"] += 1
+            elif utterance.duration_s > (self.max_duration or math.inf):
+                dropped["too long"] += 1
+            else:
+                yield utterance
+
+
+class SpeechPart(Part):
+    """A part whose items are utterances."""
+
+    item: ClassVar[type[Item]] = Utterance
+    lists_paths: ClassVar[bool] = False
+    """Whether its files may name others anywhere, so that planning has to read them."""
+
+    filters: DurationFilters = DurationFilters()
+    """Which training utterances to drop."""
+    speakers: tuple[str, ...] = ()
+    """Take only these speakers."""
+    exclude_speakers: tuple[str, ...] = ()
+    """Leave out these speakers."""
+    transcribed: bool = True
+    """With `false`, no transcripts are read, and the split is decoded but not scored."""
+    frame_ms: PositiveFloat = 10
+    """For features computed elsewhere, the time from one frame to the next."""
+    encoding: Encoding | None = None
+    """The encoding of those of its text files that are not Unicode, such as `windows-1252`."""
+
+    @property
+    def has_references(self) -> bool:
+        return self.transcribed
+
+    @abstractmethod
+    def entries(self) -> Iterator[Entry]:
+        """The part's entries in file order. This opens no audio and runs no command."""
+
+    def identity(self, digest_of: DigestOf) -> str:
+        """A digest of all that decides the utterances. It stays the same when the files move."""
+        total = hashlib.sha256()
+        for entry in self._chosen_entries(Counter()):
+            facts = {**vars(entry), "place": None, "source": entry.source.identity(digest_of)}
+            total.update(msgspec.json.encode(facts, order="sorted"))
+        return total.hexdigest()
+
+    def read(self, skipped: Counter[str]) -> Iterator[Utterance]:
+        # The segments of a recording usually follow each other.
+        read_source = lru_cache(RECORDINGS_REMEMBERED)(lambda source: source.read())
+        for entry in self._chosen_entries(skipped):
+            try:
+                yield self._utterance(entry, read_source)
+            except (UserError, OSError) as error:
+                raise UserError(f"{entry.place}: utterance `{entry.id}`: {error}") from None
+
+    def _chosen_entries(self, skipped: Counter[str]) -> Iterator[Entry]:
+        wanted, unwanted, met = set(self.speakers), set(self.exclude_speakers), set()
+        for entry in self.entries():
+            met.add(entry.speaker)
+            if entry.speaker in unwanted or (wanted and entry.speaker not in wanted):
+                skipped["other speaker"] += 1
+                continue
+            if self.transcribed and entry.text is None:
+                raise UserError(
+                    f"{entry.place}: utterance `{entry.id}` has no transcript. Add it, or set "
+                    "`transcribed: false` to decode this part without scoring it."
+                )
+            entry.text = " ".join((entry.text or "").split()) if self.transcribed else None
+            yield entry
+        if unknown := sorted((wanted | unwanted) - met):
+            hint = did_you_mean(unknown[0], sorted(filter(None, met))[:1000])
+            raise UserError(f"this part has no speaker `{unknown[0]}`. {hint}")
+
+    def _utterance(self, entry: Entry, read_source: Callable[[Source], bytes]) -> Utterance:
+        from seqmill.audio import matrices, reading  # Planning needs no audio library.
+
+        content = read_source(entry.source)
+        if matrices.is_matrix(content):
+            duration_s = len(matrices.read_npy(content)) * self.frame_ms / 1000
+        else:
+            if entry.start_s or entry.end_s is not None or entry.channels:
+                content = reading.cut(content, entry.start_s, entry.end_s, entry.channels)
+            duration_s = reading.duration_of(content)
+        return Utterance(
+            id=entry.id,
+            text=entry.text,
+            speaker=entry.speaker,
+            duration_s=duration_s,
+            recording=entry.recording or entry.id,
+            channel=entry.channel,
+            start_s=entry.start_s,
+            content=content,
+        )
+
+
+class CommandPart(SpeechPart):
+    """A part that may get its audio from shell commands."""
+
+    lists_paths = True
+
+    allow_commands: bool = False
+    """Run the commands that the corpus gives in the place of audio files. Read them first."""
+
+    def command(self, line: str, place: str) -> Command:
+        if not self.allow_commands:
+            raise UserError(
+                f"{place}: found the command `{line}` in the place of a file. If you trust the "
+                "commands of this corpus, set `allow_commands: true`."
+            )
+        return Command(line)

@@ -1,0 +1,154 @@
+"""The places that a corpus may name for its sound."""
+
+import re
+import shlex
+import subprocess
+import tarfile
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import sha256
+from os.path import isfile
+from pathlib import Path, PurePosixPath
+from typing import IO, Protocol
+
+from seqmill.errors import UserError
+from seqmill.files.compression import BLOCK_BYTES, reporting_damage
+from seqmill.files.streams import open_binary
+
+MAX_RECORDING_BYTES = 1 << 32
+
+DigestOf = Callable[[Path], str]
+
+
+class Source(Hashable, Protocol):
+    def read(self) -> bytes:
+        """An audio file, or a .npy file of features."""
+
+    def identity(self, digest_of: DigestOf) -> object:
+        """Plain data that decides what `read` gives, with a digest in the place of each path."""
+
+
+def locate(name: str, listed_in: Path, place: str) -> Path:
+    """The file that a list names: from the working directory, or else from the list's folder."""
+    for spelling in (name, name.replace("\\", "/")):
+        path = Path(spelling).expanduser() if spelling.startswith("~/") else Path(spelling)
+        for candidate in (path, listed_in.parent / path):
+            if isfile(candidate):  # noqa: PTH113 (Path.is_file raises for a name that is too long.)
+                return candidate
+    raise UserError(
+        f"{place}: there is no file `{name}`. Mend the path. A relative one starts from the "
+        f"working directory or from {listed_in.parent}."
+    )
+
+
+@dataclass(frozen=True)
+class WholeFile:
+    path: Path
+
+    def read(self) -> bytes:
+        with open_binary(self.path) as stream:
+            return _read_all(stream)
+
+    def identity(self, digest_of: DigestOf) -> object:
+        return digest_of(self.path)
+
+
+@dataclass(frozen=True)
+class TarMember:
+    archive: Path
+    member: str
+
+    def read(self) -> bytes:
+        status = self.archive.stat()
+        with reporting_damage(self.archive), tarfile.open(self.archive) as opened:
+            files = _tar_index(self.archive, status.st_ino, status.st_ctime_ns)
+            found = files.get(PurePosixPath(self.member))
+            if found is None or (stream := opened.extractfile(found)) is None:
+                raise UserError(f"{self.archive} holds no file `{self.member}`. Mend the name.")
+            return _read_all(stream)
+
+    def identity(self, digest_of: DigestOf) -> object:
+        return [digest_of(self.archive), self.member]
+
+
+@dataclass(frozen=True)
+class ArkEntry:
+    """A matrix or a WAV file within a Kaldi archive."""
+
+    archive: Path
+    offset: int
+    ranges: tuple[tuple[int, int] | None, ...] = ()
+    """The first and last row to take, and then column. None takes all."""
+
+    def read(self) -> bytes:
+        from seqmill.audio.matrices import read_kaldi_matrix, to_npy  # Planning needs no numpy.
+
+        with self.archive.open("rb") as file:
+            file.seek(self.offset)
+            head = file.read(8)
+            if head.startswith(b"RIFF"):
+                return head + file.read(int.from_bytes(head[4:], "little"))
+            file.seek(self.offset)
+            matrix = read_kaldi_matrix(file)
+        wanted = (slice(ends[0], ends[1] + 1) if ends else slice(None) for ends in self.ranges)
+        return to_npy(matrix[tuple(wanted)])
+
+    def identity(self, digest_of: DigestOf) -> object:
+        return [digest_of(self.archive), self.offset, self.ranges]
+
+
+@dataclass(frozen=True)
+class Command:
+    """A shell command that prints an audio file."""
+
+    line: str
+
+    def read(self) -> bytes:
+        shell = ["bash", "-o", "pipefail", "-c", self.line]
+        done = subprocess.run(shell, stdin=subprocess.DEVNULL, capture_output=True)
+        if done.returncode or not done.stdout:
+            said = done.stderr.decode(errors="backslashreplace").strip().splitlines()[-1:]
+            raise UserError(
+                f"the command `{self.line}` ended with status {done.returncode} after "
+                f"{len(done.stdout):,} bytes of audio. Try it in a shell. {''.join(said)}".strip()
+            )
+        return done.stdout
+
+    def identity(self, digest_of: DigestOf) -> object:
+        # All that can be known of a command without running it: its words, and the files in them.
+        words = shlex.shlex(self.line, posix=True, punctuation_chars=True)
+        words.whitespace_split, words.commenters = True, ""
+        try:
+            parts = [part for word in words for part in re.split(r"^([\w-]+=)", word) if part]
+        except ValueError:  # The shell will say what is wrong with it.
+            return self.line
+        return [digest_of(Path(part)) if isfile(part) else part for part in parts]  # noqa: PTH113
+
+
+@dataclass(frozen=True)
+class InMemory:
+    content: bytes
+
+    def read(self) -> bytes:
+        return self.content
+
+    def identity(self, digest_of: DigestOf) -> object:
+        return sha256(self.content).hexdigest()
+
+
+def _read_all(stream: IO[bytes]) -> bytes:
+    content = bytearray()
+    while block := stream.read(BLOCK_BYTES):
+        content += block
+        if len(content) > MAX_RECORDING_BYTES:
+            raise UserError(
+                f"the recording is over the limit of {MAX_RECORDING_BYTES:,} bytes. Divide it."
+            )
+    return bytes(content)
+
+
+@lru_cache(maxsize=16)
+def _tar_index(archive: Path, *version: int) -> dict[PurePosixPath, tarfile.TarInfo]:
+    with tarfile.open(archive) as opened:
+        return {PurePosixPath(member.name): member for member in opened if member.isfile()}

@@ -1,0 +1,78 @@
+"""An utterance, and the file in which a parsed split keeps the sound of all of its own."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from seqmill.corpora.format import Item
+from seqmill.corpora.speech.sources import WholeFile
+from seqmill.errors import UserError
+
+SOUND_FILE = "sound.bin"
+
+
+class Utterance(Item):
+    """Speech and, if it is known, its transcript.
+
+    A parsed split holds a copy of the sound and no path. So it comes out the same wherever the
+    corpus lies, commands run once, and later jobs read one file from start to end.
+    """
+
+    per_batch: ClassVar[int] = 16
+
+    id: str
+    text: str | None = None
+    speaker: str = ""
+    duration_s: float = 0.0
+    recording: str = ""
+    channel: int = 0
+    start_s: float = 0.0
+    """Where it starts in its recording."""
+    content: bytes = b""
+    """An audio file or a .npy file of features, until it is stored."""
+    stored: tuple[str, int, int] | None = None
+    """From then on the file, offset and size of those bytes."""
+
+    def key(self) -> str:
+        return f"{self.id} {self.text or ''}"
+
+    def texts(self) -> dict[str, str]:
+        return {} if self.text is None else {"text": self.text}
+
+    @classmethod
+    def from_input(cls, given: Any) -> Self:
+        if not isinstance(given, str | Path):
+            raise UserError(
+                f"Each input must be the path of an audio file, but one is {type(given).__name__}."
+            )
+        return cls(str(given), content=WholeFile(Path(given)).read())
+
+    @classmethod
+    def store(cls, items: Sequence[Self], folder: Path) -> None:
+        with (folder / SOUND_FILE).open("ab") as file:
+            for item in items:
+                item.stored = (SOUND_FILE, file.tell(), file.write(item.content))
+                item.content = b""
+
+    @classmethod
+    def restore(cls, items: Sequence[Self], folder: Path) -> None:
+        path = str(folder / SOUND_FILE)
+        for item in items:
+            item.stored = item.stored and (path, *item.stored[1:])
+
+    def read(self) -> bytes:
+        """Its content, wherever that is."""
+        if self.stored is None:
+            return self.content
+        path, offset, size = self.stored
+        with Path(path).open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            raise UserError(f"utterance `{self.id}`: {error}") from None

@@ -1,0 +1,45 @@
+"""The normalisation of transcripts."""
+
+import unicodedata
+from typing import Literal
+
+from seqmill.settings import Settings
+
+APOSTROPHES = "'\u2019"
+
+
+class _WithoutPunctuation(dict[int, str]):
+    """A table for `str.translate` that learns each character when it first meets it."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        is_punctuation = unicodedata.category(character).startswith("P")
+        self[code] = "'" if character in APOSTROPHES else " " if is_punctuation else character
+        return self[code]
+
+
+_WITHOUT_PUNCTUATION = _WithoutPunctuation()
+
+
+class Normalization(Settings):
+    """Besides these changes, accents are composed (NFC) and white space becomes single spaces."""
+
+    case: Literal["keep", "lower", "upper"] = "keep"
+    """The case of all letters."""
+    strip_punctuation: bool = False
+    """Replace punctuation by spaces, except for apostrophes within words."""
+    drop_words: tuple[str, ...] = ()
+    """Words to leave out, in any case, such as `[noise]` or `uh`."""
+
+    def apply(self, text: str) -> str:
+        if self.case != "keep":
+            text = text.lower() if self.case == "lower" else text.upper()
+        words = self._kept(unicodedata.normalize("NFC", text).split())
+        if self.strip_punctuation:
+            pieces = " ".join(words).translate(_WITHOUT_PUNCTUATION).split()
+            words = self._kept([word for piece in pieces if (word := piece.strip("'"))])
+        return " ".join(words)
+
+    def _kept(self, words: list[str]) -> list[str]:
+        dropped = {word.casefold() for word in self.drop_words}
+        return [word for word in words if word.casefold() not in dropped] if dropped else words
