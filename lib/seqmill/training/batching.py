@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from seqmill.errors import UserError
-from seqmill.training.settings import LAPLACE, TrainSettings
+from seqmill.training.settings import BATCH_SHUFFLES, LAPLACE, TrainSettings
 
 # `bucketed` sorts this many batches' worth of shuffled examples at a time.
 BATCHES_PER_POOL = 100
@@ -72,8 +72,12 @@ class Batching:
             self._ordered = (number, self._order_of_pass(number))
         units = self._ordered[1].reshape(-1, self._unit)
         order = np.array_split(units, settings.partition_epoch)[part].ravel()
-        if settings.order == "bucketed":
-            return self._bucketed(order, np.random.default_rng([settings.seed, number, part]))
+        name = self._order_name(number)
+        random = np.random.default_rng([settings.seed, number, part])
+        if name == "bucketed":
+            return self._bucketed(order, random)
+        if name in BATCH_SHUFFLES:
+            return self._batch_shuffled(order, random, clipped=name.endswith("clipped"))
         return self._fill(order)
 
     def for_scoring(self) -> Iterator[np.ndarray]:
@@ -86,8 +90,11 @@ class Batching:
         settings = self._settings
         return fill_batches(order, self._sizes, settings.batch_tokens, settings.max_seqs)
 
+    def _order_name(self, number: int) -> str:
+        return "sorted" if self._settings.sortagrad and number == 0 else self._settings.order
+
     def _order_of_pass(self, number: int) -> np.ndarray:
-        name = self._settings.order
+        name = self._order_name(number)
         if name in ("file", "stream"):
             return self._examples
         if name in ("sorted", "sorted_reverse"):
@@ -117,6 +124,19 @@ class Batching:
         for pool in np.array_split(order, max(1, len(order) // (BATCHES_PER_POOL * per_batch))):
             batches = list(self._fill(sorted_by(pool, self._sizes)))
             yield from (batches[index] for index in random.permutation(len(batches)))
+
+    def _batch_shuffled(
+        self, order: np.ndarray, random: np.random.Generator, *, clipped: bool
+    ) -> Iterator[np.ndarray]:
+        """The offset gives each example other neighbours from pass to pass."""
+        order = sorted_by(order, self._lengths)
+        head, rest = np.split(order, [random.integers(len(next(self._fill(order))))])
+        batches = list(self._fill(rest))
+        tail = [batches.pop()] if len(batches[-1]) < (self._settings.max_seqs or 0) else []
+        yield from (batches[index] for index in random.permutation(len(batches)))
+        if not (clipped and batches):
+            yield from tail
+            yield from self._fill(head)
 
     def _interleave_rows(self, windows: np.ndarray) -> np.ndarray:
         """Each row of a batch continues the same row of the batch before."""

@@ -40,6 +40,8 @@ class Optimizer:
             if settings.clip_norm and norm > settings.clip_norm:
                 scale *= settings.clip_norm / norm
             torch._foreach_mul_(gradients, scale)
+            if settings.clip_value:
+                nn.utils.clip_grad_value_(self.parameters, settings.clip_value, foreach=True)
             for group in self._rule.param_groups:
                 group["lr"] = rate
             self._rule.step()

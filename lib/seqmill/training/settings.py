@@ -17,7 +17,11 @@ from seqmill.training.dropout_schedule import tidy
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
 
-ORDERS = ("bucketed", "random", "file", "sorted", "sorted_reverse", "stream")
+BATCH_SHUFFLES = ("batch_shuffle", "batch_shuffle_clipped")
+ORDERS = (
+    *("bucketed", "random", "file", "sorted", "sorted_reverse", "stream"),
+    *("instance_shuffle", *BATCH_SHUFFLES),
+)
 LAPLACE = re.compile(r"laplace(?::(?P<bins>\.?[1-9]\d*)(?::(?P<passes>[1-9]\d*))?)?")
 
 
@@ -63,7 +67,11 @@ class TrainSettings(Settings):
     order: str = "bucketed"
     """`bucketed` (shuffled batches of similar lengths), `random`, `file`, `sorted`,
     `sorted_reverse`, `laplace:<bins>[:<passes per shuffle>]`, `laplace:.<examples per bin>`,
-    or `stream` for a model whose state crosses batches."""
+    or `stream` for a model whose state crosses batches. DeepSpeech2's are `instance_shuffle` (the
+    same as `random`), `batch_shuffle` (sorted batches that start at a random offset, shuffled),
+    and `batch_shuffle_clipped`, which leaves out the short batches at both ends."""
+    sortagrad: bool = False
+    """Take the first pass over the data from the shortest example to the longest."""
     accumulate: Positive = 1
     """Batches per update."""
     reduction: Literal["mean", "sum"] = "mean"
@@ -86,6 +94,8 @@ class TrainSettings(Settings):
     newbob: NewbobSettings = NewbobSettings()
     clip_norm: PositiveFloat | None = 1.0
     """The largest norm of the gradient."""
+    clip_value: PositiveFloat | None = None
+    """The largest magnitude of each element of the gradient, after `clip_norm`."""
     dropout_schedule: str = ""
     """A schedule in Kaldi's form, such as `0,0@0.20,0.3@0.50,0`."""
     mixed_precision: bool = True
@@ -128,6 +138,8 @@ class TrainSettings(Settings):
             raise ValueError("a batch needs a limit: set `batch_tokens` or `max_seqs`")
         if self.order == "stream" and not 0 < (self.max_seqs or 0) <= (self.batch_tokens or 0):
             raise ValueError("a stream has `max_seqs` rows that share `batch_tokens`: set both")
+        if self.order == "stream" and self.sortagrad:
+            raise ValueError("`sortagrad` cannot sort a stream")
         if self.decay == "inverse_sqrt" and not self.warmup:
             raise ValueError("`decay: inverse_sqrt` starts from the end of `warmup`: set it")
         if self.newbob != NewbobSettings() and self.decay != "newbob":
