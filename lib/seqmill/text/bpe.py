@@ -33,6 +33,10 @@ def learn_bpe(settings: BpeJob, inputs: Mapping[str, Any], out: Path) -> None:
         for side, text in item.texts().items():
             if side in settings.sides or not settings.sides:
                 words.update(text.split())
+    write_bpe(words, settings, out)
+
+
+def write_bpe(words: Counter[str], settings: BpeJob, out: Path) -> None:
     (out / MODEL_FILE).write_bytes(_train(words, settings))
     log.info(f"learned {settings.size:,} subwords from {len(words):,} different words")
 
