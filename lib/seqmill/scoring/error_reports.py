@@ -1,0 +1,71 @@
+"""What a recogniser got wrong, for people to read."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from rich.cells import cell_len, set_cell_size
+
+from seqmill.scoring.error_rates import COUNTS, Errors, Pairing, error_rate
+
+CONFUSIONS_SHOWN = 100
+GAP = "***"
+
+
+def reports(errors: Errors, ids: Sequence[str], speakers: Sequence[str]) -> dict[str, str]:
+    """The text of each report, by its file name."""
+    pairings = list(errors.pairings())
+    return {
+        "wer": kaldi_lines(errors.counts),
+        "speakers.tsv": speaker_table(errors.counts, speakers),
+        "aligned.txt": "\n".join(map(aligned, ids, pairings)),
+        "confusions.tsv": confusion_table(pairings),
+    }
+
+
+def kaldi_lines(counts: np.ndarray, missing: int = 0) -> str:
+    """As Kaldi's compute-wer prints them. `missing` counts references without a hypothesis."""
+    total = counts.sum(axis=0)
+    words, substituted, deleted, inserted = total
+    wrong, utterances = np.count_nonzero(counts[:, 1:].sum(axis=1)), len(counts)
+    return (
+        f"%WER {error_rate(total):.2f} [ {total[1:].sum()} / {words}, {inserted} ins, "
+        f"{deleted} del, {substituted} sub ]{' [PARTIAL]' if missing else ''}\n"
+        f"%SER {100 * wrong / utterances:.2f} [ {wrong} / {utterances} ]\n"
+        f"Scored {utterances} sentences, {missing} not present in hyp.\n"
+    )
+
+
+def speaker_table(counts: np.ndarray, speakers: Sequence[str]) -> str:
+    rows = defaultdict(list)
+    for speaker, row in zip(speakers, counts, strict=True):
+        rows[speaker or "unknown"].append(row)
+    table: list[Iterable[object]] = [("speaker", "utterances", "words", *COUNTS[1:], "wer")]
+    for speaker in sorted(rows):
+        total = np.sum(rows[speaker], axis=0)
+        table.append((speaker, len(rows[speaker]), *total, f"{error_rate(total):.2f}"))
+    return _tsv(table)
+
+
+def aligned(name: str, pairing: Pairing) -> str:
+    """The reference above the hypothesis, and below them a letter for each edit."""
+    lines = ["REF:", "HYP:", "    "]
+    for said, heard in pairing:
+        edit = "" if said == heard else "I" if said is None else "D" if heard is None else "S"
+        cells = (said or GAP, heard or GAP, edit)
+        width = max(map(cell_len, cells))
+        lines = [
+            f"{line} {set_cell_size(cell, width)}" for line, cell in zip(lines, cells, strict=True)
+        ]
+    return "".join(f"{line.rstrip()}\n" for line in (name, *lines) if line.strip())
+
+
+def confusion_table(pairings: Iterable[Pairing]) -> str:
+    confusions = Counter(pair for pairing in pairings for pair in pairing if pair[0] != pair[1])
+    commonest = confusions.most_common(CONFUSIONS_SHOWN)
+    rows = [(count, said or GAP, heard or GAP) for (said, heard), count in commonest]
+    return _tsv([("count", "reference", "hypothesis"), *rows])
+
+
+def _tsv(rows: Iterable[Iterable[object]]) -> str:
+    return "".join("\t".join(map(str, row)) + "\n" for row in rows)
