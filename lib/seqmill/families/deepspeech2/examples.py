@@ -1,0 +1,31 @@
+"""Utterances as examples."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from seqmill.audio.front_end import FrontEnd
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.families.deepspeech2.settings import DeepSpeech2Settings
+from seqmill.families.family import Assets
+from seqmill.text.units import Units
+from seqmill.training.dataset import Example
+
+
+def encode_utterances(
+    utterances: Iterable[Utterance], settings: DeepSpeech2Settings, assets: Assets
+) -> Iterator[Example]:
+    front_end, units = (
+        FrontEnd(settings.features, assets["statistics"]),
+        Units.open(assets["units"]),
+    )
+    # Told by the asset and not by `augment`, so that augmentations share the stored waveforms.
+    keep_waveform = "sounds" in assets
+    for utterance in utterances:
+        labels = units.encode(settings.text.apply(utterance.text or ""))
+        blanks = np.count_nonzero(labels[1:] == labels[:-1])  # One must part equal neighbours.
+        yield {
+            **front_end.encode(utterance, keep_waveform=keep_waveform),
+            "labels": labels,
+            "frames_needed": np.array([len(labels) + blanks], np.int32),
+        }

@@ -1,0 +1,111 @@
+"""The sections of a `deepspeech2` experiment."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat
+
+from seqmill.audio.augmentation_settings import Augmentations
+from seqmill.audio.settings import FeatureSettings, SpecAugmentSettings
+from seqmill.families.family import FamilySettings
+from seqmill.settings import Positive, Proportion, Settings
+from seqmill.text.normalization import Normalization
+from seqmill.text.settings import BpeSettings, LanguageModelSettings
+
+Size = TypeVar("Size", bound=Any)
+"""A number, or an array of them."""
+
+
+OptionalLanguageModel = Annotated[
+    LanguageModelSettings | None,
+    BeforeValidator(
+        lambda given: None if given is False else given,
+        json_schema_input_type=LanguageModelSettings | Literal[False],
+    ),
+]
+
+
+class ConvolutionSettings(Settings):
+    channels: Positive = 32
+    """The number of filters."""
+    kernel: tuple[Positive, Positive] = (5, 5)
+    """Their size in frequency and in time. Half of it is added as padding on each side."""
+    stride: tuple[Positive, Positive] = (2, 2)
+    """Their step in frequency and in time."""
+
+    def output_size(self, size: Size, axis: int) -> Size:
+        """What becomes of a size in frequency (axis 0) or in time (axis 1)."""
+        return (size - self.kernel[axis] % 2) // self.stride[axis] + 1
+
+
+class ModelSettings(Settings):
+    convolutions: tuple[ConvolutionSettings, ...] = (
+        ConvolutionSettings(),
+        ConvolutionSettings(stride=(2, 1)),
+    )
+    """The layers before the recurrent ones."""
+    cell: Literal["fused-lstm", "fused-gru", "simple", "gru"] = "fused-lstm"
+    """`simple` and `gru` are the original's cells. The fused ones are torch's, and much faster."""
+    layers: Positive = 3
+    """Bidirectional recurrent layers."""
+    width: Positive = 256
+    """The size of each direction's state."""
+    share_input_weights: bool = True
+    """Whether the two directions of a `simple` layer project their input by the same weights."""
+    dropout: Proportion = 0.1
+    """On the input of each recurrent layer and of the output layer."""
+    loss_per: Literal["label", "frame"] = "label"
+    """The loss is a mean over all labels or, as in the original, over utterances of each one's
+    loss per output frame."""
+
+
+class TuningSettings(Settings):
+    """The search on dev for the `alpha` and `beta` with the fewest errors."""
+
+    alphas: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = (0.5, 1, 1.5, 2, 3, 4)
+    """The values to try."""
+    betas: Annotated[tuple[float, ...], Field(min_length=1)] = (-1, 0, 1, 2, 4)
+    """Each is tried with each alpha."""
+    beam: Positive = 32
+    """The beam while tuning."""
+    utterances: Positive = 500
+    """Tune on about this many at most, spread evenly over dev."""
+
+
+class DecodeSettings(Settings):
+    unhashed = frozenset({"batch_tokens"})
+
+    beam: Positive = 64
+    """Hypotheses kept per frame. With 1, or without a language model, the search is greedy."""
+    alpha: NonNegativeFloat | None = None
+    """The weight of the language model's log10 beside natural logarithms. By default, as tuned."""
+    beta: float | None = None
+    """The bonus for each word. By default, as tuned."""
+    cutoff_top_n: Positive = 40
+    """Extend hypotheses by only this many of each frame's likeliest units."""
+    batch_tokens: Positive = 8000
+    """Frames decoded at a time. Not hashed."""
+
+
+class DeepSpeech2Settings(FamilySettings):
+    features: FeatureSettings = FeatureSettings()
+    text: Normalization = Normalization()
+    """Applies to transcripts, to the language model's text and to output."""
+    bpe: BpeSettings | None = None
+    """Spell in subwords. By default the units are characters."""
+    augment: Augmentations = ()
+    """Changes to training waveforms: a list, or the path of DeepSpeech2's JSON file. With any,
+    waveforms are stored and features are computed on the fly."""
+    spec_augment: SpecAugmentSettings = SpecAugmentSettings()
+    model: ModelSettings = ModelSettings()
+    language_model: OptionalLanguageModel = LanguageModelSettings()
+    """With `false`, there is none."""
+    tuning: TuningSettings = TuningSettings()
+    decode: DecodeSettings = DecodeSettings()
+    score: Normalization = Normalization()
+    """Applies to references and output after `text`. Changing it retrains nothing."""
+
+
+class TuningJob(Settings):
+    model: ModelSettings = ModelSettings()
+    features: FeatureSettings = FeatureSettings()
+    tuning: TuningSettings = TuningSettings()

@@ -1,0 +1,61 @@
+"""Choosing the language model's weight and the word bonus on dev."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from itertools import product
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.torch import load_file
+
+from seqmill.families.deepspeech2.beam import BeamOptions, BeamSearch, CharacterSearch
+from seqmill.families.deepspeech2.model import DeepSpeech2
+from seqmill.families.deepspeech2.paths import labels_of
+from seqmill.families.deepspeech2.recognizer import TUNED_FILE, emissions_of
+from seqmill.families.deepspeech2.settings import DeepSpeech2Settings, TuningJob
+from seqmill.families.model_folder import WEIGHTS_FILE
+from seqmill.files.atomic import write_json
+from seqmill.scoring.error_rates import Errors, error_rate
+from seqmill.training.weights import load_weights
+
+log = logging.getLogger(__name__)
+
+
+def tune_weights(job: TuningJob, inputs: Mapping[str, Any], out: Path) -> None:
+    """Try every pair. The network runs once; only the search is repeated."""
+    settings, tuning = DeepSpeech2Settings(model=job.model, features=job.features), job.tuning
+    model = DeepSpeech2(settings, inputs).eval()
+    load_weights(model, load_file(inputs["weights"] / WEIGHTS_FILE), inputs["weights"])
+    search, dev = BeamSearch.open(inputs["language-model"], model.units), inputs["encoded.dev"]
+    examples = [dev[index] for index in range(0, len(dev), -(-len(dev) // tuning.utterances))]
+    emissions = [emissions_of(model, [example])[0] for example in examples]
+    references = [model.units.decode(example["labels"].tolist()) for example in examples]
+
+    def rates(paths: Iterable[np.ndarray]) -> dict[str, float]:
+        heard = [model.units.decode(labels_of(path, model.blank)) for path in paths]
+        return {
+            name: error_rate(align(heard, references).counts.sum(axis=0))
+            for name, align in (("wer", Errors.of_words), ("cer", Errors.of_characters))
+        }
+
+    trials = []
+    for alpha, beta in product(tuning.alphas, tuning.betas):
+        options = BeamOptions(tuning.beam, settings.decode.cutoff_top_n, alpha, beta)
+        found = rates(search.best_path(each, options) for each in emissions)
+        trials.append({"alpha": alpha, "beta": beta, **found})
+    deciding = ("cer", "wer") if isinstance(search, CharacterSearch) else ("wer", "cer")
+    best = min(trials, key=itemgetter(*deciding))
+    greedy = rates(each.argmax(axis=1) for each in emissions)
+    write_json(out / TUNED_FILE, {**best, "greedy": greedy, "trials": trials})
+
+    log.info(
+        f"alpha {best['alpha']:g} and beta {best['beta']:g} give {best['wer']:.2f}% WER on "
+        f"{len(examples):,} dev utterances; greedy search gives {greedy['wer']:.2f}%"
+    )
+    if best[deciding[0]] > greedy[deciding[0]]:
+        log.warning(
+            "the language model does harm on dev. Give it `extra_text`, try other values in "
+            "`tuning`, or search greedily with `decode.beam: 1`."
+        )
