@@ -1,4 +1,4 @@
-"""What a family is. Planning reads this, so a family names its torch code and does not import it."""
+"""What a family is. Planning reads this, so a family only names its torch code."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -54,6 +54,9 @@ class Family:
     scorer: ClassVar[str]
     """`scorer(items, decoded, settings, assets, out)` returns {metric: {value, low, high, ...}}
     for the folder `decoded`, and may write further files to `out`."""
+
+    exporter: ClassVar[str | None] = None
+    """`exporter(trained_model, folder, quantization)` serves `seqmill export`."""
 
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "encode": (),

@@ -1,0 +1,112 @@
+"""The HMM-factorised output: a mixture of one word distribution per source position.
+
+    p(y | i) = sum_j a(i, j) softmax_y(A[j] + B[i]),   A = W U_enc h,   B = W (U_dec s + U_prev e)
+
+The logits of a pair (i, j) are a sum, so all I x J softmax denominators are one matrix product,
+Z = exp(B) exp(A)^T, and no array of I x J x V values is needed.
+
+Shapes: S sentences, I target and J source positions, P projected width, V words.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from seqmill.families.transformer.layers import linear
+from seqmill.families.transformer.settings import ModelSettings
+from seqmill.families.transformer.softmax import at_least_float32, rows_per_chunk
+
+
+class HmmOutput(nn.Module):
+    """The projections U. The vocabulary matrix W belongs to the model, which may tie it."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        width = settings.hmm.width or settings.width
+        self.top_k, self.previous_word = settings.hmm.top_k, settings.hmm.previous_word
+        self.from_encoder = linear(settings.width, width)
+        self.from_decoder = linear(settings.width, width)
+        self.from_previous = linear(settings.width, width)
+
+    def target_side(self, states: Tensor, previous: Tensor) -> Tensor:
+        return self.from_decoder(states) + self.from_previous(previous)
+
+    def prune(self, log_alignment: Tensor) -> Tensor:
+        """Keep the `top_k` positions of each target position, with the weights that they have."""
+        if not self.top_k or self.top_k >= log_alignment.shape[-1]:
+            return log_alignment
+        kept, positions = log_alignment.topk(self.top_k, dim=-1)
+        return torch.full_like(log_alignment, -torch.inf).scatter(-1, positions, kept)
+
+
+def plain_log_lexicon(source: Tensor, target: Tensor, table: Tensor) -> Tensor:
+    """[S, I, J, V]: log p(y | i, j) in full. The reference for the rest of this module."""
+    return ((target[:, :, None] + source[:, None]) @ table.T).log_softmax(-1)
+
+
+def log_lexicon(
+    source: Tensor, target: Tensor, table: Tensor, labels: Tensor
+) -> tuple[Tensor, Tensor]:
+    """[S, I, J] twice: log p(y | i, j) of the labels, and its mean over all words.
+
+    `source` is [S, J, P], `target` [S, I, P], `table` [V, P] and `labels` [S, I].
+    """
+    step = max(1, rows_per_chunk(table) // max(source.shape[1], target.shape[1]))
+    chunks = zip(source.split(step), target.split(step), strict=True)
+    log_z = torch.cat([_log_normalisers(*chunk, table) for chunk in chunks])
+    with torch.autocast(table.device.type, enabled=False):
+        source, target = at_least_float32(source), at_least_float32(target)
+        words, mean_word = nn.functional.embedding(labels, table), table.mean(0)
+        of_labels = (target * words).sum(2, keepdim=True) + words @ source.mT
+        of_all = (target @ mean_word)[:, :, None] + (source @ mean_word)[:, None]
+    return of_labels - log_z, of_all - log_z
+
+
+def shifted_exp(states: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+    """exp(logits - peak) as [S, L, V], and each row's peak as [S, L, 1]."""
+    logits = at_least_float32(states.flatten(0, 1) @ table.T)
+    peak = logits.detach().amax(1, keepdim=True)
+    rows = states.shape[:2]
+    return logits.sub_(peak).exp_().unflatten(0, rows), peak.unflatten(0, rows)
+
+
+def underflows(z: Tensor) -> Tensor:
+    """Where the two sides favour such different words that the product has lost its precision."""
+    return z < torch.finfo(z.dtype).tiny ** 0.6
+
+
+def _log_normalisers(source: Tensor, target: Tensor, table: Tensor) -> Tensor:
+    """[S, I, J]: the log of sum_y exp(A[j, y] + B[i, y])."""
+    exp_a, peak_a = shifted_exp(source, table)
+    exp_b, peak_b = shifted_exp(target, table)
+    with torch.autocast(table.device.type, enabled=False):
+        z = exp_b @ exp_a.mT
+    lost = underflows(z)
+    log_z = z.masked_fill(lost, 1).log() + peak_b + peak_a.mT
+    if not lost.any():
+        return log_z
+    # The long way, a few pairs at a time, and once more in the backward pass to keep no logits.
+    s, i, j = lost.nonzero(as_tuple=True)
+    exact = [
+        checkpoint(_log_sum_exp, sums, table, use_reentrant=False)
+        for sums in (target[s, i] + source[s, j]).split(rows_per_chunk(table))
+    ]
+    return log_z.index_put((s, i, j), torch.cat(exact))
+
+
+def _log_sum_exp(states: Tensor, table: Tensor) -> Tensor:
+    return at_least_float32(states @ table.T).logsumexp(1)
+
+
+def log_mixture(
+    source: Tensor, exp_a: Tensor, target: Tensor, log_alignment: Tensor, table: Tensor
+) -> Tensor:
+    """[S, I, V]: log p(y | i) of every word, for search. `exp_a` is `shifted_exp` of `source`."""
+    exp_b, _ = shifted_exp(target, table)
+    z = exp_b @ exp_a.mT
+    lost = underflows(z)
+    log_probabilities = exp_b.mul_((log_alignment.exp() / z.masked_fill(lost, 1)) @ exp_a).log_()
+    for s, i in (lost & log_alignment.isfinite()).any(2).nonzero().tolist():
+        lexicon = ((target[s, i] + source[s]) @ table.T).log_softmax(1)  # [J, V]
+        log_probabilities[s, i] = (log_alignment[s, i, :, None] + lexicon).logsumexp(0)
+    return log_probabilities

@@ -1,0 +1,23 @@
+"""Scoring a decoded split of sentence pairs."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from seqmill.corpora.parallel.pair import Pair
+from seqmill.families.family import Assets
+from seqmill.families.transformer.settings import TransformerSettings
+from seqmill.scoring.translation import score_translations
+
+
+def score_pairs(
+    pairs: Iterable[Pair], decoded: Path, settings: TransformerSettings, assets: Assets, out: Path
+) -> dict[str, dict[str, Any]]:
+    pairs = list(pairs)
+    return score_translations(
+        hypotheses=(decoded / "hyp").read_bytes().decode().split("\n")[:-1],
+        references=[pair.target or "" for pair in pairs],
+        sources=[pair.source for pair in pairs],
+        tokenize=settings.score.tokenize,
+        lowercase=settings.score.lowercase,
+    )

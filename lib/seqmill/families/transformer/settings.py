@@ -1,0 +1,114 @@
+"""The sections of a `transformer` experiment."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+
+from seqmill.families.family import FamilySettings
+from seqmill.settings import Positive, Proportion, Settings
+from seqmill.text.settings import BpeSettings
+
+
+class PairBpeSettings(BpeSettings):
+    joint: bool = True
+    """One vocabulary for both sides, or one for each."""
+    target_size: Positive | None = None
+    """The size of the target's own vocabulary. By default, `size`."""
+
+    @model_validator(mode="after")
+    def _target_has_a_vocabulary(self) -> Self:
+        if self.joint and self.target_size:
+            raise ValueError("`target_size` needs `joint: false`")
+        return self
+
+
+class HmmSettings(Settings):
+    width: Positive | None = None
+    """The width of the projections below the vocabulary matrix. By default, the model's."""
+    top_k: Positive | None = None
+    """Mix only this many source positions, those with most attention, without renormalising."""
+    previous_word: Literal[1, 2] = 1
+    """How far back the word lies that the output layer sees. The RETURNN original had 2."""
+
+
+class ModelSettings(Settings):
+    layers: Positive = 6
+    """Layers of the encoder, and of the decoder unless `decoder_layers` is set."""
+    decoder_layers: Positive | None = None
+    """Layers of the decoder."""
+    width: Annotated[int, Field(ge=4, multiple_of=2)] = 512
+    """The size of embeddings and states."""
+    heads: Positive = 8
+    """Attention heads."""
+    feed_forward: Positive = 2048
+    """The inner width of the feed-forward layers."""
+    tie_embeddings: bool = True
+    """Share one matrix among the embeddings and the output, wherever the shapes agree."""
+    dropout: Proportion = 0.1
+    """On the output of each sublayer, and on the embeddings."""
+    dropout_on_embeddings: bool = True
+    """Whether the embeddings are dropout sites."""
+    attention_dropout: Proportion | None = None
+    """On attention weights. These sites exist only if this is set, if only to 0."""
+    activation_dropout: Proportion | None = None
+    """Within the feed-forward layers. These sites exist only if this is set, if only to 0."""
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """The share of each training label that is spread over the vocabulary."""
+    output: Literal["softmax", "hmm"] = "softmax"
+    """One softmax, or a mixture of one per source position."""
+    hmm: HmmSettings = HmmSettings()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"`width` ({self.width}) must be a multiple of `heads` ({self.heads})")
+        if self.hmm != HmmSettings() and self.output != "hmm":
+            raise ValueError("`hmm` has no effect without `output: hmm`")
+        return self
+
+
+class DecodeSettings(Settings):
+    unhashed = frozenset({"batch_tokens"})
+
+    beam: Positive = 5
+    """Hypotheses kept per sentence. 1 is greedy search."""
+    length_penalty: NonNegativeFloat = 1.0
+    """Hypotheses are ranked by log probability over length to this power."""
+    max_length_ratio: PositiveFloat = 3.0
+    """An output has at most this many subwords per source subword."""
+    nbest: Positive | None = None
+    """Write this many hypotheses or samples per sentence to `<split>.nbest`."""
+    sampling: bool = False
+    """Draw each subword from the model's distribution instead of searching."""
+    temperature: PositiveFloat = 1.0
+    """Divides log probabilities before sampling."""
+    top_k: Positive | None = None
+    """Sample among this many likeliest subwords only."""
+    seed: NonNegativeInt = 1
+    """Decides the samples."""
+    alignments: bool = False
+    """Write word alignments to `<split>.align`. Needs `model.output: hmm`."""
+    batch_tokens: Positive = 2000
+    """Source subwords searched at a time. Not hashed."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if not self.sampling and (self.temperature != 1 or self.top_k):
+            raise ValueError("`temperature` and `top_k` have no effect without `sampling: true`")
+        if not self.sampling and (self.nbest or 1) > self.beam:
+            raise ValueError(f"`nbest` ({self.nbest}) cannot exceed `beam` ({self.beam})")
+        return self
+
+
+class ScoreSettings(Settings):
+    tokenize: Literal["13a", "intl", "zh", "char", "none"] = "13a"
+    """sacrebleu's tokeniser for BLEU."""
+    lowercase: bool = False
+    """Ignore case in BLEU and chrF, as TER always does."""
+
+
+class TransformerSettings(FamilySettings):
+    bpe: PairBpeSettings = PairBpeSettings()
+    model: ModelSettings = ModelSettings()
+    decode: DecodeSettings = DecodeSettings()
+    score: ScoreSettings = ScoreSettings()

@@ -1,0 +1,79 @@
+"""Translation: the search, and the files that it writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from seqmill.errors import UserError
+from seqmill.families.family import Assets
+from seqmill.families.search import Output, Search
+from seqmill.families.transformer.alignment import align_words
+from seqmill.families.transformer.beam import Hypothesis, best_continuations, generate, samples
+from seqmill.families.transformer.model import Transformer
+from seqmill.families.transformer.packing import Sentences
+from seqmill.families.transformer.settings import TransformerSettings
+from seqmill.families.transformer.stepper import Stepper
+from seqmill.families.transformer.vocabulary import vocabularies
+from seqmill.text.bpe import END
+from seqmill.training.dataset import Example
+from seqmill.training.devices import to_device
+
+
+@dataclass
+class Translation(Output):
+    hypotheses: list[Hypothesis]
+    """Best first, or in the order in which they were drawn."""
+    alignment: str = ""
+
+
+class Translator(Search):
+    model: Transformer
+
+    def __init__(self, model: Transformer, settings: TransformerSettings, assets: Assets) -> None:
+        super().__init__(model, settings.decode.batch_tokens)
+        self.settings = settings.decode
+        self.source_words, self.target_words = vocabularies(assets)
+
+    def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Translation]:
+        settings = self.settings
+        source = to_device(Sentences.of([example["source"] for example in examples]), self.device)
+        # The end token does not count, so an empty line is translated as an empty line.
+        limits = ((source.mask.sum(1) - 1) * settings.max_length_ratio).ceil().long()
+        choose = samples(settings, numbers) if settings.sampling else best_continuations(settings)
+        found = generate(Stepper(self.model, source), limits, choose, settings.length_penalty)
+        if not all(found):
+            raise UserError("the model's probabilities are not finite, so its training diverged")
+        translations = [
+            Translation(self.target_words.decode(hypotheses[0].tokens), hypotheses)
+            for hypotheses in found
+        ]
+        if settings.alignments:
+            self._align(examples, translations)
+        return translations
+
+    def files(self, number: int, item: Any, output: Translation) -> dict[str, str]:
+        files = super().files(number, item, output)
+        if self.settings.nbest:  # Moses's format
+            files["nbest"] = "".join(
+                f"{number} ||| {self.target_words.decode(hypothesis.tokens)} ||| "
+                f"log_probability= {hypothesis.log_probability:.4f} ||| {hypothesis.score:.4f}\n"
+                for hypothesis in output.hypotheses[: self.settings.nbest]
+            )
+        if self.settings.alignments:
+            files["align"] = output.alignment + "\n"
+        return files
+
+    def _align(self, examples: Sequence[Example], translations: list[Translation]) -> None:
+        pairs = [
+            {"source": example["source"], "target": np.array([*output.hypotheses[0].tokens, END])}
+            for example, output in zip(examples, translations, strict=True)
+        ]
+        batch = to_device(self.model.collate(pairs), self.device)
+        log_alignment, of_labels, _ = self.model.mixture_terms(batch)
+        posteriors = batch.target.pad((log_alignment + of_labels).softmax(1)).cpu().numpy()
+        for pair, output, posterior in zip(pairs, translations, posteriors, strict=True):
+            source = self.source_words.pieces(pair["source"][:-1])
+            target = self.target_words.pieces(pair["target"][:-1])
+            output.alignment = align_words(posterior[: len(target), : len(source)], source, target)
