@@ -20,6 +20,7 @@ from seqmill.errors import UserError, did_you_mean
 Positive = Annotated[int, Field(gt=0)]
 Proportion = Annotated[float, Field(ge=0, le=1)]
 
+FILE_ORIGINS = {"path", "url", "pypi", "experiment"}
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -127,7 +128,7 @@ class File(Settings):
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
-        if sum(bool(origin) for origin in (self.path, self.url, self.pypi, self.experiment)) != 1:
+        if sum(bool(getattr(self, origin)) for origin in FILE_ORIGINS) != 1:
             raise ValueError("a file needs exactly one of `path`, `url`, `pypi` and `experiment`")
         if bool(self.experiment) != bool(self.output):
             raise ValueError("`experiment` and `output` go together")
@@ -141,7 +142,7 @@ class File(Settings):
         return Path(self.path)
 
 
-def detach_files(settings: Settings) -> tuple[dict[str, Any], dict[str, File]]:
+def detach_files(settings: Settings, prefix: str = "") -> tuple[dict[str, Any], dict[str, File]]:
     """The non-default values as plain data, and their files by role (a dotted key).
 
     Each file leaves `{"$file": role}` in its place, so that no path reaches a hash.
@@ -150,8 +151,8 @@ def detach_files(settings: Settings) -> tuple[dict[str, Any], dict[str, File]]:
 
     def detach(value: Any, plain: Any, role: tuple[str, ...]) -> Any:
         if isinstance(value, File):
-            files[".".join(role)] = value
-            return {"$file": ".".join(role)}
+            files[prefix + ".".join(role)] = value
+            return {"$file": prefix + ".".join(role)}
         if isinstance(value, Settings):
             return {key: detach(getattr(value, key), plain[key], (*role, key)) for key in plain}
         if isinstance(value, list | tuple):
@@ -159,6 +160,37 @@ def detach_files(settings: Settings) -> tuple[dict[str, Any], dict[str, File]]:
         return plain
 
     return detach(settings, settings.model_dump(mode="json", exclude_defaults=True), ()), files
+
+
+def take_unhashed(settings: Settings, plain: dict[str, Any]) -> dict[str, Any]:
+    """Move the keys that no hash may see out of `plain`, the detached form of `settings`."""
+    taken = {key: plain.pop(key) for key in settings.unhashed if key in plain}
+    for key in list(plain):
+        if isinstance(section := getattr(settings, key), Settings) and "$file" not in plain[key]:
+            if inner := take_unhashed(section, plain[key]):
+                taken[key] = inner
+            if not plain[key] and type(settings).model_fields[key].default is not None:
+                del plain[key]
+    return taken
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Plain settings with `changes` laid over them, section by section. A file is one value."""
+    result = dict(base)
+    for key, value in changes.items():
+        is_section = isinstance(value, dict) and not value.keys() & FILE_ORIGINS
+        below = result.get(key)
+        result[key] = merged(below, value) if is_section and isinstance(below, dict) else value
+    return result
+
+
+def flattened(plain: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Plain settings by dotted key."""
+    flat = {}
+    for key, value in plain.items():
+        is_section = isinstance(value, dict)
+        flat |= flattened(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
+    return flat
 
 
 def attach_files(plain: Any, paths: Mapping[str, Path]) -> Any:

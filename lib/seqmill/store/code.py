@@ -14,7 +14,15 @@ from seqmill.store.job import hash_of
 PACKAGE = Path(__file__).resolve().parent.parent
 
 # These move data about and compute none of it.
-PLUMBING = ("seqmill.errors", "seqmill.settings", "seqmill.store", "seqmill.steps.task")
+PLUMBING = (
+    "seqmill.errors",
+    "seqmill.settings",
+    "seqmill.store",
+    "seqmill.files.atomic",
+    "seqmill.steps.task",
+    "seqmill.steps.torchrun",
+    "seqmill.training.progress",
+)
 
 
 def fingerprints(modules: Iterable[str]) -> dict[str, str]:

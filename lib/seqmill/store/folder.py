@@ -11,10 +11,16 @@ from seqmill.files.atomic import link, read_json, write_json
 from seqmill.store.job import STORE_FORMAT, Order
 
 INVOCATION_VARIABLE = "SEQMILL_INVOCATION"
+SCORES_FILE = "scores.json"
 
 
 def results_folder() -> Path:
     return Path(os.environ.get("SEQMILL_RESULTS") or "results").expanduser()
+
+
+def invocation_lock(results: Path, invocation: str) -> Path:
+    """Held for as long as that `snakemake` command runs."""
+    return results / "store" / "invocations" / invocation
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class Record:
     digest: str
     """Of the whole of `out/`."""
     read: dict[str, str]
-    """The digest of each input, by role."""
+    """The digest of each input, by its address."""
     wrote: dict[str, dict[str, Any]]
     """The size and sha256 of each file in `out/`."""
     code: dict[str, str]
@@ -33,6 +39,9 @@ class Record:
     forced_by: str | None
     seconds: float
     format: int = STORE_FORMAT
+
+    def has_checksum(self, sha256: str | None) -> bool:
+        return sha256 is None or any(file["sha256"] == sha256 for file in self.wrote.values())
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,10 @@ class JobFolder:
     def failure(self) -> Path:
         """Holds the cause, if the last try failed."""
         return self.path / "failure"
+
+    def attempt(self) -> dict[str, Any] | None:
+        """The stamp of `work/`: its `id`, what it `read`, its `code` and who `forced` it."""
+        return read_json(self.work / "attempt.json")
 
     def record(self) -> Record | None:
         stored = read_json(self.path / "record.json")
@@ -113,8 +126,9 @@ class JobFolder:
     def order_path(self, invocation: str) -> Path:
         return self.path / f"job.{invocation}.json"
 
-    def has_open_orders(self) -> bool:
-        return any(self.path.glob("job.*.json"))
+    def ordered_by(self) -> list[str]:
+        """The invocations whose order is still open."""
+        return [path.suffixes[0][1:] for path in self.path.glob("job.*.json")]
 
     def place(self, order: Order, invocation: str) -> None:
         write_json(self.path / "job.json", asdict(replace(order, forced_by=None)))

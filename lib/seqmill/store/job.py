@@ -38,7 +38,6 @@ class Job:
     """What to call the job on the terminal."""
     options: dict[str, Any] = field(default_factory=dict)
     """What the step needs to know but cannot change its result."""
-    resources: dict[str, Any] = field(default_factory=dict)
     modules: tuple[str, ...] = ()
     """The code that computes the result. What these modules import is included."""
 
@@ -94,7 +93,7 @@ class Order:
     format: int = STORE_FORMAT
 
     @classmethod
-    def of(cls, job: Job) -> Self:
+    def of(cls, job: Job, resources: dict[str, Any], forced_by: str | None = None) -> Self:
         return cls(
             step=job.step,
             label=job.label,
@@ -103,8 +102,9 @@ class Order:
             inputs={role: needed.address for role, needed in job.inputs.items()},
             files={role: asdict(file) for role, file in job.files.items()},
             options=job.options,
-            resources=job.resources,
+            resources=resources,
             modules=list(job.modules),
+            forced_by=forced_by,
         )
 
     @classmethod

@@ -1,6 +1,5 @@
 """Where a job computes: one device, or one of several processes that train together."""
 
-import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -81,9 +80,7 @@ class Team:
 
     @classmethod
     def join(cls, device: torch.device) -> "Team":
-        """The team that torchrun started, or this process alone."""
-        if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "TORCHELASTIC_RUN_ID" not in os.environ:
-            return cls()
+        """The team that torchrun started."""
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
         return cls(dist.get_rank(), dist.get_world_size(), dist.new_group(backend="gloo"))
 

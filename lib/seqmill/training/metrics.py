@@ -24,6 +24,8 @@ def append_metrics(path: Path, step: int, values: dict[str, float]) -> None:
 
 def read_metrics(path: Path) -> Iterator[Point]:
     """Each key and step once, although a resumed training repeats its last steps."""
+    if not path.exists():
+        return
     seen = set()
     with path.open(encoding="utf-8", errors="replace") as file:
         for line in file:

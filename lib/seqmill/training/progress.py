@@ -2,8 +2,12 @@
 
 import logging
 import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
 
 BAR_WIDTH = 20
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 5.0, 60.0
@@ -37,3 +41,11 @@ class Progress:
         bar = ("=" * round(fraction * BAR_WIDTH)).ljust(BAR_WIDTH)
         parts = [detail, f"{self.per_second:,.0f} {self._unit}/s", f"{clock(left)} left"]
         log.info(f"[{bar}] {fraction:4.0%}  " + "  ".join(filter(None, parts)))
+
+
+def with_progress(values: Iterable[Value], total: int, unit: str) -> Iterator[Value]:
+    progress, stride = Progress(unit), max(1, total // 1000)
+    for done, value in enumerate(values, 1):
+        yield value
+        if done % stride == 0:
+            progress.advance(done / total, done)

@@ -7,14 +7,14 @@ from typing import Any, Self
 
 
 class StopRequest:
-    """True once SIGTERM or SIGINT has arrived, or, with `follow_parent`, the parent has died."""
+    """Made by SIGTERM or SIGINT, and, with `follow_parent`, by the death of the parent."""
 
     def __init__(self, *, follow_parent: bool = False) -> None:
         self._signalled = False
         self._parent = os.getppid() if follow_parent else None
         self._previous: dict[int, Any] = {}
 
-    def __bool__(self) -> bool:
+    def is_made(self) -> bool:
         return self._signalled or self._parent not in (None, os.getppid())
 
     def __enter__(self) -> Self:

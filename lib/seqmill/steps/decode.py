@@ -1,0 +1,34 @@
+"""Write a model's output for one split, in the order of its input."""
+
+import logging
+from contextlib import ExitStack
+from typing import TextIO
+
+from seqmill.corpora.splits import ParsedSplit
+from seqmill.families.trained import TrainedModel
+from seqmill.steps.task import Task
+from seqmill.training.dataset import Dataset
+from seqmill.training.devices import describe_device, open_device
+from seqmill.training.progress import with_progress
+
+log = logging.getLogger(__name__)
+
+
+def run(task: Task) -> None:
+    device = open_device(task.order.resources["device"], task.order.resources["threads"])
+    log.info(f"device: {describe_device(device)}")
+    model = TrainedModel(task.inputs["model"], device)
+    search = model.search(task.settings["sections"].get("decode", {}))
+
+    items = ParsedSplit(task.inputs["parsed"], task.family.item)
+    examples = Dataset(task.inputs["encoded"])
+    outputs = search.run(examples[index] for index in range(len(examples)))
+    with ExitStack() as stack:
+        files: dict[str, TextIO] = {}
+        pairs = with_progress(zip(items, outputs, strict=True), len(items), "items")
+        for number, (item, output) in enumerate(pairs):
+            for suffix, text in search.files(number, item, output).items():
+                if suffix not in files:
+                    path = task.out / suffix
+                    files[suffix] = stack.enter_context(path.open("w", encoding="utf-8"))
+                files[suffix].write(text)

@@ -1,0 +1,65 @@
+"""Quick checks of what a job needs. Each costs one line, on success or on failure."""
+
+import logging
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from seqmill.errors import UserError
+from seqmill.steps import STEPS
+from seqmill.store.digests import Digests
+from seqmill.store.folder import JobFolder
+from seqmill.store.job import Order
+
+log = logging.getLogger(__name__)
+
+REPORTED_LIBRARIES = ("torch", "numpy", "sentencepiece", "sacrebleu")
+
+
+def _report(order: Order, line: str) -> None:
+    log.info(line, extra={} if STEPS[order.step].gpu else {"log_file_only": True})
+
+
+def check_inputs(folder: JobFolder, order: Order) -> dict[str, str]:
+    """The digest of each job that is read, by address."""
+    read, size = {}, 0
+    for role, address in order.inputs.items():
+        needed = folder.sibling(address)
+        record = needed.record()
+        if record is None or not needed.is_whole(record):
+            raise UserError(
+                f"its input `{role}` is missing from {needed.out}. Run the pipeline again to "
+                "rebuild it."
+            )
+        read[address] = record.digest
+        size += sum(file["size"] for file in record.wrote.values())
+    if read:
+        _report(order, f"files: {len(read)} inputs are whole ({size / 1e6:,.1f} MB)")
+    return read
+
+
+def check_files(folder: JobFolder, order: Order, *, quiet: bool = False) -> None:
+    """A result must come from the contents that are in its hash."""
+    if not order.files:
+        return
+    digests = Digests(folder.path.parents[2])
+    for file in order.files.values():
+        if digests.of(Path(file["path"])) != file["digest"]:
+            raise UserError(
+                f"{file['path']} has changed since this job was planned. Run the pipeline again."
+            )
+    if not quiet:
+        _report(order, f"files: {len(order.files)} are as planned")
+
+
+def check_libraries(order: Order) -> None:
+    for module in order.modules:
+        try:
+            import_module(module)
+        except (ImportError, OSError) as error:
+            raise UserError(
+                f"a library that this job needs does not load with {sys.executable}: {error}"
+            ) from error
+    loaded = [sys.modules[name] for name in REPORTED_LIBRARIES if name in sys.modules]
+    versions = [f"{library.__name__} {library.__version__}" for library in loaded]
+    _report(order, "libraries: " + ", ".join([f"Python {sys.version.split()[0]}", *versions]))

@@ -1,0 +1,52 @@
+"""Train a model, in this process or in several that torchrun starts."""
+
+import json
+import logging
+import os
+from functools import partial
+
+from seqmill.settings import flattened
+from seqmill.steps.task import Task
+from seqmill.steps.torchrun import run_in_processes
+from seqmill.store.locks import locked
+from seqmill.training.dataset import Dataset
+from seqmill.training.devices import Team, describe_device, open_device
+from seqmill.training.memory import check_model_fits
+from seqmill.training.stopping import StopRequest
+from seqmill.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+def run(task: Task) -> None:
+    if task.order.resources["processes"] > 1:
+        run_in_processes(task)
+    else:
+        train(task)
+
+
+def train(task: Task) -> None:
+    """One process's part in the training."""
+    resources, settings = task.order.resources, task.family_settings
+    processes = resources["processes"]
+    rank = int(os.environ["LOCAL_RANK"]) if processes > 1 else 0
+    threads = max(1, resources["threads"] // processes)
+    device = open_device(resources["device"], threads, rank, processes)
+    log.info(f"device: {describe_device(device)}" + f", in {processes} processes" * (processes > 1))
+    for section in task.family.sections["train"]:
+        values = flattened(getattr(settings, section).model_dump(mode="json"))
+        log.info(f"{section}: " + " ".join(f"{k}={json.dumps(v)}" for k, v in values.items()))
+
+    build = partial(task.family.part("model"), settings, task.assets)
+    granted_mb = resources["memory_mb"]
+    check_model_fits(build, device, granted_mb and granted_mb * 10**6 // processes)
+    # A process can outlive a killed runner for a moment, and with it the job's own lock.
+    with (
+        locked(task.work / f"trainer-{rank}.lock", "waiting for an earlier trainer to end"),
+        StopRequest(follow_parent=processes > 1) as stop,
+    ):
+        team = Team.join(device) if processes > 1 else Team()
+        team.gather("ready")  # Nobody reads a checkpoint before the writer holds its lock.
+        splits = Dataset(task.inputs["train"]), Dataset(task.inputs["dev"])
+        Trainer(build, settings.train, *splits, task.work, device, team).run(task.out, stop.is_made)
+        team.leave()
