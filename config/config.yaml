@@ -1,0 +1,36 @@
+# The quick start: small models on small, real data, for a laptop. It shows the pipeline, and is
+# no benchmark. config/recipes/ has the full experiments.
+
+corpora:
+  # The German translation of Plone's interface (GPL-2.0), read from its wheel.
+  interface:
+    format: gettext
+    file:
+      pypi: plone.app.locales==7.0.4
+      sha256: de96a5d0dc1fe5ab540fa6f993805c09da80a9518aa7a309e8cd1f433e3ae6aa
+      member: plone/app/locales/locales/de/LC_MESSAGES/*.po
+    default_comments: true
+    filters:
+      drop_identical: true
+      drop_placeholders: true
+      drop_markup: true
+      drop_duplicates: source
+    split: {dev: 0.06, test: 0.1}
+
+experiments:
+  base:
+    family: transformer
+    corpus: interface
+    bpe: {size: 1500}
+    model: {layers: 2, width: 128, heads: 4, feed_forward: 256}
+    train:
+      epochs: 22
+      batch_tokens: 600
+      max_length: 60
+      learning_rate: 0.004
+      weight_decay: 0.1
+      keep: last
+
+  scheduled:
+    extends: base
+    train: {dropout_schedule: "0,0@0.20,0.3@0.50,0"}

@@ -1,0 +1,45 @@
+# English to German on Multi30k (Elliott, Frank, Sima'an and Specia 2016), on a CPU.
+#   snakemake --cores 2 multi30k-tiny --configfile config/recipes/multi30k.yaml
+
+corpora:
+  multi30k:
+    format: parallel-text
+    splits:
+      train:
+        source:
+          url: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/train.en.gz
+          sha256: d79cfa999dd4c51d2cb42499b6796d5a882c3a8a961923c25a898c90f8bbd56f
+        target:
+          url: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/train.de.gz
+          sha256: 726e39b2fa9eb9ffb6dc763fb35a179f80fae06ffc5d28b6ace5faa883de28a6
+      dev:
+        source:
+          url: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/val.en.gz
+          sha256: 14f7d25ddd868909a9213e361768460edcacdd6ab9d1e77b92560dc10c10dc28
+        target:
+          url: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/val.de.gz
+          sha256: f0cba2f995189cf5770f29a8a9a537a3ad3f51657ad873405082ff6863a5e75a
+      test:
+        source:
+          url: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/test_2016_flickr.en.gz
+          sha256: 611d361c6334bc7246101d48097c13cf5c4413c5befc793cc629934359d532d9
+        target:
+          url: https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/test_2016_flickr.de.gz
+          sha256: 9204244e408ccb38d2a55cfcd344df15005fc42a07a6e55ca6c52b6ababb8cc8
+
+experiments:
+  multi30k-tiny:
+    family: transformer
+    corpus: multi30k
+    bpe: {size: 8000}
+    model: {layers: 4, width: 128, heads: 4, feed_forward: 256}
+    train:
+      epochs: 8
+      batch_tokens: 1000
+      learning_rate: 0.004
+      warmup: 0.12
+      weight_decay: 0.1
+
+  multi30k-hmm:
+    extends: multi30k-tiny
+    model: {output: hmm}

@@ -1,0 +1,130 @@
+"""The `corpora` section: from what a user writes to the checked parts of each split."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from seqmill.corpora import FORMATS
+from seqmill.corpora.format import Item, Part
+from seqmill.errors import UserError, did_you_mean
+from seqmill.plan.settings import Name
+from seqmill.settings import Settings, checked, merged
+
+PartKeys = dict[str, Any]
+
+
+class CorpusKeys(Settings):
+    """A corpus's own keys. All its others are defaults for its parts."""
+
+    splits: dict[Name, list[PartKeys]] | None = None
+    """A part, or a list of parts, for `train`, `dev` and any further split."""
+    split: dict[Name, Annotated[float, Field(gt=0, lt=1)]] = {"dev": 0.05, "test": 0.05}
+    """For a corpus in one piece: the share of each split but `train`, which gets the rest."""
+    parts: Annotated[list[PartKeys], Field(min_length=1)] | None = None
+    """For a corpus in one piece: its parts, if it has several."""
+
+
+@dataclass(frozen=True)
+class Split:
+    parts: tuple[tuple[str, Part], ...]
+    """Each with the name of its format."""
+    filtered: bool
+    share: tuple[float, float] | None = None
+
+    @property
+    def has_references(self) -> bool:
+        return all(part.has_references for _, part in self.parts)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    splits: dict[str, Split]
+
+    @property
+    def item(self) -> type[Item]:
+        return self.splits["train"].parts[0][1].item
+
+
+def check_corpus(name: str, written: dict[str, Any]) -> Corpus:
+    place = f"corpora.{name}"
+    defaults = {key: value for key, value in written.items() if key not in CorpusKeys.model_fields}
+    own = {key: written[key] for key in written.keys() - defaults.keys()}
+    if isinstance(own.get("splits"), dict):
+        own["splits"] = {
+            split: parts if isinstance(parts, list) else [parts]
+            for split, parts in own["splits"].items()
+        }
+    keys = checked(CorpusKeys, own, place)
+    if keys.splits is not None and own.keys() & {"split", "parts"}:
+        raise UserError(f"{place}: `split` and `parts` are for a corpus without `splits`")
+    _check_defaults(keys, defaults, place)
+
+    splits = (
+        _divided(keys, defaults, place) if keys.splits is None else _given(keys, defaults, place)
+    )
+    for needed, purpose in (("train", "to learn from"), ("dev", "to choose checkpoints by")):
+        if needed not in splits or not splits[needed].has_references:
+            raise UserError(f"{place}: it needs a split `{needed}` with references, {purpose}")
+    if len({part.item for split in splits.values() for _, part in split.parts}) > 1:
+        raise UserError(f"{place}: its formats hold different kinds of items")
+    return Corpus(name, splits)
+
+
+def _check_defaults(keys: CorpusKeys, defaults: PartKeys, place: str) -> None:
+    """A key of the corpus must mean something to one of its formats."""
+    parts = [part for parts in (keys.splits or {"": keys.parts or []}).values() for part in parts]
+    names = {str(part.get("format")) for part in (defaults, *parts)} & FORMATS.keys()
+    known = {"format", *CorpusKeys.model_fields}
+    known.update(*(FORMATS[name].model_fields for name in names or FORMATS))
+    for key in defaults:
+        if key not in known:
+            raise UserError(f"{place}.{key}: unknown key. {did_you_mean(str(key), known)}")
+
+
+def _given(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]:
+    splits = {}
+    for name, parts in (keys.splits or {}).items():
+        here, inherited = f"{place}.splits.{name}", defaults
+        if not parts:
+            raise UserError(f"{here}: the list of parts is empty")
+        if name != "train":
+            training_only = {"filters", "repeat"}
+            if any(part.keys() & training_only for part in parts):
+                raise UserError(f"{here}: only `train` takes `filters` or `repeat`")
+            inherited = {key: defaults[key] for key in defaults.keys() - training_only}
+        splits[name] = Split(_check_parts(parts, inherited, here), filtered=name == "train")
+        if len({part.has_references for _, part in splits[name].parts}) > 1:
+            raise UserError(f"{here}: some of its parts have references, and some have none")
+    return splits
+
+
+def _divided(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]:
+    parts = _check_parts(keys.parts or [{}], defaults, place + ".parts" * bool(keys.parts))
+    once = tuple((name, part.model_copy(update={"repeat": 1})) for name, part in parts)
+    shares = dict(sorted(keys.split.items()))  # The order of keys must not matter.
+    bounds = [0.0, *(round(bound, 9) for bound in accumulate(shares.values()))]
+    if "train" in shares or bounds[-1] >= 1:
+        raise UserError(f"{place}.split: name the other splits' shares, and leave some for `train`")
+    splits = {"train": Split(parts, True, (bounds[-1], 1.0))}
+    for index, name in enumerate(shares):
+        splits[name] = Split(once, True, (bounds[index], bounds[index + 1]))
+    return splits
+
+
+def _check_parts(
+    parts: list[PartKeys], defaults: PartKeys, place: str
+) -> tuple[tuple[str, Part], ...]:
+    checked_parts = []
+    for index, own in enumerate(parts):
+        here = f"{place}.{index}" if len(parts) > 1 else place
+        name = str(own.get("format", defaults.get("format", "")))
+        if name not in FORMATS:
+            fault = f"there is no format `{name}`" if name else "this key is required"
+            raise UserError(f"{here}.format: {fault}. {did_you_mean(name, FORMATS)}")
+        inherited = {k: v for k, v in defaults.items() if k in FORMATS[name].model_fields}
+        values = merged(inherited, {key: own[key] for key in own if key != "format"})
+        checked_parts.append((name, checked(FORMATS[name], values, here)))
+    return tuple(checked_parts)

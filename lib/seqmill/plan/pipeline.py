@@ -1,0 +1,142 @@
+"""The jobs of one variant: parse -> prepare -> encode -> train -> package -> decode -> score."""
+
+from functools import cached_property
+from typing import Any
+
+from seqmill.errors import UserError, did_you_mean
+from seqmill.families.family import module_of, reference_to
+from seqmill.plan.experiments import Variant
+from seqmill.plan.graph import Graph, for_job
+from seqmill.settings import File, detach_files
+from seqmill.steps.task import ASSET_ROLE
+from seqmill.store.job import Job
+
+
+class Pipeline:
+    """Builds each job when it is first asked for, with the jobs that it reads."""
+
+    def __init__(self, variant: Variant, graph: Graph) -> None:
+        self.variant, self._graph = variant, graph
+        self._family, self._corpus = variant.family, variant.corpus
+        self._preparations = variant.family.preparations(variant.settings)
+        self._built: dict[str, Job] = {}
+
+    @cached_property
+    def weights(self) -> Job:
+        inputs = {split: self.job(f"encoded.{split}") for split in ("train", "dev")}
+        revision = {"revision": self.variant.keys.revision} if self.variant.keys.revision else {}
+        return self._family_job("train", self.variant.name, inputs, ("model",), **revision)
+
+    @cached_property
+    def model(self) -> Job:
+        return self._family_job("package", self.variant.name, {"weights": self.weights})
+
+    @cached_property
+    def decoded(self) -> dict[str, Job]:
+        splits = [split for split in self._corpus.splits if split != "train"]
+        return {split: self.job(f"decoded.{split}") for split in splits}
+
+    @cached_property
+    def scored(self) -> dict[str, Job]:
+        splits = [split for split in self.decoded if self._corpus.splits[split].has_references]
+        return {split: self._score(split) for split in splits}
+
+    @property
+    def results(self) -> list[Job]:
+        """The jobs whose output a user sees. All others are needed only to make these."""
+        return [self.weights, self.model, *self.decoded.values(), *self.scored.values()]
+
+    def job(self, name: str) -> Job:
+        """`weights`, a preparation, or `parsed`, `encoded` or `decoded` with `.<split>`."""
+        if name == "weights":
+            return self.weights
+        if name not in self._built:
+            stage, _, split = name.partition(".")
+            builders = {"parsed": self._parse, "encoded": self._encode, "decoded": self._decode}
+            if name in self._preparations:
+                self._built[name] = self._prepare(name)
+            elif split in self._corpus.splits:
+                self._built[name] = builders[stage](split)
+            else:
+                raise UserError(
+                    f"the corpus `{self._corpus.name}` has no split `{split}`. "
+                    + did_you_mean(split, self._corpus.splits)
+                )
+        return self._built[name]
+
+    def _parse(self, name: str) -> Job:
+        split = self._corpus.splits[name]
+        parts, files = [], dict[str, File]()
+        for index, (format_name, part) in enumerate(split.parts):
+            plain, own_files = detach_files(part, f"{index}.")
+            parts.append({"format": format_name, "settings": plain})
+            files |= own_files
+        share = {"share": list(split.share)} if split.share else {}
+        job = Job(
+            "parse",
+            versions={format_name: part.version for format_name, part in split.parts},
+            settings={"parts": parts, "filtered": split.filtered, **share},
+            label=f"parse {self._corpus.name}.{name}",
+            modules=tuple(type(part).__module__ for _, part in split.parts),
+        )
+        return self._graph.add(job, files)
+
+    def _prepare(self, name: str) -> Job:
+        preparation = self._preparations[name]
+        plain, unhashed, files = for_job(preparation.settings)
+        job = Job(
+            preparation.step,
+            versions={"preparation": preparation.version},
+            settings={"kind": preparation.kind, "settings": plain},
+            inputs={role: self.job(role) for role in preparation.reads},
+            label=f"{name} {self.variant.name}",
+            options={
+                "function": preparation.function,
+                "settings_class": reference_to(type(preparation.settings)),
+                "item": reference_to(self._family.item),
+                "unhashed": {"settings": unhashed},
+            },
+            modules=(module_of(preparation.function),),
+        )
+        return self._graph.add(job, files)
+
+    def _encode(self, split: str) -> Job:
+        inputs = {"parsed": self.job(f"parsed.{split}")}
+        return self._family_job("encode", f"{self._corpus.name}.{split}", inputs, ("encoder",))
+
+    def _decode(self, split: str) -> Job:
+        inputs = {role: self.job(f"{role}.{split}") for role in ("parsed", "encoded")}
+        inputs["model"] = self.model
+        label = f"{self.variant.name} {split}"
+        return self._family_job("decode", label, inputs, ("model", "search"))
+
+    def _score(self, split: str) -> Job:
+        inputs = {role: self.job(f"{role}.{split}") for role in ("parsed", "decoded")}
+        inputs["parsed.train"] = self.job("parsed.train")
+        return self._family_job("score", f"{self.variant.name} {split}", inputs, ("scorer",))
+
+    def _family_job(
+        self,
+        step: str,
+        label: str,
+        inputs: dict[str, Job],
+        parts: tuple[str, ...] = (),
+        **more: Any,
+    ) -> Job:
+        family = self._family
+        plain, unhashed, files = for_job(self.variant.settings, family.sections[step])
+        assets = {
+            ASSET_ROLE + name: self.job(name)
+            for name, preparation in self._preparations.items()
+            if step in preparation.serves
+        }
+        job = Job(
+            step,
+            versions={"family": family.versions.get(step, 1)},
+            settings={"family": family.name, "sections": plain, **more},
+            inputs=inputs | assets,
+            label=f"{step} {label}",
+            options={"unhashed": {"sections": unhashed}},
+            modules=tuple(module_of(getattr(family, part)) for part in parts),
+        )
+        return self._graph.add(job, files)

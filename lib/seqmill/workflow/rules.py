@@ -1,0 +1,102 @@
+"""What the rules ask of a session, and a worker's answers."""
+
+import math
+import os
+import shlex
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder, results_folder
+
+PYTHON = f"exec {shlex.quote(sys.executable)} -P"
+
+
+def literal(text: object) -> str:
+    """Text that Snakemake must not search for {wildcards}."""
+    return str(text).replace("{", "{{").replace("}", "}}")
+
+
+class RuleSupport(ABC):
+    """Methods with a `wildcards` argument are called by Snakemake, once per job."""
+
+    run = literal(PYTHON) + " -m seqmill.steps {output:q} {threads}"
+    wait = literal(PYTHON) + " -m seqmill.workflow.join {output:q}"
+    sync = literal(PYTHON) + " -m seqmill.reporting.sync --touch {output:q}"
+
+    def __init__(self) -> None:
+        self.results = results_folder()
+        self.targets: list[str] = []
+        self.local_steps: tuple[str, ...] = ()
+
+    def marker(self, step: str, name: str = "done") -> str:
+        return f"{literal(self.results)}/store/{step}/{{hash}}/{name}"
+
+    @property
+    def sync_marker(self) -> str:
+        return f"{literal(self.results)}/tracking/{{invocation}}.synced"
+
+    def inputs(self, wildcards: Any) -> list[str]:
+        return []
+
+    def target(self, name: str) -> Callable[[Any], list[str]]:
+        return lambda wildcards: []
+
+    def everything_scheduled(self, wildcards: Any) -> list[str]:
+        return []
+
+    @abstractmethod
+    def label(self, wildcards: Any) -> str: ...
+
+    @abstractmethod
+    def granted(self, job_hash: str) -> dict[str, Any]: ...
+
+    def threads(self, wildcards: Any) -> int:
+        return self.granted(wildcards.hash)["threads"]
+
+    @property
+    def resources(self) -> dict[str, Callable[[Any], Any]]:
+        def look_up(key: str) -> Callable[[Any], Any]:
+            return lambda wildcards: snakemake_resources(self.granted(wildcards.hash)).get(key)
+
+        return {key: look_up(key) for key in RESOURCE_NAMES}
+
+
+RESOURCE_NAMES = (
+    *("gpu", "mem_mb", "runtime", "nodes", "tasks", "gres", "constraint", "qos"),
+    *("slurm_partition", "slurm_account", "slurm_extra"),
+)
+
+
+def snakemake_resources(granted: dict[str, Any]) -> dict[str, Any]:
+    """A job's resources under the names that Snakemake and its SLURM plugin know."""
+    limits = {"mem_mb": granted["memory_mb"] or 0, "runtime": math.ceil(granted["runtime_s"] / 60)}
+    if not granted["on_cluster"]:
+        return {**limits, "gpu": granted["gpus"] or None}
+    # As a generic resource, all GPUs go to one task on one node, which torchrun then fans out.
+    gres = ":".join(filter(None, ["gpu", granted["gpu_type"], str(granted["gpus"])]))
+    return {
+        **limits,
+        "gres": gres if granted["gpus"] else None,
+        "nodes": 1,
+        "tasks": 0 if granted["gpus"] else None,
+        "constraint": granted["constraint"],
+        "qos": granted["qos"],
+        "slurm_partition": granted["partition"],
+        "slurm_account": granted["account"],
+        "slurm_extra": f"--signal=TERM@{math.ceil(granted['grace_s'])}",
+    }
+
+
+class Worker(RuleSupport):
+    """Answers from a job's order alone, so that no edit to the config reaches a queued job."""
+
+    def label(self, wildcards: Any) -> str:
+        return self._folder(wildcards.hash).order(os.environ.get(INVOCATION_VARIABLE)).label
+
+    def granted(self, job_hash: str) -> dict[str, Any]:
+        return self._folder(job_hash).order(os.environ.get(INVOCATION_VARIABLE)).resources
+
+    def _folder(self, job_hash: str) -> JobFolder:
+        return JobFolder(next((self.results / "store").glob(f"*/{job_hash}")))

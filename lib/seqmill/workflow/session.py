@@ -1,0 +1,219 @@
+"""One `snakemake` command in its main process: plan, schedule, place orders, show results."""
+
+import atexit
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from seqmill.errors import UserError
+from seqmill.plan.pipeline import Pipeline
+from seqmill.plan.plan import Plan
+from seqmill.plan.resources import Site, grant
+from seqmill.plan.schedule import code_changes, is_fresh, must_run
+from seqmill.reporting.links import link_results
+from seqmill.reporting.runs import announce_run, pending_runs
+from seqmill.reporting.table import print_scores
+from seqmill.steps import STEPS
+from seqmill.steps.gpus import local_gpus
+from seqmill.store.folder import JobFolder
+from seqmill.store.freshness import Freshness
+from seqmill.store.job import Job, Order, with_ancestors
+from seqmill.workflow.engine import Engine, exit_with, whatever_its_age
+from seqmill.workflow.invocation import Invocation
+from seqmill.workflow.join import JOINED, jobs_under_way
+from seqmill.workflow.rules import RuleSupport
+
+
+def open_main_session(workflow: Any) -> "Session":
+    try:
+        return Session(Engine(workflow))
+    except UserError as error:
+        exit_with(str(error))
+
+
+def say(message: str) -> None:
+    print(f"seqmill: {message}", file=sys.stderr, flush=True)
+
+
+class Session(RuleSupport):
+    def __init__(self, engine: Engine) -> None:
+        super().__init__()
+        self._engine = engine
+        self._plan = Plan.read(engine.take_config_files(), self.results, engine.config_overrides)
+        self._invocation = Invocation(self.results)
+        self._store = Freshness(self.results)
+        self._joined: set[Job] = set()
+        self._fresh: set[Job] = set()
+        self._gpus = len(local_gpus())
+        engine.limit_gpus(self._gpus)
+        self.targets = list(self._plan.config.experiments)
+        self.local_steps = self._plan.config.cluster.local_steps
+
+    # Snakemake calls these while it builds its graph.
+
+    def target(self, name: str) -> Callable[[Any], list[str]]:
+        def inputs(wildcards: Any) -> list[str]:
+            results = [job for each in self._plan.of_targets([name]) for job in each.results]
+            markers = self._markers(with_ancestors(results))
+            if self._needs_sync:
+                markers.append(str(self._invocation.sync_marker))
+            return markers
+
+        return inputs
+
+    def inputs(self, wildcards: Any) -> list[str]:
+        return self._markers(list(self._plan.graph.jobs[wildcards.hash].inputs.values()))
+
+    def everything_scheduled(self, wildcards: Any) -> list[str]:
+        return self._markers(list(self._scheduled))
+
+    def label(self, wildcards: Any) -> str:
+        return self._plan.graph.jobs[wildcards.hash].label
+
+    def granted(self, job_hash: str) -> dict[str, Any]:
+        return self._grants[self._plan.graph.jobs[job_hash]]
+
+    def _markers(self, jobs: list[Job]) -> list[str]:
+        """The files by which Snakemake waits for those of the jobs that must run. Fresh ones are
+        named too, where they are marked, so that `--dag` shows the whole pipeline."""
+        scheduled = self._scheduled
+        return [
+            whatever_its_age(self._marker_of(job))
+            for job in jobs
+            if job in scheduled or job in self._marked
+        ]
+
+    def _marker_of(self, job: Job) -> Path:
+        folder = self._folder(job)
+        return folder.path / JOINED if job in self._joined else folder.done
+
+    def _folder(self, job: Job) -> JobFolder:
+        return self._store.folder(job.address)
+
+    # The schedule. Targets and forced rules are known only after parsing, so it is made on demand.
+
+    @cached_property
+    def _pipelines(self) -> list[Pipeline]:
+        return self._plan.of_targets(self._engine.targets)
+
+    @cached_property
+    def _wanted(self) -> list[Job]:
+        jobs = self._plan.graph.jobs
+        named = [jobs.get(Path(target).parent.name) for target in self._engine.targets]
+        return [*filter(None, named), *(job for each in self._pipelines for job in each.results)]
+
+    @cached_property
+    def _forced(self) -> set[Job]:
+        reached = with_ancestors(self._wanted)
+        return {job for job in reached if self._engine.is_forced(job.step, self._folder(job).done)}
+
+    @cached_property
+    def _scheduled(self) -> dict[Job, None]:
+        try:
+            return dict.fromkeys(self._schedule())
+        except (UserError, OSError) as error:
+            exit_with(str(error))
+
+    def _schedule(self) -> list[Job]:
+        engine, store, reached = self._engine, self._store, with_ancestors(self._wanted)
+        if engine.executes and engine.on_cluster:
+            self._joined = jobs_under_way({job: self._folder(job) for job in reached})
+        scheduled = must_run(self._wanted, self._forced | self._joined, store)
+        left_alone = set(reached) - set(scheduled)
+        self._fresh = {job for job in left_alone if is_fresh(job, store)}
+        for warning in self._plan.warnings():
+            say(f"warning: {warning}")
+        self._announce_code_changes([job for job in reached if job in left_alone])
+        if engine.executes:
+            self._begin(scheduled)
+        else:
+            engine.pretend_missing(self._folder(job).done for job in scheduled)
+        return scheduled
+
+    @cached_property
+    def _marked(self) -> set[Job]:
+        """Fresh jobs that Snakemake may see without wanting to start them."""
+        return {job for job in self._fresh if self._folder(job).done.exists()}
+
+    def _announce_code_changes(self, finished: list[Job]) -> None:
+        for step, modules in code_changes(finished, self._store).items():
+            remedy = f"`-R {step}` computes them again"
+            if step == "train":
+                remedy += ", and a new `revision` in an experiment trains beside the old result"
+            say(
+                f"the code has changed since the results of `{step}` were made "
+                f"({', '.join(sorted(modules))}). They are kept; {remedy}."
+            )
+
+    def _begin(self, scheduled: list[Job]) -> None:
+        """The first writes. Markers, links and tracking come to reflect this plan."""
+        self._plan.graph.digests.save()
+        for job in self._plan.graph.jobs.values():
+            done = self._folder(job).done
+            if job in self._fresh:
+                if not done.exists():
+                    done.touch()
+            elif not is_fresh(job, self._store):
+                done.unlink(missing_ok=True)
+        for job in scheduled:
+            self._marker_of(job).unlink(missing_ok=True)
+        link_results(self._plan, self._store)
+        if self._plan.config.tracking.enabled:
+            for pipeline in self._pipelines:
+                announce_run(pipeline, self._plan)
+        atexit.register(self._end)
+
+    @cached_property
+    def _needs_sync(self) -> bool:
+        if not self._plan.config.tracking.enabled:
+            return False
+        return bool(
+            self._scheduled or self._engine.is_forced("track") or pending_runs(self.results)
+        )
+
+    @cached_property
+    def _grants(self) -> dict[Job, dict[str, Any]]:
+        engine, cluster = self._engine, self._plan.config.cluster
+        site = Site(
+            frozenset(STEPS.keys() - set(self.local_steps) if engine.on_cluster else ()),
+            engine.cores,
+            self._gpus,
+            trainings=sum(job.step == "train" for job in with_ancestors(self._wanted)),
+            grace_s=cluster.grace,
+        )
+        requests = self._plan.requests([*self._pipelines, *self._plan.pipelines.values()])
+        return {job: grant(job.step, request, site) for job, request in requests.items()}
+
+    # Execution.
+
+    def start(self) -> None:
+        """Place an order for each job that Snakemake is about to start."""
+        invocation, outputs = self._invocation, self._engine.outputs_to_make()
+        orders = {
+            self._folder(job): Order.of(
+                job, self._grants[job], forced_by=invocation.id if job in self._forced else None
+            )
+            for job in with_ancestors(self._wanted)
+            if self._folder(job).done in outputs
+        }
+        for job in self._joined:
+            say(f"`{job.label}` is already on the cluster, so this run waits for it")
+        try:
+            invocation.start(orders, joined=[self._folder(job) for job in self._joined])
+        except (UserError, OSError) as error:
+            exit_with(str(error))
+        self._engine.explain_failures(invocation.explain_failure)
+        if self._plan.config.tracking.enabled and self._scheduled:
+            invocation.follow_with_tracking(self._plan.config.tracking.every)
+
+    def _end(self) -> None:
+        self._invocation.end(self._engine.on_cluster)
+        store = Freshness(self.results)
+        link_results(self._plan, store)
+        print_scores(self._pipelines, self._plan, store)
+        for report in self._invocation.reports_to_repeat():
+            say(report)
+        if outdated := [job for job in self._wanted if not store.is_consistent(job.address)]:
+            say(f"`{outdated[0].label}` is out of date and left out. Run the command again.")
