@@ -1,0 +1,3 @@
+from seqmill.cli import main
+
+main()

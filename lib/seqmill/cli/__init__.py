@@ -1,0 +1,26 @@
+"""The `seqmill` command. Each subcommand is a module, which imports heavy libraries late."""
+
+import sys
+
+import typer
+
+from seqmill.cli import export, run, ui
+from seqmill.errors import UserError
+
+app = typer.Typer(
+    help="Work with the results of the pipeline, which `snakemake` runs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(ui.ui)
+app.command()(export.export)
+app.command()(run.run)
+
+
+def main() -> None:
+    try:
+        app(prog_name="seqmill")
+    except UserError as error:
+        sys.exit(f"seqmill: {error}")

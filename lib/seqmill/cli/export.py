@@ -1,0 +1,34 @@
+"""`seqmill export`."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from seqmill.cli.models import ModelArgument, find_model
+from seqmill.errors import UserError
+
+
+def export(
+    model: ModelArgument,
+    folder: Annotated[Path, typer.Argument(help="A new folder for the exported model.")],
+    quantization: Annotated[str, typer.Option(help="float32, float16, int8, ...")] = "float32",
+) -> None:
+    """Convert a softmax Transformer for CTranslate2."""
+    source = find_model(model)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} already exists. Name a new folder.")
+    from seqmill.families.trained import TrainedModel
+
+    trained = TrainedModel(source)
+    family = trained.folder.family
+    if family.exporter is None:
+        raise UserError(f"models of the family `{family.name}` cannot be exported")
+    with tempfile.TemporaryDirectory() as draft:
+        family.part("exporter")(trained, Path(draft), quantization)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in Path(draft).iterdir():
+            shutil.move(path, folder)
+    print(f"Exported to {folder}")

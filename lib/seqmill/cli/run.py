@@ -1,0 +1,29 @@
+"""`seqmill run`."""
+
+import secrets
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from seqmill.errors import Interrupted
+from seqmill.store.folder import JobFolder
+
+
+def run(
+    job_folder: Annotated[Path, typer.Argument(help="Such as results/store/train/<hash>.")],
+    force: Annotated[bool, typer.Option("--force", help="Redo it even if it is finished.")] = False,
+) -> None:
+    """Run one job in this process with the code as it is now, for instance under a debugger."""
+    from seqmill.steps.logs import job_log
+    from seqmill.steps.runner import carry_out
+
+    folder = JobFolder(job_folder.resolve())
+    order = replace(folder.order(), forced_by=secrets.token_hex(6) if force else None)
+    with job_log(folder.log, order.label):
+        try:
+            if not carry_out(folder, order):
+                print("This job is finished. To redo it, add --force.")
+        except Interrupted:
+            raise typer.Exit(130) from None

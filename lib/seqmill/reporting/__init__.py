@@ -1,0 +1,1 @@
+"""Showing what the store holds: readable links, tables and MLflow."""

@@ -1,0 +1,122 @@
+"""Bringing one variant's runs in MLflow up to date. Doing it twice changes nothing."""
+
+import math
+import re
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag, ViewType
+
+from seqmill.errors import check_format
+from seqmill.files.atomic import read_json
+from seqmill.reporting.runs import RUN_FORMAT, Attempt, TrackedVariant
+from seqmill.store.folder import SCORES_FILE
+from seqmill.training.metrics import read_metrics
+
+# MLflow's limits.
+METRICS_PER_CALL, PARAMETERS_PER_CALL, LONGEST_VALUE = 1000, 100, 6000
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^\w./ -]", "_", name)
+
+
+def _last_steps(run: Any) -> dict[str, int]:
+    return {metric.key: metric.step for metric in run.data.to_proto().metrics}
+
+
+class MlflowRuns:
+    def __init__(self, uri: str, artifacts: Path | None) -> None:
+        """`artifacts` is where files go if the tracking store has no place of its own for them."""
+        self._client = MlflowClient(uri)
+        self._artifacts = artifacts
+
+    def update(self, variant: TrackedVariant) -> None:
+        experiment = self._experiment(variant.run["family"])
+        found = self._client.search_runs(
+            [experiment], f"tags.`seqmill.variant` = '{variant.folder.name}'", ViewType.ALL
+        )
+        runs = {run.data.tags["seqmill.attempt"]: run for run in found}
+        for attempt in variant.attempts:
+            run = runs.pop(attempt.id, None) or self._create(experiment, variant, attempt)
+            check_format(int(run.data.tags["seqmill.format"]), RUN_FORMAT, "an MLflow run")
+            if run.info.lifecycle_stage == "active":  # One that a user deleted stays deleted.
+                self._fill(run, variant, attempt)
+        if any(attempt.results for attempt in variant.attempts):
+            # What a forced training has replaced. MLflow can still restore these.
+            for run in runs.values():
+                if run.info.lifecycle_stage == "active":
+                    self._client.delete_run(run.info.run_id)
+
+    def _experiment(self, name: str) -> str:
+        if experiment := self._client.get_experiment_by_name(name):
+            if experiment.lifecycle_stage != "active":
+                self._client.restore_experiment(experiment.experiment_id)
+            return experiment.experiment_id
+        location = self._artifacts and (self._artifacts / name).as_uri()
+        # Without this tag the UI opens on its pages for traces, not on the runs.
+        kind = {"mlflow.experimentKind": "custom_model_development"}
+        return self._client.create_experiment(name, location, kind)
+
+    def _create(self, experiment: str, variant: TrackedVariant, attempt: Attempt) -> Any:
+        tags = {
+            **{_key(key): value for key, value in variant.run["tags"].items()},
+            "seqmill.format": str(RUN_FORMAT),
+            "seqmill.variant": variant.folder.name,
+            "seqmill.attempt": attempt.id,
+        }
+        if variant.run["commit"]:
+            tags["mlflow.source.git.commit"] = variant.run["commit"]
+        first = next(read_metrics(attempt.metrics), None)
+        started = first and int(first.time * 1000)
+        return self._client.create_run(experiment, started, tags, variant.run["name"])
+
+    def _fill(self, run: Any, variant: TrackedVariant, attempt: Attempt) -> None:
+        client, run_id = self._client, run.info.run_id
+        parameters = (
+            Param(_key(key), value[:LONGEST_VALUE])
+            for key, value in variant.run["parameters"].items()
+            if _key(key) not in run.data.params
+        )
+        while some := list(islice(parameters, PARAMETERS_PER_CALL)):
+            client.log_batch(run_id, params=some)
+        curves = self._new_points(run, attempt)
+        while points := list(islice(curves, METRICS_PER_CALL)):
+            client.log_batch(run_id, metrics=points)
+        for role, digest in attempt.digests.items():
+            if run.data.tags.get(tag := f"seqmill.digest.{role}") != digest:
+                self._send_result(run, role, attempt.results[role])
+                client.log_batch(run_id, tags=[RunTag(tag, digest)])
+        if attempt.status == "RUNNING":
+            client.update_run(run_id, attempt.status)
+        elif attempt.status != run.info.status:
+            ended = max((point.time for point in read_metrics(attempt.metrics)), default=None)
+            client.set_terminated(run_id, attempt.status, ended and int(ended * 1000))
+
+    def _new_points(self, run: Any, attempt: Attempt) -> Iterator[Metric]:
+        """Those after the last step that MLflow has of their key. Steps are sent in order."""
+        last = _last_steps(run)
+        for point in sorted(read_metrics(attempt.metrics), key=lambda point: point.step):
+            key = _key(point.key)
+            # MLflow would store infinity as the largest float, which flattens every curve.
+            if point.step > last.get(key, -1) and math.isfinite(point.value):
+                yield Metric(key, point.value, int(point.time * 1000), point.step)
+
+    def _send_result(self, run: Any, role: str, folder: Path) -> None:
+        run_id, (kind, _, split) = run.info.run_id, role.partition("/")
+        self._client.log_artifacts(run_id, str(folder), f"outputs/{split}" if split else kind)
+        if kind != "scored":
+            return
+        scores = []
+        for metric, score in read_json(folder / SCORES_FILE).items():
+            for part, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
+                key = _key(f"{split}/{metric}{suffix}")
+                if part in score and run.data.metrics.get(key) != score[part]:
+                    # If the split has changed, its new score follows the old one.
+                    step = _last_steps(run).get(key, -1) + 1
+                    scores.append(Metric(key, score[part], int(time.time() * 1000), step))
+        self._client.log_batch(run_id, metrics=scores)

@@ -1,0 +1,166 @@
+"""What MLflow should show, worked out from the store alone and without importing MLflow.
+
+Planning describes each variant in `tracking/<key>/run.json`. A sync compares the state of that
+variant's jobs with the state that it last sent.
+"""
+
+import subprocess
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from seqmill.errors import UserError, check_format
+from seqmill.files.atomic import read_json, write_json
+from seqmill.plan.experiments import shown
+from seqmill.plan.graph import for_job
+from seqmill.plan.pipeline import Pipeline
+from seqmill.plan.plan import Plan
+from seqmill.settings import flattened
+from seqmill.steps.slurm import queued_jobs
+from seqmill.store.folder import JobFolder, invocation_lock
+from seqmill.store.freshness import Freshness
+from seqmill.store.job import hash_of, with_ancestors
+from seqmill.store.locks import is_locked
+from seqmill.training.metrics import METRICS_FILE
+
+RUN_FORMAT = 1
+DATABASE = "mlflow.db"
+
+
+def announce_run(pipeline: Pipeline, plan: Plan) -> None:
+    variant = pipeline.variant
+    hashed = {step: variant.family.sections[step] for step in ("decode", "score")}
+    identity = {
+        "name": variant.name,
+        "weights": pipeline.weights.hash,
+        "model": pipeline.model.hash,
+        # Parameters never change in MLflow, so another beam is another run.
+        "settings": [for_job(variant.settings, sections)[0] for sections in hashed.values()],
+    }
+    path = plan.results / "tracking" / hash_of(identity) / "run.json"
+    settings = flattened(variant.settings.model_dump(mode="json"))
+    own = {"corpus": variant.corpus.name, "revision": variant.keys.revision}
+    before = read_json(path) or {}
+    run = {
+        "format": RUN_FORMAT,
+        "uri": plan.config.tracking.uri,
+        "name": variant.name,
+        "family": variant.family.name,
+        "parameters": {key: shown(value) for key, value in {**own, **settings}.items()},
+        "tags": {
+            "seqmill.experiment": variant.experiment,
+            "seqmill.train_hash": pipeline.weights.hash,
+            "seqmill.model_hash": pipeline.model.hash,
+            **{f"sweep.{key}": shown(value) for key, value in variant.swept.items()},
+        },
+        "commit": before.get("commit") or _commit(),
+        "weights": pipeline.weights.address,
+        "model": pipeline.model.address,
+        "decoded": {split: job.address for split, job in pipeline.decoded.items()},
+        "scored": {split: job.address for split, job in pipeline.scored.items()},
+        "jobs": [job.address for job in with_ancestors(pipeline.results)],
+    }
+    write_json(path, run)
+
+
+@cache
+def _commit() -> str | None:
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+    except OSError:
+        return None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One training, however often it was interrupted: one run in MLflow."""
+
+    id: str
+    status: str
+    metrics: Path
+    results: dict[str, Path]
+    """The fresh `out/` folders, as `model`, `decoded/<split>` and `scored/<split>`."""
+    digests: dict[str, str]
+
+
+@dataclass
+class TrackedVariant:
+    folder: Path
+    run: dict[str, Any]
+    store: Freshness
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        """The finished training if it is fresh, and the one under way if there is one."""
+        address, attempts = self.run["weights"], []
+        training, record = self.store.folder(address), self.store.record(address)
+        if record and self.store.is_fresh(address):
+            attempts.append(self._finished(record.attempt, training))
+        begun = training.attempt()
+        if begun and not (record and record.attempt == begun["id"]):
+            status = self._status([address])
+            attempts.append(Attempt(begun["id"], status, training.work / METRICS_FILE, {}, {}))
+        return attempts
+
+    @cached_property
+    def state(self) -> str:
+        """Changes whenever there is something new to send."""
+        attempts = [(a.id, a.status, _size(a.metrics), a.digests) for a in self.attempts]
+        return hash_of([self.run["uri"], attempts])
+
+    def mark_synced(self) -> None:
+        write_json(self.folder / "synced.json", self.state)
+
+    def _finished(self, attempt: str, training: JobFolder) -> Attempt:
+        jobs = {"model": self.run["model"]}
+        for kind in ("decoded", "scored"):
+            jobs |= {f"{kind}/{split}": address for split, address in self.run[kind].items()}
+        results, digests = {}, {}
+        for role, address in jobs.items():
+            if self.store.is_fresh(address) and (record := self.store.record(address)):
+                results[role], digests[role] = self.store.folder(address).out, record.digest
+        status = "FINISHED" if len(results) == len(jobs) else self._status(self.run["jobs"])
+        return Attempt(attempt, status, training.out / METRICS_FILE, results, digests)
+
+    def _status(self, addresses: list[str]) -> str:
+        folders = [self.store.folder(address) for address in addresses]
+        failures = [failure for folder in folders if (failure := read_json(folder.failure))]
+        if failures:
+            return "KILLED" if all(failure["stopped"] for failure in failures) else "FAILED"
+        return "RUNNING" if any(map(_is_awaited, folders)) else "KILLED"
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def _is_awaited(folder: JobFolder) -> bool:
+    """Whether the job runs, or something that is still alive is going to run it."""
+    results, invocations = folder.path.parents[2], folder.ordered_by()
+    locks = [folder.lock, *(invocation_lock(results, name) for name in invocations)]
+    if any(map(is_locked, locks)):
+        return True
+    try:
+        on_cluster = bool(invocations) and folder.order().resources["on_cluster"]
+        return on_cluster and folder.path.name in queued_jobs()
+    except UserError:
+        return False
+
+
+def pending_runs(results: Path) -> list[TrackedVariant]:
+    """The variants of which MLflow has yet to hear the latest."""
+    store, pending = Freshness(results), []
+    has_database = (results / DATABASE).exists()
+    for path in sorted(results.glob("tracking/*/run.json")):
+        if run := read_json(path):
+            check_format(run["format"], RUN_FORMAT, path)
+            variant = TrackedVariant(path.parent, run, store)
+            sent = read_json(path.parent / "synced.json") if has_database or run["uri"] else None
+            if variant.attempts and sent != variant.state:
+                pending.append(variant)
+    return pending

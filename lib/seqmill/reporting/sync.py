@@ -1,0 +1,76 @@
+"""The one writer to MLflow. Jobs never wait for it, and what it fails to send it sends later."""
+
+import os
+import select
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+
+from seqmill.reporting.database import (
+    MLFLOW_ENVIRONMENT,
+    artifacts_folder,
+    database_uri,
+    follow_move,
+)
+from seqmill.reporting.runs import DATABASE, TrackedVariant, pending_runs
+from seqmill.store.folder import results_folder
+from seqmill.store.locks import locked
+
+
+def sync(results: Path) -> dict[str, str]:
+    """Send all that is new. Returns what went wrong, by tracking store."""
+    faults: dict[str, str] = {}
+    with locked(results / "tracking" / "lock"):
+        follow_move(results)
+        pending = pending_runs(results)
+        if not (results / DATABASE).exists():  # It is about to, and then this would not show.
+            for variant in pending:
+                (variant.folder / "synced.json").unlink(missing_ok=True)
+        for variant in pending:
+            uri = variant.run["uri"] or database_uri(results)
+            if uri not in faults:
+                try:
+                    _send(variant, uri, results)
+                except Exception as error:  # Each of MLflow's back ends has its own errors.
+                    faults[uri] = f"{type(error).__name__}: {str(error)[:300]}"
+    return faults
+
+
+def _send(variant: TrackedVariant, uri: str, results: Path) -> None:
+    os.environ.update({**MLFLOW_ENVIRONMENT, **os.environ})
+    from seqmill.reporting.mlflow_runs import MlflowRuns  # Importing MLflow takes seconds.
+
+    is_server = uri.startswith(("http", "databricks"))
+    MlflowRuns(uri, None if is_server else artifacts_folder(results)).update(variant)
+    variant.mark_synced()
+
+
+def warn_of(faults: dict[str, str]) -> None:
+    for uri, fault in faults.items():
+        print(
+            f"seqmill: warning: MLflow at {uri.rpartition('@')[2]} did not take the latest results "
+            f"({fault}). They are safe in the store, and the next sync sends them.",
+            file=sys.stderr,
+        )
+
+
+def follow(results: Path, every_s: float) -> None:
+    """Sync now and then, and once more when standard input closes."""
+    warned: set[str] = set()
+    while not select.select([sys.stdin], [], [], every_s)[0]:
+        faults = sync(results)
+        warn_of({uri: fault for uri, fault in faults.items() if uri not in warned})
+        warned = set(faults)
+    sync(results)
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser()
+    parser.add_argument("--follow", type=float, metavar="SECONDS")
+    parser.add_argument("--touch", type=Path, metavar="MARKER")
+    arguments = parser.parse_args()
+    if arguments.touch:
+        warn_of(sync(results_folder()))
+        arguments.touch.touch()
+    else:
+        follow(results_folder(), arguments.follow)

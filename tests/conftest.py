@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from seqmill.store.locks import locked
+from tests.project import Project
+from tests.tiny import tiny_config
+
+os.environ |= {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "OMP_NUM_THREADS": "1",
+    "CUDA_VISIBLE_DEVICES": "",  # The tests are about the CPU, wherever they run.
+}
+for name in ("SEQMILL_RESULTS", "SEQMILL_SCRATCH", "MLFLOW_TRACKING_URI"):
+    os.environ.pop(name, None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One folder for all of pytest's workers."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session")
+def finished_original(shared_folder):
+    folder = shared_folder / "finished"
+    with locked(shared_folder / "finished.lock"):
+        if not folder.exists():
+            Project.create(folder).snakemake()
+    return Project(folder, tiny_config(shared_folder / "unused"))
+
+
+@pytest.fixture
+def finished(finished_original, tmp_path):
+    """A project whose experiment `base` has been run, and which has since moved."""
+    return finished_original.copy_to(tmp_path / "project")
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A project that has never been run."""
+    return Project.create(tmp_path / "project")

@@ -1,0 +1,63 @@
+"""A tiny config for each family, on generated data.
+
+Every registered family needs an entry in TINY, through which it joins the tests that all families
+must pass. An entry writes its data below `folder`, and returns a corpus and an experiment that has
+dropout on and trains for at least 40 quick updates.
+"""
+
+import random
+
+NUMBERS = dict(
+    zip(
+        ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"],
+        ["eins", "zwei", "drei", "vier", "fünf", "sechs", "sieben", "acht", "neun", "zehn"],
+        strict=True,
+    )
+)
+
+
+def number_pairs(count, seed):
+    """Lists of English numbers, and the same in German."""
+    draw = random.Random(seed)
+    sentences = [draw.choices(list(NUMBERS), k=draw.randint(2, 6)) for _ in range(count)]
+    return [(" ".join(words), " ".join(NUMBERS[word] for word in words)) for words in sentences]
+
+
+def write_pairs(folder, name, pairs):
+    """Write `data/<name>.en` and `.de`, and return them as a part of a split."""
+    (folder / "data").mkdir(parents=True, exist_ok=True)
+    part = {"source": f"data/{name}.en", "target": f"data/{name}.de"}
+    for path, lines in zip(part.values(), zip(*pairs, strict=True), strict=True):
+        (folder / path).write_text("".join(line + "\n" for line in lines), encoding="utf-8")
+    return part
+
+
+def transformer(folder):
+    corpus = {
+        "format": "parallel-text",
+        "splits": {
+            "train": write_pairs(folder, "train", number_pairs(300, seed=1)),
+            "dev": write_pairs(folder, "dev", number_pairs(12, seed=2)),
+        },
+    }
+    experiment = {
+        "family": "transformer",
+        "bpe": {"size": 90},
+        "model": {"layers": 1, "width": 32, "heads": 2, "feed_forward": 32},
+        "train": {"epochs": 4, "batch_tokens": 150, "learning_rate": 0.01},
+        "decode": {"beam": 2},
+    }
+    return corpus, experiment
+
+
+TINY = {"transformer": transformer}
+
+
+def tiny_config(folder, family="transformer"):
+    """A whole config with the corpus `tiny` and the experiment `base`."""
+    corpus, experiment = TINY[family](folder)
+    return {
+        "corpora": {"tiny": corpus},
+        "experiments": {"base": {**experiment, "corpus": "tiny"}},
+        "tracking": {"enabled": False},
+    }
