@@ -1,8 +1,7 @@
-"""seqmill: download -> parse -> bpe, prepare -> encode -> train -> package -> decode -> score.
-
-The session reads config/config.yaml, or the file given with --configfile, and decides which jobs
-must run. Each job is a folder results/store/<step>/<hash>/, of which Snakemake sees only `done`.
-"""
+# seqmill: download -> parse -> bpe, prepare -> encode -> train -> package -> decode -> score.
+#
+# The session reads config/config.yaml, or the file given with --configfile, and decides which jobs
+# must run. Each job is a folder results/store/<step>/<hash>/, of which Snakemake sees only `done`.
 
 from snakemake.utils import min_version
 

@@ -186,7 +186,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 def flattened(plain: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Plain settings by dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in plain.items():
         is_section = isinstance(value, dict)
         flat |= flattened(value, f"{prefix}{key}.") if is_section else {prefix + key: value}

@@ -70,8 +70,8 @@ def check_experiment(
             raise UserError(f"{place}.sweep: `{key}` has the same value twice")
 
     variants = []
-    for values in product(*sweep.values()):
-        swept = dict(zip(sweep, values, strict=True))
+    for combination in product(*sweep.values()):
+        swept = dict(zip(sweep, combination, strict=True))
         variants.append(_check_variant(name, _with_values(written, swept), swept, corpora))
     return variants
 

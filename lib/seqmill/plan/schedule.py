@@ -51,7 +51,7 @@ def _comes_out_the_same(job: Job, store: Freshness) -> bool:
 
 def code_changes(jobs: Iterable[Job], store: Freshness) -> dict[str, set[str]]:
     """By step, the modules that differ from those which made these finished jobs."""
-    changes = defaultdict(set)
+    changes: dict[str, set[str]] = defaultdict(set)
     now_by_modules: dict[tuple[str, ...], dict[str, str]] = {}
     for job in jobs:
         if record := store.record(job.address):

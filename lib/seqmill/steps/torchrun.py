@@ -26,8 +26,8 @@ ORDER_FILE, OUTCOMES = "order.json", "outcome-{}.json"
 
 def run_in_processes(task: Task) -> None:
     write_json(task.work / ORDER_FILE, asdict(task.order))
-    for outcome in task.work.glob(OUTCOMES.format("*")):
-        outcome.unlink()
+    for earlier in task.work.glob(OUTCOMES.format("*")):
+        earlier.unlink()
     processes = task.order.resources["processes"]
     command = [
         *(sys.executable, "-P", "-m", "torch.distributed.run", "--standalone"),

@@ -63,7 +63,7 @@ def schedule_warnings(schedule: str) -> list[str]:
 
 def rule_of_each_site(schedule: str, sites: Sequence[str]) -> dict[str, int]:
     """Which rule governs each site that the schedule reaches. The last match wins."""
-    governed = {}
+    governed: dict[str, int] = {}
     for index, rule in enumerate(_parse(schedule)):
         expression = ".*".join(map(re.escape, rule.pattern.split("*")))
         matches = [site for site in sites if re.fullmatch(expression, site)]

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,13 +12,16 @@ from snakemake.io import flag
 from snakemake.logging import logger
 
 # Lines that Snakemake prints around every job, and that would drown the jobs' own.
-CHATTER = ("Select jobs to execute", "Execute ", "Finished jobid", "Assuming unrestricted")
+CHATTER = re.compile(
+    r"Select jobs to execute|Execute \d+ jobs|Finished jobid|Assuming unrestricted"
+    r"|\d+ jobs have missing provenance"
+)
 
 
 class Engine:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
-        logger.addFilter(lambda record: not str(record.msg).startswith(CHATTER))
+        logger.addFilter(lambda record: not CHATTER.match(str(record.msg)))
 
     def take_config_files(self) -> list[Path]:
         """The files of `--configfile`. Workers would load them again, broken or not, so

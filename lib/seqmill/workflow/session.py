@@ -64,7 +64,11 @@ class Session(RuleSupport):
         return inputs
 
     def inputs(self, wildcards: Any) -> list[str]:
-        return self._markers(list(self._plan.graph.jobs[wildcards.hash].inputs.values()))
+        job = self._plan.graph.jobs[wildcards.hash]
+        needed = list(job.inputs.values())
+        if job not in self._scheduled:  # Rebuilding what it once read is no reason to run it.
+            needed = [earlier for earlier in needed if earlier not in self._scheduled]
+        return self._markers(needed)
 
     def everything_scheduled(self, wildcards: Any) -> list[str]:
         return self._markers(list(self._scheduled))
@@ -80,7 +84,9 @@ class Session(RuleSupport):
         named too, where they are marked, so that `--dag` shows the whole pipeline."""
         scheduled = self._scheduled
         return [
-            whatever_its_age(self._marker_of(job))
+            str(self._marker_of(job))
+            if job in scheduled
+            else whatever_its_age(self._marker_of(job))
             for job in jobs
             if job in scheduled or job in self._marked
         ]

@@ -1,5 +1,7 @@
 """The Transformer's registration."""
 
+from typing import Any
+
 from seqmill.corpora.parallel.pair import Pair
 from seqmill.errors import UserError
 from seqmill.families.family import Family, Preparation
@@ -24,7 +26,7 @@ class TransformerFamily(Family):
         if bpe.joint:
             jobs = {"bpe": BpeJob(**shared)}
         else:
-            own = (
+            own: dict[str, Any] = (
                 {"size": bpe.target_size, "size_key": "bpe.target_size"} if bpe.target_size else {}
             )
             jobs = {
