@@ -19,6 +19,7 @@ PLUMBING = (
     "seqmill.settings",
     "seqmill.store",
     "seqmill.files.atomic",
+    "seqmill.families.family",
     "seqmill.steps.task",
     "seqmill.steps.torchrun",
     "seqmill.training.progress",

@@ -1,0 +1,32 @@
+from seqmill.store.code import fingerprint, fingerprints
+
+SOURCE = """
+def greet(name, times=0, *, loud=False):
+    width = 3
+    return f"{name!r:>{width}} says " f"{{hi}} {times:.1f}" + "é" * times
+
+
+class Greeter:
+    count: int = 0
+"""
+
+
+def test_comments_docstrings_and_layout_are_not_code():
+    edited = SOURCE.replace("    width = 3", '    """Says hi."""\n\n    width = (3)  # Three.')
+    assert fingerprint(edited) == fingerprint(SOURCE)
+
+
+def test_any_other_edit_is():
+    edits = [("3", "4"), ("times=0", "times=False"), ("says ", "says"), (".1f", ".2f"), ("*,", "")]
+    sources = [SOURCE, *(SOURCE.replace(*edit) for edit in edits)]
+    assert len(set(map(fingerprint, sources))) == len(sources)
+
+
+def test_the_fingerprint_is_the_same_on_every_python():
+    assert fingerprint(SOURCE) == "b4e3478187cba107"
+
+
+def test_a_models_code_includes_what_it_imports_but_not_its_search():
+    modules = fingerprints(["seqmill.families.transformer.model"])
+    assert {"seqmill.families.transformer.layers", "seqmill.training.dropout"} <= modules.keys()
+    assert "seqmill.families.transformer.beam" not in modules

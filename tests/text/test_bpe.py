@@ -1,0 +1,62 @@
+import re
+import string
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seqmill.corpora.parallel.pair import Pair
+from seqmill.errors import UserError
+from seqmill.text.bpe import END, UNKNOWN, Subwords, learn_bpe
+from seqmill.text.settings import BpeJob
+
+THREE_LINES = [Pair("a dog runs…", "ein Hund läuft"), Pair("½ a cat", "Katze"), Pair("ﬁn", "Ende")]
+
+
+def learn(folder, pairs, **settings):
+    learn_bpe(BpeJob(**settings), {"parsed.train": pairs}, folder)
+    return Subwords(folder)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "size", "bound"),
+    [(THREE_LINES, 8000, "at most"), ([Pair(*[string.ascii_lowercase] * 2)], 10, "at least")],
+)
+def test_an_impossible_size_is_named_with_a_bound_that_works(tmp_path, pairs, size, bound):
+    with pytest.raises(UserError, match=f"`bpe.size` is {size}, but .*{bound}") as refusal:
+        learn(tmp_path, pairs, size=size)
+    usable = int(re.search(rf"{bound} (\d+)", str(refusal.value))[1])
+    assert len(learn(tmp_path, pairs, size=usable)) == usable
+    with pytest.raises(UserError):
+        learn(tmp_path, pairs, size=usable + (1 if bound == "at most" else -1))
+
+
+def test_text_comes_back_unnormalised(tmp_path):
+    subwords = learn(tmp_path, THREE_LINES, size=40)
+    assert subwords.decode(subwords.encode(" ﬁn  ½ läuft…").tolist()) == "ﬁn ½ läuft…"
+
+
+def test_a_side_can_have_its_own_vocabulary(tmp_path):
+    subwords = learn(tmp_path, THREE_LINES, size=22, sides=["source"])
+    assert UNKNOWN in subwords.encode("Hund")
+    assert UNKNOWN not in subwords.encode("dog")
+
+
+def test_a_huge_word_does_not_abort_sentencepiece(tmp_path):
+    assert len(learn(tmp_path, [Pair("ab" * 40_000, "c")], size=8)) == 8
+
+
+@pytest.fixture(scope="module")
+def with_bytes(tmp_path_factory):
+    return learn(tmp_path_factory.mktemp("bpe"), THREE_LINES, size=300, byte_fallback=True)
+
+
+@given(st.text("adogcat äß猫 \u2028\t"))
+def test_remembering_words_equals_sentencepiece_on_the_whole_line(with_bytes, text):
+    plain = with_bytes.processor.encode(" ".join(text.split()))
+    assert with_bytes.encode(text).tolist() == [*plain, END]
+
+
+def test_output_is_one_line_whatever_bytes_the_model_chooses(with_bytes):
+    ids = [with_bytes.processor.piece_to_id(piece) for piece in ("a", "<0x0A>", "<0x0D>", "a")]
+    assert with_bytes.decode(ids) == "a a"

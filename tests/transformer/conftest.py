@@ -1,0 +1,36 @@
+import pytest
+import torch
+
+from seqmill.corpora.parallel.pair import Pair
+from seqmill.families.transformer.model import Transformer
+from seqmill.families.transformer.settings import TransformerSettings
+from seqmill.families.transformer.vocabulary import encode_pairs
+from seqmill.text.bpe import learn_bpe
+from seqmill.text.settings import BpeJob
+from tests.tiny import number_pairs
+
+PAIRS = [Pair(*pair) for pair in number_pairs(50, seed=0)]
+
+
+@pytest.fixture(scope="session")
+def assets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bpe")
+    learn_bpe(BpeJob(size=40), {"parsed.train": PAIRS}, folder)
+    return {"bpe": folder}
+
+
+@pytest.fixture
+def examples(assets):
+    return list(encode_pairs(PAIRS[:7], None, assets))
+
+
+@pytest.fixture
+def build(assets):
+    """An untrained model in float64, with no dropout."""
+
+    def build(**model):
+        torch.manual_seed(0)
+        sizes = {"layers": 2, "width": 16, "heads": 2, "feed_forward": 24, "dropout": 0}
+        return Transformer(TransformerSettings(model=sizes | model), assets).double()
+
+    return build

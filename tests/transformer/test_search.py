@@ -1,0 +1,126 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seqmill.families.transformer.beam import top_words
+from seqmill.families.transformer.hmm import plain_log_lexicon
+from seqmill.families.transformer.settings import TransformerSettings
+from seqmill.families.transformer.translator import Translator
+from seqmill.text.bpe import END, UNKNOWN
+
+OUTPUTS = [
+    {},
+    {"output": "hmm"},
+    {"output": "hmm", "hmm": {"top_k": 2, "previous_word": 2}},
+]
+
+
+@pytest.fixture
+def translator(build, assets):
+    def translator(model=None, **decode):
+        model = build(tie_embeddings=False, **(model or {})).eval()
+        model.output_table.data[END] *= 3  # So that hypotheses end at various lengths.
+        settings = TransformerSettings(decode={"max_length_ratio": 0.7, **decode})
+        return Translator(model, settings, assets)
+
+    return translator
+
+
+@torch.no_grad()
+def next_words(model, source, prefix):
+    """[V], computed over the whole prefix with no cache."""
+    batch = model.collate([{"source": source, "target": np.array([*prefix, END])}])
+    if model.hmm:
+        log_alignment, *sides = model.mixture(batch)
+        lexicon = plain_log_lexicon(*sides, model.output_table)[0, -1]
+        return (log_alignment[0, -1, :, None] + lexicon).logsumexp(0)
+    states, _ = model.decoder(batch.target, batch.source, model.encoder(batch.source))
+    return (model.output_table @ states[-1]).log_softmax(0)
+
+
+def plain_beam_search(model, source, beam, limit, length_penalty):
+    hypotheses = [((), 0.0)]
+    while any(END not in tokens for tokens, _ in hypotheses):
+        candidates = [(tokens, total) for tokens, total in hypotheses if END in tokens]
+        for tokens, total in hypotheses:
+            if END not in tokens:
+                candidates += [
+                    ((*tokens, word), total + score)
+                    for word, score in enumerate(next_words(model, source, tokens).tolist())
+                    if word != UNKNOWN and (word == END or len(tokens) < limit)
+                ]
+        candidates.sort(key=lambda each: -each[1] / len(each[0]) ** length_penalty)
+        hypotheses = candidates[:beam]
+    return [(list(tokens[:-1]), pytest.approx(total)) for tokens, total in hypotheses]
+
+
+@pytest.mark.parametrize("model", OUTPUTS)
+@pytest.mark.parametrize(("beam", "length_penalty"), [(1, 1.0), (3, 1.0), (4, 0.0)])
+def test_batched_search_equals_a_plain_search_of_each_sentence(
+    translator, examples, model, beam, length_penalty
+):
+    search = translator(model, beam=beam, length_penalty=length_penalty)
+    for example, output in zip(examples, search.run(examples), strict=True):
+        limit = np.ceil(0.7 * (len(example["source"]) - 1) - 1e-6)
+        plain = plain_beam_search(search.model, example["source"], beam, limit, length_penalty)
+        assert [hypothesis[:2] for hypothesis in output.hypotheses] == plain
+
+
+@pytest.mark.parametrize("model", OUTPUTS[:2])
+@pytest.mark.parametrize("decode", [{"beam": 60}, {"sampling": True, "nbest": 3}])
+def test_batches_of_one_give_the_same_output(translator, examples, model, decode):
+    def tokens(batch_tokens):
+        outputs = translator(model, batch_tokens=batch_tokens, **decode).run(examples)
+        return [[hypothesis.tokens for hypothesis in output.hypotheses] for output in outputs]
+
+    assert tokens(1) == tokens(1000)
+
+
+def test_an_empty_line_is_translated_as_an_empty_line(translator, examples):
+    outputs = translator({"output": "hmm"}, alignments=True).run([{"source": np.array([END])}])
+    assert [(output.text, output.alignment) for output in outputs] == [("", "")]
+
+
+@pytest.mark.parametrize(("temperature", "top_k"), [(1.0, None), (0.5, 3)])
+def test_samples_follow_the_models_distribution(translator, temperature, top_k):
+    search = translator(sampling=True, nbest=4000, temperature=temperature, top_k=top_k)
+    source = np.array([7, END])
+    (output,) = search.run([{"source": source}])
+    counts = Counter([*hypothesis.tokens, END][0] for hypothesis in output.hypotheses)
+    scores = next_words(search.model, source, [])
+    scores[UNKNOWN] = -torch.inf
+    if top_k:
+        scores[scores < scores.topk(top_k).values[-1]] = -torch.inf
+    expected = (scores / temperature).softmax(0).tolist()
+    assert [counts[word] / 4000 for word in range(40)] == pytest.approx(expected, abs=0.025)
+
+
+def test_another_seed_draws_other_samples(translator, examples):
+    first, second = (
+        [o.text for o in translator(sampling=True, seed=s).run(examples)] for s in (1, 2)
+    )
+    assert first != second
+
+
+def test_search_halves_a_batch_that_does_not_fit(translator, examples, monkeypatch):
+    search = translator()
+    expected, whole = [output.text for output in search.run(examples)], search.search
+
+    def at_most_two(batch, numbers):
+        if len(batch) > 2:
+            raise torch.OutOfMemoryError
+        return whole(batch, numbers)
+
+    monkeypatch.setattr(search, "search", at_most_two)
+    assert [output.text for output in search.run(examples)] == expected
+
+
+@given(st.integers(5, 3000), st.integers(1, 5), st.integers(0, 99))
+def test_top_words_equals_topk(words, count, seed):
+    scores = torch.randn(2, 3, words, generator=torch.Generator().manual_seed(seed))
+    scores[0, 0, -1] = 9
+    torch.testing.assert_close(tuple(top_words(scores, count)), tuple(scores.topk(count)))
