@@ -6,21 +6,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
-from seqmill.scoring.error_rates import COUNTS, Errors, Pairing, error_rate
+from seqmill.scoring.error_rates import COUNTS, Pairing, error_rate
 
 CONFUSIONS_SHOWN = 100
 GAP = "***"
-
-
-def reports(errors: Errors, ids: Sequence[str], speakers: Sequence[str]) -> dict[str, str]:
-    """The text of each report, by its file name."""
-    pairings = list(errors.pairings())
-    return {
-        "wer": kaldi_lines(errors.counts),
-        "speakers.tsv": speaker_table(errors.counts, speakers),
-        "aligned.txt": "\n".join(map(aligned, ids, pairings)),
-        "confusions.tsv": confusion_table(pairings),
-    }
 
 
 def kaldi_lines(counts: np.ndarray, missing: int = 0) -> str:

@@ -5,12 +5,14 @@ import shutil
 import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
+from seqmill.scoring.error_rates import summarize
+from seqmill.scoring.error_reports import kaldi_lines, speaker_table
 
 _SEGMENT = re.compile(
     r"^id: \((.*)-\d+\)$(?s:.*?)^Scores: \(#C #S #D #I\) (\d+) (\d+) (\d+) (\d+)$", re.MULTILINE
@@ -19,20 +21,18 @@ _START_COLUMN = {"ctm": 2, "stm": 3}
 _EXAMPLE = {"ctm": "recording 1 0.50 0.25 hello", "stm": "recording 1 speaker 0.0 2.5 hello there"}
 
 
-class Scored(NamedTuple):
-    counts: np.ndarray
-    """[segments, COUNTS]"""
-    speakers: list[str]
-    alignments: str
+def score_by_sclite(
+    ctm: Path, stm: Path, glm: Path | None = None, encoding: str | None = None
+) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
+    """WER, and the text of each report by its file name.
 
-
-def run_sclite(ctm: Path, stm: Path, glm: Path | None = None) -> Scored:
-    """Score as NIST's evaluations do: whatever the case, and forgiving fragments and optional
-    words. `glm` holds rules that map spellings, for both files."""
+    As in NIST's evaluations, case is ignored, and fragments and optional words are forgiven. `glm`
+    holds rules that map the spellings of both files.
+    """
     with TemporaryDirectory() as name:
         folder = Path(name)
         for kind, path, role in (("ctm", ctm, "hyp"), ("stm", stm, "ref")):
-            text = _in_order(path, kind)
+            text = _in_order(path, kind, encoding)
             if glm:
                 (folder / "glm").write_text("\n".join(read_lines(glm, "latin-1")) + "\n", "utf-8")
                 text = _run(folder, "csrfilt.sh", "-i", kind, "-t", role, "-dh", "glm", given=text)
@@ -45,14 +45,19 @@ def run_sclite(ctm: Path, stm: Path, glm: Path | None = None) -> Scored:
         )
     counts = np.array([segment[1:] for segment in segments], int)
     counts[:, 0] += counts[:, 1] + counts[:, 2]  # From correct words to all of the reference.
-    return Scored(counts, [segment[0] for segment in segments], report)
+    reports = {
+        "wer": kaldi_lines(counts),
+        "speakers.tsv": speaker_table(counts, [segment[0] for segment in segments]),
+        "aligned.txt": report,
+    }
+    return {"wer": summarize(counts)}, reports
 
 
-def _in_order(path: Path, kind: str) -> str:
+def _in_order(path: Path, kind: str, encoding: str | None) -> str:
     """sclite needs both files sorted by recording, channel and time."""
     column, comments, rows = _START_COLUMN[kind], [], []
     start = 0.0
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, encoding), 1):
         fields = line.split()
         if line.startswith(";;"):
             comments.append(line)
