@@ -7,6 +7,8 @@ dropout on and trains for at least 40 quick updates.
 
 import random
 
+from tests.sounds import RATE, sentences, write_manifest
+
 NUMBERS = dict(
     zip(
         ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"],
@@ -50,7 +52,33 @@ def transformer(folder):
     return corpus, experiment
 
 
-TINY = {"transformer": transformer}
+def deepspeech2(folder):
+    corpus = {
+        "format": "audio-manifest",
+        "splits": {
+            "train": write_manifest(folder, "train", sentences(60, seed=1)),
+            "dev": write_manifest(folder, "dev", sentences(8, seed=2)),
+        },
+    }
+    experiment = {
+        "family": "deepspeech2",
+        "features": {"sample_rate": RATE, "mel_bins": 12},
+        "augment": [{"type": "speed", "params": {"min_speed_rate": 0.9, "max_speed_rate": 1.1}}],
+        "spec_augment": {"time_masks": 1, "time_width": 2},
+        "model": {"convolutions": [{"channels": 4}], "layers": 1, "width": 24},
+        "train": {
+            "epochs": 5,
+            "max_seqs": 5,
+            "learning_rate": 0.03,
+            "order": "batch_shuffle",
+            "sortagrad": True,
+        },
+        "tuning": {"alphas": [0.5, 1], "betas": [0, 1]},
+    }
+    return corpus, experiment
+
+
+TINY = {"transformer": transformer, "deepspeech2": deepspeech2}
 
 
 def tiny_config(folder, family="transformer"):

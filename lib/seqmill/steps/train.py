@@ -33,8 +33,9 @@ def train(task: Task) -> None:
     threads = max(1, resources["threads"] // processes)
     device = open_device(resources["device"], threads, rank, processes)
     log.info(f"device: {describe_device(device)}" + f", in {processes} processes" * (processes > 1))
-    for section in task.family.sections["train"]:
-        values = flattened(getattr(settings, section).model_dump(mode="json"))
+    sections = settings.model_dump(mode="json", include=set(task.family.sections["train"]))
+    for section, plain in sections.items():
+        values = flattened(plain if isinstance(plain, dict) else {section: plain})
         log.info(f"{section}: " + " ".join(f"{k}={json.dumps(v)}" for k, v in values.items()))
 
     build = partial(task.family.part("model"), settings, task.assets)

@@ -61,9 +61,9 @@ class ModelSettings(Settings):
 class TuningSettings(Settings):
     """The search on dev for the `alpha` and `beta` with the fewest errors."""
 
-    alphas: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = (0.5, 1, 1.5, 2, 3, 4)
+    alphas: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = (0.25, 0.5, 1, 1.5, 2, 3)
     """The values to try."""
-    betas: Annotated[tuple[float, ...], Field(min_length=1)] = (-1, 0, 1, 2, 4)
+    betas: Annotated[tuple[float, ...], Field(min_length=1)] = (-1, 0, 1, 2, 3)
     """Each is tried with each alpha."""
     beam: Positive = 32
     """The beam while tuning."""

@@ -1,0 +1,38 @@
+# DeepSpeech2 on CMU's AN4 (42 minutes of spelled names, numbers and addresses; BSD-style licence).
+# It trains on a laptop. docs/speech.md has the results.
+
+corpora:
+  an4:
+    format: sphinx
+    folder:
+      url: https://github.com/cmusphinx/an4/archive/b567d132f43304e70a2b2eca6077f22255311812.tar.gz
+      name: an4.tar.gz
+      member: "*"
+    splits:
+      train: {subset: an4_train, exclude_speakers: &dev_speakers [fjmd, mblw, mewl, mmdg, msmn]}
+      dev:   {subset: an4_train, speakers: *dev_speakers}
+      test:  {subset: an4_test}
+
+experiments:
+  an4-deepspeech2:
+    family: deepspeech2
+    corpus: an4
+    features: {normalize: utterance}
+    spec_augment: {frequency_masks: 2, time_masks: 2, time_stretch: 0.2, frequency_warp: 0.1}
+    model:
+      convolutions:
+        - {channels: 32, kernel: [5, 5], stride: [2, 2]}
+        - {channels: 32, kernel: [5, 5], stride: [2, 2]}
+      width: 128
+      dropout: 0.15
+    train:
+      epochs: 54
+      batch_tokens: 2000
+      learning_rate: 0.003
+      weight_decay: 0.05
+      keep: average_last
+
+  # The same model without its trigram.
+  an4-deepspeech2-greedy:
+    extends: an4-deepspeech2
+    decode: {beam: 1}

@@ -1,0 +1,60 @@
+# DeepSpeech2 on LibriSpeech (960 hours, CC BY 4.0), with the settings of PaddlePaddle's recipe.
+# It has not been trained here. docs/speech.md says what was checked, and what it needs.
+
+corpora:
+  librispeech:
+    format: librispeech
+    filters: {max_duration: 27}
+    splits:
+      train:
+        - folder: {url: "https://www.openslr.org/resources/12/train-clean-100.tar.gz", member: LibriSpeech/train-clean-100}
+        - folder: {url: "https://www.openslr.org/resources/12/train-clean-360.tar.gz", member: LibriSpeech/train-clean-360}
+        - folder: {url: "https://www.openslr.org/resources/12/train-other-500.tar.gz", member: LibriSpeech/train-other-500}
+      dev:
+        folder: {url: "https://www.openslr.org/resources/12/dev-clean.tar.gz", member: LibriSpeech/dev-clean}
+      test-clean:
+        folder: {url: "https://www.openslr.org/resources/12/test-clean.tar.gz", member: LibriSpeech/test-clean}
+      test-other:
+        folder: {url: "https://www.openslr.org/resources/12/test-other.tar.gz", member: LibriSpeech/test-other}
+
+experiments:
+  librispeech-deepspeech2:
+    family: deepspeech2
+    corpus: librispeech
+    features: {kind: linear, window_ms: 20}
+    augment:
+      - {type: shift, params: {min_shift_ms: -5, max_shift_ms: 5}}
+    model:
+      convolutions:
+        - {channels: 32, kernel: [41, 11], stride: [2, 3]}
+        - {channels: 32, kernel: [21, 11], stride: [2, 1]}
+      cell: simple
+      layers: 3
+      width: 2048
+      dropout: 0
+      loss_per: frame
+    train:
+      epochs: 50
+      max_seqs: 160
+      batch_tokens: null
+      sortagrad: true
+      order: batch_shuffle_clipped
+      optimizer: adam
+      learning_rate: 5e-4
+      betas: [0.9, 0.999]
+      warmup: 0
+      decay: none
+      clip_norm: null
+      clip_value: 400
+    # The original decodes with a model of Common Crawl. This is LibriSpeech's own.
+    language_model:
+      file: https://www.openslr.org/resources/11/4-gram.arpa.gz
+    tuning:
+      alphas: [1.0, 1.4, 1.8, 2.2, 2.5, 2.8, 3.2]
+      betas: [0.1, 0.3, 0.45]
+    decode: {beam: 500}
+    resources:
+      prepare: {memory: 16G}
+      encode: {runtime: 12h}
+      train: {gpus: 8, memory: 128G, runtime: 1d}
+      decode: {memory: 16G}

@@ -1,0 +1,101 @@
+import struct
+from io import BytesIO
+
+import numpy as np
+import pytest
+
+from seqmill.audio.features import compute_features
+from seqmill.audio.matrices import read_kaldi_matrix, read_npy, to_npy
+from seqmill.audio.reading import cut, duration_of, read_samples
+from seqmill.audio.settings import FeatureSettings
+from seqmill.errors import UserError
+from tests.sounds import RATE, audio_file, tone
+
+
+def chord(rate):
+    return sum(tone(hertz, 0.5, rate) for hertz in range(110, 3500, 170)) / 8
+
+
+def features(content):
+    return compute_features(read_samples(content, 16000), FeatureSettings(max_freq=3500))
+
+
+@pytest.mark.parametrize(
+    "rate, subtype, format",
+    [
+        (8000, "PCM_16", "WAV"),
+        (44100, "PCM_16", "WAV"),
+        (16000, "PCM_24", "WAV"),
+        (48000, "FLOAT", "WAV"),
+        (16000, "PCM_16", "FLAC"),
+        (16000, "PCM_16", "NIST"),
+    ],
+)
+@pytest.mark.parametrize("stereo", [False, True])
+def test_all_ways_to_store_a_sound_give_matching_features(rate, subtype, format, stereo):
+    samples = np.outer(chord(rate), [1.2, 0.3]) if stereo else chord(rate)
+    found = features(audio_file(samples, rate, subtype, format))
+    np.testing.assert_allclose(found[1:], features(audio_file(chord(16000), 16000))[1:], atol=0.05)
+
+
+SHORTEN = b"NIST_1A\n   1024\nsample_coding -s26 pcm,embedded-shorten-v2.00\nend_head\n"
+
+
+@pytest.mark.parametrize(
+    "content, message",
+    [
+        (SHORTEN.ljust(2000), "sph2pipe"),
+        (b"", "damaged or of an unknown kind"),
+        (b"<html>", "damaged or of an unknown kind"),
+        (audio_file(tone(440, 1))[:5000], "cut short: it has 4,956 of 16,000 bytes"),
+        (audio_file(chord(RATE), format="FLAC")[:-500], "damaged"),
+        (audio_file([0.0, np.nan], subtype="FLOAT"), "not numbers"),
+    ],
+    ids=["shorten", "empty", "text", "half a WAV", "half a FLAC", "NaN"],
+)
+def test_unreadable_audio_is_explained(content, message):
+    with pytest.raises(UserError, match=message):
+        read_samples(content, RATE)
+
+
+def test_a_wav_from_a_pipe_need_not_know_its_size():
+    content = bytearray(audio_file(tone(440, 1)))
+    content[4:8] = content[40:44] = struct.pack("<I", 0x7FFFF000)
+    assert duration_of(bytes(content)) == 1
+
+
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24"])
+def test_a_cut_keeps_its_samples_exactly(subtype):
+    right = tone(440, 1)
+    content = audio_file(np.stack([tone(900, 1), right], axis=1), subtype=subtype)
+    expected = read_samples(audio_file(right, subtype=subtype), RATE)
+    np.testing.assert_array_equal(read_samples(cut(content, 0.25, 1.2, [1]), RATE), expected[2000:])
+    with pytest.raises(UserError, match="its recording ends at 1 s"):
+        cut(content, 0.25, 2, [])
+    with pytest.raises(UserError, match="has 2 channel"):
+        cut(content, 0, None, [2])
+
+
+# The compressed ones span -1 to 1.
+KALDI_MATRICES = {
+    "text": b" [\n  -1 1 \n  1 -1 ]\n",
+    "float": b"\0BFM " + struct.pack("<bibi4f", 4, 2, 4, 2, -1, 1, 1, -1),
+    "double": b"\0BDM " + struct.pack("<bibi4d", 4, 2, 4, 2, -1, 1, 1, -1),
+    "two bytes": b"\0BCM2 " + struct.pack("<ffii4H", -1, 2, 2, 2, 0, 65535, 65535, 0),
+    "one byte": b"\0BCM3 " + struct.pack("<ffii4B", -1, 2, 2, 2, 0, 255, 255, 0),
+    "quartiles": b"\0BCM "
+    + struct.pack("<ffii8H4B", -1, 2, 2, 2, *[0, 0, 65535, 65535] * 2, 64, 192, 255, 0),
+}
+
+
+@pytest.mark.parametrize("content", KALDI_MATRICES.values(), ids=KALDI_MATRICES)
+def test_kaldi_matrices_are_read_whole_or_not_at_all(content):
+    np.testing.assert_allclose(read_kaldi_matrix(BytesIO(content + b"next")), [[-1, 1], [1, -1]])
+    with pytest.raises(UserError, match="no whole Kaldi matrix"):
+        read_kaldi_matrix(BytesIO(content[:-3]))
+
+
+@pytest.mark.parametrize("matrix, message", [([1, 2], "shape"), ([[-np.inf]], "infinity")])
+def test_unusable_features_are_explained(matrix, message):
+    with pytest.raises(UserError, match=message):
+        read_npy(to_npy(np.array(matrix)))

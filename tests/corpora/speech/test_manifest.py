@@ -1,0 +1,113 @@
+import gzip
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from seqmill.corpora.speech.manifest import Manifest
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.corpora.splits import ParsedSplit, write_split
+from seqmill.errors import UserError
+from seqmill.store.digests import sha256
+
+LINES = [
+    {"audio_filepath": "audio/a.wav", "duration": 0.5, "text": " héllo\u2028there ", "speaker": 7},
+    {"audio_filepath": "audio/b.wav", "duration": 2.0, "text": "", "speaker": "x"},
+]
+
+
+def jsonl(lines):
+    return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+
+
+@pytest.fixture(autouse=True)
+def corpus(write, wav):
+    wav("set/audio/a.wav"), wav("set/audio/b.wav", 2)
+    write("set/list", jsonl(LINES))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        jsonl(LINES),
+        gzip.compress(jsonl(LINES).encode()),
+        jsonl(LINES).replace("\n", "\r\n\r\n").encode("utf-16"),
+        jsonl(LINES).replace("audio/", "set/audio/"),
+        jsonl(LINES).replace("audio/", "audio\\\\").replace("0.5", '"0.5"'),
+        json.dumps(LINES, indent=2),
+    ],
+    ids=["clean", "gzip", "Windows", "from the working directory", "backslashes", "a list"],
+)
+def test_ordinary_manifests_read_alike(read, write, content):
+    found = read("audio-manifest", manifest=write("set/list", content))
+    facts = [(each.id, each.text, each.speaker, each.duration_s) for each in found]
+    assert facts == [("a", "héllo there", "7", 0.5), ("b", "", "x", 2.0)]
+
+
+def test_members_of_archives_and_stretches_of_recordings(read, write):
+    with tarfile.open("set/all.tar", "w") as archive:
+        archive.add("set/audio", "./in")
+    line = {"audio_filepath": "tar:all.tar#in/b.wav", "offset": 1, "duration": 0.25, "text": "a"}
+    [found] = read("audio-manifest", manifest=write("set/list", jsonl([line])))
+    assert (found.recording, found.start_s, found.duration_s) == ("b", 1, 0.25)
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ('{"audio_filepath": "audio/a.wav",', "line 3: .* Each line needs an object like"),
+        ('{"path": "audio/a.wav"}', "line 3: .*audio_filepath"),
+        ('{"audio_filepath": "audio/c.wav"}', "line 3: there is no file `audio/c.wav`"),
+        ('{"audio_filepath": "audio/a.wav"}', "line 3: utterance `a` has no transcript"),
+        (
+            '{"audio_filepath": "list", "text": ""}',
+            "line 3: utterance `list`: the audio is damaged",
+        ),
+    ],
+)
+def test_a_bad_line_is_named(read, write, line, message):
+    with pytest.raises(UserError, match=message):
+        read("audio-manifest", manifest=write("set/list", jsonl(LINES) + line))
+
+
+def test_speakers_can_be_chosen_and_left_out(read, skipped):
+    assert [each.id for each in read("audio-manifest", manifest="set/list", speakers=[7])] == ["a"]
+    [rest] = read("audio-manifest", manifest="set/list", exclude_speakers=[7], transcribed=False)
+    assert (rest.id, rest.text, skipped) == ("b", None, {"other speaker": 2})
+    with pytest.raises(UserError, match=r"no speaker `xx`. Did you mean `x`"):
+        read("audio-manifest", manifest="set/list", exclude_speakers=["xx"])
+
+
+@pytest.mark.parametrize(
+    "filters, kept, dropped",
+    [
+        ({"min_duration": 0.5, "max_duration": 2}, "ab", {}),
+        ({"min_duration": 0.6}, "b", {"too short": 1}),
+        ({"max_duration": 1}, "a", {"too long": 1}),
+    ],
+)
+def test_duration_filters_are_inclusive_and_counted(filters, kept, dropped):
+    write_split(
+        [Manifest(manifest="set/list", filters=filters, repeat=2)], Path("out"), filtered=True
+    )
+    split = ParsedSplit(Path("out"), Utterance)
+    sounds = [Path(f"set/audio/{name}.wav").read_bytes() for name in kept * 2]
+    assert [utterance.read() for utterance in split] == sounds
+    assert split.summary["dropped"] == dropped
+
+
+def test_moving_changes_neither_identity_nor_result_and_other_audio_changes_both(write, wav):
+    def outcome(folder):
+        part, out = Manifest(manifest=f"{folder}/list"), Path("out")
+        shutil.rmtree(out, ignore_errors=True)
+        write_split([part], out, filtered=True)
+        return part.identity(sha256), {path.name: sha256(path) for path in out.iterdir()}
+
+    before = outcome("set")
+    shutil.move("set", "moved")
+    write("moved/list", jsonl(LINES).replace("audio/", f"{Path.cwd()}/moved/audio/"))
+    assert outcome("moved") == before
+    wav("moved/audio/a.wav", 0.6)
+    assert all(now != then for now, then in zip(outcome("moved"), before, strict=True))

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.families.deepspeech2.beam import BeamOptions, BeamSearch
+from seqmill.families.deepspeech2.paths import labels_of, words_of
+from seqmill.scoring.nist import ctm_lines
+from seqmill.text.language_model import build_language_model
+from seqmill.text.settings import LanguageModelJob, UnitsJob
+from seqmill.text.units import Units, learn_units
+
+TEXTS = ["ab ca"] * 9 + ["ab cb", "aab", "c"]
+TRAIN = {"parsed.train": [Utterance("u", text) for text in TEXTS]}
+
+
+@pytest.fixture
+def units(tmp_path, request):
+    learn_units(UnitsJob(bpe=getattr(request, "param", None)), TRAIN, tmp_path)
+    return Units.open(tmp_path)
+
+
+def emissions_of(units, frames):
+    """Each frame is a unit's name, `-` for the blank, or such names with their probabilities."""
+    names = [name.replace("\u2581", " ") for name in units.names] + ["-"]
+    rows = [frame if isinstance(frame, dict) else {frame: 0.9} for frame in frames]
+    return np.log([[row.get(name, 1e-4) for name in names] for row in rows])
+
+
+@pytest.fixture
+def search(units, tmp_path):
+    def best_text(frames, alpha=1.0, beta=0.0, cutoff_top_n=40, unit="words"):
+        build_language_model(LanguageModelJob(language_model={"unit": unit}), TRAIN, tmp_path)
+        options = BeamOptions(50, cutoff_top_n, alpha, beta)
+        path = BeamSearch.open(tmp_path, units).best_path(emissions_of(units, frames), options)
+        assert len(path) == len(frames)
+        return units.decode(labels_of(path, len(units)))
+
+    return best_text
+
+
+def test_words_have_their_times_and_confidences(units):
+    emissions = emissions_of(units, [*" aa-ab -", {"c": 0.5}, "-"])
+    words = words_of(emissions.argmax(axis=1), emissions, units)
+    utterance = Utterance("u", recording="my call", channel=1, start_s=10, duration_s=1)
+    assert ctm_lines(utterance, words).splitlines() == [
+        "my_call 2 10.100 0.500 aab 0.900",
+        "my_call 2 10.800 0.100 c 0.500",
+    ]
+
+
+@pytest.mark.parametrize("unit", ["words", "characters"])
+def test_alpha_lets_the_language_model_decide(search, unit):
+    frames = [*"ab c", {"a": 0.4, "b": 0.6}]
+    assert search(frames, alpha=0, unit=unit) == "ab cb"
+    assert search(frames, alpha=1, unit=unit) == "ab ca"
+    assert search(frames, alpha=1, cutoff_top_n=1, unit=unit) == "ab cb"
+
+
+@pytest.mark.parametrize("unit", ["words", "characters"])
+def test_beta_pays_for_more_words(search, unit):
+    frames = ["-", {"c": 0.3, "-": 0.7}, "-"]
+    assert [search(frames, alpha=0, beta=beta, unit=unit) for beta in (0, 2)] == ["", "c"]
+
+
+def test_the_paths_of_a_prefix_add_up(search):
+    assert search([{"c": 0.4, "-": 0.6}] * 2, alpha=0) == "c"
+
+
+def test_a_word_model_spells_only_its_words_and_a_character_model_anything(search):
+    frames = ["c", "-", {"c": 0.9, "a": 0.01}]
+    assert [search(frames, alpha=0.1, unit=unit) for unit in ("words", "characters")] == [
+        "ca",
+        "cc",
+    ]
+
+
+@pytest.mark.parametrize("units", [{"size": 10}], indirect=True)
+@pytest.mark.parametrize("lasting, pause", [(1, []), (1, ["-"]), (3, ["-"])])
+def test_subwords_are_searched_however_long_they_last(search, units, lasting, pause):
+    names = [units.names[index].replace("\u2581", " ") for index in units.encode("ab cb c")]
+    assert search([frame for name in names for frame in [name] * lasting + pause]) == "ab cb c"

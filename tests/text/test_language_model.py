@@ -1,0 +1,118 @@
+import gzip
+import random
+
+import pytest
+
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.errors import UserError
+from seqmill.files.archives import extract
+from seqmill.text.arpa import read_arpa
+from seqmill.text.language_model import LanguageModel, build_language_model
+from seqmill.text.settings import LanguageModelJob
+from tests.sounds import mirrored
+
+ARPA = """A preamble that mentions \\data\\ in passing.
+\\data\\
+ngram 1 = 4
+ngram 2 = 1
+\\1-grams:
+-1 <unk>
+-99 <s> -0.5
+-0.5 </s>
+-0.25  a   0
+\\2-grams:
+-0.125 <s> a
+\\end\\
+"""
+
+
+@pytest.fixture
+def build(tmp_path):
+    def built(texts, text=(), **keys):
+        job = LanguageModelJob(text=dict(text), language_model=keys)
+        out = tmp_path / f"out-{len(list(tmp_path.iterdir()))}"
+        build_language_model(job, {"parsed.train": [Utterance("u", each) for each in texts]}, out)
+        return LanguageModel(out)
+
+    return built
+
+
+def probabilities(model, history):
+    """Of each token that can follow the start and `history`, as KenLM computes them."""
+    tokens = [*model.vocabulary(), "</s>", "<unk>"]
+    kenlm = model.load(tokens)
+    state = kenlm.start(False)
+    for token in history:
+        state, _ = kenlm.score(state, tokens.index(token if token in tokens else "<unk>"))
+    return {token: 10 ** kenlm.score(state, index)[1] for index, token in enumerate(tokens)}
+
+
+def zipf_texts(count):
+    draw, words = random.Random(0), [f"w{rank}" for rank in range(300)]
+    weights = [1 / (rank + 1) ** 1.3 for rank in range(300)]
+    return [" ".join(draw.choices(words, weights, k=draw.randint(1, 8))) for _ in range(count)]
+
+
+@pytest.mark.parametrize("texts", [zipf_texts(500), ["w1"], ["w1 <UNK> <s> w0", "w0 w0"]], ids=len)
+@pytest.mark.parametrize("order, unit", [(2, "words"), (3, "words"), (5, "characters")])
+def test_kenlm_loads_the_model_and_its_probabilities_sum_to_one(build, texts, order, unit):
+    model = build(texts, order=order, unit=unit)
+    for text in ("", "w0", "w1 w0", "w0 new", "new w0 w0", *texts[:5]):
+        history = text.split() if unit == "words" else text.replace(" ", "\u2581")
+        assert sum(probabilities(model, history).values()) == pytest.approx(1, abs=1e-5)
+
+
+def test_probabilities_follow_the_formulas(build):
+    found = probabilities(build(["a b", "a b", "c b"], order=2), ["a"])
+    # a, c and </s> follow one word each and b two. Discounts of 0.5 and 1 free 2.5 of these 5.
+    unigram_b, unigram_c = (2 - 1) / 5 + 0.5 / 5, (1 - 0.5) / 5 + 0.5 / 5
+    assert found["b"] == pytest.approx((2 - 1) / 2 + 0.5 * unigram_b)
+    assert found["c"] == pytest.approx(0.5 * unigram_c)
+
+
+def test_discounts_are_estimated_from_the_counts_of_counts(build):
+    # Of the bigrams, 8 occur once, 4 twice, 2 three times and 2 four times. So Y = 0.5.
+    found = probabilities(build(list("abcdeeffggghhhh"), order=2), "")
+    discounts = {1: 1 - 2 * 0.5 * 4 / 8, 2: 2 - 3 * 0.5 * 2 / 4, 4: 3 - 4 * 0.5 * 2 / 2}
+    assert found["e"] - found["a"] == pytest.approx(
+        (2 - discounts[2] - 1 + discounts[1]) / 15, 1e-4
+    )
+    assert found["h"] - found["a"] == pytest.approx(
+        (4 - discounts[4] - 1 + discounts[1]) / 15, 1e-4
+    )
+
+
+def test_extra_text_is_normalised_like_the_transcripts(build, tmp_path):
+    (tmp_path / "more").write_text("New, WORDS!\n", encoding="utf-8")
+    text = {"case": "lower", "strip_punctuation": True}
+    assert build(["A"], text, extra_text=[tmp_path / "more"]).vocabulary() == ["a", "new", "words"]
+
+
+def test_a_users_arpa_may_be_compressed_and_loosely_written(build, tmp_path):
+    (tmp_path / "lm").write_bytes(gzip.compress(ARPA.replace("\n", "\r\n").encode()))
+    found = probabilities(build(["a"], file=tmp_path / "lm"), "")
+    assert found == pytest.approx({"a": 10**-0.125, "</s>": 0.1, "<unk>": 10**-1.5})
+
+
+@pytest.mark.parametrize(
+    "content, message",
+    [
+        ("just text", "is no language model"),
+        (ARPA.replace("-0.5 </s>", "oops </s>"), "line 8: found `oops </s>`"),
+        (ARPA.removesuffix("\\end\\\n"), "cut short"),
+        (ARPA.replace("<s> a", "<s> b"), "KenLM cannot load"),
+        (ARPA.replace(" a", " A"), "lacks 100.0% .* such as `a`. Set `text.case`"),
+        ("mmap lm http://kheafield.com/code format version 5\n" + "\0" * 200, "KenLM cannot load"),
+    ],
+    ids=["text", "bad line", "cut short", "unlisted word", "other case", "damaged binary"],
+)
+def test_an_unusable_model_is_explained(build, tmp_path, content, message):
+    (tmp_path / "lm").write_text(content, encoding="utf-8")
+    with pytest.raises(UserError, match=message):
+        build(["a"], file=tmp_path / "lm")
+
+
+def test_the_model_that_comes_with_an4(build, tmp_path):
+    [path] = extract(mirrored("an4.tar.gz"), "an4/etc/an4.lm", tmp_path)
+    assert read_arpa(path)[0] == [107, 1]
+    assert probabilities(build(["YES"], file=path), ["YES"])["NO"] == pytest.approx(10**-2.0253)

@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seqmill.text.normalization import Normalization
+
+TEXT = " Uh, it\u2019s\t[NOISE] 'Cafe\u0301' well-known! "
+EVERYTHING = Normalization(case="lower", strip_punctuation=True, drop_words=["uh", "[noise]"])
+
+
+@pytest.mark.parametrize(
+    "normalization, expected",
+    [
+        (Normalization(), "Uh, it\u2019s [NOISE] 'Café' well-known!"),
+        (Normalization(case="upper"), "UH, IT\u2019S [NOISE] 'CAFÉ' WELL-KNOWN!"),
+        (EVERYTHING, "it's café well known"),
+    ],
+)
+def test_normalization(normalization, expected):
+    assert normalization.apply(TEXT) == expected
+
+
+@given(st.text("uhUH'\u2019-, e\u0301ß[]"))
+def test_normalised_output_is_not_changed_again(text):
+    once = EVERYTHING.apply(text)
+    assert EVERYTHING.apply(once) == once
