@@ -81,7 +81,7 @@ def test_examples_that_are_too_long_are_counted(tmp_path):
 
 
 def test_an_unknown_statistic_is_named(tmp_path):
-    with pytest.raises(UserError, match="no statistic `acuracy`. Did you mean `accuracy`"):
+    with pytest.raises(UserError, match=r"no statistic `acuracy`\. Did you mean `accuracy`"):
         trained(tmp_path, select_by="acuracy")
 
 

@@ -8,6 +8,8 @@ Z = exp(B) exp(A)^T, and no array of I x J x V values is needed.
 Shapes: S sentences, I target and J source positions, P projected width, V words.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
@@ -65,7 +67,7 @@ def log_lexicon(
 def shifted_exp(states: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
     """exp(logits - peak) as [S, L, V], and each row's peak as [S, L, 1]."""
     logits = at_least_float32(states.flatten(0, 1) @ table.T)
-    peak = logits.detach().amax(1, keepdim=True)
+    peak = logits.amax(1, keepdim=True)
     rows = states.shape[:2]
     return logits.sub_(peak).exp_().unflatten(0, rows), peak.unflatten(0, rows)
 
@@ -77,12 +79,7 @@ def underflows(z: Tensor) -> Tensor:
 
 def _log_normalisers(source: Tensor, target: Tensor, table: Tensor) -> Tensor:
     """[S, I, J]: the log of sum_y exp(A[j, y] + B[i, y])."""
-    exp_a, peak_a = shifted_exp(source, table)
-    exp_b, peak_b = shifted_exp(target, table)
-    with torch.autocast(table.device.type, enabled=False):
-        z = exp_b @ exp_a.mT
-    lost = underflows(z)
-    log_z = z.masked_fill(lost, 1).log() + peak_b + peak_a.mT
+    log_z, lost = _FactorisedNormalisers.apply(source, target, table)
     if not lost.any():
         return log_z
     # The long way, a few pairs at a time, and once more in the backward pass to keep no logits.
@@ -92,6 +89,30 @@ def _log_normalisers(source: Tensor, target: Tensor, table: Tensor) -> Tensor:
         for sums in (target[s, i] + source[s, j]).split(rows_per_chunk(table))
     ]
     return log_z.index_put((s, i, j), torch.cat(exact))
+
+
+class _FactorisedNormalisers(torch.autograd.Function):
+    """log Z, and where it is lost. By hand the backward pass copies no array of V columns."""
+
+    @staticmethod
+    def forward(ctx: Any, source: Tensor, target: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+        exp_a, peak_a = shifted_exp(source, table)
+        exp_b, peak_b = shifted_exp(target, table)
+        with torch.autocast(table.device.type, enabled=False):
+            z = exp_b @ exp_a.mT
+        lost = underflows(z)
+        ctx.save_for_backward(source, target, table, exp_a, exp_b, z.masked_fill_(lost, 1))
+        ctx.mark_non_differentiable(lost)
+        return z.log() + peak_b + peak_a.mT, lost
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        source, target, table, exp_a, exp_b, z = ctx.saved_tensors
+        to_z = gradient / z
+        to_a, to_b = (to_z.mT @ exp_b).mul_(exp_a), (to_z @ exp_a).mul_(exp_b)  # of the logits
+        to_table = to_a.flatten(0, 1).T @ source.flatten(0, 1).to(table)
+        to_table.addmm_(to_b.flatten(0, 1).T, target.flatten(0, 1).to(table))
+        return to_a @ table, to_b @ table, to_table
 
 
 def _log_sum_exp(states: Tensor, table: Tensor) -> Tensor:
