@@ -18,6 +18,12 @@ rule download:
         session.run
 
 
+# Hash the audio of a large corpus. When that is done, the pipeline is planned again.
+use rule download as digest with:
+    output:
+        session.marker("digest"),
+
+
 # Read one split of a corpus, filter it, and count what is dropped.
 use rule download as parse with:
     output:

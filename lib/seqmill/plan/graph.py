@@ -1,11 +1,12 @@
 """The graph of jobs. Equal jobs are one object, whichever experiments ask for them."""
 
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from seqmill.errors import UserError
+from seqmill.plan.listings import ListFile, Listings, with_lists
 from seqmill.settings import File, Settings, detach_files, take_unhashed
 from seqmill.steps import STEPS
 from seqmill.steps.task import FILE_ROLE
@@ -20,8 +21,9 @@ class Graph:
     def __init__(self, digests: Digests, find_output: OutputFinder) -> None:
         self.jobs: dict[str, Job] = {}
         self.digests, self._find_output = digests, find_output
+        self._listings = Listings(digests, self.add)
 
-    def add(self, job: Job, files: dict[str, File] | None = None) -> Job:
+    def add(self, job: Job, files: Mapping[str, File | ListFile] | None = None) -> Job:
         """The graph's job that equals this one, once it has its step's version and its files."""
         job.versions[job.step] = STEPS[job.step].version
         job.modules = (f"seqmill.steps.{job.step}", *job.modules)
@@ -29,8 +31,10 @@ class Graph:
             self._supply(job, role, file)
         return self.jobs.setdefault(job.hash, job)
 
-    def _supply(self, job: Job, role: str, file: File) -> None:
-        if file.member:
+    def _supply(self, job: Job, role: str, file: File | ListFile) -> None:
+        if isinstance(file, ListFile):
+            self._listings.supply(job, role, file)
+        elif file.member:
             origin = file.path or file.url or file.pypi or file.output
             settings = {"archive": {"$file": "archive"}, "member": file.member}
             unpack = Job("download", {}, settings, label=f"unpack {Path(str(origin)).name}")
@@ -69,11 +73,11 @@ class Graph:
 
 def for_job(
     settings: Settings, sections: tuple[str, ...] | None = None
-) -> tuple[dict[str, Any], dict[str, Any], dict[str, File]]:
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, File | ListFile]]:
     """The hashed values of the settings (or of some sections), the unhashed ones, and the files."""
     plain, files = detach_files(settings)
     if sections is not None:
         plain = {key: value for key, value in plain.items() if key in sections}
         files = {role: file for role, file in files.items() if role.partition(".")[0] in sections}
     unhashed = take_unhashed(settings, plain)
-    return plain, unhashed, files
+    return plain, unhashed, with_lists(settings, files)

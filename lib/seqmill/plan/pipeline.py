@@ -7,6 +7,7 @@ from seqmill.errors import UserError, did_you_mean
 from seqmill.families.family import module_of, reference_to
 from seqmill.plan.experiments import Variant
 from seqmill.plan.graph import Graph, for_job
+from seqmill.plan.listings import ListFile, with_lists
 from seqmill.settings import File, detach_files
 from seqmill.steps.task import ASSET_ROLE
 from seqmill.store.job import Job
@@ -66,11 +67,11 @@ class Pipeline:
 
     def _parse(self, name: str) -> Job:
         split = self._corpus.splits[name]
-        parts, files = [], dict[str, File]()
+        parts, files = [], dict[str, File | ListFile]()
         for index, (format_name, part) in enumerate(split.parts):
             plain, own_files = detach_files(part, f"{index}.")
             parts.append({"format": format_name, "settings": plain})
-            files |= own_files
+            files |= with_lists(part, own_files, f"{index}.")
         share = {"share": list(split.share)} if split.share else {}
         job = Job(
             "parse",

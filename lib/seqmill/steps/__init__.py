@@ -16,6 +16,7 @@ class Step:
 
 STEPS = {
     "download": Step(bulky=True, resumes=True),
+    "digest": Step(),
     "parse": Step(bulky=True),
     "bpe": Step(),
     "prepare": Step(),

@@ -10,6 +10,7 @@ from seqmill.steps import STEPS
 from seqmill.store.digests import Digests
 from seqmill.store.folder import JobFolder
 from seqmill.store.job import Order
+from seqmill.store.listings import Listing
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,13 @@ def check_files(folder: JobFolder, order: Order, *, quiet: bool = False) -> None
         return
     digests = Digests(folder.path.parents[2])
     for file in order.files.values():
-        if digests.of(Path(file["path"])) != file["digest"]:
+        if listing := file.get("listing"):
+            if Listing(**listing).survey()[0] != file["stamp"]:
+                raise UserError(
+                    f"{file['path']} or its audio has changed since this job was planned. Run the "
+                    "pipeline again."
+                )
+        elif digests.of(Path(file["path"])) != file["digest"]:
             raise UserError(
                 f"{file['path']} has changed since this job was planned. Run the pipeline again."
             )

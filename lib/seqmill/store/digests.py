@@ -19,7 +19,7 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _signature(status: os.stat_result) -> list[int]:
+def signature(status: os.stat_result) -> list[int]:
     # No program can set the change time back, as it can the modification time.
     return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
 
@@ -28,6 +28,7 @@ class Digests:
     """The contents of the user's files and folders, as sha256."""
 
     def __init__(self, results: Path) -> None:
+        self.results = results
         self._path = results / "store" / "digests.json"
         self._known: dict[str, list] = read_json(self._path) or {}
         self._this_run: dict[Path, str] = {}
@@ -51,11 +52,11 @@ class Digests:
 
     def _of(self, path: Path) -> str:
         key, status = str(path.resolve()), path.stat()
-        *signature, digest = self._known.get(key, [None])
-        if signature != _signature(status):
+        *remembered, digest = self._known.get(key, [None])
+        if remembered != signature(status):
             settled = time.time_ns() - status.st_ctime_ns > SETTLED_AFTER_NS
             digest = sha256(path)
             if settled:
-                self._known[key] = [*_signature(status), digest]
+                self._known[key] = [*signature(status), digest]
                 self._learned = True
         return digest

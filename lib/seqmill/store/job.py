@@ -22,6 +22,10 @@ def hash_of(value: Any) -> str:
 class LocalFile:
     path: str
     digest: str
+    listing: dict[str, Any] | None = None
+    """If the file lists others, a `Listing`. The digest is then its identity."""
+    stamp: str | None = None
+    """What that listing's survey found when the job was planned."""
 
 
 @dataclass(eq=False)
@@ -84,7 +88,7 @@ class Order:
     settings: dict[str, Any]
     inputs: dict[str, str]
     """The address of each job that is read, by role."""
-    files: dict[str, dict[str, str]]
+    files: dict[str, dict[str, Any]]
     options: dict[str, Any]
     resources: dict[str, Any]
     modules: list[str]

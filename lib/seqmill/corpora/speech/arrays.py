@@ -13,6 +13,8 @@ from seqmill.settings import File
 class FeatureArrays(SpeechPart):
     """All frames in one array, with a length and a label for each utterance."""
 
+    sound_lies = "in its file"
+
     file: File
     """The .npz file. It is read whole, so it must fit in memory."""
     features: str = "features"

@@ -13,6 +13,8 @@ from seqmill.settings import File
 class LibriSpeech(SpeechPart):
     """`<speaker>-<chapter>.trans.txt` beside `<speaker>-<chapter>-<number>.flac`."""
 
+    sound_lies = "in its folder"
+
     folder: File
     """A subset such as `LibriSpeech/dev-clean`. All chapters below it are read."""
 

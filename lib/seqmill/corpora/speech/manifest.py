@@ -29,8 +29,6 @@ class _Line(msgspec.Struct):
 class Manifest(SpeechPart):
     """One JSON object for each utterance."""
 
-    lists_paths = True
-
     manifest: File
     """Objects with `audio_filepath` and `text`, and perhaps `id` and `speaker`. Those with an
     `offset` take `duration` seconds from there."""

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import msgspec
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
@@ -68,8 +68,8 @@ class SpeechPart(Part):
     """A part whose items are utterances."""
 
     item: ClassVar[type[Item]] = Utterance
-    lists_paths: ClassVar[bool] = False
-    """Whether its files may name others anywhere, so that planning has to read them."""
+    sound_lies: ClassVar[Literal["anywhere", "in its folder", "in its file"]] = "anywhere"
+    """Tells planning whether the part's own files, or their address, vouch for its sound."""
 
     filters: DurationFilters = DurationFilters()
     """Which training utterances to drop."""
@@ -151,8 +151,6 @@ class SpeechPart(Part):
 
 class CommandPart(SpeechPart):
     """A part that may get its audio from shell commands."""
-
-    lists_paths = True
 
     allow_commands: bool = False
     """Run the commands that the corpus gives in the place of audio files. Read them first."""

@@ -1,0 +1,16 @@
+"""Read the audio of a large corpus, so that planning can address jobs by its content."""
+
+import logging
+
+from seqmill.files.atomic import write_text
+from seqmill.steps.task import Task
+from seqmill.store.digests import sha256
+from seqmill.store.listings import IDENTITY_FILE, Listing
+
+log = logging.getLogger(__name__)
+
+
+def run(task: Task) -> None:
+    log.info(f"reading {task.order.options['bytes'] / 1e9:,.1f} GB")
+    listing = Listing(**task.order.files["list"]["listing"])
+    write_text(task.out / IDENTITY_FILE, listing.identity(sha256))

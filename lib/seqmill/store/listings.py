@@ -1,0 +1,41 @@
+"""Files that name other files, as a manifest names audio. What they name is what counts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from seqmill.errors import UserError
+from seqmill.settings import checked
+from seqmill.store.digests import signature
+
+IDENTITY_FILE = "identity"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Settings with a method `identity(digest_of)`, as plain data that a job's order can hold."""
+
+    settings_class: str
+    settings: dict[str, Any]
+
+    def identity(self, digest_of: Callable[[Path], str]) -> str:
+        """A digest of the list, in which `digest_of(path)` stands for each file that it names."""
+        listed: Any = checked(resolve_name(self.settings_class), self.settings)
+        try:
+            return listed.identity(cache(digest_of))
+        except OSError as error:
+            raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
+
+    def survey(self) -> tuple[str, int]:
+        """A stamp that any change to the files changes, and their bytes. None of them is opened."""
+        sizes = []
+
+        def look_at(path: Path) -> str:
+            status = path.stat()
+            sizes.append(status.st_size)
+            return str(signature(status))
+
+        return self.identity(look_at), sum(sizes)

@@ -1,0 +1,83 @@
+"""Audio counts by its content, wherever it lies."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from seqmill.errors import UserError
+from seqmill.plan import listings
+from seqmill.plan.plan import Plan
+from seqmill.steps.preflight import check_files
+from seqmill.store.folder import JobFolder
+from seqmill.store.job import Order
+from tests.project import Project
+from tests.sounds import audio_file, spoken, write_manifest
+from tests.tiny import tiny_config
+
+
+@pytest.fixture
+def config(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = tiny_config(tmp_path, "deepspeech2")
+    noise = write_manifest(tmp_path, "noise", [None], [np.ones(99) / 2])["manifest"]
+    params = {"min_snr_dB": 0, "max_snr_dB": 9, "noise_manifest_path": noise}
+    config["experiments"]["base"]["augment"] = [{"type": "noise", "params": params}]
+    return config
+
+
+def training(config):
+    return Plan(config, Path("results").absolute()).pipelines["base"].weights
+
+
+def move_audio(folder):
+    shutil.move(folder / "data" / "audio", folder / "elsewhere")
+    for manifest in folder.glob("data/*.jsonl"):
+        manifest.write_bytes(manifest.read_bytes().replace(b'"audio/', b'"elsewhere/'))
+
+
+def test_moved_audio_keeps_its_hashes(config, tmp_path):
+    before = training(config).hash
+    move_audio(tmp_path)
+    assert training(config).hash == before
+
+
+@pytest.mark.parametrize("name", ["train-0", "dev-0", "noise-0"])
+def test_other_audio_with_the_same_transcripts_gets_other_hashes(config, name):
+    before = training(config).hash
+    Path(f"data/audio/{name}.wav").write_bytes(audio_file(spoken("dd")))
+    assert training(config).hash != before
+
+
+def test_a_job_refuses_audio_that_changed_after_planning(config, tmp_path):
+    parse = training(config).inputs["train"].inputs["parsed"]
+    folder, order = JobFolder.at(tmp_path, parse.address), Order.of(parse, {})
+    check_files(folder, order)
+    Path("data/audio/train-0.wav").write_bytes(audio_file(spoken("dd")))
+    with pytest.raises(UserError, match=r"train\.jsonl or its audio has changed"):
+        check_files(folder, order)
+
+
+def test_planning_opens_no_audio_of_a_large_corpus(config, monkeypatch):
+    monkeypatch.setattr(listings, "MOST_BYTES_READ", 0)
+    monkeypatch.delattr("seqmill.store.digests.sha256")
+    assert len(listings.awaited_digests([training(config)])) == 3
+
+
+def test_a_manifest_cannot_be_a_download(config):
+    config["corpora"]["tiny"]["splits"]["dev"]["manifest"] = "https://example.org/dev.jsonl"
+    with pytest.raises(UserError, match="`manifest` names audio files, so it must be a plain path"):
+        training(config)
+
+
+def test_one_command_digests_a_large_corpus_and_moving_it_retrains_nothing(tmp_path):
+    project = Project.create(tmp_path, "deepspeech2")
+    project.base.update({"language_model": False, "train": {"epochs": 1}})
+    with (tmp_path / "lib/seqmill/plan/listings.py").open("a", encoding="utf-8") as module:
+        module.write("MOST_BYTES_READ = 100_000\n")  # Between the sizes of dev and train.
+    assert {"digest", "train", "score"} <= set(project.computed_by("all"))
+    move_audio(tmp_path)
+    (tmp_path / "elsewhere" / "train-0.wav").touch()
+    assert project.computed_by("all") == ["digest"]
+    assert "wer" in project.scores()["dev"]
