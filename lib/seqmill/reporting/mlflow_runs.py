@@ -69,8 +69,8 @@ class MlflowRuns:
             "seqmill.variant": variant.folder.name,
             "seqmill.attempt": attempt.id,
         }
-        if variant.run["commit"]:
-            tags["mlflow.source.git.commit"] = variant.run["commit"]
+        if commit := variant.store.folder(variant.run["weights"]).order().commit:
+            tags["mlflow.source.git.commit"] = commit
         first = next(read_metrics(attempt.metrics), None)
         started = first and int(first.time * 1000)
         return self._client.create_run(experiment, started, tags, variant.run["name"])

@@ -4,9 +4,8 @@ Planning describes each variant in `tracking/<key>/run.json`. A sync compares th
 variant's jobs with the state that it last sent.
 """
 
-import subprocess
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from seqmill.plan.graph import for_job
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.settings import flattened
-from seqmill.steps.slurm import queued_jobs
+from seqmill.steps.slurm import in_queue
 from seqmill.store.folder import JobFolder, invocation_lock
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import hash_of, with_ancestors
@@ -41,7 +40,6 @@ def announce_run(pipeline: Pipeline, plan: Plan) -> None:
     path = plan.results / "tracking" / hash_of(identity) / "run.json"
     settings = flattened(variant.settings.model_dump(mode="json"))
     own = {"corpus": variant.corpus.name, "revision": variant.keys.revision}
-    before = read_json(path) or {}
     run = {
         "format": RUN_FORMAT,
         "uri": plan.config.tracking.uri,
@@ -54,7 +52,6 @@ def announce_run(pipeline: Pipeline, plan: Plan) -> None:
             "seqmill.model_hash": pipeline.model.hash,
             **{f"sweep.{key}": shown(value) for key, value in variant.swept.items()},
         },
-        "commit": before.get("commit") or _commit(),
         "weights": pipeline.weights.address,
         "model": pipeline.model.address,
         "decoded": {split: job.address for split, job in pipeline.decoded.items()},
@@ -62,15 +59,6 @@ def announce_run(pipeline: Pipeline, plan: Plan) -> None:
         "jobs": [job.address for job in with_ancestors(pipeline.results)],
     }
     write_json(path, run)
-
-
-@cache
-def _commit() -> str | None:
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    try:
-        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
-    except OSError:
-        return None
 
 
 @dataclass(frozen=True)
@@ -147,7 +135,7 @@ def _is_awaited(folder: JobFolder) -> bool:
         return True
     try:
         on_cluster = bool(invocations) and folder.order().resources["on_cluster"]
-        return on_cluster and folder.path.name in queued_jobs()
+        return on_cluster and bool(in_queue([folder]))
     except UserError:
         return False
 

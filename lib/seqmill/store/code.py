@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterable
 from functools import cache
@@ -79,6 +80,15 @@ def _essence(node: Any) -> Any:
 
 def _is_docstring(node: Any) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def git_commit() -> str | None:
+    """That of the working directory, with `-dirty` if it has changes."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+    except OSError:
+        return None
 
 
 def freeze_package(results: Path) -> Path:

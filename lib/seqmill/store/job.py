@@ -94,6 +94,8 @@ class Order:
     modules: list[str]
     forced_by: str | None = None
     """The invocation that wants the job redone although it is fresh."""
+    commit: str | None = None
+    """The git commit of the working directory, if it has one."""
     format: int = STORE_FORMAT
 
     @classmethod

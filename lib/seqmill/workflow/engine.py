@@ -51,6 +51,13 @@ class Engine:
         return self._workflow.non_local_exec
 
     @property
+    def on_slurm(self) -> bool:
+        return self.executes and self._workflow.executor_plugin.name == "slurm"
+
+    def use_executor(self, executor: type) -> None:
+        self._workflow.executor_plugin.executor = executor
+
+    @property
     def cores(self) -> int:
         return self._workflow.resource_settings.cores or os.cpu_count() or 1
 
@@ -59,9 +66,12 @@ class Engine:
         """Names of rules and of files."""
         return list(map(str, self._workflow.dag_settings.targets)) or ["all"]
 
+    @property
+    def forced_names(self) -> set[str]:
+        return set(map(str, self._workflow.dag_settings.forcerun))
+
     def is_forced(self, rule: str, output: Path | None = None) -> bool:
-        settings = self._workflow.dag_settings
-        forced = set(map(str, settings.forcerun))
+        settings, forced = self._workflow.dag_settings, self.forced_names
         if settings.forcetargets:
             forced.update(self.targets)
         return settings.forceall or rule in forced or str(output) in forced

@@ -6,12 +6,13 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json
-from seqmill.steps.slurm import queued_jobs
-from seqmill.store.code import freeze_package
+from seqmill.steps.slurm import in_queue
+from seqmill.store.code import freeze_package, git_commit
 from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder, invocation_lock
 from seqmill.store.job import Order
 from seqmill.store.locks import locked
@@ -33,8 +34,9 @@ class Invocation:
     def start(self, orders: dict[JobFolder, Order], joined: list[JobFolder]) -> None:
         self._held.enter_context(locked(invocation_lock(self._results, self.id)))
         self._folders = {folder.path.name: folder for folder in (*orders, *joined)}
+        commit = git_commit()
         for folder, order in orders.items():
-            folder.place(order, self.id)
+            folder.place(replace(order, commit=commit), self.id)
             folder.failure.unlink(missing_ok=True)
         # Every job inherits these, on the cluster too, and so runs the code as it is now.
         frozen = freeze_package(self._results)
@@ -60,7 +62,9 @@ class Invocation:
             if failure is None and folder.attempt() is None:
                 return None
             cause = failure["cause"] if failure else _KILLED
-            text = f"`{folder.order().label}` failed: {cause}\n  Its log is {folder.log}"
+            text = f"`{folder.order().label}` failed: {cause}"
+            if log := (failure or {}).get("log", folder.log):
+                text += f"\n  Its log is {log}"
             self._reports[job_hash] = (time.monotonic(), text)
             return f"seqmill: {text}"
         return None
@@ -71,15 +75,10 @@ class Invocation:
 
     def end(self, on_cluster: bool) -> None:
         """Withdraw the open orders, and with them any force."""
-        open_orders = {
-            job_hash: folder.order_path(self.id)
-            for job_hash, folder in self._folders.items()
-            if folder.order_path(self.id).exists()
-        }
+        folders = set(self._folders.values())
         with suppress(UserError):
-            queued = queued_jobs() if on_cluster and open_orders else {}
-            for job_hash in open_orders.keys() - queued.keys():
-                open_orders[job_hash].unlink(missing_ok=True)
+            for folder in folders - in_queue(folders) if on_cluster else folders:
+                folder.order_path(self.id).unlink(missing_ok=True)
         self._held.close()
         for path in (invocation_lock(self._results, self.id), self.sync_marker):
             path.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.errors import UserError
+from seqmill.plan.listings import awaited_digests
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.plan.resources import Site, grant
@@ -15,14 +16,16 @@ from seqmill.plan.schedule import code_changes, is_fresh, must_run
 from seqmill.reporting.links import link_results
 from seqmill.reporting.runs import announce_run, pending_runs
 from seqmill.reporting.table import print_scores
-from seqmill.steps import STEPS
+from seqmill.steps import STEPS, slurm
 from seqmill.steps.gpus import local_gpus
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job, Order, with_ancestors
+from seqmill.workflow.cluster import Executor
 from seqmill.workflow.engine import Engine, exit_with, whatever_its_age
 from seqmill.workflow.invocation import Invocation
 from seqmill.workflow.join import JOINED, jobs_under_way
+from seqmill.workflow.restart import Restart
 from seqmill.workflow.rules import RuleSupport
 
 
@@ -40,7 +43,7 @@ def say(message: str) -> None:
 class Session(RuleSupport):
     def __init__(self, engine: Engine) -> None:
         super().__init__()
-        self._engine = engine
+        self._engine, self._restart = engine, Restart()
         self._plan = Plan.read(engine.take_config_files(), self.results, engine.config_overrides)
         self._invocation = Invocation(self.results)
         self._store = Freshness(self.results)
@@ -56,7 +59,7 @@ class Session(RuleSupport):
     def target(self, name: str) -> Callable[[Any], list[str]]:
         def inputs(wildcards: Any) -> list[str]:
             results = [job for each in self._plan.of_targets([name]) for job in each.results]
-            markers = self._markers(with_ancestors(results))
+            markers = self._markers(self._digests or with_ancestors(results))
             if self._needs_sync:
                 markers.append(str(self._invocation.sync_marker))
             return markers
@@ -101,14 +104,21 @@ class Session(RuleSupport):
     # The schedule. Targets and forced rules are known only after parsing, so it is made on demand.
 
     @cached_property
+    def _digests(self) -> list[Job]:
+        """While there are any, only they run, and then the command starts over."""
+        targeted = self._plan.of_targets(self._engine.targets)
+        return awaited_digests(job for each in targeted for job in each.results)
+
+    @cached_property
     def _pipelines(self) -> list[Pipeline]:
-        return self._plan.of_targets(self._engine.targets)
+        return [] if self._digests else self._plan.of_targets(self._engine.targets)
 
     @cached_property
     def _wanted(self) -> list[Job]:
         jobs = self._plan.graph.jobs
         named = [jobs.get(Path(target).parent.name) for target in self._engine.targets]
-        return [*filter(None, named), *(job for each in self._pipelines for job in each.results)]
+        results = [job for each in self._pipelines for job in each.results]
+        return self._digests or [*filter(None, named), *results]
 
     @cached_property
     def _forced(self) -> set[Job]:
@@ -124,13 +134,22 @@ class Session(RuleSupport):
 
     def _schedule(self) -> list[Job]:
         engine, store, reached = self._engine, self._store, with_ancestors(self._wanted)
-        if engine.executes and engine.on_cluster:
+        if misplaced := sorted(engine.forced_names & {"all", *self.targets}):
+            raise UserError(
+                f"`-R` takes all the words after it for steps to redo, `{misplaced[0]}` too. "
+                f"Name the target first, as in `snakemake {misplaced[0]} -R decode`."
+            )
+        if engine.on_slurm:
+            slurm.check_installed()
+            engine.use_executor(Executor)
             self._joined = jobs_under_way({job: self._folder(job) for job in reached})
         scheduled = must_run(self._wanted, self._forced | self._joined, store)
         left_alone = set(reached) - set(scheduled)
         self._fresh = {job for job in left_alone if is_fresh(job, store)}
         for warning in self._plan.warnings():
             say(f"warning: {warning}")
+        if self._digests:
+            say("a job must first read the audio. All other jobs are planned when it is done.")
         self._announce_code_changes([job for job in reached if job in left_alone])
         if engine.executes:
             self._begin(scheduled)
@@ -173,7 +192,7 @@ class Session(RuleSupport):
 
     @cached_property
     def _needs_sync(self) -> bool:
-        if not self._plan.config.tracking.enabled:
+        if not self._plan.config.tracking.enabled or self._digests:
             return False
         return bool(
             self._scheduled or self._engine.is_forced("track") or pending_runs(self.results)
@@ -196,6 +215,8 @@ class Session(RuleSupport):
 
     def start(self) -> None:
         """Place an order for each job that Snakemake is about to start."""
+        if not self._engine.executes:
+            return
         invocation, outputs = self._invocation, self._engine.outputs_to_make()
         orders = {
             self._folder(job): Order.of(
@@ -211,12 +232,14 @@ class Session(RuleSupport):
         except (UserError, OSError) as error:
             exit_with(str(error))
         self._engine.explain_failures(invocation.explain_failure)
-        if self._plan.config.tracking.enabled and self._scheduled:
+        if self._needs_sync and self._scheduled:
             invocation.follow_with_tracking(self._plan.config.tracking.every)
 
     def _end(self) -> None:
-        self._invocation.end(self._engine.on_cluster)
+        self._invocation.end(self._engine.on_slurm)
         store = Freshness(self.results)
+        if self._digests and all(store.is_fresh(job.address) for job in self._digests):
+            self._restart.now()
         link_results(self._plan, store)
         print_scores(self._pipelines, self._plan, store)
         for report in self._invocation.reports_to_repeat():
