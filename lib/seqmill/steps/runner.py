@@ -35,6 +35,8 @@ def run_job(folder: JobFolder, invocation: str | None, threads: int) -> bool:
     order = replace(order, resources={**order.resources, "threads": threads})
     signal.signal(signal.SIGTERM, _interrupt)
     with job_log(folder.log, order.label):
+        if order.resources["on_cluster"] and "SLURM_JOB_ID" in os.environ:
+            log.info(slurm.describe_allocation())
         try:
             carry_out(folder, order)
         except (Exception, KeyboardInterrupt) as error:

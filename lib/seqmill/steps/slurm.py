@@ -2,12 +2,15 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from seqmill.errors import UserError
+from seqmill.store.folder import JobFolder
 
 # SLURM looks at time limits twice a minute, so its warning may come this much too early.
 WARNING_SLACK_S = 90
@@ -24,12 +27,49 @@ def _ask(*command: str) -> str:
     return answer.stdout
 
 
-def queued_jobs() -> dict[str, str]:
-    """The SLURM id of each waiting or running job of the pipeline, by its hash."""
-    # Snakemake's plugin writes a job's rule and wildcards into its comment.
-    queue = _ask("squeue", "--noheader", f"--states={ALIVE}", "--format=%i %k")
-    found = re.findall(r"^(\S+) rule_\w+_wildcards_([0-9a-f]{16})$", queue, re.MULTILINE)
-    return {job_hash: slurm_id for slurm_id, job_hash in found}
+def check_installed() -> None:
+    if missing := [name for name in ("sbatch", "squeue") if not shutil.which(name)]:
+        raise UserError(
+            f"SLURM's `{missing[0]}` is not on the PATH. Run this on a cluster's login node, or "
+            "use `--cores N` in place of `--profile slurm` to compute on this machine."
+        )
+
+
+def job_name(invocation: str) -> str:
+    return f"seqmill-{invocation}"
+
+
+def job_states(name: str) -> dict[str, str]:
+    """The state of each job of this name that SLURM remembers, by its id."""
+    return dict(line.split() for line in _queue("%i %T", "--states=all", f"--name={name}"))
+
+
+def cancel(name: str) -> None:
+    _ask("scancel", f"--name={name}")
+
+
+def in_queue(folders: Iterable[JobFolder]) -> set[JobFolder]:
+    """Those of the folders with an open order that waits or runs on the cluster."""
+    orders = {
+        (job_name(invocation), folder.path.name): folder
+        for folder in folders
+        for invocation in folder.ordered_by()
+    }
+    # Snakemake's plugin ends a job's comment with its wildcards, which here is its hash. Another
+    # store may queue the same hash, but not under the same name.
+    lines = _queue("%j %k", f"--states={ALIVE}") if orders else []
+    queued = {(line.partition(" ")[0], line.rpartition("_")[2]) for line in lines}
+    return {folder for order, folder in orders.items() if order in queued}
+
+
+def _queue(columns: str, *filters: str) -> list[str]:
+    return _ask("squeue", "--all", "--noheader", f"--format={columns}", *filters).splitlines()
+
+
+def describe_allocation() -> str:
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES") if "SLURM_JOB_GPUS" in os.environ else None
+    job, node = os.environ.get("SLURM_JOB_ID"), os.environ.get("SLURMD_NODENAME")
+    return f"SLURM job {job} on {node}, with " + (f"GPU {gpus}" if gpus else "no GPU")
 
 
 def is_out_of_time(resources: dict[str, Any]) -> bool:
@@ -38,10 +78,12 @@ def is_out_of_time(resources: dict[str, Any]) -> bool:
     if not resources["on_cluster"] or "SLURM_JOB_ID" not in os.environ:
         return False
     try:
-        state, left = _ask("squeue", "-h", "-j", os.environ["SLURM_JOB_ID"], "-o", "%T %L").split()
-    except ValueError:
+        [left] = _queue("%L", "--states=RUNNING", f"--jobs={os.environ['SLURM_JOB_ID']}")
+    except ValueError:  # It is not running, or SLURM does not answer.
         return False
-    if state != "RUNNING" or not re.fullmatch(r"\d+:\d\d(:\d\d)?", left):
+    if left == "INVALID":  # Past the limit, which a site may tolerate for a while.
+        return True
+    if not re.fullmatch(r"\d+:\d\d(:\d\d)?", left):
         return False
     seconds = sum(int(part) * 60**place for place, part in enumerate(reversed(left.split(":"))))
     return seconds <= resources["grace_s"] + WARNING_SLACK_S

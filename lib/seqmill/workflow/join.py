@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_json
-from seqmill.steps.slurm import queued_jobs
+from seqmill.steps.slurm import in_queue
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job
@@ -19,8 +19,8 @@ LONGEST_PAUSE_S = 30.0
 
 def jobs_under_way(folders: dict[Job, JobFolder]) -> set[Job]:
     ordered = {job: folder for job, folder in folders.items() if folder.ordered_by()}
-    queued = queued_jobs() if ordered else {}
-    return {job for job, folder in ordered.items() if job.hash in queued or is_locked(folder.lock)}
+    queued = in_queue(ordered.values())
+    return {job for job, folder in ordered.items() if folder in queued or is_locked(folder.lock)}
 
 
 def join(folder: JobFolder) -> bool:
@@ -40,7 +40,7 @@ def join(folder: JobFolder) -> bool:
 
 def _is_under_way(folder: JobFolder) -> bool:
     with suppress(UserError):  # A controller that does not answer may be back soon.
-        return is_locked(folder.lock) or folder.path.name in queued_jobs()
+        return is_locked(folder.lock) or bool(in_queue([folder]))
     return True
 
 

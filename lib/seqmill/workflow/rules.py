@@ -64,7 +64,7 @@ class RuleSupport(ABC):
 
 
 RESOURCE_NAMES = (
-    *("gpu", "mem_mb", "runtime", "nodes", "tasks", "gres", "constraint", "qos"),
+    *("gpu", "mem_mb", "runtime", "nodes", "gres", "constraint", "qos"),
     *("slurm_partition", "slurm_account", "slurm_extra"),
 )
 
@@ -80,17 +80,17 @@ def snakemake_resources(granted: dict[str, Any]) -> dict[str, Any]:
         **limits,
         "gres": gres if granted["gpus"] else None,
         "nodes": 1,
-        "tasks": 0 if granted["gpus"] else None,
         "constraint": granted["constraint"],
         "qos": granted["qos"],
         "slurm_partition": granted["partition"],
         "slurm_account": granted["account"],
-        "slurm_extra": f"--signal=TERM@{math.ceil(granted['grace_s'])}",
+        "slurm_extra": f"--signal=B:TERM@{math.ceil(granted['grace_s'])}",
     }
 
 
 class Worker(RuleSupport):
-    """Answers from a job's order alone, so that no edit to the config reaches a queued job."""
+    """For a Snakemake that another one starts, as for a user's own rule on the cluster. It
+    answers from a job's order alone, so that no edit to the config reaches a queued job."""
 
     def label(self, wildcards: Any) -> str:
         return self._folder(wildcards.hash).order(os.environ.get(INVOCATION_VARIABLE)).label
