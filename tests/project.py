@@ -11,6 +11,7 @@ from pathlib import Path
 
 from seqmill.plan.plan import Plan
 from seqmill.plan.resources import Site, grant
+from seqmill.steps import STEPS
 from seqmill.steps.runner import carry_out
 from seqmill.store.folder import JobFolder
 from seqmill.store.job import Order, with_ancestors
@@ -20,11 +21,11 @@ CHECKOUT = Path(__file__).parent.parent
 PROGRAMS = Path(sys.executable).parent
 
 
-def wait_until(condition, what, seconds=180):
+def wait_until(condition, what, seconds=180, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.02)
+        time.sleep(pause)
     return outcome
 
 
@@ -112,15 +113,15 @@ class Project:
         return path.read_bytes()
 
 
-def run_in_process(folder, config):
-    """Carry out all jobs of a config without Snakemake, which is several times quicker.
+def run_in_process(folder, config, steps=STEPS):
+    """Carry out the jobs of a config without Snakemake, which is several times quicker.
 
     Returns a function from a job to its `out/`, and the plan.
     """
     with chdir(folder):
         plan = Plan(config, folder / "results")
     site = Site(frozenset(), cores=1, gpus=0, trainings=1, grace_s=0)
-    for job in with_ancestors(plan.graph.jobs.values()):
+    for job in with_ancestors(job for job in plan.graph.jobs.values() if job.step in steps):
         job_folder = JobFolder.at(plan.results, job.address)
         order = Order.of(job, grant(job.step, {}, site))
         job_folder.place(order, "test")
