@@ -55,6 +55,6 @@ experiments:
     decode: {beam: 500}
     resources:
       prepare: {memory: 16G}
-      encode: {runtime: 12h}
+      encode: {memory: 8G, runtime: 12h}
       train: {gpus: 8, memory: 128G, runtime: 1d}
       decode: {memory: 16G}

@@ -18,9 +18,13 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     """How many items parsing holds in memory."""
 
     def key(self) -> str:
-        """What makes two items the same question. It picks the split of a corpus in one piece,
-        and finds the test items that also stand in the training data."""
+        """What makes two items the same question. It finds the test items that also stand in the
+        training data."""
         raise NotImplementedError
+
+    def split_key(self) -> str:
+        """What picks the item's split in a corpus in one piece."""
+        return self.key()
 
     def texts(self) -> dict[str, str]:
         """The item's text by side, to learn subwords and language models from."""

@@ -115,15 +115,14 @@ def _write_part(
 
     encoder = msgspec.json.Encoder()
     while batch := list(islice(stream, part.item.per_batch)):
-        hashes = hash_texts([item.key() for item in batch])
         if share is not None:
-            position = unit_interval(hashes)
+            position = unit_interval(hash_texts([item.split_key() for item in batch]))
             inside = (share[0] <= position) & (position < share[1])
-            batch, hashes = list(compress(batch, inside.tolist())), hashes[inside]
+            batch = list(compress(batch, inside.tolist()))
             account.other_splits += len(inside) - len(batch)
         part.item.store(batch, folder)
         items.write(encoder.encode_lines(batch))
-        keys.write(hashes.tobytes())
+        keys.write(hash_texts([item.key() for item in batch]).tobytes())
         account.items += len(batch)
 
     account.read = account.items + account.other_splits + account.dropped.total()

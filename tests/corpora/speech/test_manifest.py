@@ -111,3 +111,12 @@ def test_moving_changes_neither_identity_nor_result_and_other_audio_changes_both
     assert outcome("moved") == before
     wav("moved/audio/a.wav", 0.6)
     assert all(now != then for now, then in zip(outcome("moved"), before, strict=True))
+
+
+def test_equal_transcripts_may_fall_into_different_splits_and_count_as_overlap(write):
+    lines = [{**LINES[0], "id": number} for number in range(20)]
+    part = Manifest(manifest=write("set/list", jsonl(lines)))
+    for name, share in (("test", (0, 0.5)), ("train", (0.5, 1))):
+        write_split([part], Path(name), filtered=True, share=share)
+    test, train = (ParsedSplit(Path(name), Utterance) for name in ("test", "train"))
+    assert test.overlap(train) == len(test) == 20 - len(train)

@@ -35,10 +35,12 @@ class Manifest(SpeechPart):
 
     def entries(self) -> Iterator[Entry]:
         for place, line in read_records(self.manifest.local, self.encoding, _Line, EXAMPLE):
-            name = PureWindowsPath(line.audio_filepath.rpartition("#")[2]).stem
+            source = self._source(line.audio_filepath, place)
+            path = source.member if isinstance(source, TarMember) else line.audio_filepath
+            name = PureWindowsPath(path).stem
             entry = Entry(
                 place,
-                self._source(line.audio_filepath, place),
+                source,
                 id=name if line.id is None else str(line.id),
                 text=None if line.text is None else str(line.text),
                 speaker="" if line.speaker is None else str(line.speaker),

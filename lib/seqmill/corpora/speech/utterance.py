@@ -35,7 +35,10 @@ class Utterance(Item):
     """From then on the file, offset and size of those bytes."""
 
     def key(self) -> str:
-        return f"{self.id} {self.text or ''}"
+        return self.text or ""
+
+    def split_key(self) -> str:
+        return f"{self.id} {self.key()}"  # By their text alone, spoken digits could not be divided.
 
     def texts(self) -> dict[str, str]:
         return {} if self.text is None else {"text": self.text}
