@@ -1,0 +1,38 @@
+# Each target builds the environment in .venv first, if it is missing or out of date.
+
+PYTHON ?= python3
+CORES ?= all
+BIN := .venv/bin
+
+.PHONY: run test test-slurm lint benchmark
+
+run: .venv/installed
+	$(BIN)/snakemake --cores $(CORES) all
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+test-slurm: .venv/installed-dev
+	$(BIN)/pytest -m slurm tests/slurm
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "seqmill needs Python 3.11 or later: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml envs/constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint envs/constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml envs/constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint envs/constraints.txt --editable ".[dev]"
+	touch $@ .venv/installed
