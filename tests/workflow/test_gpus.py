@@ -1,0 +1,53 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+import torch
+
+from seqmill.errors import UserError
+from seqmill.plan.resources import Site, grant
+from seqmill.steps.gpus import claim_gpus
+from seqmill.training.devices import open_device
+from seqmill.workflow.rules import snakemake_resources
+from tests.project import wait_until
+
+
+def locally(step="train", request=None, **site):
+    site = {"cores": 8, "gpus": 0, "trainings": 1, "grace_s": 60, **site}
+    return grant(step, request or {}, Site(frozenset(), **site))
+
+
+def test_local_trainings_share_the_cores():
+    assert [locally(trainings=count)["threads"] for count in (1, 3, 20)] == [8, 2, 1]
+
+
+def test_a_gpu_is_taken_only_where_there_is_one_and_only_by_steps_that_use_it():
+    assert (locally()["gpus"], locally()["device"]) == (0, "cpu")
+    assert snakemake_resources(locally(gpus=2))["gpu"] == 1
+    assert locally("encode", gpus=2)["gpus"] == 0
+    assert locally(request={"gpus": 2}, gpus=2)["processes"] == 2
+
+
+def test_jobs_never_hold_the_same_gpu(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr("seqmill.steps.gpus.local_gpus", lambda: ["0", "1", "2"])
+    caplog.set_level("INFO")
+
+    def claim(count, claims):
+        claim_gpus(locally(request={"gpus": count}), claims)
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+    with ExitStack() as first, ExitStack() as others, ThreadPoolExecutor() as pool:
+        assert (claim(2, first), claim(1, others)) == ("0,1", "2")
+        third = pool.submit(claim, 1, others)
+        wait_until(lambda: "waiting for 1 free GPU" in caplog.text, "the third job waits")
+        first.close()
+        assert third.result() == "0"
+
+
+def test_cuda_is_never_replaced_by_the_cpu_in_silence():
+    assert open_device("auto", 1) == torch.device("cpu")
+    with pytest.raises(UserError, match=r"asks for 1 GPU.*`gpus: 0`"):
+        open_device("cuda", 1)

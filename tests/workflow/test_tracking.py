@@ -1,0 +1,116 @@
+import os
+import shutil
+import signal
+import socket
+from contextlib import contextmanager
+from pathlib import Path
+
+import requests
+
+import seqmill
+from tests.brake import Brake
+from tests.project import wait_until
+from tests.tracking import client_of, curve, runs_of
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def serving(project, port):
+    """`seqmill ui` on that project's results."""
+
+    def answers():
+        assert server.poll() is None, server.communicate()[0]
+        try:
+            return requests.get(f"http://127.0.0.1:{port}/health", timeout=60).ok
+        except requests.ConnectionError:
+            return False
+
+    server = project.start("seqmill", "ui", "--port", port)
+    try:
+        wait_until(answers, "MLflow is up")
+        yield
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.communicate()
+
+
+def test_a_run_holds_settings_curves_scores_and_files_wherever_the_results_move(finished, tmp_path):
+    finished.config["tracking"] = {}
+    assert finished.computed_by("all") == []
+    assert "seqmill ui" in finished.output
+    assert "Nothing to be done" in finished.snakemake()
+
+    moved = finished.copy_to(tmp_path / "moved")
+    shutil.rmtree(finished.folder)
+    moved.base["sweep"] = {"score.lowercase": [True]}
+    moved.snakemake()
+    runs = {run.info.run_name: run for run in runs_of(moved)}
+    assert runs.keys() == {"base", "base/score.lowercase=true"}
+    assert runs["base/score.lowercase=true"].data.tags["sweep.score.lowercase"] == "true"
+
+    for run in runs.values():
+        assert run.info.status == "FINISHED"
+        assert run.data.tags["seqmill.train_hash"] == moved.jobs("train")[0].path.name
+        assert (run.data.params["model.width"], run.data.params["decode.beam"]) == ("32", "2")
+        assert {"dropout", "learning_rate", "dev/bleu_low"} <= run.data.metrics.keys()
+        assert len(curve(moved, run, "dev/loss")) == 4
+        files = Path(client_of(moved).download_artifacts(run.info.run_id, ""))
+        assert files.is_relative_to(moved.results)
+        sources = (moved.folder / "data/dev.en").read_text(encoding="utf-8").splitlines()
+        output = (files / "outputs/dev/hyp").read_text(encoding="utf-8").splitlines()
+        assert seqmill.load(files / "model").predict(sources, beam=2) == output
+    scores = moved.scores("base/score.lowercase=true")["dev"]
+    assert runs["base/score.lowercase=true"].data.metrics["dev/chrf"] == scores["chrf"]["value"]
+
+
+def test_a_forced_training_replaces_its_run_and_a_lost_database_is_rebuilt(finished, tmp_path):
+    finished.config["tracking"] = {}
+    finished.snakemake()
+    (first,) = runs_of(finished)
+    finished.snakemake("all", "-R", "train")
+    (second,) = runs_of(finished)
+    assert second.info.run_id != first.info.run_id
+
+    lost = finished.copy_to(tmp_path / "lost")
+    (lost.results / "mlflow.db").unlink()
+    assert lost.computed_by("all") == []
+    (rebuilt,) = runs_of(lost)
+    assert (rebuilt.data.metrics, rebuilt.data.params) == (second.data.metrics, second.data.params)
+
+
+def test_metrics_arrive_live_and_once_although_the_server_stops(finished, tmp_path):
+    host, port = finished.copy_to(tmp_path / "host"), free_port()
+    host.config["tracking"] = {}
+    host.snakemake()
+
+    finished.config["tracking"] = {"uri": f"http://127.0.0.1:{port}", "every": "0.5s"}
+    finished.config["experiments"] = {"base": {**finished.base, "revision": "live"}}
+    finished.base["train"]["log_every"] = 1
+    brake = Brake(finished)
+
+    def live_runs():
+        return [run for run in runs_of(finished) if run.data.params.get("revision") == "live"]
+
+    def steps():
+        return [step for run in live_runs() for step, _ in curve(finished, run, "train/loss")]
+
+    with serving(host, port):
+        brake.set(7)
+        training = finished.start("snakemake", "--cores", 1, "all")
+        brake.wait(training)
+        wait_until(lambda: len(steps()) == 7, "the first steps are in MLflow")
+        assert live_runs()[0].info.status == "RUNNING"
+    brake.release()
+    assert "did not take the latest results" in finished.finish(training)
+    assert finished.scores()
+
+    with serving(host, port):
+        assert finished.computed_by("all") == []
+        (run,) = live_runs()
+        assert run.info.status == "FINISHED"
+        assert len(steps()) > 40
+        assert steps() == [*range(1, len(steps()) + 1)]
