@@ -103,3 +103,8 @@ def test_silence_and_short_clips_give_finite_frames_as_counted(kind, length):
 def test_impossible_settings_are_named(key, value):
     with pytest.raises(UserError, match=key):
         checked(FeatureSettings, {key: value})
+
+
+def test_too_many_filters_are_named():
+    with pytest.raises(UserError, match=r"`features\.mel_bins` is 300"):
+        features(NOISE, mel_bins=300)

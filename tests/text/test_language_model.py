@@ -1,5 +1,6 @@
 import gzip
 import random
+from pathlib import Path
 
 import pytest
 
@@ -91,6 +92,12 @@ def test_extra_text_is_normalised_like_the_transcripts(build, tmp_path):
 def test_a_users_arpa_may_be_compressed_and_loosely_written(build, tmp_path):
     (tmp_path / "lm").write_bytes(gzip.compress(ARPA.replace("\n", "\r\n").encode()))
     found = probabilities(build(["a"], file=tmp_path / "lm"), "")
+    assert found == pytest.approx({"a": 10**-0.125, "</s>": 0.1, "<unk>": 10**-1.5})
+
+
+def test_a_binary_model_gives_its_words_and_the_same_probabilities(build):
+    binary = Path(__file__).with_name("tiny.kenlm")  # ARPA above, as KenLM writes it in a trie.
+    found = probabilities(build(["a"], file=binary), "")
     assert found == pytest.approx({"a": 10**-0.125, "</s>": 0.1, "<unk>": 10**-1.5})
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from seqmill.audio.settings import FeatureSettings
+from seqmill.errors import UserError
 
 SILENT_POWER = 1e-30
 KALDI_FULL_SCALE = 32768
@@ -110,7 +111,13 @@ def _by_kaldi(samples: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     options.frame_opts.dither = 0  # Its noise takes no seed.
     options.mel_opts.num_bins = settings.mel_bins
     options.mel_opts.high_freq = settings.highest_freq
-    extractor = extractor_type(options)
+    try:
+        extractor = extractor_type(options)
+    except ValueError:
+        raise UserError(
+            f"`features.mel_bins` is {settings.mel_bins}, and so many filters would leave one "
+            "without a frequency. Lower it, or raise `features.window_ms`."
+        ) from None
     extractor.accept_waveform(settings.sample_rate, (samples * KALDI_FULL_SCALE).tolist())
     extractor.input_finished()
     return np.array([extractor.get_frame(frame) for frame in range(extractor.num_frames_ready)])

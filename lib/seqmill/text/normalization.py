@@ -21,8 +21,13 @@ class _WithoutPunctuation(dict[int, str]):
 _WITHOUT_PUNCTUATION = _WithoutPunctuation()
 
 
+def tidy(text: str) -> str:
+    """The text with composed accents (NFC) and single spaces, whichever program wrote it."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
+
+
 class Normalization(Settings):
-    """Besides these changes, accents are composed (NFC) and white space becomes single spaces."""
+    """Changes to text, which is also made `tidy`."""
 
     case: Literal["keep", "lower", "upper"] = "keep"
     """The case of all letters."""
@@ -34,7 +39,7 @@ class Normalization(Settings):
     def apply(self, text: str) -> str:
         if self.case != "keep":
             text = text.lower() if self.case == "lower" else text.upper()
-        words = self._kept(unicodedata.normalize("NFC", text).split())
+        words = self._kept(tidy(text).split())
         if self.strip_punctuation:
             pieces = " ".join(words).translate(_WITHOUT_PUNCTUATION).split()
             words = self._kept([word for piece in pieces if (word := piece.strip("'"))])

@@ -13,7 +13,12 @@ from seqmill.errors import UserError
 from seqmill.store.digests import sha256
 
 LINES = [
-    {"audio_filepath": "audio/a.wav", "duration": 0.5, "text": " héllo\u2028there ", "speaker": 7},
+    {
+        "audio_filepath": "audio/a.wav",
+        "duration": 0.5,
+        "text": " he\u0301llo\u2028there\0",
+        "speaker": 7,
+    },
     {"audio_filepath": "audio/b.wav", "duration": 2.0, "text": "", "speaker": "x"},
 ]
 

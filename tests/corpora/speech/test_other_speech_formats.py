@@ -52,6 +52,9 @@ def test_librispeech_names_what_is_missing(read, write, wav):
     wav("dev/1/2/1-2-0.flac")
     with pytest.raises(UserError, match=r"holds no \*\.trans\.txt"):
         read("librispeech", folder="dev")
+    write("dev/1/2/1-2.trans.txt", "")
+    with pytest.raises(UserError, match=r"1-2-0\.flac has no transcript"):
+        read("librispeech", folder="dev")
     write("dev/1/2/1-2.trans.txt", "1-2-0 A\n1-2-1 B")
     with pytest.raises(UserError, match=r"line 2: there is no 1-2-1\.flac"):
         read("librispeech", folder="dev")

@@ -29,8 +29,10 @@ class LibriSpeech(SpeechPart):
         sounds = {path.with_suffix(""): path for path in files if path.suffix in (".flac", ".wav")}
         for chapter in chapters:
             for name, row in read_table(chapter, self.encoding).items():
-                if (sound := sounds.get(chapter.parent / name)) is None:
+                if (sound := sounds.pop(chapter.parent / name, None)) is None:
                     raise UserError(
                         f"{row.place}: there is no {name}.flac beside it. Unpack the corpus again."
                     )
                 yield Entry(row.place, WholeFile(sound), name, row.value, name.partition("-")[0])
+        for sound in sounds.values():
+            raise UserError(f"{sound} has no transcript. Unpack the corpus again.")

@@ -17,6 +17,7 @@ from seqmill.corpora.speech.sources import Command, DigestOf, Source
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError, did_you_mean
 from seqmill.files.lines import Encoding
+from seqmill.text.normalization import tidy
 
 RECORDINGS_REMEMBERED = 2
 
@@ -121,7 +122,7 @@ class SpeechPart(Part):
                     f"{entry.place}: utterance `{entry.id}` has no transcript. Add it, or set "
                     "`transcribed: false` to decode this part without scoring it."
                 )
-            entry.text = " ".join((entry.text or "").split()) if self.transcribed else None
+            entry.text = tidy(entry.text or "") if self.transcribed else None
             yield entry
         if unknown := sorted((wanted | unwanted) - met):
             hint = did_you_mean(unknown[0], sorted(filter(None, met))[:1000])
