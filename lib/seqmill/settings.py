@@ -63,12 +63,23 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
-        if isinstance(values, dict):
-            for key in values:
-                if key not in cls.model_fields:
-                    raise UnknownKeyError(str(key), list(cls.model_fields))
-        return values
+    def _check_keys(cls, values: Any) -> Any:
+        """Refuse unknown keys, and give a section that is null its defaults."""
+        if not isinstance(values, dict):
+            return values
+        fields = cls.model_fields
+        for key in values:
+            if key not in fields:
+                raise UnknownKeyError(str(key), list(fields))
+        return {
+            key: value
+            for key, value in values.items()
+            if value is not None or not _is_section(fields[key].annotation)
+        }
+
+
+def _is_section(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Settings)
 
 
 Checked = TypeVar("Checked", bound=Settings)

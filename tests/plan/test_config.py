@@ -66,6 +66,13 @@ def source_from(experiment, output="dev.hyp"):
         ({"base": {"sweep": {"train.seed": 3}}}, "base.sweep.train.seed: found `3`"),
         ({"base": {"train": {"epochs": "many"}}}, "base.train.epochs: found `many`"),
         ({"base": {"train": 3}}, "base.train: found `3`, but this must be a section"),
+        ({"base": {"train": {"select_by": "bleu"}}}, "no statistic `bleu`. Choose from: loss"),
+        ({"base": {"train": {"average": 3}}}, "`average` has no effect"),
+        ({"base": {"revision": 1.10}}, "base.revision: put it in quotes"),
+        (
+            {"experiments": {"heir": {"extends": "base", "model": None}}},
+            "heir.model: an empty section",
+        ),
         ({"base": {"family": "transformr"}}, "Did you mean `transformer`?"),
         ({"base": {"family": None}}, "base.family: this key is required"),
         ({"base": {"corpus": "tin"}}, "there is no corpus `tin`. Did you mean `tiny`?"),
@@ -191,3 +198,25 @@ def test_resources_go_from_the_cluster_over_the_step_to_the_experiment(plan):
     train = requests[pipeline.weights]
     assert (train["partition"], train["account"], train["memory"]) == ("gpu", "lab", 2048)
     assert requests[pipeline.model]["partition"] == "cpu"
+
+
+def test_null_resets_an_inherited_inner_section(plan):
+    heir = {"extends": "base", "model": {"output": "softmax", "hmm": None}}
+    pipelines = plan(
+        {"model": {"output": "hmm", "hmm": {"top_k": 2}}}, experiments={"heir": heir}
+    ).pipelines
+    assert pipelines["heir"].weights.hash == plan().pipelines["base"].weights.hash
+
+
+def test_an_experiment_keeps_its_resources_when_another_reads_its_output(plan):
+    reverse = {"format": "parallel-text", "splits": {"train": DEV, "dev": DEV}}
+    backward = {"family": "transformer", "corpus": "reverse", "resources": {"train": {"gpus": 4}}}
+    planned = plan(
+        corpus=source_from("backward"),
+        corpora={"reverse": reverse},
+        experiments={"backward": backward},
+    )
+    assert (
+        planned.requests(planned.pipelines.values())[planned.pipelines["backward"].weights]["gpus"]
+        == 4
+    )

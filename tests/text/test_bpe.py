@@ -60,3 +60,13 @@ def test_remembering_words_equals_sentencepiece_on_the_whole_line(with_bytes, te
 def test_output_is_one_line_whatever_bytes_the_model_chooses(with_bytes):
     ids = [with_bytes.processor.piece_to_id(piece) for piece in ("a", "<0x0A>", "<0x0D>", "a")]
     assert with_bytes.decode(ids) == "a a"
+
+
+def test_learning_again_gives_the_same_bytes(tmp_path):
+    first, second = (learn(tmp_path, THREE_LINES, size=40).processor for _ in range(2))
+    assert first.serialized_model_proto() == second.serialized_model_proto()
+
+
+def test_words_count_as_often_as_they_occur(tmp_path):
+    subwords = learn(tmp_path, [Pair("ab cd cd cd", "cd")], size=8)
+    assert subwords.pieces([2]) in (["cd"], ["▁c"])

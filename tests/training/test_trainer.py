@@ -60,7 +60,7 @@ def test_patience_stops_training_and_the_kept_epochs_make_the_model(
     weights = []
     validate = with_dev_losses([5, 3, 4, 3, 3.5, 1, 1], weights)
     monkeypatch.setattr("seqmill.training.trainer.Trainer._validate", validate)
-    trained(tmp_path, epochs=7, patience=3, keep=keep, average=2)
+    trained(tmp_path, epochs=7, patience=3, keep=keep, **{"average": 2} if "_" in keep else {})
     assert len(weights) == 5
     stored = load_file(tmp_path / "out/model.safetensors")["output.weight"]
     torch.testing.assert_close(stored, torch.stack([weights[n - 1] for n in epochs]).mean(0))
@@ -78,11 +78,6 @@ def test_examples_that_are_too_long_are_counted(tmp_path):
     summary = json.loads((tmp_path / "out/training.json").read_bytes())
     assert summary["examples"] == 20
     assert summary["left_out"] == {"longer than `train.max_length`": 3}
-
-
-def test_an_unknown_statistic_is_named(tmp_path):
-    with pytest.raises(UserError, match=r"no statistic `acuracy`\. Did you mean `accuracy`"):
-        trained(tmp_path, select_by="acuracy")
 
 
 def test_a_stream_carries_its_state_as_one_long_pass_would(tmp_path):

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import signal
 
 import pytest
 
+from tests.brake import Brake
 from tests.project import Project
 from tests.tiny import number_pairs, write_pairs
 
@@ -193,3 +195,33 @@ def test_purging_scratch_retrains_nothing(project, tmp_path):
     assert project.computed_by("all") == ["decode", "encode", "parse", "parse", "score"]
     assert "train base" not in project.output
     assert list(project.scores()) == ["dev", "test"]
+
+    shutil.rmtree(scratch)
+    edit(project.folder / "lib/seqmill/corpora/splits.py", "indent=2", "indent=3")
+    assert "now comes out different" in project.snakemake("all", "-R", "score", fails=True)
+    assert NOTHING in project.snakemake()
+
+
+def test_a_long_command_does_not_bring_back_the_links_of_its_old_config(finished):
+    finished.config["experiments"]["long"] = {"extends": "base", "revision": "long"}
+    brake = Brake(finished)
+    brake.set(2)
+    long = finished.start("snakemake", "--cores", 1, "long")
+    brake.wait(long)
+    finished.base["score"] = {"lowercase": True}
+    finished.snakemake("base")
+    brake.release()
+    finished.finish(long)
+    assert "case:lc" in finished.scores()["dev"]["bleu"]["signature"]
+
+
+def test_repeating_an_interrupted_forced_command_resumes_it(finished):
+    brake = Brake(finished)
+    brake.set(5)
+    forced = finished.start("snakemake", "--cores", 1, "all", "-R", "train")
+    brake.wait(forced)
+    os.killpg(forced.pid, signal.SIGINT)
+    brake.set(9)
+    finished.finish(forced, fails=True)
+    brake.release()
+    assert "resuming after update" in finished.snakemake("all", "-R", "train")

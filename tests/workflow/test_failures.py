@@ -35,7 +35,7 @@ def test_a_failed_job_shows_its_cause_and_its_log(finished):
 
 
 def test_asking_for_a_gpu_where_there_is_none_is_an_error(finished):
-    finished.base |= {"revision": "gpu", "resources": {"train": {"gpus": 1}}}
+    finished.base.update(revision="gpu", resources={"train": {"gpus": 1}})
     output = finished.snakemake(fails=True)
     assert "asks for 1 GPU(s), but this machine has 0" in output
     assert_plain(output)
@@ -49,7 +49,7 @@ def test_a_missing_library_is_named_before_the_job_starts(finished):
     assert_plain(output)
 
 
-def test_edits_do_not_reach_a_run_but_a_changed_file_stops_its_job(finished):
+def test_edits_do_not_reach_a_run_that_has_started(finished):
     brake = Brake(finished)
     finished.base["revision"] = "new"
     brake.set(3)
@@ -60,6 +60,9 @@ def test_edits_do_not_reach_a_run_but_a_changed_file_stops_its_job(finished):
     brake.release()
     assert "score base dev" in finished.finish(run)
 
+
+def test_a_job_refuses_a_file_that_changed_after_planning(finished):
+    finished.snakemake("all", "-R", "parse")
     with (finished.folder / "data/dev.en").open("a", encoding="utf-8") as file:
         file.write("one more line\n")
     (job,) = [job for job in finished.jobs("parse") if job.order().label == "parse tiny.dev"]

@@ -58,6 +58,8 @@ class Family:
     exporter: ClassVar[str | None] = None
     """`exporter(trained_model, folder, quantization)` serves `seqmill export`."""
 
+    statistics: ClassVar[tuple[str, ...]] = ("loss",)
+    """What the model reports on the dev set, for `train.select_by`."""
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "encode": (),
         "train": ("model", "train"),

@@ -103,9 +103,8 @@ def _check_variant(
     name: str, written: dict[str, Any], swept: dict[str, Any], corpora: dict[str, Corpus]
 ) -> Variant:
     place = f"experiments.{name}"
-    written = {key: value for key, value in written.items() if value is not None}
-    own = {key: value for key, value in written.items() if key in ExperimentKeys.model_fields}
-    sections = {key: value for key, value in written.items() if key not in own}
+    sections = {k: v for k, v in written.items() if k not in ExperimentKeys.model_fields}
+    own = {k: v for k, v in written.items() if k not in sections and v is not None}
     try:
         family = find_family(str(own["family"])) if "family" in own else None
     except UserError as error:
@@ -116,6 +115,12 @@ def _check_variant(
             raise UserError(f"{place}.{key}: unknown key. {did_you_mean(str(key), known)}")
     keys = checked(ExperimentKeys, own, place)
     assert family is not None
+    for key, value in sections.items():
+        if value is None and keys.extends and family.settings.model_fields[key].default is not None:
+            raise UserError(
+                f"{place}.{key}: an empty section would discard what `{keys.extends}` sets there. "
+                "Remove the line to inherit it."
+            )
     settings = checked(family.settings, sections, place)
 
     if keys.corpus not in corpora:
@@ -131,6 +136,11 @@ def _check_variant(
                 f"corpus `{corpus.name}` holds {corpus.item.__name__} items"
             )
         family.check(settings)
+        if (select_by := settings.train.select_by) not in family.statistics:
+            raise UserError(
+                f"`train.select_by`: the model has no statistic `{select_by}`. "
+                + did_you_mean(select_by, family.statistics)
+            )
         if (sites := family.dropout_sites(settings)) is not None:
             rule_of_each_site(settings.train.dropout_schedule, sites)
     except UserError as error:

@@ -47,6 +47,11 @@ class Pipeline:
         """The jobs whose output a user sees. All others are needed only to make these."""
         return [self.weights, self.model, *self.decoded.values(), *self.scored.values()]
 
+    @property
+    def own_jobs(self) -> list[Job]:
+        """All but those that supply files."""
+        return [*self.results, *self._built.values()]
+
     def job(self, name: str) -> Job:
         """`weights`, a preparation, or `parsed`, `encoded` or `decoded` with `.<split>`."""
         if name == "weights":

@@ -60,9 +60,13 @@ class Plan:
         """The resources that the config sets for each job. Of variants that share a job, the
         first decides."""
         placement = self.config.cluster.model_dump(exclude={"local_steps", "grace"})
+        pipelines = list(pipelines)
+        # Another experiment's jobs are among the ancestors if its output is read here.
+        owned = [(pipeline, pipeline.own_jobs) for pipeline in pipelines]
+        reached = [(pipeline, with_ancestors(pipeline.results)) for pipeline in pipelines]
         requests: dict[Job, dict[str, Any]] = {}
-        for pipeline in pipelines:
-            for job in with_ancestors(pipeline.results):
+        for pipeline, jobs in owned + reached:
+            for job in jobs:
                 if job not in requests:
                     requests[job] = dict(placement)
                     for by_step in (self.config.resources, pipeline.variant.keys.resources):

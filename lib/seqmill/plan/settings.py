@@ -27,6 +27,12 @@ def _check_step(name: str) -> str:
     return name
 
 
+def _check_label(label: Any) -> Any:
+    if isinstance(label, float):
+        raise ValueError("put it in quotes: as numbers, 1.1 and 1.10 would be the same label")
+    return label
+
+
 def _to_megabytes(value: Any) -> int:
     amount = re.fullmatch(r"(\d+(?:\.\d+)?) ?([mgt])(?:i?b)?", str(value).lower())
     if not amount:
@@ -113,7 +119,7 @@ class ExperimentKeys(Settings):
     """An experiment to inherit everything from, except its `sweep`."""
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     """Values by dotted key. Each combination is a variant."""
-    revision: str | None = None
+    revision: Annotated[str, BeforeValidator(_check_label)] | None = None
     """Any label. A new one trains anew and keeps the old result, as after an edit to the model."""
     resources: dict[StepName, Resources] = {}
     """What this experiment's jobs ask for, by step."""

@@ -4,34 +4,55 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from seqmill.files.atomic import link, write_json, write_text
+from seqmill.files.atomic import link, read_json, write_json, write_text
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.reporting.scores import Scores, fresh_scores
 from seqmill.store.folder import SCORES_FILE
 from seqmill.store.freshness import Freshness
+from seqmill.store.job import hash_of
 from seqmill.store.locks import locked
 
 SCORES_FORMAT = 1
+SUMMARY_FILE = "summary.tsv"
 
 
-def link_results(plan: Plan, store: Freshness) -> None:
-    """Names that this config does not have are left alone, and so are the user's own files."""
-    root = plan.results / "experiments"
+def link_results(plan: Plan, store: Freshness, *, claim: bool) -> None:
+    """Names that this config does not have are left alone, and so are the user's own files.
+
+    A command claims its names when it starts. When it ends, perhaps days later, it leaves alone
+    those that another command has since given other settings.
+    """
+    root, claims_file = plan.results / "experiments", plan.results / "store" / "names.json"
     scores = {name: fresh_scores(pipeline, store) for name, pipeline in plan.pipelines.items()}
-    with locked(plan.results / "store" / "links.lock"):
-        wanted = set()
-        for name, pipeline in plan.pipelines.items():
-            for link_name, target in _targets(pipeline, store).items():
-                link(root / name / link_name, os.path.relpath(target, root / name))
-                wanted.add(root / name / link_name)
-            if scores[name]:
-                described = {"format": SCORES_FORMAT, "splits": scores[name]}
-                write_json(root / name / SCORES_FILE, described)
-                wanted.add(root / name / SCORES_FILE)
-        for experiment in plan.config.experiments:
+    meanings = {name: _meaning(plan.of_targets([name])) for name in plan.config.experiments}
+    meanings[SUMMARY_FILE + "/"] = hash_of(meanings)  # No experiment's name has a slash.
+    with locked(plan.results / "store" / "names.lock"):
+        claims = read_json(claims_file) or {}
+        if claim:
+            write_json(claims_file, claims := claims | meanings)
+        mine = {name for name, meaning in meanings.items() if claims.get(name) == meaning}
+        for experiment in mine & plan.config.experiments.keys():
+            wanted: set[Path] = set()
+            for pipeline in plan.of_targets([experiment]):
+                name = pipeline.variant.name
+                wanted |= _link_variant(root / name, _targets(pipeline, store), scores[name])
             _remove_others(root / experiment, wanted)
-        write_text(plan.results / "summary.tsv", _summary(scores))
+        if SUMMARY_FILE + "/" in mine:
+            write_text(plan.results / SUMMARY_FILE, _summary(scores))
+
+
+def _meaning(variants: list[Pipeline]) -> str:
+    return hash_of({each.variant.name: [job.hash for job in each.results] for each in variants})
+
+
+def _link_variant(folder: Path, targets: dict[str, Path], scores: Scores) -> set[Path]:
+    """The paths that it writes."""
+    for name, target in targets.items():
+        link(folder / name, os.path.relpath(target, folder))
+    if scores:
+        write_json(folder / SCORES_FILE, {"format": SCORES_FORMAT, "splits": scores})
+    return {folder / name for name in (*targets, *([SCORES_FILE] if scores else []))}
 
 
 def _targets(pipeline: Pipeline, store: Freshness) -> dict[str, Path]:

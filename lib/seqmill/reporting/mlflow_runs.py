@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.entities import Metric, Param, ViewType
 
 from seqmill.errors import check_format
 from seqmill.files.atomic import read_json
@@ -87,15 +87,19 @@ class MlflowRuns:
         curves = self._new_points(run, attempt)
         while points := list(islice(curves, METRICS_PER_CALL)):
             client.log_batch(run_id, metrics=points)
-        for role, digest in attempt.digests.items():
-            if run.data.tags.get(tag := f"seqmill.digest.{role}") != digest:
-                self._send_result(run, role, attempt.results[role])
-                client.log_batch(run_id, tags=[RunTag(tag, digest)])
+        for role, folder in attempt.results.items():
+            if role.startswith("scored/"):
+                self._send_scores(run, role.removeprefix("scored/"), folder)
         if attempt.status == "RUNNING":
             client.update_run(run_id, attempt.status)
         elif attempt.status != run.info.status:
             ended = max((point.time for point in read_metrics(attempt.metrics)), default=None)
             client.set_terminated(run_id, attempt.status, ended and int(ended * 1000))
+        for role, digest in attempt.digests.items():  # Last, as a large file may be refused.
+            if run.data.tags.get(tag := f"seqmill.digest.{role}") != digest:
+                place = "model" if role == "model" else f"outputs/{role.partition('/')[2]}"
+                client.log_artifacts(run_id, str(attempt.results[role]), place)
+                client.set_tag(run_id, tag, digest)
 
     def _new_points(self, run: Any, attempt: Attempt) -> Iterator[Metric]:
         """Those after the last step that MLflow has of their key. Steps are sent in order."""
@@ -106,11 +110,7 @@ class MlflowRuns:
             if point.step > last.get(key, -1) and math.isfinite(point.value):
                 yield Metric(key, point.value, int(point.time * 1000), point.step)
 
-    def _send_result(self, run: Any, role: str, folder: Path) -> None:
-        run_id, (kind, _, split) = run.info.run_id, role.partition("/")
-        self._client.log_artifacts(run_id, str(folder), f"outputs/{split}" if split else kind)
-        if kind != "scored":
-            return
+    def _send_scores(self, run: Any, split: str, folder: Path) -> None:
         scores = []
         for metric, score in read_json(folder / SCORES_FILE).items():
             for part, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
@@ -119,4 +119,4 @@ class MlflowRuns:
                     # If the split has changed, its new score follows the old one.
                     step = _last_steps(run).get(key, -1) + 1
                     scores.append(Metric(key, score[part], int(time.time() * 1000), step))
-        self._client.log_batch(run_id, metrics=scores)
+        self._client.log_batch(run.info.run_id, metrics=scores)

@@ -25,9 +25,12 @@ from seqmill.training.metrics import METRICS_FILE
 
 RUN_FORMAT = 1
 DATABASE = "mlflow.db"
+UNFINISHED = "unfinished"
+"""Marks a variant that a command has set out to finish. Any other only gets finished runs, or a
+forced training would show as a killed run of every variant that once used the same model."""
 
 
-def announce_run(pipeline: Pipeline, plan: Plan) -> None:
+def announce_run(pipeline: Pipeline, plan: Plan, has_work: bool) -> None:
     variant = pipeline.variant
     hashed = {step: variant.family.sections[step] for step in ("decode", "score")}
     identity = {
@@ -59,6 +62,8 @@ def announce_run(pipeline: Pipeline, plan: Plan) -> None:
         "jobs": [job.address for job in with_ancestors(pipeline.results)],
     }
     write_json(path, run)
+    if has_work:
+        path.with_name(UNFINISHED).touch()
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,9 @@ class TrackedVariant:
         if begun and not (record and record.attempt == begun["id"]):
             status = self._status([address])
             attempts.append(Attempt(begun["id"], status, training.work / METRICS_FILE, {}, {}))
-        return attempts
+        if (self.folder / UNFINISHED).exists():
+            return attempts
+        return [attempt for attempt in attempts if attempt.status == "FINISHED"]
 
     @cached_property
     def state(self) -> str:
@@ -100,6 +107,9 @@ class TrackedVariant:
 
     def mark_synced(self) -> None:
         write_json(self.folder / "synced.json", self.state)
+        is_finished = all(attempt.status == "FINISHED" for attempt in self.attempts)
+        if is_finished and self._status(self.run["jobs"]) != "RUNNING":
+            (self.folder / UNFINISHED).unlink(missing_ok=True)
 
     def _finished(self, attempt: str, training: JobFolder) -> Attempt:
         jobs = {"model": self.run["model"]}

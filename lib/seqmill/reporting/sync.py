@@ -2,6 +2,7 @@
 
 import os
 import select
+import socket
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
@@ -20,6 +21,7 @@ from seqmill.store.locks import locked
 def sync(results: Path) -> dict[str, str]:
     """Send all that is new. Returns what went wrong, by tracking store."""
     faults: dict[str, str] = {}
+    unreachable: set[str] = set()
     with locked(results / "tracking" / "lock"):
         follow_move(results)
         pending = pending_runs(results)
@@ -28,12 +30,21 @@ def sync(results: Path) -> dict[str, str]:
                 (variant.folder / "synced.json").unlink(missing_ok=True)
         for variant in pending:
             uri = variant.run["uri"] or database_uri(results)
-            if uri not in faults:
+            if uri not in unreachable:
                 try:
                     _send(variant, uri, results)
                 except Exception as error:  # Each of MLflow's back ends has its own errors.
                     faults[uri] = f"{type(error).__name__}: {str(error)[:300]}"
+                    if _is_from_network(error):
+                        unreachable.add(uri)
     return faults
+
+
+def _is_from_network(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    is_network = isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
+    return is_network or _is_from_network(error.__cause__ or error.__context__)
 
 
 def _send(variant: TrackedVariant, uri: str, results: Path) -> None:

@@ -124,12 +124,29 @@ def _compute(folder: JobFolder, order: Order) -> None:
     }
     seconds = round(time.monotonic() - started, 2)
     record = Record(hash_of(wrote), read, wrote, code, attempt, order.forced_by, seconds)
+    if STEPS[order.step].bulky and not order.forced_by:
+        _check_rebuilt_alike(order, folder.record(), record)
     folder.publish(home / "work" / "out", home, record)
     for leftover in ("work", "work.old"):
         shutil.rmtree(home / leftover, ignore_errors=True)
     if folder.work.is_symlink():
         folder.work.unlink()
     log.info(f"finished in {seconds:,.1f} s", extra={"log_file_only": True})
+
+
+def _check_rebuilt_alike(order: Order, before: Record | None, now: Record) -> None:
+    """Purged data that comes back different would retrain models, which only a user may ask for."""
+    if (
+        not before
+        or before.read != now.read
+        or not before.has_checksum(order.options.get("sha256"))
+    ):
+        return
+    if before.digest != now.digest:
+        raise UserError(
+            "its result was purged, and now comes out different: its source, the code or a library "
+            f"has changed. To accept that, and redo all that depends on it, add `-R {order.step}`."
+        )
 
 
 def _home(folder: JobFolder, order: Order) -> Path:
@@ -154,16 +171,13 @@ def _open_work(
         link(folder.work, work)
 
     attempt: dict[str, Any] | None = folder.attempt()
-    if (
-        attempt
-        and STEPS[order.step].resumes
-        and attempt["read"] == read
-        and order.forced_by in (None, attempt["forced_by"])
-    ):
+    if attempt and STEPS[order.step].resumes and _may_resume(attempt, order, read, code):
         if attempt["code"] != code:
             log.warning(f"the code has changed since this job began; `-R {order.step}` restarts it")
         shutil.rmtree(work / "out", ignore_errors=True)
     else:
+        if attempt and STEPS[order.step].resumes:
+            log.info(f"starting afresh; an unfinished attempt is kept in {home / 'work.old'}")
         if work.exists():
             shutil.rmtree(home / "work.old", ignore_errors=True)
             work.rename(home / "work.old")
@@ -171,3 +185,13 @@ def _open_work(
         write_json(work / "attempt.json", {**attempt, "code": code})
     (work / "out").mkdir()
     return attempt["id"]
+
+
+def _may_resume(
+    attempt: dict[str, Any], order: Order, read: dict[str, str], code: dict[str, str]
+) -> bool:
+    if attempt["read"] != read:
+        return False
+    # To repeat the command of an interrupted forced run goes on with it, unless the code changed.
+    is_repeated = attempt["forced_by"] is not None and attempt["code"] == code
+    return order.forced_by in (None, attempt["forced_by"]) or is_repeated

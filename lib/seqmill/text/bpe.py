@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -44,34 +43,31 @@ def write_bpe(words: Counter[str], settings: BpeJob, out: Path) -> None:
 def _train(words: Counter[str], settings: BpeJob) -> bytes:
     if not words:
         raise UserError("the training data has no text to learn subwords from")
+    # Counted words spare sentencepiece the whole text.
     counted = (
         f"{word[start : start + LONGEST_WORD_LEARNED]}\t{count}"
         for word, count in sorted(words.items())
         for start in range(0, len(word), LONGEST_WORD_LEARNED)
     )
     model = BytesIO()
-    # Only a file can give sentencepiece counted words, which spares it the whole text.
-    with NamedTemporaryFile("w", encoding="utf-8", suffix=".tsv") as table:
-        table.writelines(line + "\n" for line in counted)
-        table.flush()
-        try:
-            SentencePieceTrainer.train(
-                input=table.name,
-                input_format="tsv",
-                model_writer=model,
-                model_type="bpe",
-                vocab_size=settings.size,
-                character_coverage=settings.character_coverage,
-                byte_fallback=settings.byte_fallback,
-                normalization_rule_name="identity",
-                eos_id=END,
-                unk_id=UNKNOWN,
-                bos_id=-1,
-                num_threads=1,
-                minloglevel=2,
-            )
-        except RuntimeError as error:
-            raise _explain(str(error), settings) from None
+    try:
+        SentencePieceTrainer.train(
+            sentence_iterator=counted,
+            input_format="tsv",
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=settings.size,
+            character_coverage=settings.character_coverage,
+            byte_fallback=settings.byte_fallback,
+            normalization_rule_name="identity",
+            eos_id=END,
+            unk_id=UNKNOWN,
+            bos_id=-1,
+            num_threads=1,
+            minloglevel=2,
+        )
+    except RuntimeError as error:
+        raise _explain(str(error), settings) from None
     return model.getvalue()
 
 

@@ -142,6 +142,13 @@ class TrainSettings(Settings):
             raise ValueError("`sortagrad` cannot sort a stream")
         if self.decay == "inverse_sqrt" and not self.warmup:
             raise ValueError("`decay: inverse_sqrt` starts from the end of `warmup`: set it")
+        if (
+            self.average != TrainSettings.model_fields["average"].default
+            and "average" not in self.keep
+        ):
+            raise ValueError(
+                "`average` has no effect without `keep: average_best` or `average_last`"
+            )
         if self.newbob != NewbobSettings() and self.decay != "newbob":
             raise ValueError("`newbob` has no effect without `decay: newbob`")
         return self

@@ -7,7 +7,6 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from seqmill.errors import UserError, did_you_mean
 from seqmill.training.settings import TrainSettings
 
 Sums = dict[str, list[float]]
@@ -42,11 +41,6 @@ class TrainingState:
 
     def dev_scores(self, select_by: str) -> list[float]:
         """One score per finished epoch, such that lower is better."""
-        if self.epochs and select_by not in (known := self.epochs[0]["dev"]):
-            raise UserError(
-                f"`train.select_by`: the model has no statistic `{select_by}`. "
-                + did_you_mean(select_by, known)
-            )
         sign = -1 if select_by.endswith("accuracy") else 1
         scores = [sign * epoch["dev"][select_by] for epoch in self.epochs]
         return [score if math.isfinite(score) else math.inf for score in scores]

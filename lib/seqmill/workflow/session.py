@@ -184,10 +184,11 @@ class Session(RuleSupport):
                 done.unlink(missing_ok=True)
         for job in scheduled:
             self._marker_of(job).unlink(missing_ok=True)
-        link_results(self._plan, self._store)
+        link_results(self._plan, self._store, claim=True)
         if self._plan.config.tracking.enabled:
             for pipeline in self._pipelines:
-                announce_run(pipeline, self._plan)
+                has_work = not self._fresh.issuperset(pipeline.results)
+                announce_run(pipeline, self._plan, has_work)
         atexit.register(self._end)
 
     @cached_property
@@ -240,7 +241,7 @@ class Session(RuleSupport):
         store = Freshness(self.results)
         if self._digests and all(store.is_fresh(job.address) for job in self._digests):
             self._restart.now()
-        link_results(self._plan, store)
+        link_results(self._plan, store, claim=False)
         print_scores(self._pipelines, self._plan, store)
         for report in self._invocation.reports_to_repeat():
             say(report)

@@ -20,6 +20,7 @@ class DeepSpeech2Family(Family):
     search = "seqmill.families.deepspeech2.recognizer:Recognizer"
     scorer = "seqmill.scoring.recognition:score_utterances"
 
+    statistics = ("loss", "wer")
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "encode": ("features", "text"),
         "train": ("features", "augment", "spec_augment", "model", "train"),

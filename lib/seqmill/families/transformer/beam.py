@@ -83,7 +83,10 @@ def samples(settings: DecodeSettings, numbers: Sequence[int]) -> Choice:
         )
         cut = torch.from_numpy(draws).to(mass)[..., None] * mass[..., -1:]
         parents = torch.arange(count, device=scores.device) % scores.shape[1]
-        return parents.expand(len(scores), -1), (mass < cut).sum(2)
+        # A GPU's running sum is not exactly flat, so a draw can land on an impossible word.
+        words, scores = (mass < cut).sum(2), scores.expand(-1, count, -1)
+        is_possible = scores.gather(2, words[..., None])[..., 0].isfinite()
+        return parents.expand(len(scores), -1), words.where(is_possible, scores.argmax(2))
 
     return choose
 

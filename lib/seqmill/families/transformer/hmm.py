@@ -8,6 +8,7 @@ Z = exp(B) exp(A)^T, and no array of I x J x V values is needed.
 Shapes: S sentences, I target and J source positions, P projected width, V words.
 """
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -53,11 +54,13 @@ def log_lexicon(
 
     `source` is [S, J, P], `target` [S, I, P], `table` [V, P] and `labels` [S, I].
     """
+    source, target, device = at_least_float32(source), at_least_float32(target), table.device.type
     step = max(1, rows_per_chunk(table) // max(source.shape[1], target.shape[1]))
     chunks = zip(source.split(step), target.split(step), strict=True)
-    log_z = torch.cat([_log_normalisers(*chunk, table) for chunk in chunks])
-    with torch.autocast(table.device.type, enabled=False):
-        source, target = at_least_float32(source), at_least_float32(target)
+    # Half precision rounds Z but not the labels' logits. Training can bear that; dev scores not.
+    with nullcontext() if torch.is_grad_enabled() else torch.autocast(device, enabled=False):
+        log_z = torch.cat([_log_normalisers(*chunk, table) for chunk in chunks])
+    with torch.autocast(device, enabled=False):
         words, mean_word = nn.functional.embedding(labels, table), table.mean(0)
         of_labels = (target * words).sum(2, keepdim=True) + words @ source.mT
         of_all = (target @ mean_word)[:, :, None] + (source @ mean_word)[:, None]
@@ -110,8 +113,8 @@ class _FactorisedNormalisers(torch.autograd.Function):
         source, target, table, exp_a, exp_b, z = ctx.saved_tensors
         to_z = gradient / z
         to_a, to_b = (to_z.mT @ exp_b).mul_(exp_a), (to_z @ exp_a).mul_(exp_b)  # of the logits
-        to_table = to_a.flatten(0, 1).T @ source.flatten(0, 1).to(table)
-        to_table.addmm_(to_b.flatten(0, 1).T, target.flatten(0, 1).to(table))
+        to_table = to_a.flatten(0, 1).T @ source.flatten(0, 1)
+        to_table.addmm_(to_b.flatten(0, 1).T, target.flatten(0, 1))
         return to_a @ table, to_b @ table, to_table
 
 
