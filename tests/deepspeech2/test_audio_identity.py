@@ -12,7 +12,7 @@ from seqmill.plan.plan import Plan
 from seqmill.steps.preflight import check_files
 from seqmill.store.folder import JobFolder
 from seqmill.store.job import Order
-from tests.project import Project
+from tests.project import Project, run_in_process
 from tests.sounds import audio_file, spoken, write_manifest
 from tests.tiny import tiny_config
 
@@ -71,13 +71,13 @@ def test_a_manifest_cannot_be_a_download(config):
         training(config)
 
 
-def test_one_command_digests_a_large_corpus_and_moving_it_retrains_nothing(tmp_path):
+def test_after_a_move_one_command_digests_a_large_corpus_goes_on_and_retrains_nothing(tmp_path):
     project = Project.create(tmp_path, "deepspeech2")
     project.base.update({"language_model": False, "train": {"epochs": 1}})
+    run_in_process(tmp_path, project.config)
+    move_audio(tmp_path)
     with (tmp_path / "lib/seqmill/plan/listings.py").open("a", encoding="utf-8") as module:
         module.write("MOST_BYTES_READ = 100_000\n")  # Between the sizes of dev and train.
-    assert {"digest", "train", "score"} <= set(project.computed_by("all"))
-    move_audio(tmp_path)
-    (tmp_path / "elsewhere" / "train-0.wav").touch()
-    assert project.computed_by("all") == ["digest"]
+    project.base["score"] = {"case": "upper"}
+    assert project.computed_by("all") == ["digest", "score"]
     assert "wer" in project.scores()["dev"]
