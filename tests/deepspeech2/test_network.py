@@ -107,3 +107,22 @@ def test_the_loss_sums_all_paths_with_the_blank_last(build, per, scale, weight):
     assert (loss.total.item(), loss.weight) == pytest.approx(
         (-np.log(likelihood) * scale, weight), 1e-5
     )
+
+
+@pytest.mark.parametrize("cell", ["simple", "gru"])
+def test_the_recurrent_weights_get_their_true_gradient(cell):
+    torch.manual_seed(0)
+    layer = recurrent_layer(3, ModelSettings(cell=cell, width=2, dropout=0)).double()
+    inputs = torch.randn(7, 3).double(), Layout(torch.tensor([4, 3]), 4)
+    assert torch.autograd.gradcheck(lambda *weights: layer(*inputs), (layer.recurrence, layer.bias))
+
+
+@pytest.mark.parametrize("cell", ["simple", "gru"])
+def test_the_originals_cells_train_in_mixed_precision(build, cell):
+    model = build(cell=cell, dropout=0)
+    batch = model.collate(examples(20, 13))
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = model(batch).total
+    loss.backward()
+    assert loss.item() == pytest.approx(model(batch).total.item(), rel=0.05)
+    assert model.recurrent[0].recurrence.grad.isfinite().all()

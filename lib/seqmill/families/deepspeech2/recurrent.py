@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from seqmill.families.deepspeech2.recurrence import Recurrence
 from seqmill.families.deepspeech2.settings import ModelSettings
 from seqmill.training.dropout import Dropout
 
@@ -64,10 +65,7 @@ class FusedLayer(nn.Module):
 
 
 class OriginalLayer(nn.Module):
-    """The original's simple cell or GRU, which batch-normalise their projected input.
-
-    Both directions take each step together, as a batch of two matrix products.
-    """
+    """The original's simple cell or GRU, which batch-normalise their projected input."""
 
     def __init__(self, size: int, settings: ModelSettings) -> None:
         super().__init__()
@@ -87,26 +85,26 @@ class OriginalLayer(nn.Module):
         frames = self.dropout(frames)
         projected = [projection(frames) for projection in self.projections]
         inputs = torch.stack([layout.pad(projected[0], 0), layout.pad(projected[-1], 1)], dim=1)
-        inputs = inputs + self.bias.view(2, 1, -1)  # [time, 2, batch, projected]
+        inputs = inputs + self.bias.view(2, 1, -1).to(inputs.dtype)  # [time, 2, batch, projected]
         states = self._gru(inputs) if self._is_gated else self._simple(inputs)
         return torch.cat([layout.unpad(states[:, side], side) for side in range(2)], dim=1)
 
     def _simple(self, inputs: Tensor) -> Tensor:
-        states = [torch.zeros_like(inputs[0])]  # Each [2, batch, width].
-        for step in inputs:
-            states.append(clipped_relu(torch.baddbmm(step, states[-1], self.recurrence)))
+        recur = Recurrence(inputs, self.recurrence)
+        states = [inputs.new_zeros(inputs.shape[1:])]  # Each [2, batch, width].
+        for _ in range(len(inputs)):
+            states.append(clipped_relu(recur(states[-1])))
         return torch.stack(states[1:])
 
     def _gru(self, inputs: Tensor) -> Tensor:
         width = self.recurrence.shape[1]
-        to_gates, to_candidate = self.recurrence.split(2 * width, dim=-1)
-        gate_inputs, candidate_inputs = inputs.split(2 * width, dim=-1)
-        states = [torch.zeros_like(candidate_inputs[0])]  # Each [2, batch, width].
-        for gate_input, candidate_input in zip(gate_inputs, candidate_inputs, strict=True):
+        parts = inputs.split(2 * width, dim=-1), self.recurrence.split(2 * width, dim=-1)
+        gates, candidate = map(Recurrence, *parts)
+        states = [inputs.new_zeros(*inputs.shape[1:3], width)]  # Each [2, batch, width].
+        for _ in range(len(inputs)):
             state = states[-1]
-            update, reset = torch.baddbmm(gate_input, state, to_gates).sigmoid().chunk(2, dim=-1)
-            candidate = torch.baddbmm(candidate_input, reset * state, to_candidate).relu()
-            states.append(state + update * (candidate - state))
+            update, reset = gates(state).sigmoid().chunk(2, dim=-1)
+            states.append(state + update * (candidate(reset * state).relu() - state))
         return torch.stack(states[1:])
 
 
