@@ -105,7 +105,7 @@ def test_the_hmm_model_learns_to_translate_and_to_align(tmp_path):
     base = config["experiments"]["base"]
     base["bpe"] = {"size": 45, "joint": False, "target_size": 50}
     base["model"] |= {"output": "hmm", "dropout": 0}
-    base["train"]["epochs"] = 15
+    base["train"]["epochs"] = 30
     base["decode"]["alignments"] = True
     out_of, plan = run_in_process(tmp_path, config)
     pipeline = plan.pipelines["base"]

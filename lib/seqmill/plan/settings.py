@@ -66,7 +66,7 @@ class Resources(Placement):
     """What one step's jobs ask for. None of it is hashed."""
 
     threads: Positive | None = None
-    """Cores. By default 1, and for `train` and `decode` a share of the machine, or 4 per GPU."""
+    """Cores. By default 1, but a share of the machine for `train`, or 4 per cluster GPU."""
     gpus: NonNegativeInt | None = None
     """For `train` and `decode`. By default 1 on a cluster, and 1 locally if there is one."""
     device: Literal["cpu"] | None = None

@@ -3,9 +3,9 @@
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import quote
 
-from seqmill.files.atomic import read_json, write_json
+from seqmill.errors import UserError
+from seqmill.files.atomic import read_json, replacing, write_json
 from seqmill.reporting.runs import DATABASE
 
 MLFLOW_ENVIRONMENT = {
@@ -19,12 +19,28 @@ MLFLOW_ENVIRONMENT = {
 }
 
 
-def database_uri(results: Path) -> str:
-    return "sqlite:///" + quote(str(results.resolve() / DATABASE))
+def database_uri(results: Path, name: str = DATABASE) -> str:
+    from sqlalchemy import URL, make_url  # Its versions differ in which characters they escape.
+
+    path = str(results.resolve() / name)
+    uri = URL.create("sqlite", database=path).render_as_string()
+    if make_url(uri).database != path:
+        raise UserError(f"MLflow cannot open {path}. Set SEQMILL_RESULTS to a path without `?`.")
+    return uri
 
 
 def artifacts_folder(results: Path) -> Path:
     return results.resolve() / "mlflow-artifacts"
+
+
+def create_database(results: Path) -> None:
+    """Whole or not at all: MLflow cannot open a file whose set-up was interrupted. Left to
+    itself it would also put the working directory into an SQL statement, without escaping it."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    with replacing(results / DATABASE) as draft:
+        uri = database_uri(results, draft.name)
+        SqlAlchemyStore(uri, artifacts_folder(results).as_uri()).engine.dispose()
 
 
 def follow_move(results: Path) -> None:

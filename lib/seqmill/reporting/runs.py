@@ -4,6 +4,7 @@ Planning describes each variant in `tracking/<key>/run.json`. A sync compares th
 variant's jobs with the state that it last sent.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -150,15 +151,21 @@ def _is_awaited(folder: JobFolder) -> bool:
         return False
 
 
-def pending_runs(results: Path) -> list[TrackedVariant]:
-    """The variants of which MLflow has yet to hear the latest."""
-    store, pending = Freshness(results), []
-    has_database = (results / DATABASE).exists()
+def tracked_variants(results: Path) -> Iterator[TrackedVariant]:
+    store = Freshness(results)
     for path in sorted(results.glob("tracking/*/run.json")):
         if run := read_json(path):
             check_format(run["format"], RUN_FORMAT, path)
-            variant = TrackedVariant(path.parent, run, store)
-            sent = read_json(path.parent / "synced.json") if has_database or run["uri"] else None
-            if variant.attempts and sent != variant.state:
-                pending.append(variant)
-    return pending
+            yield TrackedVariant(path.parent, run, store)
+
+
+def pending_runs(results: Path) -> list[TrackedVariant]:
+    """The variants of which MLflow has yet to hear the latest."""
+    has_database = (results / DATABASE).exists()
+
+    def last_sent(variant: TrackedVariant) -> str | None:
+        is_there = has_database or variant.run["uri"]
+        return read_json(variant.folder / "synced.json") if is_there else None
+
+    variants = tracked_variants(results)
+    return [each for each in variants if each.attempts and last_sent(each) != each.state]

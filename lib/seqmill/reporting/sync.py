@@ -4,18 +4,22 @@ import os
 import select
 import socket
 import sys
+import time
 from argparse import ArgumentParser
 from pathlib import Path
 
 from seqmill.reporting.database import (
     MLFLOW_ENVIRONMENT,
     artifacts_folder,
+    create_database,
     database_uri,
     follow_move,
 )
-from seqmill.reporting.runs import DATABASE, TrackedVariant, pending_runs
+from seqmill.reporting.runs import DATABASE, TrackedVariant, pending_runs, tracked_variants
 from seqmill.store.folder import results_folder
 from seqmill.store.locks import locked
+
+LAST_LOOKS = 15
 
 
 def sync(results: Path) -> dict[str, str]:
@@ -29,10 +33,10 @@ def sync(results: Path) -> dict[str, str]:
             for variant in pending:
                 (variant.folder / "synced.json").unlink(missing_ok=True)
         for variant in pending:
-            uri = variant.run["uri"] or database_uri(results)
+            uri = variant.run["uri"] or str(results / DATABASE)
             if uri not in unreachable:
                 try:
-                    _send(variant, uri, results)
+                    _send(variant, results)
                 except Exception as error:  # Each of MLflow's back ends has its own errors.
                     faults[uri] = f"{type(error).__name__}: {str(error)[:300]}"
                     if _is_from_network(error):
@@ -47,10 +51,13 @@ def _is_from_network(error: BaseException | None) -> bool:
     return is_network or _is_from_network(error.__cause__ or error.__context__)
 
 
-def _send(variant: TrackedVariant, uri: str, results: Path) -> None:
+def _send(variant: TrackedVariant, results: Path) -> None:
     os.environ.update({**MLFLOW_ENVIRONMENT, **os.environ})
     from seqmill.reporting.mlflow_runs import MlflowRuns  # Importing MLflow takes seconds.
 
+    if not variant.run["uri"] and not (results / DATABASE).exists():
+        create_database(results)
+    uri = variant.run["uri"] or database_uri(results)
     is_server = uri.startswith(("http", "databricks"))
     MlflowRuns(uri, None if is_server else artifacts_folder(results)).update(variant)
     variant.mark_synced()
@@ -66,13 +73,23 @@ def warn_of(faults: dict[str, str]) -> None:
 
 
 def follow(results: Path, every_s: float) -> None:
-    """Sync now and then, and once more when standard input closes."""
+    """Sync now and then, and once more when standard input says a word or closes."""
     warned: set[str] = set()
     while not select.select([sys.stdin], [], [], every_s)[0]:
         faults = sync(results)
         warn_of({uri: fault for uri, fault in faults.items() if uri not in warned})
         warned = set(faults)
+    if not sys.stdin.read():  # Snakemake was killed, and its jobs may be dying with it.
+        _let_jobs_end(results)
     sync(results)
+
+
+def _let_jobs_end(results: Path) -> None:
+    for _ in range(LAST_LOOKS):
+        attempts = [attempt for each in tracked_variants(results) for attempt in each.attempts]
+        if all(attempt.status != "RUNNING" for attempt in attempts):
+            return
+        time.sleep(1)
 
 
 if __name__ == "__main__":

@@ -114,6 +114,11 @@ class Executor(plugin.Executor):
             slurm.cancel(self.run_uuid)
         except UserError as error:
             self.logger.warning(f"seqmill: the jobs go on, because {error}")
+            return
+        for job_info in active_jobs:  # They are still saving when tracking takes its last look.
+            if job_info.job.name in STEPS:
+                failure = {"cause": f"it {ENDINGS['CANCELLED']}", "stopped": True}
+                write_json(_folder(job_info.job).failure, failure)
 
     async def sleep(self) -> None:
         """Between two looks at the queue, but no longer than Snakemake runs."""

@@ -84,7 +84,7 @@ class Invocation:
             path.unlink(missing_ok=True)
         if self._follower:
             with suppress(subprocess.TimeoutExpired):
-                self._follower.communicate(timeout=LAST_SYNC_TIMEOUT_S)
+                self._follower.communicate(b"ended", timeout=LAST_SYNC_TIMEOUT_S)
 
 
 _KILLED = (

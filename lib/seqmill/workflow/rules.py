@@ -6,9 +6,12 @@ import shlex
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from seqmill.files.atomic import link
 from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder, results_folder
+from seqmill.store.job import hash_of
 
 PYTHON = f"exec {shlex.quote(sys.executable)} -P"
 
@@ -16,6 +19,15 @@ PYTHON = f"exec {shlex.quote(sys.executable)} -P"
 def literal(text: object) -> str:
     """Text that Snakemake must not search for {wildcards}."""
     return str(text).replace("{", "{{").replace("}", "}}")
+
+
+def _without_braces(folder: Path) -> Path:
+    """The folder, or a link to it: Snakemake has no way to escape a brace in an input's path."""
+    if not {"{", "}"} & set(str(folder)):
+        return folder
+    alias = Path(".snakemake") / f"results-{hash_of(str(folder.absolute()))}"
+    link(alias, folder.absolute())
+    return alias
 
 
 class RuleSupport(ABC):
@@ -26,16 +38,16 @@ class RuleSupport(ABC):
     sync = literal(PYTHON) + " -m seqmill.reporting.sync --touch {output:q}"
 
     def __init__(self) -> None:
-        self.results = results_folder()
+        self.results = _without_braces(results_folder())
         self.targets: list[str] = []
         self.local_steps: tuple[str, ...] = ()
 
     def marker(self, step: str, name: str = "done") -> str:
-        return f"{literal(self.results)}/store/{step}/{{hash}}/{name}"
+        return f"{self.results}/store/{step}/{{hash}}/{name}"
 
     @property
     def sync_marker(self) -> str:
-        return f"{literal(self.results)}/tracking/{{invocation}}.synced"
+        return f"{self.results}/tracking/{{invocation}}.synced"
 
     def inputs(self, wildcards: Any) -> list[str]:
         return []

@@ -174,6 +174,7 @@ class Session(RuleSupport):
 
     def _begin(self, scheduled: list[Job]) -> None:
         """The first writes. Markers, links and tracking come to reflect this plan."""
+        self.results.resolve().mkdir(parents=True, exist_ok=True)  # It may be a link.
         self._plan.graph.digests.save()
         for job in self._plan.graph.jobs.values():
             done = self._folder(job).done
