@@ -1,0 +1,110 @@
+"""Seconds of audio that DeepSpeech2 trains on and decodes per second, on one thread.
+
+It measures the model of config/recipes/an4.yaml, and first runs that recipe if it is not finished.
+"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from seqmill.audio.features import compute_features
+from seqmill.audio.reading import read_samples
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.corpora.splits import ParsedSplit
+from seqmill.families.trained import TrainedModel
+from seqmill.plan.plan import Plan
+from seqmill.store.folder import JobFolder, results_folder
+from seqmill.training.dataset import Dataset
+from seqmill.training.devices import Team, open_device
+from seqmill.training.trainer import Trainer
+
+RECIPE, EXPERIMENT = Path("config/recipes/an4.yaml"), "an4-deepspeech2"
+WARM_UP_STEPS = 5
+
+
+class Recipe:
+    def __init__(self) -> None:
+        command = ["snakemake", "--cores", "all", "--quiet", "--configfile", str(RECIPE)]
+        subprocess.run([sys.executable, "-m", *command, "--", EXPERIMENT], check=True)
+        self.pipeline = Plan.read([RECIPE], results_folder()).pipelines[EXPERIMENT]
+        self.settings = self.pipeline.variant.settings
+
+    def out(self, job: str) -> Path:
+        return JobFolder.at(results_folder(), self.pipeline.job(job).address).out
+
+    def utterances(self, split: str) -> list[Utterance]:
+        return list(ParsedSplit(self.out(f"parsed.{split}"), Utterance))
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def time_training(recipe: Recipe, work: Path, device: torch.device) -> tuple[float, float]:
+    """The seconds of one epoch in the trainer, and in a bare loop with its batches in memory.
+
+    The two take turns step by step, so that a change in the machine's speed reaches both.
+    """
+    assets = {name: recipe.out(name) for name in ("units", "statistics")}
+    build = partial(recipe.pipeline.variant.family.part("model"), recipe.settings, assets)
+    splits = [Dataset(recipe.out(f"encoded.{split}")) for split in ("train", "dev")]
+    trainer = Trainer(build, recipe.settings.train, *splits, work, device, Team())
+    batches = [batch.collated for [batch] in trainer.train_feed.updates(0, 0, 0)]
+    updates = trainer.train_feed.updates(0, 0, 0)
+    model = build()
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
+
+    def trainer_step() -> None:
+        trainer.update(next(updates), recipe.settings.train.learning_rate)
+
+    def bare_step(batch: object) -> None:
+        optimizer.zero_grad()
+        loss = model(batch)
+        (loss.total / loss.weight).backward()
+        optimizer.step()
+
+    totals = dict.fromkeys(("trainer", "bare"), 0.0)
+    for batch in batches[:WARM_UP_STEPS]:
+        bare_step(batch)
+    for number, batch in enumerate(batches):
+        # Whoever meets a shape first prepares torch's kernels for it, so each is first in turn.
+        steps = [("trainer", trainer_step), ("bare", partial(bare_step, batch))]
+        for name, step in reversed(steps) if number % 2 else steps:
+            totals[name] += seconds_of(step)
+    return totals["trainer"], totals["bare"]
+
+
+def main() -> None:
+    recipe, device = Recipe(), open_device("cpu", threads=1)
+    train, test = recipe.utterances("train"), recipe.utterances("test")
+    train_s, test_s = (sum(each.duration_s for each in split) for split in (train, test))
+
+    with TemporaryDirectory() as work:
+        in_trainer, bare = time_training(recipe, Path(work), device)
+    speeds = {"training": train_s / in_trainer, "training, bare loop": train_s / bare}
+
+    model = TrainedModel(results_folder() / "experiments" / EXPERIMENT / "model")
+    encoded = Dataset(recipe.out("encoded.test"))
+    examples = [encoded[index] for index in range(len(encoded))]
+    for name, beam in (("greedy", 1), ("beam 64", 64), ("beam 500", 500)):
+        outputs = model.search({"beam": beam}).run(examples)
+        speeds[f"decoding, {name}"] = test_s / seconds_of(partial(list, outputs))
+
+    for kind in ("log-mel", "linear", "mfcc"):
+        settings = recipe.settings.features.model_copy(update={"kind": kind})
+        waveforms = (read_samples(each.read(), settings.sample_rate) for each in test)
+        features = map(partial(compute_features, settings=settings), waveforms)
+        speeds[f"features, {kind}"] = test_s / seconds_of(partial(list, features))
+
+    print("Seconds of audio per second")
+    for name, speed in speeds.items():
+        print(f"  {name:<22}{speed:8,.0f}")
+    print(f"A training step takes {in_trainer / bare:.2f} times as long as in the bare loop.")
