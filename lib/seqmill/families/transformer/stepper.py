@@ -26,6 +26,7 @@ class Stepper:
         # By row.
         width = encoded.shape[1]
         self._past = [encoded.new_empty(0, len(source.mask), 2 * width) for _ in layers]
+        self._logits = encoded.new_empty(0)  # Reused: fresh memory of this size is slow to map.
         self._last_words = encoded.new_zeros(len(source.mask), width)
 
     def keep_sentences(self, kept: Tensor) -> None:
@@ -54,7 +55,7 @@ class Stepper:
 
         hmm, table = self._model.hmm, self._model.output_table
         if not hmm:
-            logits = states @ table.T
+            logits = torch.mm(states, table.T, out=self._logits.resize_(len(states), len(table)))
             return torch.log_softmax(logits, 1, out=logits).unflatten(0, rows)
         words = decoder.embedding.table[tokens.flatten()]
         previous = words if hmm.previous_word == 1 else self._last_words[parents]

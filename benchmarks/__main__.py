@@ -1,0 +1,30 @@
+"""python -m benchmarks [name ...]"""
+
+import platform
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import torch
+
+from seqmill.training.devices import open_device
+
+BY_DEFAULT = ("training", "hmm", "search", "speech")
+ALL = (*BY_DEFAULT, "scale")
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text(encoding="utf-8").splitlines() if info.exists() else []
+    names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
+    return names[0] if names else platform.processor()
+
+
+names = sys.argv[1:] or BY_DEFAULT
+if unknown := set(names) - set(ALL):
+    sys.exit(f"There is no benchmark `{unknown.pop()}`. Choose from: {', '.join(ALL)}.")
+open_device("cpu", threads=1)
+print(f"{processor()}, one thread, torch {torch.__version__}")
+for name in names:
+    print(f"\n== {name}", flush=True)
+    import_module(f"benchmarks.{name}").main()

@@ -1,0 +1,1 @@
+"""Other toolkits, which live in an environment of their own."""

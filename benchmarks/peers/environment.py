@@ -1,0 +1,21 @@
+"""The peers' virtual environment, built on first use."""
+
+import subprocess
+import venv
+from pathlib import Path
+
+import torch
+
+FOLDER = Path(".venv-peers")
+# eole imports aiohttp without declaring it.
+PACKAGES = [f"torch=={torch.__version__.partition('+')[0]}", "eole==0.6.4", "aiohttp"]
+
+
+def peer_python() -> Path:
+    python, installed = FOLDER / "bin" / "python", FOLDER / "installed"
+    if not installed.exists():
+        print(f"Installing {', '.join(PACKAGES)} into {FOLDER}", flush=True)
+        venv.create(FOLDER, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES], check=True)
+        installed.touch()
+    return python
