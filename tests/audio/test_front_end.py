@@ -49,3 +49,10 @@ def test_foreign_features_must_fit(front_end):
         front_end().features(foreign)
     with pytest.raises(UserError, match="`u7`: it has features and no waveform"):
         front_end().encode(foreign, keep_waveform=True)
+
+
+def test_a_model_of_foreign_features_takes_no_waveform_of_the_same_width(tmp_path):
+    foreign = Utterance("u", content=to_npy(np.ones((5, 40))))
+    measure_features(FeatureSettings(), {"parsed.train": [foreign]}, tmp_path)
+    with pytest.raises(UserError, match="it is a waveform, but the training data has features"):
+        FrontEnd(FeatureSettings(), tmp_path).features(TRAIN[0])

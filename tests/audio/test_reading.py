@@ -99,3 +99,20 @@ def test_kaldi_matrices_are_read_whole_or_not_at_all(content):
 def test_unusable_features_are_explained(matrix, message):
     with pytest.raises(UserError, match=message):
         read_npy(to_npy(np.array(matrix)))
+
+
+@pytest.mark.parametrize(
+    "format, subtype", [("NIST", "PCM_16"), ("AIFF", "PCM_16"), ("MP3", "MPEG_LAYER_III")]
+)
+def test_other_formats_that_are_cut_short_are_refused_too(format, subtype):
+    content = audio_file(tone(440, 2), subtype=subtype, format=format)
+    assert len(read_samples(content, RATE)) == pytest.approx(2 * RATE, rel=0.01)
+    with pytest.raises(UserError, match="cut short"):
+        read_samples(content[: len(content) * 2 // 3], RATE)
+
+
+def test_flac_of_unknown_length_is_explained():
+    content = bytearray(audio_file(tone(440, 1), format="FLAC"))
+    content[22:26] = bytes(4)
+    with pytest.raises(UserError, match="does not say how long it is"):
+        duration_of(bytes(content))

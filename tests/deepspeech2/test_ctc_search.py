@@ -79,3 +79,9 @@ def test_a_word_model_spells_only_its_words_and_a_character_model_anything(searc
 def test_subwords_are_searched_however_long_they_last(search, units, lasting, pause):
     names = [units.names[index].replace("\u2581", " ") for index in units.encode("ab cb c")]
     assert search([frame for name in names for frame in [name] * lasting + pause]) == "ab cb c"
+
+
+@pytest.mark.parametrize("units", [{"size": 10}], indirect=True)
+def test_a_long_pause_does_not_make_an_unlikely_subword_likely(search, units):
+    names = [units.names[index].replace("\u2581", " ") for index in units.encode("ab")]
+    assert search([*({name: 0.2, "-": 0.8} for name in names), *["-"] * 50], alpha=0) == ""

@@ -67,6 +67,9 @@ def test_reports_go_to_a_folder(score, tmp_path):
     [
         (["a\n", "a\nb\n"], "hyp has 1 line.* ref has 2"),
         (["u1 a\n", "u1 a\n"], "`--format kaldi`"),
+        (["0001 a\n", "0001 a\n"], "`--format kaldi`"),
+        (["a (u1)\n", "a (u1)\n"], "`--format trn`"),
+        (["a\n", "a\n", "--format=ctm", "--strip-punctuation"], "by its own rules"),
         (["u1 a\n", "u1 a\nu2 b\n", "--format=kaldi"], "ref, line 2: hyp has no `u2`"),
         (["u1 a\nu2 b\n", "u1 a\n", "--format=kaldi"], "hyp, line 2: ref has no `u2`"),
         (["a\n", "a (u1)\n", "--format=trn"], "hyp, line 1: found `a`"),

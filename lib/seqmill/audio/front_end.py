@@ -27,15 +27,17 @@ def measure_features(settings: FeatureSettings, inputs: Mapping[str, Any], out: 
     """The mean and deviation of each feature, over utterances spread across the training set."""
     train = inputs["parsed.train"]
     count, sums = 0, None
+    is_given = is_matrix(next(iter(train)).read())
     for utterance in islice(train, 0, None, -(-len(train) // UTTERANCES_MEASURED)):
         size = None if sums is None else sums.shape[1]
-        features = _raw_features(utterance, settings, size).astype(np.float64)
+        features = _raw_features(utterance, settings, size, is_given).astype(np.float64)
         more = np.stack([features.sum(axis=0), np.square(features).sum(axis=0)])
         count, sums = count + len(features), more if sums is None else sums + more
     assert sums is not None
     mean, mean_square = sums / count
     deviation = np.sqrt(np.maximum(mean_square - mean**2, 0))
-    write_json(out / STATISTICS_FILE, {"mean": mean.tolist(), "deviation": deviation.tolist()})
+    statistics = {"mean": mean.tolist(), "deviation": deviation.tolist()}
+    write_json(out / STATISTICS_FILE, statistics | ({"given": True} if is_given else {}))
     log.info(f"measured {len(mean)} features over {count:,} frames")
 
 
@@ -46,11 +48,13 @@ class FrontEnd:
         self.settings = settings
         stored = read_json(statistics / STATISTICS_FILE)
         self._mean, self._deviation = np.array(stored["mean"]), np.array(stored["deviation"])
-        self.size = len(self._mean)
+        self.size, self._is_given = len(self._mean), "given" in stored
 
     def features(self, utterance: Utterance) -> np.ndarray:
         """[frames, size], with at least one frame."""
-        return self._standardised(_raw_features(utterance, self.settings, self.size))
+        return self._standardised(
+            _raw_features(utterance, self.settings, self.size, self._is_given)
+        )
 
     def features_of_samples(self, samples: np.ndarray) -> np.ndarray:
         return self._standardised(compute_features(samples, self.settings))
@@ -83,11 +87,19 @@ class FrontEnd:
         return ((features - mean) / np.maximum(deviation, LEAST_DEVIATION)).astype(np.float32)
 
 
-def _raw_features(utterance: Utterance, settings: FeatureSettings, size: int | None) -> np.ndarray:
+def _raw_features(
+    utterance: Utterance, settings: FeatureSettings, size: int | None, is_given: bool
+) -> np.ndarray:
+    """`is_given` says that the training data has features computed elsewhere."""
     with utterance.named_in_errors():
         if is_matrix(content := utterance.read()):
             features = read_npy(content)
             features = features if len(features) else np.zeros((1, features.shape[1]), np.float32)
+        elif is_given:
+            raise UserError(
+                "it is a waveform, but the training data has features computed elsewhere, which "
+                "seqmill cannot know how to make. Give its features, computed in the same way."
+            )
         else:
             features = compute_features(read_samples(content, settings.sample_rate), settings)
         if size not in (None, features.shape[1]):

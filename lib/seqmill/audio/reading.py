@@ -14,7 +14,9 @@ from seqmill.errors import UserError
 # Segment times are often rounded up past the end. Kaldi forgives as much.
 MAX_OVERSHOOT_S = 0.5
 
-_MISSING_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_MISSING_DATA = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SPHERE_LENGTH = re.compile(rb"NIST_1A.*?sample_count -i (\d+)", re.DOTALL)
+_UNKNOWN_FRAMES = 2**62  # What libsndfile reports, at least, for FLAC written to a pipe.
 _UNKNOWN_SIZE = 0x7FFF0000  # Programs that write WAV to a pipe declare at least this many bytes.
 
 
@@ -28,6 +30,8 @@ def read_samples(content: bytes, sample_rate: int) -> np.ndarray:
     """[samples] in float32 and within about [-1, 1], with all channels mixed."""
     with _opened(content) as sound:
         samples = sound.read(dtype="float32", always_2d=True).mean(axis=1)
+        if len(samples) < 0.99 * sound.frames:  # An MP3's header is a little off at best.
+            raise _cut_short(len(samples), sound.frames, "samples")
         if not np.isfinite(samples).all():
             raise UserError("the audio holds samples that are not numbers. Export it again.")
         return resample(samples, sound.samplerate, sample_rate)
@@ -71,15 +75,31 @@ def _opened(content: bytes) -> Iterator[soundfile.SoundFile]:
         )
     try:
         with soundfile.SoundFile(BytesIO(content)) as sound:
-            sizes = _MISSING_DATA.search(sound.extra_info)
-            if sizes and int(sizes[2]) + 1 < int(sizes[1]) < _UNKNOWN_SIZE:
-                raise UserError(
-                    f"the audio is cut short: it has {int(sizes[2]):,} of {int(sizes[1]):,} "
-                    "bytes. Download or copy it again."
-                )
+            _check_length(sound, content)
             yield sound
     except soundfile.LibsndfileError as error:
         raise UserError(
             f"the audio is damaged or of an unknown kind ({error.error_string.rstrip('.')}). "
             "Copy it again, or convert it to WAV or FLAC."
         ) from None
+
+
+def _check_length(sound: soundfile.SoundFile, content: bytes) -> None:
+    sizes = _MISSING_DATA.search(sound.extra_info)
+    if sizes and int(sizes[2]) + 1 < int(sizes[1]) < _UNKNOWN_SIZE:
+        raise _cut_short(int(sizes[2]), int(sizes[1]), "bytes")
+    # Some SPHERE files count the samples of all channels together.
+    declared = _SPHERE_LENGTH.match(content[:1024])
+    if declared and int(declared[1]) > sound.frames * sound.channels:
+        raise _cut_short(sound.frames, int(declared[1]), "samples")
+    if sound.frames >= _UNKNOWN_FRAMES:
+        raise UserError(
+            "the audio does not say how long it is, as when FLAC is written to a pipe. Write it to "
+            "a file, or pipe WAV."
+        )
+
+
+def _cut_short(found: int, declared: int, unit: str) -> UserError:
+    return UserError(
+        f"the audio is cut short: it has {found:,} of {declared:,} {unit}. Download or copy it again."
+    )

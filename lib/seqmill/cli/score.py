@@ -61,6 +61,13 @@ def score(
     layout = layout or guess_layout(hypotheses, references, encoding)
     if glm and layout != Layout.CTM:
         raise UserError("`--glm` is for CTM against STM")
+    if layout == Layout.CTM and (
+        strip_punctuation or utt2spk or mode != Mode.STRICT or task == Task.TRANSLATION
+    ):
+        raise UserError(
+            "sclite scores CTM against STM by its own rules, without `--strip-punctuation`, "
+            "`--utt2spk`, `--mode` or `--task translation`"
+        )
     scores: dict[str, dict[str, Any]] = {}
     reports: dict[str, str] = {}
     if layout == Layout.CTM:

@@ -12,7 +12,8 @@ from seqmill.files.lines import read_lines
 
 _TRN_LINE = re.compile(r"(?P<text>.*)\((?P<id>[^()\s]+)(?: -?\d+)?\)\s*")  # Sphinx adds a score.
 _SENTENCE_MARK = re.compile(r"</?s>")
-_LEADING_ID = re.compile(r"[A-Za-z_-]\S*\d\S*|\d\S*[A-Za-z_-]\S*")
+_LEADING_ID = re.compile(r"[A-Za-z_-]\S*\d\S*|\d\S*[A-Za-z_-]\S*|\d+")
+_PLACES_OF_IDS = (("kaldi", "starts", 0, _LEADING_ID), ("trn", "ends", -1, re.compile(r"\(\S+\)")))
 
 
 class Layout(StrEnum):
@@ -45,12 +46,14 @@ def guess_layout(hypotheses: Path, references: Path, encoding: str | None) -> La
     if suffixes & {".trn", ".transcription"}:
         return Layout.TRN
     # Scored as lines, each id would count as a correct word.
-    starts = [words[0] for line in read_lines(references, encoding) if (words := line.split())]
-    if starts and len(set(starts)) == len(starts) and all(map(_LEADING_ID.fullmatch, starts)):
-        raise UserError(
-            f"each line of {references} starts with something like an id, such as `{starts[0]}`. "
-            "Add `--format kaldi` if those are ids, and `--format lines` if they are words."
-        )
+    lines = [words for line in read_lines(references, encoding) if (words := line.split())]
+    for layout, where, index, pattern in _PLACES_OF_IDS:
+        ids = [words[index] for words in lines]
+        if ids and len(set(ids)) == len(ids) and all(map(pattern.fullmatch, ids)):
+            raise UserError(
+                f"each line of {references} {where} with something like an id, such as `{ids[0]}`. "
+                f"Add `--format {layout}` if those are ids, and `--format lines` if they are words."
+            )
     return Layout.LINES
 
 

@@ -33,9 +33,11 @@ def write_arpa(sizes: Sequence[int], sections: Iterable[Iterable[Ngram]], path: 
         file.write("\n\\end\\\n")
 
 
-def read_arpa(path: Path) -> tuple[list[int], Iterator[Iterator[Ngram]]]:
+def read_arpa(
+    path: Path, encoding: str | None = None
+) -> tuple[list[int], Iterator[Iterator[Ngram]]]:
     """What `write_arpa` takes. Unlike KenLM, this allows a preamble and any white space."""
-    numbered = enumerate((line.strip(" \t") for line in read_lines(path)), 1)
+    numbered = enumerate((line.strip(" \t") for line in read_lines(path, encoding)), 1)
     lines = (pair for pair in numbered if pair[1])
     sizes = []
     if any(line == "\\data\\" for _, line in lines):

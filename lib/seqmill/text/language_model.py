@@ -35,14 +35,16 @@ MOST_UNKNOWN = 0.5
 def build_language_model(job: LanguageModelJob, inputs: Mapping[str, Any], out: Path) -> None:
     settings = job.language_model
     transcripts = (text for item in inputs["parsed.train"] for text in item.texts().values())
-    texts = chain(transcripts, *(read_lines(file.local) for file in settings.extra_text))
+    texts = chain(
+        transcripts, *(read_lines(file.local, settings.encoding) for file in settings.extra_text)
+    )
     sentences = filter(None, (tokens_of(job.text.apply(text), settings.unit) for text in texts))
     write_json(out / DESCRIPTION_FILE, {"unit": settings.unit})
     if settings.file is None:
         sizes = estimate_arpa(sentences, settings.order, out / ARPA_FILE)
         log.info(", ".join(f"{size:,} {length}-grams" for length, size in enumerate(sizes, 1)))
         return
-    _copy_model(settings.file.local, out)
+    _copy_model(settings.file.local, settings.encoding, out)
     try:
         model = LanguageModel(out)
         model.load([])
@@ -83,13 +85,13 @@ class LanguageModel:
             raise UserError(f"KenLM cannot load this language model. It says: {said}") from None
 
 
-def _copy_model(source: Path, out: Path) -> None:
+def _copy_model(source: Path, encoding: str | None, out: Path) -> None:
     with open_binary(source) as stream:
         if stream.peek().startswith(KENLM_MARK):
             with (out / BINARY_FILE).open("wb") as file:
                 shutil.copyfileobj(stream, file)
             return
-    write_arpa(*read_arpa(source), out / ARPA_FILE)
+    write_arpa(*read_arpa(source, encoding), out / ARPA_FILE)
 
 
 def _check_coverage(model: LanguageModel, tokens: Counter[str]) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from seqmill.files.lines import Encoding
 from seqmill.settings import File, Positive, Settings
 from seqmill.text.normalization import Normalization
 
@@ -45,6 +46,8 @@ class LanguageModelSettings(Settings):
     """Further files to learn from, with one sentence a line."""
     file: File | None = None
     """A finished model to take instead, in ARPA or in KenLM's binary format."""
+    encoding: Encoding | None = None
+    """The encoding of those of these files that are not Unicode, such as `iso-8859-1`."""
 
     @model_validator(mode="after")
     def _is_learned_or_given(self) -> Self:

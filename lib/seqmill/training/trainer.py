@@ -214,6 +214,8 @@ class Trainer:
         state.batch, epoch = 0, len(state.epochs)
         if epoch % self.settings.partition_epoch == 0:
             self.carried = None
+            if not self._is_out_of_updates():  # Schedules also pass what the order has clipped.
+                state.seen = epoch // self.settings.partition_epoch * self.train_feed.size_of_pass
 
         is_best = state.ranked_epochs(self.settings.select_by)[0] == epoch
         shown = "  ".join(f"{name} {value:.4g}" for name, value in dev.items())

@@ -93,3 +93,13 @@ def test_mini_librispeech():
     entries = list(part.entries())
     assert len(entries) == len(Counter(entry.speaker for entry in entries)) == 38
     assert (entries[1].text, entries[1].end_s) == ("A MAN SAID TO THE UNIVERSE SIR I EXIST", 4.65)
+
+
+@pytest.mark.parametrize("word", ["~/a.wav", "$HOME/a.wav", "a.w*"])
+def test_files_that_the_shell_finds_count_too(directory, wav, monkeypatch, tmp_path, word):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    part = KaldiDirectory(folder=directory(wav_scp=f"u1 cat {word} |"), allow_commands=True)
+    wav("a.wav")
+    before = part.identity(sha256)
+    wav("a.wav", 1)
+    assert part.identity(sha256) != before

@@ -4,8 +4,10 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from seqmill.audio.matrices import read_npy, to_npy
 from seqmill.corpora.speech.manifest import Manifest
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.corpora.splits import ParsedSplit, write_split
@@ -125,3 +127,21 @@ def test_equal_transcripts_may_fall_into_different_splits_and_count_as_overlap(w
         write_split([part], Path(name), filtered=True, share=share)
     test, train = (ParsedSplit(Path(name), Utterance) for name in ("test", "train"))
     assert test.overlap(train) == len(test) == 20 - len(train)
+
+
+def test_files_of_one_name_are_different_recordings(read, write, wav):
+    wav("set/other/a.wav")
+    lines = [LINES[0], {**LINES[0], "audio_filepath": "other/a.wav"}]
+    found = read("audio-manifest", manifest=write("set/list", jsonl(lines)))
+    assert [utterance.recording for utterance in found] == ["a", "a~2"]
+
+
+def test_an_offset_takes_rows_of_features(read, write):
+    write("set/f.npy", to_npy(np.arange(1000.0)[:, None]))
+    line = {"audio_filepath": "f.npy", "offset": 2, "duration": 1, "text": "a"}
+    [found] = read("audio-manifest", manifest=write("set/list", jsonl([line])))
+    assert read_npy(found.read())[:, 0].tolist() == list(range(200, 300))
+
+
+def test_overlap_disregards_case_and_punctuation():
+    assert Utterance("a", "Hello, there").key() == Utterance("b", "HELLO THERE").key()

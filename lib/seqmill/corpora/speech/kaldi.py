@@ -52,6 +52,7 @@ class KaldiDirectory(CommandPart):
                 entry = Entry(row.place, self._source(name, row), name, None)
                 if name in segments:  # The features are cut already, but CTM needs their place.
                     entry.recording, entry.start_s, _, _ = _times(name, segments[name])
+                    entry.is_cut = True
                 yield entry
         else:
             needed = "feats.scp" if self.use_features else "wav.scp or feats.scp"

@@ -39,6 +39,8 @@ class Entry:
     """The channels of the source to mix. By default, all."""
     channel: int = 0
     """Its channel in the recording, which may have a source for each."""
+    is_cut: bool = False
+    """The source holds the segment alone, so the times only say where it came from."""
 
 
 class DurationFilters(Filters):
@@ -104,7 +106,12 @@ class SpeechPart(Part):
     def read(self, skipped: Counter[str]) -> Iterator[Utterance]:
         # The segments of a recording usually follow each other.
         read_source = lru_cache(RECORDINGS_REMEMBERED)(lambda source: source.read())
+        times_named: Counter[str] = Counter()
         for entry in self._chosen_entries(skipped):
+            if not entry.recording:  # Files in different folders may share a name.
+                times_named[entry.id] += 1
+                repeat = times_named[entry.id]
+                entry.recording = entry.id if repeat == 1 else f"{entry.id}~{repeat}"
             try:
                 yield self._utterance(entry, read_source)
             except (UserError, OSError) as error:
@@ -133,7 +140,12 @@ class SpeechPart(Part):
 
         content = read_source(entry.source)
         if matrices.is_matrix(content):
-            duration_s = len(matrices.read_npy(content)) * self.frame_ms / 1000
+            features, rate = matrices.read_npy(content), 1000 / self.frame_ms
+            if not entry.is_cut and (entry.start_s or entry.end_s is not None):
+                end = None if entry.end_s is None else round(entry.end_s * rate)
+                features = features[round(entry.start_s * rate) : end]
+                content = matrices.to_npy(features)
+            duration_s = len(features) * self.frame_ms / 1000
         else:
             if entry.start_s or entry.end_s is not None or entry.channels:
                 content = reading.cut(content, entry.start_s, entry.end_s, entry.channels)
@@ -143,7 +155,7 @@ class SpeechPart(Part):
             text=entry.text,
             speaker=entry.speaker,
             duration_s=duration_s,
-            recording=entry.recording or entry.id,
+            recording=entry.recording,
             channel=entry.channel,
             start_s=entry.start_s,
             content=content,

@@ -7,8 +7,9 @@ import tarfile
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
+from glob import glob
 from hashlib import sha256
-from os.path import isfile
+from os.path import expanduser, expandvars, isfile
 from pathlib import Path, PurePosixPath
 from typing import IO, Protocol
 
@@ -61,8 +62,8 @@ class TarMember:
 
     def read(self) -> bytes:
         status = self.archive.stat()
-        with reporting_damage(self.archive), tarfile.open(self.archive) as opened:
-            files = _tar_index(self.archive, status.st_ino, status.st_ctime_ns)
+        with reporting_damage(self.archive):
+            opened, files = _open_tar(self.archive, status.st_ino, status.st_ctime_ns)
             found = files.get(PurePosixPath(self.member))
             if found is None or (stream := opened.extractfile(found)) is None:
                 raise UserError(f"{self.archive} holds no file `{self.member}`. Mend the name.")
@@ -123,7 +124,14 @@ class Command:
             parts = [part for word in words for part in re.split(r"^([\w-]+=)", word) if part]
         except ValueError:  # The shell will say what is wrong with it.
             return self.line
-        return [digest_of(Path(part)) if isfile(part) else part for part in parts]  # noqa: PTH113
+        return [list(map(digest_of, _files_named_by(part))) or part for part in parts]
+
+
+def _files_named_by(word: str) -> list[Path]:
+    """As the shell would expand the word."""
+    expanded = expanduser(expandvars(word))  # noqa: PTH111
+    names = [word] if isfile(word) else sorted(glob(expanded))  # noqa: PTH113, PTH207
+    return [Path(name) for name in filter(isfile, names)]
 
 
 @dataclass(frozen=True)
@@ -149,6 +157,9 @@ def _read_all(stream: IO[bytes]) -> bytes:
 
 
 @lru_cache(maxsize=16)
-def _tar_index(archive: Path, *version: int) -> dict[PurePosixPath, tarfile.TarInfo]:
-    with tarfile.open(archive) as opened:
-        return {PurePosixPath(member.name): member for member in opened if member.isfile()}
+def _open_tar(
+    archive: Path, *version: int
+) -> tuple[tarfile.TarFile, dict[PurePosixPath, tarfile.TarInfo]]:
+    """It stays open, or each member of a compressed archive would be sought from its start."""
+    opened = tarfile.open(archive)  # noqa: SIM115
+    return opened, {PurePosixPath(member.name): member for member in opened if member.isfile()}

@@ -8,8 +8,11 @@ from typing import Any, ClassVar, Self
 from seqmill.corpora.format import Item
 from seqmill.corpora.speech.sources import WholeFile
 from seqmill.errors import UserError
+from seqmill.text.normalization import Normalization
 
 SOUND_FILE = "sound.bin"
+# Parsing does not know an experiment's `text`, so overlap with train disregards all that it may.
+ANY_SPELLING = Normalization(case="lower", strip_punctuation=True)
 
 
 class Utterance(Item):
@@ -35,10 +38,11 @@ class Utterance(Item):
     """From then on the file, offset and size of those bytes."""
 
     def key(self) -> str:
-        return self.text or ""
+        return ANY_SPELLING.apply(self.text or "")
 
     def split_key(self) -> str:
-        return f"{self.id} {self.key()}"  # By their text alone, spoken digits could not be divided.
+        # By their text alone, spoken digits could not be divided.
+        return f"{self.id} {self.text or ''}"
 
     def texts(self) -> dict[str, str]:
         return {} if self.text is None else {"text": self.text}

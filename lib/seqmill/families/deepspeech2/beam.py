@@ -30,14 +30,14 @@ class BeamOptions:
     alpha: float
     beta: float
 
-    def for_flashlight(self) -> dict[str, Any]:
+    def for_flashlight(self, *, sum_paths: bool = True) -> dict[str, Any]:
         return {
             "beam_size": self.beam,
             "beam_size_token": self.cutoff_top_n,
             "beam_threshold": BEAM_THRESHOLD,
             "lm_weight": self.alpha,
             "sil_score": 0.0,
-            "log_add": True,  # The paths of one prefix add up.
+            "log_add": sum_paths,
             "criterion_type": flashlight.CriterionType.CTC,
         }
 
@@ -62,6 +62,9 @@ class WordSearch(BeamSearch):
         has_space = isinstance(units, Characters)
         self._between = units.space if isinstance(units, Characters) else END
         self._word_end = self._between if has_space else self._blank
+        # With no space, a word may close at any blank after it. A sum would count its path as many
+        # times, so among subwords a hypothesis has the score of its best path.
+        self._sum_paths = has_space
 
         vocabulary = model.vocabulary()
         spelled = ((word, units.encode(word).tolist()) for word in vocabulary)
@@ -85,7 +88,9 @@ class WordSearch(BeamSearch):
 
     def best_path(self, emissions: np.ndarray, options: BeamOptions) -> np.ndarray:
         settings = flashlight.LexiconDecoderOptions(
-            **options.for_flashlight(), word_score=options.beta, unk_score=-math.inf
+            **options.for_flashlight(sum_paths=self._sum_paths),
+            word_score=options.beta,
+            unk_score=-math.inf,
         )
         decoder = flashlight.LexiconDecoder(
             settings, self._trie, self._model, self._between, self._blank, self._unknown, [], False
