@@ -101,5 +101,6 @@ def _check_length(sound: soundfile.SoundFile, content: bytes) -> None:
 
 def _cut_short(found: int, declared: int, unit: str) -> UserError:
     return UserError(
-        f"the audio is cut short: it has {found:,} of {declared:,} {unit}. Download or copy it again."
+        f"the audio is cut short: it has {found:,} of {declared:,} {unit}. "
+        "Download or copy it again."
     )
