@@ -21,15 +21,15 @@ experiments:
     spec_augment: {frequency_masks: 2, time_masks: 2, time_stretch: 0.2, frequency_warp: 0.1}
     model:
       convolutions:
-        - {channels: 32, kernel: [5, 5], stride: [2, 2]}
-        - {channels: 32, kernel: [5, 5], stride: [2, 2]}
+        - {channels: 32, kernel: [5, 5], stride: [2, 3]}
+        - {channels: 32, kernel: [5, 5], stride: [2, 1]}
       width: 128
       dropout: 0.15
     train:
-      epochs: 54
+      epochs: 44
       batch_tokens: 2000
       learning_rate: 0.003
-      weight_decay: 0.05
+      weight_decay: 0.1
       keep: average_last
 
   # The same model without its trigram.

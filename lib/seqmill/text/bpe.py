@@ -22,7 +22,7 @@ END, UNKNOWN = 0, 1
 """The end token also starts a sentence."""
 
 LONGEST_WORD_LEARNED = 1000  # sentencepiece aborts on a word of 65,536 characters.
-MOST_WORDS_REMEMBERED = 1_000_000
+MOST_WORDS_REMEMBERED = 3_000_000  # About 500 MB.
 
 
 def learn_bpe(settings: BpeJob, inputs: Mapping[str, Any], out: Path) -> None:
@@ -82,7 +82,7 @@ def _explain(message: str, settings: BpeJob) -> UserError:
 
 class _WordCache(dict[str, bytes]):
     """The ids of each word, as bytes. No subword crosses a space, so a word is always cut alike,
-    and looking it up is about ten times as fast as cutting it again."""
+    and looking it up is many times as fast as cutting it again."""
 
     def __init__(self, processor: SentencePieceProcessor, dtype: np.dtype) -> None:
         self._processor, self._dtype = processor, dtype
