@@ -106,7 +106,7 @@ def test_an_edit_to_model_code_is_announced_and_a_comment_is_not(finished):
     edit(layers, "eps=1e-6", "eps=1e-5")
     output = finished.snakemake()
     assert NOTHING in output
-    assert "results of `train` were made (seqmill.families.transformer.layers)" in output
+    assert "  train: seqmill.families.transformer.layers\n" in output
     assert "`-R train`" in output
     assert "`revision`" in output
 

@@ -82,7 +82,7 @@ def _explain(message: str, settings: BpeJob) -> UserError:
 
 class _WordCache(dict[str, bytes]):
     """The ids of each word, as bytes. No subword crosses a space, so a word is always cut alike,
-    and looking it up is many times as fast as cutting it again."""
+    and looking it up is several times as fast as cutting it again."""
 
     def __init__(self, processor: SentencePieceProcessor, dtype: np.dtype) -> None:
         self._processor, self._dtype = processor, dtype

@@ -163,13 +163,12 @@ class Session(RuleSupport):
         return {job for job in self._fresh if self._folder(job).done.exists()}
 
     def _announce_code_changes(self, finished: list[Job]) -> None:
-        for step, modules in code_changes(finished, self._store).items():
-            remedy = f"`-R {step}` computes them again"
-            if step == "train":
-                remedy += ", and a new `revision` in an experiment trains beside the old result"
+        if changes := code_changes(finished, self._store):
+            lines = [f"  {step}: {', '.join(sorted(modules))}" for step, modules in changes.items()]
             say(
-                f"the code has changed since the results of `{step}` were made "
-                f"({', '.join(sorted(modules))}). They are kept; {remedy}."
+                "the code has changed since some results were made:\n" + "\n".join(lines) + "\n"
+                "  They are kept. `-R <step>`, as in `-R train`, computes them again, and a new "
+                "`revision` in an experiment trains beside the old result."
             )
 
     def _begin(self, scheduled: list[Job]) -> None:
