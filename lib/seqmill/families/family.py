@@ -57,6 +57,8 @@ class Family:
 
     exporter: ClassVar[str | None] = None
     """`exporter(trained_model, folder, quantization)` serves `seqmill export`."""
+    chat: ClassVar[str | None] = None
+    """`chat(trained_model, decode)` is the conversation that `seqmill chat` holds."""
 
     statistics: ClassVar[tuple[str, ...]] = ("loss",)
     """What the model reports on the dev set, for `train.select_by`."""
