@@ -1,0 +1,76 @@
+import gzip
+import struct
+
+import pytest
+
+from seqmill.errors import UserError
+from seqmill.text.vector_settings import VectorsJob
+from seqmill.text.word_vectors import LINES_PER_BLOCK, WordVectors, store_vectors
+
+GLOVE = "the 0.5 -1\ncafé 2 2.5e-1\n# 3 4\n7 5 6\n"
+VECTORS = {"the": [0.5, -1], "café": [2, 0.25], "#": [3, 4], "7": [5, 6], "The": None}
+
+
+@pytest.fixture
+def look_up(tmp_path):
+    def vectors_of(content, words, **keys):
+        (tmp_path / "given").write_bytes(content.encode() if isinstance(content, str) else content)
+        store_vectors(VectorsJob(file=tmp_path / "given", **keys), {}, tmp_path)
+        vectors = WordVectors(tmp_path)
+        rows = {word: vectors.row(word) for word in words}
+        return {w: None if row is None else vectors.table[row].tolist() for w, row in rows.items()}
+
+    return vectors_of
+
+
+@pytest.mark.parametrize(
+    ("content", "keys"),
+    [
+        (GLOVE, {}),
+        ("4 2\n" + GLOVE.replace("\n", " \n"), {}),
+        ("\ufeff4 2\r\n" + GLOVE.replace("\n", "\r\n\r\n"), {}),
+        (GLOVE.replace(" ", "\t").rstrip(), {}),
+        (GLOVE.replace("é", "e\u0301") + "the 9 9\n", {}),
+        (gzip.compress(GLOVE.encode()), {}),
+        (GLOVE.encode("latin-1"), {"encoding": "latin-1"}),
+    ],
+)
+def test_ordinary_files_read_alike(look_up, content, keys):
+    assert look_up(content, VECTORS, **keys) == VECTORS
+
+
+def test_words_may_hold_spaces(look_up):
+    expected = {".": [1, 2], ". . .": [3, 4], "8\u00a01/2": [5, 6], "\x85": [7, 8]}
+    content = "".join(f"{word} {x} {y}\n" for word, (x, y) in expected.items())
+    assert look_up(content, expected) == expected
+
+
+def test_brackets_and_quotation_marks_are_found_in_either_spelling(look_up):
+    found = look_up('-LRB- 1 1\n( 2 2\n-rrb- 3 3\n" 4 4\n', ["(", ")", "``"])
+    assert found == {"(": [2, 2], ")": [3, 3], "``": [4, 4]}
+
+
+def test_rows_go_on_across_blocks(look_up):
+    expected = {f"w{n}": [n, -n] for n in range(2 * LINES_PER_BLOCK + 1)}
+    assert (
+        look_up("".join(f"{w} {x} {y}\n" for w, (x, y) in expected.items()), expected) == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (GLOVE + "cut 1", "line 5: expected a word and 2 finite numbers, but found 1 after `cut`"),
+        (GLOVE + "long 1 2 3", "line 5: .*found 3 after `long`"),
+        (GLOVE + "alone", "line 5: .*found 0 after `alone`"),
+        (GLOVE + "a 1 nan", "line 5: .*found 0 after `nan`"),
+        (GLOVE + "a 1e60 1", "line 5: .*found 1 after `1e60`"),
+        ("the,0.5,1\n", "line 1: expected a word and its finite numbers"),
+        ("5 2\n" + GLOVE, "announces 5 words, but 4 follow"),
+        ("", "holds no word vectors"),
+        (b"1 2\nthe " + struct.pack("<2f", 0.5, -1.25), "binary form"),
+    ],
+)
+def test_a_broken_file_names_the_fault(look_up, content, message):
+    with pytest.raises(UserError, match=message):
+        look_up(content, [])
