@@ -1,6 +1,8 @@
 """Corpus formats, by the name that a config gives them. Planning imports this: keep it light."""
 
 from seqmill.corpora.format import Part
+from seqmill.corpora.labelled.sentences import LabelledSentences
+from seqmill.corpora.labelled.treebank import Treebank
 from seqmill.corpora.parallel.gettext import Gettext
 from seqmill.corpora.parallel.parallel_text import ParallelText
 from seqmill.corpora.parallel.tmx import Tmx
@@ -25,4 +27,6 @@ FORMATS: dict[str, type[Part]] = {
     "librispeech": LibriSpeech,
     "sphinx": Sphinx,
     "feature-arrays": FeatureArrays,
+    "trees": Treebank,
+    "labelled-sentences": LabelledSentences,
 }

@@ -1,0 +1,1 @@
+"""Labelled sentences, with or without their parse trees."""
