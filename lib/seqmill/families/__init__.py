@@ -8,6 +8,7 @@ from seqmill.families.family import Family
 FAMILIES = {
     "transformer": "seqmill.families.transformer.family:TransformerFamily",
     "deepspeech2": "seqmill.families.deepspeech2.family:DeepSpeech2Family",
+    "tree-lstm": "seqmill.families.tree_lstm.family:TreeLstmFamily",
 }
 
 

@@ -1,0 +1,33 @@
+# TensorFlow Fold's binary Tree-LSTM on the Stanford Sentiment Treebank (Socher et al. 2013), with
+# the original's settings. It trains on a laptop. docs/trees.md has the results.
+
+corpora:
+  sst:
+    format: trees
+    splits:
+      train:
+        file: &treebank
+          url: https://nlp.stanford.edu/sentiment/trainDevTestTrees_PTB.zip
+          sha256: 5c613a4f673fc74097d523a2c83f38e0cc462984d847b82c7aaf36b01cbbbfcc
+          member: trees/train.txt
+      dev:  {file: {<<: *treebank, member: trees/dev.txt}}
+      test: {file: {<<: *treebank, member: trees/test.txt}}
+
+experiments:
+  sst-tree-lstm:
+    family: tree-lstm
+    corpus: sst
+    # GloVe 840B (Pennington et al. 2014), 2 GB. For a file that you have: `vectors: <its path>`.
+    vectors: https://nlp.stanford.edu/data/glove.840B.300d.zip
+    words: {min_count: null}    # All words without a vector share one.
+    model: {width: 300, dropout: 0.25}
+    train:
+      epochs: 20
+      max_seqs: 100
+      reduction: sum
+      optimizer: adagrad
+      learning_rate: 0.05
+      initial_accumulator: 0.1
+      gradient_scale: {embedding.weight: 0.1}
+      select_by: root_accuracy
+    sweep: {train.seed: [1, 2, 3]}

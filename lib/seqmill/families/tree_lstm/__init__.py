@@ -1,0 +1,1 @@
+"""The binary Tree-LSTM of TensorFlow Fold, which labels every node of a tree."""

@@ -1,0 +1,99 @@
+"""The classes of a model: their order, their polarity, and how common each is in training."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from seqmill.corpora.labelled.labels import number_of
+from seqmill.corpora.labelled.tree import Tree
+from seqmill.errors import UserError, check_format, did_you_mean
+from seqmill.families.tree_lstm.settings import ClassesJob
+from seqmill.files.atomic import read_json, write_json
+
+log = logging.getLogger(__name__)
+
+CLASSES_FORMAT = 1
+MAX_CLASSES = 1000
+
+
+def count_classes(settings: ClassesJob, inputs: Mapping[str, Iterable[Tree]], out: Path) -> None:
+    at_roots, at_all = Counter[str | None](), Counter[str | None]()
+    for tree in inputs["parsed.train"]:
+        at_roots[tree.labels[-1]] += 1
+        at_all.update(tree.labels)
+        if len(at_all) - (None in at_all) > MAX_CLASSES:
+            raise UserError(
+                f"the training data has over {MAX_CLASSES:,} different labels, such as "
+                f"`{tree.labels[-1]!s:.50}`. Check `label_column`, or set `bins`."
+            )
+    found = [label for label in at_all if label is not None]
+    names, scale = _as_given(settings.classes, found) if settings.classes else _as_found(found)
+    counts = {
+        scope: [counter[name] for name in names]
+        for scope, counter in (("root", at_roots), ("all", at_all))
+    }
+    description = {"format": CLASSES_FORMAT, "names": names, "scale": scale, "counts": counts}
+    write_json(out / "classes.json", description)
+    log.info("roots by class: " + ", ".join(f"{name}: {at_roots[name]:,}" for name in names))
+    if scale is None:
+        log.info("for binary accuracy, list these in `classes` from negative to positive")
+
+
+def _as_given(classes: tuple[str, ...], found: list[str]) -> tuple[list[str], str | None]:
+    for label in found:
+        if label not in classes:
+            raise UserError(
+                f"the training data has the label `{label}`, which `classes` lacks. "
+                + did_you_mean(label, classes)
+            )
+    return list(classes), "places"
+
+
+def _as_found(found: list[str]) -> tuple[list[str], str | None]:
+    if len(found) < 2:
+        raise UserError(f"all training data has the label `{found[0]}`. Check `bins` and the file.")
+    numbers = [label for label in found if number_of(label) is not None]
+    words = sorted(set(found) - set(numbers))
+    if numbers and words:
+        raise UserError(
+            f"the training labels mix numbers, such as `{numbers[0]}`, with `{words[0][:50]}`. "
+            "Empty the cells that hold no label, or set `labels: root` for trees with a parser's "
+            "categories. If all are classes, list them in the experiment's `classes`."
+        )
+    return (words, None) if words else (sorted(numbers, key=float), "numbers")
+
+
+class Classes:
+    """What `count_classes` left in a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        stored = read_json(folder / "classes.json")
+        check_format(stored["format"], CLASSES_FORMAT, folder)
+        self.names: list[str] = stored["names"]
+        self.counts: dict[str, list[int]] = stored["counts"]
+        """Of each class in training, at the `root` and at `all` nodes."""
+        self.index = {name: index for index, name in enumerate(self.names)}
+        self._scale: str | None = stored["scale"]
+        self.polarity = cache(self._polarity)
+        self.polarities = np.array(list(map(self.polarity, self.names)))
+
+    def _polarity(self, label: str) -> int:
+        """-1 below the middle of the scale and 1 above it. 0 at the middle, or off the scale."""
+        value, low, high = map(self._position, (label, self.names[0], self.names[-1]))
+        if value is None or low is None or high is None:
+            return 0
+        return (2 * value > low + high) - (2 * value < low + high)
+
+    def polarity_of(self, weights: np.ndarray) -> np.ndarray:
+        """1 where the positive classes of [..., classes] outweigh the negative ones, else -1."""
+        positive, negative = (weights[..., self.polarities == side].sum(-1) for side in (1, -1))
+        return np.where(positive > negative, 1, -1)
+
+    def _position(self, label: str) -> float | None:
+        if self._scale == "numbers":
+            return number_of(label)
+        return self.index.get(label) if self._scale == "places" else None

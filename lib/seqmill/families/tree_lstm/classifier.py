@@ -1,0 +1,55 @@
+"""From trees to the class of each node."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqmill.corpora.labelled.brackets import bracketed
+from seqmill.corpora.labelled.tree import Tree
+from seqmill.families.family import Assets
+from seqmill.families.search import Output, Search
+from seqmill.families.tree_lstm.model import TreeLstm
+from seqmill.families.tree_lstm.settings import TreeLstmSettings
+from seqmill.training.dataset import Example
+from seqmill.training.devices import to_device
+
+
+@dataclass
+class Classification(Output):
+    probabilities: np.ndarray
+    """[nodes, classes]"""
+
+
+class Classifier(Search):
+    model: TreeLstm
+
+    def __init__(self, model: TreeLstm, settings: TreeLstmSettings, assets: Assets) -> None:
+        super().__init__(model, settings.decode.batch_tokens)
+        self._classes = model.classes
+
+    def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Classification]:
+        forest = to_device(self.model.collate(examples), self.device)
+        probabilities = self.model.logits(forest)[forest.places].softmax(dim=1).cpu()
+        trees = probabilities.split([len(example["sizes"]) for example in examples])
+        return [
+            Classification(self._classes.names[int(nodes[-1].argmax())], nodes.numpy())
+            for nodes in trees
+        ]
+
+    def files(self, number: int, item: Tree, output: Classification) -> dict[str, str]:
+        classes, probabilities = self._classes, output.probabilities
+        labels = [classes.names[index] for index in probabilities.argmax(axis=1)]
+        at_root = [round(probability, 6) for probability in probabilities[-1].tolist()]
+        details: dict[str, object] = {
+            "probabilities": dict(zip(classes.names, at_root, strict=True)),
+            "labels": labels,
+        }
+        if classes.polarities.any():
+            details["polarities"] = classes.polarity_of(probabilities).tolist()
+        return {
+            **super().files(number, item, output),
+            "trees": bracketed(item.words, item.sizes, labels) + "\n",
+            "jsonl": json.dumps(details) + "\n",
+        }

@@ -1,0 +1,78 @@
+"""Fine-grained and binary accuracy, at roots and at all labelled nodes."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqmill.corpora.labelled.tree import Tree
+from seqmill.errors import UserError
+from seqmill.families.family import Assets
+from seqmill.families.tree_lstm.classes import Classes
+from seqmill.files.atomic import write_text
+from seqmill.files.lines import read_lines
+from seqmill.scoring.accuracy import Accuracy, confusion_matrices
+
+log = logging.getLogger(__name__)
+
+SCOPES = {"root": slice(-1, None), "all": slice(None)}
+
+
+class _Scope:
+    """The counts of one kind of node."""
+
+    def __init__(self, name: str, classes: Classes) -> None:
+        self.nodes, self._classes = SCOPES[name], classes
+        in_training = np.array(classes.counts[name])
+        self.fine = Accuracy(classes.names[in_training.argmax()])
+        self.binary = Accuracy(int(classes.polarity_of(in_training)))
+        self.confusions = Counter[tuple[str, str]]()
+
+    def add(self, tree: Tree, output: dict[str, list]) -> None:
+        references = tree.labels[self.nodes]
+        labels = zip(references, output["labels"][self.nodes], strict=True)
+        decisions = [(reference, label) for reference, label in labels if reference is not None]
+        self.fine.add(decisions)
+        self.confusions.update(decisions)
+        if "polarities" in output:
+            sides = [self._classes.polarity(label) if label else 0 for label in references]
+            pairs = zip(sides, output["polarities"][self.nodes], strict=True)
+            self.binary.add([(side, polarity) for side, polarity in pairs if side])
+
+
+def score_trees(
+    trees: Iterable[Tree], decoded: Path, settings: object, assets: Assets, out: Path
+) -> dict[str, dict[str, Any]]:
+    classes, unlabelled = Classes(assets["classes"]), 0
+    scopes = {name: _Scope(name, classes) for name in SCOPES}
+    for tree, output in zip(trees, map(json.loads, read_lines(decoded / "jsonl")), strict=True):
+        unlabelled += tree.labels[-1] is None
+        for scope in scopes.values():
+            scope.add(tree, output)
+
+    scores = {
+        metric: score
+        for name, scope in scopes.items()
+        for metric, score in (
+            (f"{name}_accuracy", scope.fine.score()),
+            (f"{name}_binary_accuracy", scope.binary.score()),
+        )
+        if score
+    }
+    if not scores:
+        raise UserError("no sentence has a label. To decode only, set `label_column: null`.")
+    scores["root_accuracy"]["unlabelled"] = unlabelled
+    if unlabelled:
+        log.warning(f"{unlabelled:,} sentence(s) have no label: they are decoded, and not scored")
+    if unknown := {label for label, _ in scopes["all"].confusions} - set(classes.names):
+        log.warning(
+            f"the model has no class for {len(unknown):,} label(s), such as `{min(unknown)}`, "
+            "so it is wrong wherever they stand"
+        )
+    confusions = {name: scope.confusions for name, scope in scopes.items()}
+    write_text(out / "confusions.tsv", confusion_matrices(confusions, classes.names))
+    return scores

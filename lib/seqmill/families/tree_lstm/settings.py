@@ -1,0 +1,99 @@
+"""The sections of a `tree-lstm` experiment."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, field_validator
+
+from seqmill.corpora.labelled.labels import plain_label
+from seqmill.families.family import FamilySettings
+from seqmill.files.lines import Encoding
+from seqmill.settings import File, Positive, Proportion, Settings
+from seqmill.training.settings import TrainSettings
+
+DEFAULT_EMBEDDING = 300
+
+
+def _to_label(given: Any) -> Any:
+    return str(given).lower() if isinstance(given, bool) else plain_label(str(given))
+
+
+Label = Annotated[str, BeforeValidator(_to_label)]
+
+
+class WordSettings(Settings):
+    lowercase: bool = False
+    """Ignore case."""
+    min_count: Positive | None = 2
+    """A training word without a pretrained vector gets one of its own if it is this common.
+    The others, and with `null` all of them, share the unknown word's."""
+    encoding: Encoding | None = None
+    """The encoding of the file `vectors` if it is not Unicode, such as `latin-1`."""
+
+
+class ModelSettings(Settings):
+    width: Positive = 300
+    """The size of a node's state."""
+    embedding: Positive | None = None
+    """The size of a word's vector. By default that of `vectors`, or else 300."""
+    dropout: Proportion = 0.25
+    """On word vectors, on the cell's candidate and on the classifier's input."""
+
+
+class TreeTrainSettings(TrainSettings):
+    """With the original's defaults."""
+
+    batch_tokens: Positive | None = None
+    """The most words in a batch, counting each tree as large as the largest."""
+    max_seqs: Positive | None = 100
+    """The most trees in a batch."""
+    order: str = "random"
+    """Trees need no padding, so sorting them gains nothing."""
+    reduction: Literal["mean", "sum"] = "sum"
+    """Whether an update's loss is divided by its number of labelled nodes."""
+    optimizer: Literal["adamw", "adam", "adagrad"] = "adagrad"
+    """Adagrad updates only the rows of a batch's words."""
+    learning_rate: PositiveFloat = 0.05
+    """This suits Adagrad. Adam needs about 0.001."""
+    warmup: NonNegativeFloat = 0.0
+    """A share of the training if below 1, and otherwise a number of updates."""
+    decay: Literal["linear", "cosine", "exponential", "inverse_sqrt", "newbob", "none"] = "none"
+    """What the rate does after warm-up."""
+    clip_norm: PositiveFloat | None = None
+    """The largest norm of the gradient."""
+    select_by: str = "root_accuracy"
+    """The dev statistic that ranks epochs: `loss`, or one of the four accuracies."""
+
+
+class DecodeSettings(Settings):
+    unhashed = frozenset({"batch_tokens"})
+
+    batch_tokens: Positive = 4000
+    """Words decoded at a time. Not hashed."""
+
+
+class ClassesJob(Settings):
+    classes: tuple[Label, ...] | None = None
+
+
+class VocabularyJob(Settings):
+    lowercase: bool = False
+    min_count: Positive | None = 2
+
+
+class TreeLstmSettings(FamilySettings):
+    vectors: File | None = None
+    """Pretrained word vectors, in GloVe's or word2vec's text form."""
+    words: WordSettings = WordSettings()
+    classes: Annotated[tuple[Label, ...], Field(min_length=2)] | None = None
+    """The labels, from the most negative to the most positive. By default they are those of the
+    training data, which have an order only if they are numbers."""
+    model: ModelSettings = ModelSettings()
+    train: TreeTrainSettings = TreeTrainSettings()
+    decode: DecodeSettings = DecodeSettings()
+
+    @field_validator("classes")
+    @classmethod
+    def _classes_differ(cls, classes: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if classes and len(set(classes)) < len(classes):
+            raise ValueError("a class stands twice")
+        return classes

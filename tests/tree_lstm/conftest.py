@@ -1,0 +1,35 @@
+import pytest
+import torch
+
+from seqmill.corpora.labelled.tree import Tree
+from seqmill.families.tree_lstm.classes import count_classes
+from seqmill.families.tree_lstm.examples import encode_trees
+from seqmill.families.tree_lstm.model import TreeLstm
+from seqmill.families.tree_lstm.settings import ClassesJob, TreeLstmSettings, VocabularyJob
+from seqmill.families.tree_lstm.vocabulary import learn_vocabulary
+from seqmill.text.vector_settings import VectorsJob
+from seqmill.text.word_vectors import store_vectors
+
+TRAIN = ["(0 (1 a) (2 b))", "(3 (4 c) (2 d))"]
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    """An untrained model, and a function that collates trees for it."""
+
+    def model_of(train=TRAIN, vectors=None, words=None, classes=None, **sections):
+        folder = tmp_path_factory.mktemp("assets")
+        assets = {"classes": folder, "vocabulary": folder}
+        if vectors:
+            (folder / "given").write_text(vectors, encoding="utf-8")
+            store_vectors(VectorsJob(file=folder / "given"), {}, folder)
+            assets["vectors"] = folder
+        inputs = {"parsed.train": list(map(Tree.from_input, train)), **assets}
+        count_classes(ClassesJob(classes=classes), inputs, folder)
+        learn_vocabulary(VocabularyJob(**words or {"min_count": 1}), inputs, folder)
+        torch.manual_seed(0)
+        model = TreeLstm(TreeLstmSettings(**sections), assets)
+        model.assets = assets
+        return model, lambda trees: model.collate(list(encode_trees(trees, None, assets)))
+
+    return model_of
