@@ -141,6 +141,11 @@ def _check_variant(
                 f"`train.select_by`: the model has no statistic `{select_by}`. "
                 + did_you_mean(select_by, family.statistics)
             )
+        if (
+            settings.train.shrinkage.saturation is not None
+            and "saturation" not in family.statistics
+        ):
+            raise UserError("`train.shrinkage.saturation`: the model reports no `saturation`")
         if (sites := family.dropout_sites(settings)) is not None:
             rule_of_each_site(settings.train.dropout_schedule, sites)
     except UserError as error:

@@ -103,6 +103,8 @@ class Team:
         for parameter in parameters:
             if parameter.grad is None:  # This process had no example that reached it.
                 parameter.grad = torch.zeros_like(parameter)
+            elif parameter.grad.is_sparse:  # NCCL sums no sparse tensors.
+                parameter.grad = parameter.grad.to_dense()
             if filled >= BUCKET_SIZE:
                 buckets.append([])
                 filled = 0

@@ -22,6 +22,9 @@ def rate_factor(settings: TrainSettings, fraction: float, update: int) -> float:
             return 1 - decayed
         case "cosine":
             return (1 + math.cos(math.pi * decayed)) / 2
+        case "exponential":
+            final = settings.final_learning_rate
+            return (final / settings.learning_rate if final else 0.1) ** decayed
         case "inverse_sqrt":
             return ramp**-0.5
     return 1.0

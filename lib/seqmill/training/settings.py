@@ -46,6 +46,26 @@ class NewbobSettings(Settings):
     """Scale each change by the first rate over the rate of its epoch."""
 
 
+class MaxChangeSettings(Settings):
+    """Kaldi's limits on the norm of one update, after the optimizer and the learning rate."""
+
+    components: dict[str, PositiveFloat] = {}
+    """The limit for each module that a pattern matches."""
+    total: PositiveFloat | None = None
+    """The limit for the whole model, after those of the components."""
+
+
+class ShrinkageSettings(Settings):
+    """Kaldi's shrinkage: multiply all parameters by a factor before an epoch."""
+
+    factor: Annotated[float, Field(gt=0.5, le=1)] = 1.0
+    """The factor."""
+    saturation: Annotated[float, Field(ge=0, le=1)] | None = None
+    """After the first epoch, apply `factor` only while the dev `saturation` is above this."""
+    proportional: NonNegativeFloat = 0.0
+    """Multiply by 1 - this × the learning rate instead, where that is smaller."""
+
+
 class TrainSettings(Settings):
     unhashed = frozenset({"checkpoint_every", "log_every"})
 
@@ -77,25 +97,35 @@ class TrainSettings(Settings):
     reduction: Literal["mean", "sum"] = "mean"
     """Whether an update's loss is divided by its number of real tokens."""
 
-    optimizer: Literal["adamw", "adam"] = "adamw"
-    """Adam, with weight decay that is decoupled or part of the gradient."""
+    optimizer: Literal["adamw", "adam", "adagrad"] = "adamw"
+    """Only `adamw` keeps weight decay apart from the gradient."""
     learning_rate: PositiveFloat = 0.001
     """The rate at the end of warm-up."""
     betas: tuple[Beta, Beta] = (0.9, 0.98)
     """Adam's decay rates."""
     epsilon: PositiveFloat = 1e-8
     """Added to Adam's denominator."""
+    initial_accumulator: PositiveFloat = 0.1
+    """Where Adagrad's sums of squared gradients start."""
+    gradient_scale: dict[str, NonNegativeFloat] = {}
+    """A factor on the gradient of the parameters that each pattern matches."""
+    rate_scale: dict[str, NonNegativeFloat] = {}
+    """A factor on the learning rate of the parameters that each pattern matches."""
     weight_decay: NonNegativeFloat = 0.0
     """Applies to matrices, not to biases or gains."""
     warmup: NonNegativeFloat = 0.1
     """A share of the training if below 1, and otherwise a number of updates."""
-    decay: Literal["linear", "cosine", "inverse_sqrt", "newbob", "none"] = "linear"
+    decay: Literal["linear", "cosine", "exponential", "inverse_sqrt", "newbob", "none"] = "linear"
     """What the rate does after warm-up."""
+    final_learning_rate: PositiveFloat | None = None
+    """Where `decay: exponential` ends. By default, at a tenth of `learning_rate`."""
     newbob: NewbobSettings = NewbobSettings()
     clip_norm: PositiveFloat | None = 1.0
     """The largest norm of the gradient."""
     clip_value: PositiveFloat | None = None
     """The largest magnitude of each element of the gradient, after `clip_norm`."""
+    max_change: MaxChangeSettings = MaxChangeSettings()
+    shrinkage: ShrinkageSettings = ShrinkageSettings()
     dropout_schedule: str = ""
     """A schedule in Kaldi's form, such as `0,0@0.20,0.3@0.50,0`."""
     mixed_precision: bool = True
@@ -105,10 +135,11 @@ class TrainSettings(Settings):
     """The dev statistic that ranks epochs. Higher is better if its name ends in `accuracy`."""
     patience: Positive | None = None
     """Stop after this many epochs without a better dev score."""
-    keep: Literal["best", "last", "average_best", "average_last"] = "best"
-    """Which epoch's weights become the model, or which ones are averaged."""
+    keep: Literal["best", "last", "average_best", "average_last", "combine"] = "best"
+    """Which epoch's weights become the model, or which ones are averaged. `combine` averages as
+    many of the last epochs as gives the best dev score."""
     average: Positive = 5
-    """How many epochs are averaged."""
+    """How many epochs are averaged, or combined at most."""
 
     checkpoint_every: Seconds = 600.0
     """The time between checkpoints, which are also written after each epoch. Not hashed."""
@@ -142,13 +173,15 @@ class TrainSettings(Settings):
             raise ValueError("`sortagrad` cannot sort a stream")
         if self.decay == "inverse_sqrt" and not self.warmup:
             raise ValueError("`decay: inverse_sqrt` starts from the end of `warmup`: set it")
-        if (
-            self.average != TrainSettings.model_fields["average"].default
-            and "average" not in self.keep
-        ):
-            raise ValueError(
-                "`average` has no effect without `keep: average_best` or `average_last`"
-            )
-        if self.newbob != NewbobSettings() and self.decay != "newbob":
-            raise ValueError("`newbob` has no effect without `decay: newbob`")
+        if self.shrinkage.proportional * self.learning_rate >= 0.5:
+            raise ValueError("`shrinkage.proportional` would halve the weights at this rate")
+        needs = {
+            "average": (self.keep not in ("best", "last"), "a `keep` that averages or combines"),
+            "newbob": (self.decay == "newbob", "`decay: newbob`"),
+            "final_learning_rate": (self.decay == "exponential", "`decay: exponential`"),
+            "initial_accumulator": (self.optimizer == "adagrad", "`optimizer: adagrad`"),
+        }
+        for key, (is_met, need) in needs.items():
+            if not is_met and getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"`{key}` has no effect without {need}")
         return self

@@ -24,6 +24,12 @@ def ratios(sums: Sums) -> dict[str, float]:
     return {name: top / bottom for name, (top, bottom) in sums.items() if bottom}
 
 
+def dev_score(statistics: dict[str, float], select_by: str) -> float:
+    """Such that lower is better."""
+    score = -statistics[select_by] if select_by.endswith("accuracy") else statistics[select_by]
+    return score if math.isfinite(score) else math.inf
+
+
 @dataclass
 class TrainingState:
     batch: int = 0
@@ -41,9 +47,7 @@ class TrainingState:
 
     def dev_scores(self, select_by: str) -> list[float]:
         """One score per finished epoch, such that lower is better."""
-        sign = -1 if select_by.endswith("accuracy") else 1
-        scores = [sign * epoch["dev"][select_by] for epoch in self.epochs]
-        return [score if math.isfinite(score) else math.inf for score in scores]
+        return [dev_score(epoch["dev"], select_by) for epoch in self.epochs]
 
     def ranked_epochs(self, select_by: str) -> list[int]:
         """Epochs (from 1), best first. Of equals, the earlier one is better."""
@@ -51,8 +55,8 @@ class TrainingState:
         return sorted(range(1, len(scores) + 1), key=lambda epoch: scores[epoch - 1])
 
     def kept_epochs(self, settings: TrainSettings) -> list[int]:
-        """The epochs whose mean would be the model, if training ended now."""
-        count = settings.average if settings.keep.startswith("average") else 1
+        """The epochs that the model would be made from, if training ended now."""
+        count = 1 if settings.keep in ("best", "last") else settings.average
         if settings.keep.endswith("best"):
             return sorted(self.ranked_epochs(settings.select_by)[:count])
         return list(range(1, len(self.epochs) + 1))[-count:]

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from seqmill.errors import Interrupted, UserError
-from seqmill.files.atomic import link_or_copy, write_json
 from seqmill.training.checkpoints import Checkpoint, Checkpoints
 from seqmill.training.dataset import Dataset
 from seqmill.training.devices import Team, half_type
@@ -25,7 +24,9 @@ from seqmill.training.optimizer import Optimizer
 from seqmill.training.passes import Passes
 from seqmill.training.progress import Progress, clock
 from seqmill.training.rates import newbob_rate, rate_factor
+from seqmill.training.result import best_combination, write_result
 from seqmill.training.settings import TrainSettings
+from seqmill.training.shrinkage import shrink_factor
 from seqmill.training.state import Sums, TrainingState, add_sums, ratios
 from seqmill.training.weights import load_weights, mean_weights, save_tensors, weights_of
 
@@ -80,8 +81,12 @@ class Trainer:
         while not self._is_finished():
             self._train_epoch(stop_requested)
             self._end_epoch(stop_requested)
+        kept = self.state.kept_epochs(self.settings)
+        if self.settings.keep == "combine":
+            validate = partial(self._validate_mean, stop_requested)
+            kept = best_combination(kept, self.settings.select_by, validate)
         if self.team.leads:
-            self._write_result(out)
+            self._write_result(out, kept)
 
     def _is_finished(self) -> bool:
         state, settings = self.state, self.settings
@@ -122,9 +127,9 @@ class Trainer:
         """One step of the optimizer."""
         state, size = self.state, sum(batch.size for batch in batches)
         self.dropout.advance_to(self._fraction(state.seen, state.updates))
-        # At the update's middle, so that neither the first nor the last has a rate of zero.
-        middle = self._fraction(state.seen + size / 2, state.updates + 0.5)
-        rate = epoch_rate * rate_factor(self.settings, middle, state.updates + 1)
+        rate = epoch_rate * self._rate_factor(size)
+        if state.batch == 0:
+            self._shrink(rate)
 
         buffers = [buffer.clone() for buffer in self._buffers]
         sums, self.carried = self.passes.run(
@@ -147,6 +152,23 @@ class Trainer:
             state.skipped_in_a_row = 0
             add_sums(state.unlogged, {**sums, "gradient_norm": [norm, 1]})
         self._report_update(rate, sums)
+
+    def _rate_factor(self, size: int) -> float:
+        state = self.state
+        # At the update's middle, so that neither the first nor the last has a rate of zero.
+        fraction = self._fraction(state.seen + size / 2, state.updates + 0.5)
+        is_last = self._fraction(state.seen + size, state.updates + 1) == 1
+        if is_last and self.settings.decay == "exponential":  # As in Kaldi: the final rate itself.
+            fraction = 1.0
+        return rate_factor(self.settings, fraction, state.updates + 1)
+
+    def _shrink(self, rate: float) -> None:
+        epochs = self.state.epochs
+        factor = shrink_factor(self.settings.shrinkage, rate, epochs[-1]["dev"] if epochs else None)
+        if factor != 1:
+            self.optimizer.shrink(factor)
+            log.info(f"epoch {len(epochs) + 1}: shrinkage {factor:.6g}")
+            self._log({"shrinkage": factor})
 
     def _rewind(self, buffers: list[Tensor]) -> None:
         """Go back to the start of this update: no gradient, its buffers, its random numbers."""
@@ -237,6 +259,14 @@ class Trainer:
             self._pause(stop_requested(), False)
         return ratios(self._sum_over_team(sums))
 
+    def _validate_mean(
+        self, stop_requested: Callable[[], bool], epochs: list[int]
+    ) -> dict[str, float]:
+        # The last checkpoint is never written again, so a stop cannot save these weights in it.
+        mean = mean_weights([self.checkpoints.weights_of_epoch(epoch) for epoch in epochs])
+        load_weights(self.model, mean, self.checkpoints.folder)
+        return self._validate(stop_requested)
+
     def _pause(self, stop: bool, save: bool) -> None:
         """Save or stop if any process wants to."""
         stop, save = map(any, zip(*self.team.gather((stop, save)), strict=True))
@@ -280,17 +310,8 @@ class Trainer:
             self.carried = torch.stack(mine).to(self.device)
         log.info(f"resuming after update {self.state.updates:,}")
 
-    def _write_result(self, out: Path) -> None:
-        state, kept = self.state, self.state.kept_epochs(self.settings)
-        weights = mean_weights([self.checkpoints.weights_of_epoch(epoch) for epoch in kept])
-        save_tensors(out / "model.safetensors", weights)
-        assert self.checkpoints.newest is not None
-        for name, path in (
-            ("checkpoint.safetensors", self.checkpoints.newest),
-            (METRICS_FILE, self.work / METRICS_FILE),
-        ):
-            (out / name).unlink(missing_ok=True)
-            link_or_copy(path, out / name)
+    def _write_result(self, out: Path, kept: list[int]) -> None:
+        state = self.state
         summary = {
             "parameters": count_parameters(self.model),
             "examples": self.train_feed.count,
@@ -301,7 +322,7 @@ class Trainer:
             "kept_epochs": kept,
             "epochs": state.epochs,
         }
-        write_json(out / "training.json", summary)
+        write_result(out, self.checkpoints, self.work / METRICS_FILE, summary)
         early = " (out of patience)" if len(state.epochs) < self.settings.epochs else ""
         log.info(
             f"trained {state.updates:,} updates in {clock(state.seconds)}"
