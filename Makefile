@@ -4,7 +4,7 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: run test test-slurm lint benchmark
+.PHONY: run test test-slurm lint benchmark reference
 
 run: .venv/installed
 	$(BIN)/snakemake --cores $(CORES) all
@@ -24,6 +24,9 @@ lint: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ONLY)
+
+reference: .venv/installed
+	$(BIN)/python -m tools
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "seqmill needs Python 3.11 or later: try make PYTHON=python3.12")'

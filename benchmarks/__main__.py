@@ -10,7 +10,7 @@ import torch
 from seqmill.training.devices import open_device
 
 BY_DEFAULT = ("training", "hmm", "search", "speech")
-ALL = (*BY_DEFAULT, "scale")
+ALL = (*BY_DEFAULT, "no_op", "scale")
 
 
 def processor() -> str:

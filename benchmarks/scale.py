@@ -60,19 +60,18 @@ def write_corpus(stem: Path, pairs: int, books: list[np.ndarray]) -> dict[str, s
 
 
 def measure(job: Job, results: Path, until: Callable[[Path], bool]) -> tuple[float, float]:
-    """The seconds and the peak of private memory in GB of a job's process, up to `until`."""
+    """The CPU seconds and the peak of private memory in GB of a job's process, up to `until`."""
     folder = JobFolder.at(results, job.address)
     site = Site(frozenset(), cores=1, gpus=0, trainings=1, grace_s=0)
     folder.place(Order.of(job, grant(job.step, {}, site)), "benchmark")
-    started, peak = time.perf_counter(), 0
+    seconds, peak = 0.0, 0
     command = [sys.executable, "-m", "seqmill.steps", str(folder.done), "1"]
     process = psutil.Popen(command, stderr=subprocess.DEVNULL)
     while process.poll() is None and not until(folder.work):
         with suppress(psutil.NoSuchProcess):
-            memory = process.memory_info()
+            memory, seconds = process.memory_info(), sum(process.cpu_times()[:4])
             peak = max(peak, memory.rss - getattr(memory, "shared", 0))
-        time.sleep(0.02)
-    seconds = time.perf_counter() - started
+        time.sleep(0.05)
     if process.poll():
         sys.exit(folder.log.read_text(encoding="utf-8"))
     with suppress(psutil.NoSuchProcess):

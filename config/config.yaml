@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=schema.json
+
 # The quick start: small models on small, real data, for a laptop. It shows the pipeline, and is
 # no benchmark. config/recipes/ has the full experiments.
 

@@ -9,6 +9,9 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from seqmill.cli import app
 from seqmill.plan.plan import Plan
 from seqmill.plan.resources import Site, grant
 from seqmill.steps import STEPS
@@ -53,12 +56,21 @@ class Project:
     def results(self):
         return self.folder / self.env.get("SEQMILL_RESULTS", "results")
 
-    def start(self, program, *arguments):
-        """Save the config and start a command, in a process group of its own."""
+    def save(self):
         (self.folder / "config").mkdir(exist_ok=True)
         if self.config is not None:
             text = json.dumps(self.config, indent=1)
             (self.folder / "config" / "config.yaml").write_text(text, encoding="utf-8")
+
+    def command(self, *arguments, stdin=None):
+        """As `seqmill`, but in this process, which is quicker."""
+        self.save()
+        with chdir(self.folder):
+            return command(*arguments, stdin=stdin)
+
+    def start(self, program, *arguments):
+        """Save the config and start a command, in a process group of its own."""
+        self.save()
         return subprocess.Popen(
             [PROGRAMS / program, *map(str, arguments)],
             cwd=self.folder,
@@ -113,6 +125,13 @@ class Project:
         return path.read_bytes()
 
 
+def command(*arguments, stdin=None):
+    """What `seqmill` prints, run in this process. A UserError is raised."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
 def run_in_process(folder, config, steps=STEPS):
     """Carry out the jobs of a config without Snakemake, which is several times quicker.
 
@@ -126,4 +145,5 @@ def run_in_process(folder, config, steps=STEPS):
         order = Order.of(job, grant(job.step, {}, site))
         job_folder.place(order, "test")
         carry_out(job_folder, order)
+        job_folder.order_path("test").unlink()
     return lambda job: JobFolder.at(plan.results, job.address).out, plan

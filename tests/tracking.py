@@ -1,6 +1,14 @@
 """Reading what a project has sent to MLflow."""
 
+import os
+import signal
+import socket
+from contextlib import contextmanager
+
+import requests
+
 from seqmill.reporting.database import database_uri
+from tests.project import wait_until
 
 
 def client_of(project):
@@ -17,3 +25,28 @@ def runs_of(project):
 def curve(project, run, key):
     points = client_of(project).get_metric_history(run.info.run_id, key)
     return sorted((point.step, point.value) for point in points)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def serving(project, port):
+    """`seqmill ui` on that project's results."""
+
+    def answers():
+        assert server.poll() is None, server.communicate()[0]
+        try:
+            return requests.get(f"http://127.0.0.1:{port}/health", timeout=60).ok
+        except requests.ConnectionError:
+            return False
+
+    server = project.start("seqmill", "ui", "--port", port)
+    try:
+        wait_until(answers, "MLflow is up")
+        yield
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.communicate()

@@ -1,6 +1,6 @@
 """seqmill: from raw corpora to a scored comparison of sequence models.
 
-`load` and `dropout_proportions` are the public Python interface. All submodules are internal.
+The public Python interface is `load`, `dropout_proportions` and the module `extend`.
 """
 
 from pathlib import Path

@@ -1,41 +1,10 @@
-import os
 import shutil
-import signal
-import socket
-from contextlib import contextmanager
 from pathlib import Path
-
-import requests
 
 import seqmill
 from tests.brake import Brake
 from tests.project import wait_until
-from tests.tracking import client_of, curve, runs_of
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-@contextmanager
-def serving(project, port):
-    """`seqmill ui` on that project's results."""
-
-    def answers():
-        assert server.poll() is None, server.communicate()[0]
-        try:
-            return requests.get(f"http://127.0.0.1:{port}/health", timeout=60).ok
-        except requests.ConnectionError:
-            return False
-
-    server = project.start("seqmill", "ui", "--port", port)
-    try:
-        wait_until(answers, "MLflow is up")
-        yield
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.communicate()
+from tests.tracking import client_of, curve, free_port, runs_of, serving
 
 
 def test_a_run_holds_settings_curves_scores_and_files_wherever_the_results_move(finished, tmp_path):

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from seqmill.cli import export, run, score, ui
+from seqmill.cli import compare, export, gc, init, predict, run, score, status, ui
 from seqmill.errors import UserError
 
 app = typer.Typer(
@@ -14,9 +14,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(init.init)
+app.command()(status.status)
+app.command()(compare.compare)
+app.command()(predict.predict)
 app.command()(ui.ui)
 app.command()(score.score)
 app.command()(export.export)
+app.command()(gc.gc)
 app.command()(run.run)
 
 

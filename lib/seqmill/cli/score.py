@@ -54,6 +54,7 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
     """Score any file of hypotheses against its references, with 95% intervals."""
+    from seqmill.scoring.bootstrap import take_resamples
     from seqmill.scoring.recognition import score_transcripts
     from seqmill.scoring.sclite import score_by_sclite
     from seqmill.scoring.translation import score_translations
@@ -90,6 +91,7 @@ def score(
             )
             scores |= rates
 
+    take_resamples(scores)
     if out:
         _write(reports | {"scores.json": json.dumps(scores, indent=1) + "\n"}, out)
     if as_json:

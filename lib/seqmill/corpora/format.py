@@ -16,6 +16,8 @@ class Item(msgspec.Struct, array_like=True, gc=False):
 
     per_batch: ClassVar[int] = 4096
     """How many items parsing holds in memory."""
+    comes_as_file: ClassVar[bool] = False
+    """Whether an input to `predict` is the path of a file, rather than a line of text."""
 
     def key(self) -> str:
         """What makes two items the same question. It finds the test items that also stand in the

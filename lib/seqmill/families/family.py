@@ -37,11 +37,17 @@ class Preparation:
     version: int = 1
     step: str = "prepare"
 
+    @property
+    def is_vocabulary(self) -> bool:
+        """Whether weights make sense only with it, so that fine-tuning must inherit it."""
+        return "package" in self.serves and not {"encode", "train"}.isdisjoint(self.serves)
+
 
 class Family:
     """A kind of model: its settings, its preparations, and where its four parts are."""
 
-    name: ClassVar[str]
+    name: str
+    """What configs call it. For a family of the user's own, `module:Class`."""
     item: ClassVar[type[Item]]
     settings: ClassVar[type[FamilySettings]]
 
@@ -62,6 +68,8 @@ class Family:
 
     statistics: ClassVar[tuple[str, ...]] = ("loss",)
     """What the model reports on the dev set, for `train.select_by`."""
+    lower_is_better: ClassVar[tuple[str, ...]] = ("ter", "wer", "cer", "bits_per_char")
+    """The scorer's metrics that count errors. Its first metric is the one that ranks."""
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "encode": (),
         "train": ("model", "train"),

@@ -21,6 +21,8 @@ class ModelFolder:
     family: Family
     sections: dict[str, Any]
     assets: Assets
+    vocabulary: dict[str, list[str]]
+    """The assets that fine-tuning inherits, each with the steps that it serves."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -34,14 +36,20 @@ class ModelFolder:
         assets = {name: path / name for name in stored["assets"]}
         if missing := [name for name, folder in assets.items() if not folder.is_dir()]:
             raise UserError(f"the model folder {path} lacks {missing[0]}/. Copy it whole.")
-        return cls(path, find_family(stored["family"]), stored["settings"], assets)
+        family = find_family(stored["family"])
+        return cls(path, family, stored["settings"], assets, stored["vocabulary"])
 
     def settings(self, decode: dict[str, Any] | None = None) -> FamilySettings:
-        return checked(self.family.settings, {**self.sections, "decode": decode or {}})
+        return checked(self.family.settings, self.sections | ({"decode": decode} if decode else {}))
 
 
 def write_model_folder(
-    path: Path, family: Family, settings: FamilySettings, weights: Path, assets: Assets
+    path: Path,
+    family: Family,
+    settings: FamilySettings,
+    weights: Path,
+    assets: Assets,
+    vocabulary: dict[str, list[str]],
 ) -> None:
     link_or_copy(weights, path / WEIGHTS_FILE)
     for name, folder in assets.items():
@@ -51,5 +59,6 @@ def write_model_folder(
         "family": family.name,
         "settings": settings.model_dump(mode="json", include=set(family.sections["package"])),
         "assets": sorted(assets),
+        "vocabulary": dict(sorted(vocabulary.items())),
     }
     write_json(path / "model.json", description)

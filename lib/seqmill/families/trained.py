@@ -1,6 +1,6 @@
 """A model folder, opened for prediction."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,11 @@ class TrainedModel:
         """One output per input. Keywords are settings of the `decode` section, such as `beam`."""
         if isinstance(inputs, str | Path):
             raise UserError("`predict` takes a list of inputs: write `predict([text])`")
+        return list(self.outputs(inputs, decode))
+
+    def outputs(self, inputs: Iterable[Any], decode: dict[str, Any]) -> Iterator[str]:
+        """As `predict`, for more inputs than memory holds."""
         family = self.folder.family
         items = map(family.item.from_input, inputs)
         examples = family.part("encoder")(items, self.folder.settings(), self.folder.assets)
-        return [output.text for output in self.search(decode).run(examples)]
+        return (output.text for output in self.search(decode).run(examples))

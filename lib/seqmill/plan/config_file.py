@@ -17,13 +17,25 @@ class _Constructor(SafeConstructor):
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
+def _load(text: str) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    return yaml.load(text)
+
+
+def read_value(text: str) -> Any:
+    """One value from a command line, as a config would read it."""
+    try:
+        return _load(text)
+    except YAMLError:
+        return text
+
+
 def read_config(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"there is no config at {path}. Name one with `--configfile`.")
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
     try:
-        config = yaml.load("\n".join(read_lines(path)) + "\n")
+        config = _load("\n".join(read_lines(path)) + "\n")
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         if isinstance(error, DuplicateKeyError):

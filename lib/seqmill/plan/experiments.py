@@ -1,58 +1,77 @@
-"""The `experiments` section: inheritance, sweeps, and the checked settings of each variant."""
+"""The `experiments` section: inheritance, sweeps and origins."""
 
-import json
-import re
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from seqmill.errors import UserError, did_you_mean
-from seqmill.families import find_family
-from seqmill.families.family import Family, FamilySettings
+from seqmill.families.model_folder import ModelFolder
 from seqmill.plan.corpora import Corpus
+from seqmill.plan.origins import heritable, named_origin
 from seqmill.plan.settings import ExperimentKeys
+from seqmill.plan.variant import Variant, check_variant, shown
 from seqmill.settings import checked, merged
 from seqmill.steps import STEPS
-from seqmill.store.job import hash_of
-from seqmill.training.dropout_schedule import rule_of_each_site
 
 RESERVED_NAMES = ("all", *STEPS, "track", "join")
-LONGEST_FOLDER_NAME = 200
 
 
-@dataclass(frozen=True)
-class Variant:
-    """An experiment, or one combination of the values that it sweeps."""
+class Experiments:
+    """Checks each experiment when it is first asked for, after any that it starts from."""
 
-    experiment: str
-    swept: dict[str, Any]
-    keys: ExperimentKeys
-    family: Family
-    settings: FamilySettings
-    corpus: Corpus
+    def __init__(self, written: dict[str, dict[str, Any]], corpora: dict[str, Corpus]) -> None:
+        self._written, self._corpora = written, corpora
+        self._checked: dict[str, list[Variant]] = {}
+        self._under_way: list[str] = []
 
-    @property
-    def name(self) -> str:
-        """Also its folder below `experiments/`."""
-        if not self.swept:
-            return self.experiment
-        values = ",".join(f"{key}={shown(value)}" for key, value in self.swept.items())
-        folder = re.sub(r"[/\x00-\x1f]", "_", values)
-        if folder != values or len(folder.encode()) > LONGEST_FOLDER_NAME:
-            start = folder.encode()[:LONGEST_FOLDER_NAME].decode(errors="ignore")
-            folder = f"{start}~{hash_of(values)[:8]}"
-        return f"{self.experiment}/{folder}"
+    def variants(self, name: str) -> list[Variant]:
+        if name not in self._checked:
+            self._under_way.append(name)
+            self._checked[name] = [
+                self._variant(name, written, swept)
+                for written, swept in _sweep(name, self._written)
+            ]
+            self._under_way.pop()
+        return self._checked[name]
+
+    def _variant(self, name: str, written: dict[str, Any], swept: dict[str, Any]) -> Variant:
+        origin = None
+        if named := named_origin(written):
+            origin = self._origin(f"experiments.{name}.train.{named[0]}", *named)
+            if isinstance(origin, Variant):
+                written = merged(heritable(origin.written), written)
+            else:
+                written = merged({"family": origin.family.name, **origin.sections}, written)
+        return check_variant(name, written, swept, self._corpora, origin)
+
+    def _origin(self, place: str, key: str, name: str) -> Variant | ModelFolder:
+        experiment, _, swept = name.partition("/")
+        if experiment in self._written and (not swept or "=" in swept):
+            if experiment in self._under_way:
+                circle = " -> ".join([*self._under_way, experiment])
+                raise UserError(f"{place}: {circle} goes in a circle")
+            variants = {variant.name: variant for variant in self.variants(experiment)}
+            if name not in variants:
+                raise UserError(f"{place}: name one variant. {did_you_mean(name, variants)}")
+            return variants[name]
+        if not (folder := Path(name).expanduser()).is_dir():
+            known = self._written.keys() - set(self._under_way)
+            raise UserError(
+                f"{place}: `{name}` is no experiment and no folder. {did_you_mean(name, known)}"
+            )
+        if key == "continue_from":
+            raise UserError(f"{place}: a model folder has no optimizer state. Use `init_from`.")
+        try:
+            return ModelFolder.open(folder)
+        except UserError as error:
+            raise UserError(f"{place}: {error}") from None
 
 
-def shown(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-
-
-def check_experiment(
-    name: str, experiments: dict[str, dict[str, Any]], corpora: dict[str, Corpus]
-) -> list[Variant]:
+def _sweep(
+    name: str, experiments: dict[str, dict[str, Any]]
+) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """For each combination: the experiment as if it were written with those values, and they."""
     place = f"experiments.{name}"
     if name in RESERVED_NAMES:
         raise UserError(
@@ -69,11 +88,9 @@ def check_experiment(
         if len(set(map(shown, values))) < len(values):
             raise UserError(f"{place}.sweep: `{key}` has the same value twice")
 
-    variants = []
     for combination in product(*sweep.values()):
         swept = dict(zip(sweep, combination, strict=True))
-        variants.append(_check_variant(name, _with_values(written, swept), swept, corpora))
-    return variants
+        yield _with_values(written, swept), swept
 
 
 def _inherited(name: str, experiments: dict[str, dict[str, Any]], heirs: list[str]) -> dict:
@@ -97,57 +114,3 @@ def _with_values(written: dict[str, Any], swept: dict[str, Any]) -> dict[str, An
             value = {key: value}
         written = merged(written, value)
     return written
-
-
-def _check_variant(
-    name: str, written: dict[str, Any], swept: dict[str, Any], corpora: dict[str, Corpus]
-) -> Variant:
-    place = f"experiments.{name}"
-    sections = {k: v for k, v in written.items() if k not in ExperimentKeys.model_fields}
-    own = {k: v for k, v in written.items() if k not in sections and v is not None}
-    try:
-        family = find_family(str(own["family"])) if "family" in own else None
-    except UserError as error:
-        raise UserError(f"{place}.family: {error}") from None
-    for key in sections:
-        known = [*ExperimentKeys.model_fields, *(family.settings.model_fields if family else ())]
-        if key not in known and (family or did_you_mean(str(key), known).endswith("`family`?")):
-            raise UserError(f"{place}.{key}: unknown key. {did_you_mean(str(key), known)}")
-    keys = checked(ExperimentKeys, own, place)
-    assert family is not None
-    for key, value in sections.items():
-        if value is None and keys.extends and family.settings.model_fields[key].default is not None:
-            raise UserError(
-                f"{place}.{key}: an empty section would discard what `{keys.extends}` sets there. "
-                "Remove the line to inherit it."
-            )
-    settings = checked(family.settings, sections, place)
-
-    if keys.corpus not in corpora:
-        raise UserError(
-            f"{place}.corpus: there is no corpus `{keys.corpus}`. "
-            + did_you_mean(keys.corpus, corpora)
-        )
-    corpus = corpora[keys.corpus]
-    try:
-        if not issubclass(corpus.item, family.item):
-            raise UserError(
-                f"the family `{family.name}` learns from {family.item.__name__} items, but the "
-                f"corpus `{corpus.name}` holds {corpus.item.__name__} items"
-            )
-        family.check(settings)
-        if (select_by := settings.train.select_by) not in family.statistics:
-            raise UserError(
-                f"`train.select_by`: the model has no statistic `{select_by}`. "
-                + did_you_mean(select_by, family.statistics)
-            )
-        if (
-            settings.train.shrinkage.saturation is not None
-            and "saturation" not in family.statistics
-        ):
-            raise UserError("`train.shrinkage.saturation`: the model reports no `saturation`")
-        if (sites := family.dropout_sites(settings)) is not None:
-            rule_of_each_site(settings.train.dropout_schedule, sites)
-    except UserError as error:
-        raise UserError(f"{place}: {error}") from None
-    return Variant(name, swept, keys, family, settings, corpus)

@@ -1,13 +1,16 @@
 """The jobs of one variant: parse -> prepare -> encode -> train -> package -> decode -> score."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from seqmill.errors import UserError, did_you_mean
-from seqmill.families.family import module_of, reference_to
-from seqmill.plan.experiments import Variant
+from seqmill.families.family import Preparation, module_of, reference_to
+from seqmill.families.inheritance import vocabulary_of
+from seqmill.families.model_folder import WEIGHTS_FILE, ModelFolder
 from seqmill.plan.graph import Graph, for_job
 from seqmill.plan.listings import ListFile, with_lists
+from seqmill.plan.variant import Variant
 from seqmill.settings import File, detach_files
 from seqmill.steps.task import ASSET_ROLE
 from seqmill.store.job import Job
@@ -16,21 +19,57 @@ from seqmill.store.job import Job
 class Pipeline:
     """Builds each job when it is first asked for, with the jobs that it reads."""
 
-    def __init__(self, variant: Variant, graph: Graph) -> None:
-        self.variant, self._graph = variant, graph
+    def __init__(self, variant: Variant, graph: Graph, find: Callable[[str], "Pipeline"]) -> None:
+        self.variant, self._graph, self._find = variant, graph, find
         self._family, self._corpus = variant.family, variant.corpus
-        self._preparations = variant.family.preparations(variant.settings)
         self._built: dict[str, Job] = {}
+
+    @property
+    def _origin(self) -> "Pipeline | None":
+        origin = self.variant.origin
+        return self._find(origin.name) if isinstance(origin, Variant) else None
+
+    @cached_property
+    def _preparations(self) -> dict[str, Preparation]:
+        own = self._family.preparations(self.variant.settings)
+        if isinstance(self.variant.origin, ModelFolder):
+            inherited = vocabulary_of(self.variant.origin)
+        elif origin := self._origin:
+            inherited = _vocabulary(origin._preparations)
+            if _vocabulary(own) != _vocabulary(self._family.preparations(origin.variant.settings)):
+                raise UserError(
+                    f"it inherits {', '.join(inherited)} from `{origin.variant.name}`, so their "
+                    "settings cannot change"
+                )
+        else:
+            return own
+        return inherited | {name: each for name, each in own.items() if not each.is_vocabulary}
 
     @cached_property
     def weights(self) -> Job:
+        variant, origin = self.variant, self._origin
         inputs = {split: self.job(f"encoded.{split}") for split in ("train", "dev")}
-        revision = {"revision": self.variant.keys.revision} if self.variant.keys.revision else {}
-        return self._family_job("train", self.variant.name, inputs, ("model",), **revision)
+        files = {}
+        if origin and variant.settings.train.continue_from:
+            if any(origin.weights.inputs[split] is not job for split, job in inputs.items()):
+                raise UserError(
+                    f"`train.continue_from` needs the train and dev data of "
+                    f"`{origin.variant.name}`. For other data, use `init_from`."
+                )
+            inputs["continued"] = origin.weights
+        elif origin:
+            inputs["initial"] = origin.weights
+        elif isinstance(variant.origin, ModelFolder):
+            files["initial"] = File(path=str(variant.origin.path / WEIGHTS_FILE))
+        revision = {"revision": variant.keys.revision} if variant.keys.revision else {}
+        return self._family_job("train", variant.name, inputs, ("model",), files, **revision)
 
     @cached_property
     def model(self) -> Job:
-        return self._family_job("package", self.variant.name, {"weights": self.weights})
+        job = self._family_job("package", self.variant.name, {"weights": self.weights})
+        vocabulary = _vocabulary(self._preparations)
+        job.options["vocabulary"] = {name: each.serves for name, each in vocabulary.items()}
+        return job
 
     @cached_property
     def decoded(self) -> dict[str, Job]:
@@ -89,6 +128,8 @@ class Pipeline:
 
     def _prepare(self, name: str) -> Job:
         preparation = self._preparations[name]
+        if self._origin and preparation.is_vocabulary:
+            return self._origin.job(name)
         plain, unhashed, files = for_job(preparation.settings)
         job = Job(
             preparation.step,
@@ -127,6 +168,7 @@ class Pipeline:
         label: str,
         inputs: dict[str, Job],
         parts: tuple[str, ...] = (),
+        more_files: dict[str, File] | None = None,
         **more: Any,
     ) -> Job:
         family = self._family
@@ -145,4 +187,8 @@ class Pipeline:
             options={"unhashed": {"sections": unhashed}},
             modules=tuple(module_of(getattr(family, part)) for part in parts),
         )
-        return self._graph.add(job, files)
+        return self._graph.add(job, files | (more_files or {}))
+
+
+def _vocabulary(preparations: dict[str, Preparation]) -> dict[str, Preparation]:
+    return {name: each for name, each in preparations.items() if each.is_vocabulary}

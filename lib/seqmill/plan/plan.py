@@ -7,8 +7,9 @@ from typing import Any
 from seqmill.errors import UserError, did_you_mean
 from seqmill.plan.config_file import read_config
 from seqmill.plan.corpora import check_corpus
-from seqmill.plan.experiments import check_experiment
+from seqmill.plan.experiments import Experiments
 from seqmill.plan.graph import Graph
+from seqmill.plan.listings import awaited_digests
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.settings import Config
 from seqmill.settings import checked, merged
@@ -25,10 +26,11 @@ class Plan:
         self.config = config = checked(Config, written)
         corpora = {name: check_corpus(name, corpus) for name, corpus in config.corpora.items()}
         self.graph = Graph(Digests(results), self._find_output)
-        self.pipelines = {
-            variant.name: Pipeline(variant, self.graph)
+        experiments = Experiments(config.experiments, corpora)
+        self.pipelines: dict[str, Pipeline] = {
+            variant.name: Pipeline(variant, self.graph, lambda name: self.pipelines[name])
             for name in config.experiments
-            for variant in check_experiment(name, config.experiments, corpora)
+            for variant in experiments.variants(name)
         }
         self._under_way: list[str] = []
         for pipeline in self.pipelines.values():
@@ -46,6 +48,13 @@ class Plan:
         for path in list(paths) or [DEFAULT_CONFIG]:
             written = merged(written, read_config(Path(path)))
         return cls(merged(written, overrides or {}), results)
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether some hashes wait for a job that digests audio."""
+        return bool(
+            awaited_digests(job for each in self.pipelines.values() for job in each.results)
+        )
 
     def of_targets(self, targets: Iterable[str]) -> list[Pipeline]:
         """The variants of these experiments, or all for the target `all`."""

@@ -5,10 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from seqmill.files.atomic import link, read_json, write_json, write_text
+from seqmill.files.tsv import tsv
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.reporting.scores import Scores, fresh_scores
-from seqmill.store.folder import SCORES_FILE
+from seqmill.store.folder import RESAMPLES_FILE, SCORES_FILE
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import hash_of
 from seqmill.store.locks import locked
@@ -17,11 +18,12 @@ SCORES_FORMAT = 1
 SUMMARY_FILE = "summary.tsv"
 
 
-def link_results(plan: Plan, store: Freshness, *, claim: bool) -> None:
+def link_results(plan: Plan, store: Freshness, *, claim: bool) -> bool:
     """Names that this config does not have are left alone, and so are the user's own files.
 
     A command claims its names when it starts. When it ends, perhaps days later, it leaves alone
-    those that another command has since given other settings.
+    those that another command has since given other settings. Returns whether the summary is
+    this config's.
     """
     root, claims_file = plan.results / "experiments", plan.results / "store" / "names.json"
     scores = {name: fresh_scores(pipeline, store) for name, pipeline in plan.pipelines.items()}
@@ -40,6 +42,7 @@ def link_results(plan: Plan, store: Freshness, *, claim: bool) -> None:
             _remove_others(root / experiment, wanted)
         if SUMMARY_FILE + "/" in mine:
             write_text(plan.results / SUMMARY_FILE, _summary(scores))
+    return SUMMARY_FILE + "/" in mine
 
 
 def _meaning(variants: list[Pipeline]) -> str:
@@ -62,7 +65,7 @@ def _targets(pipeline: Pipeline, store: Freshness) -> dict[str, Path]:
         targets["train.log"] = store.folder(pipeline.weights.address).log
     for split, job in (*pipeline.decoded.items(), *pipeline.scored.items()):
         if store.is_fresh(job.address) and (record := store.record(job.address)):
-            for name in record.wrote.keys() - {SCORES_FILE}:
+            for name in record.wrote.keys() - {SCORES_FILE, RESAMPLES_FILE}:
                 targets[f"{split}.{name}"] = store.folder(job.address).out / name
     return targets
 
@@ -80,6 +83,17 @@ def _remove_others(folder: Path, wanted: set[Path]) -> None:
         folder.rmdir()
 
 
+def remove_dead_links(results: Path) -> None:
+    """Those into jobs that were deleted, and the scores beside them."""
+    for link_path in list((results / "experiments").glob("**/*")):
+        if link_path.is_symlink() and not link_path.exists():
+            folder = link_path.parent
+            alive = {path for path in folder.iterdir() if path.is_symlink() and path.exists()}
+            _remove_others(folder, alive)
+            with suppress(OSError):
+                folder.parent.rmdir()
+
+
 def _summary(scores: dict[str, Scores]) -> str:
     rows = [("experiment", "split", "metric", "value", "low", "high")]
     for name, splits in scores.items():
@@ -89,4 +103,4 @@ def _summary(scores: dict[str, Scores]) -> str:
                     f"{score[key]:.4f}" if key in score else "" for key in ("value", "low", "high")
                 )
                 rows.append((name, split, metric, value, low, high))
-    return "".join("\t".join(row) + "\n" for row in rows)
+    return tsv(rows)

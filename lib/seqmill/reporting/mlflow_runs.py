@@ -1,9 +1,11 @@
 """Bringing one variant's runs in MLflow up to date. Doing it twice changes nothing."""
 
 import math
+import platform
 import re
 import time
 from collections.abc import Iterator
+from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,16 @@ def _key(name: str) -> str:
 
 def _last_steps(run: Any) -> dict[str, int]:
     return {metric.key: metric.step for metric in run.data.to_proto().metrics}
+
+
+def _pyfunc_description(run_id: str, variant: TrackedVariant) -> dict[str, Any]:
+    """Makes the model folder an MLflow model, which decodes as its run did."""
+    flavor = {
+        "loader_module": "seqmill.pyfunc",
+        "python_version": platform.python_version(),
+        "config": {"decode": variant.run["decode"]},
+    }
+    return {"run_id": run_id, "artifact_path": "model", "flavors": {"python_function": flavor}}
 
 
 class MlflowRuns:
@@ -99,6 +111,11 @@ class MlflowRuns:
             if run.data.tags.get(tag := f"seqmill.digest.{role}") != digest:
                 place = "model" if role == "model" else f"outputs/{role.partition('/')[2]}"
                 client.log_artifacts(run_id, str(attempt.results[role]), place)
+                if role == "model":
+                    client.log_dict(run_id, _pyfunc_description(run_id, variant), "model/MLmodel")
+                    client.log_text(
+                        run_id, f"seqmill>={version('seqmill')}\n", "model/requirements.txt"
+                    )
                 client.set_tag(run_id, tag, digest)
 
     def _new_points(self, run: Any, attempt: Attempt) -> Iterator[Metric]:

@@ -10,18 +10,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from seqmill.errors import UserError, check_format
+from seqmill.errors import check_format
 from seqmill.files.atomic import read_json, write_json
-from seqmill.plan.experiments import shown
 from seqmill.plan.graph import for_job
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
-from seqmill.settings import flattened
-from seqmill.steps.slurm import in_queue
-from seqmill.store.folder import JobFolder, invocation_lock
+from seqmill.plan.variant import shown
+from seqmill.steps.liveness import is_awaited
+from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import hash_of, with_ancestors
-from seqmill.store.locks import is_locked
 from seqmill.training.metrics import METRICS_FILE
 
 RUN_FORMAT = 1
@@ -34,7 +32,7 @@ forced training would show as a killed run of every variant that once used the s
 def announce_run(pipeline: Pipeline, plan: Plan, has_work: bool) -> None:
     variant = pipeline.variant
     hashed = {step: variant.family.sections[step] for step in ("decode", "score")}
-    identity = {
+    identity: dict[str, Any] = {
         "name": variant.name,
         "weights": pipeline.weights.hash,
         "model": pipeline.model.hash,
@@ -42,14 +40,13 @@ def announce_run(pipeline: Pipeline, plan: Plan, has_work: bool) -> None:
         "settings": [for_job(variant.settings, sections)[0] for sections in hashed.values()],
     }
     path = plan.results / "tracking" / hash_of(identity) / "run.json"
-    settings = flattened(variant.settings.model_dump(mode="json"))
-    own = {"corpus": variant.corpus.name, "revision": variant.keys.revision}
     run = {
         "format": RUN_FORMAT,
         "uri": plan.config.tracking.uri,
         "name": variant.name,
         "family": variant.family.name,
-        "parameters": {key: shown(value) for key, value in {**own, **settings}.items()},
+        "parameters": variant.parameters,
+        "decode": identity["settings"][0].get("decode", {}),
         "tags": {
             "seqmill.experiment": variant.experiment,
             "seqmill.train_hash": pipeline.weights.hash,
@@ -128,7 +125,7 @@ class TrackedVariant:
         failures = [failure for folder in folders if (failure := read_json(folder.failure))]
         if failures:
             return "KILLED" if all(failure["stopped"] for failure in failures) else "FAILED"
-        return "RUNNING" if any(map(_is_awaited, folders)) else "KILLED"
+        return "RUNNING" if any(map(is_awaited, folders)) else "KILLED"
 
 
 def _size(path: Path) -> int:
@@ -136,19 +133,6 @@ def _size(path: Path) -> int:
         return path.stat().st_size
     except FileNotFoundError:
         return 0
-
-
-def _is_awaited(folder: JobFolder) -> bool:
-    """Whether the job runs, or something that is still alive is going to run it."""
-    results, invocations = folder.path.parents[2], folder.ordered_by()
-    locks = [folder.lock, *(invocation_lock(results, name) for name in invocations)]
-    if any(map(is_locked, locks)):
-        return True
-    try:
-        on_cluster = bool(invocations) and folder.order().resources["on_cluster"]
-        return on_cluster and bool(in_queue([folder]))
-    except UserError:
-        return False
 
 
 def tracked_variants(results: Path) -> Iterator[TrackedVariant]:

@@ -17,3 +17,8 @@ def fresh_scores(pipeline: Pipeline, store: Freshness) -> Scores:
         for split, job in pipeline.scored.items()
         if store.is_fresh(job.address)
     }
+
+
+def decimals(metric: str) -> int:
+    """How many digits after the point say something. Most metrics are in percent."""
+    return 3 if metric.startswith("bits") else 1

@@ -8,14 +8,11 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
-from seqmill.reporting.scores import fresh_scores
+from seqmill.reporting.report import REPORT_FILE
+from seqmill.reporting.scores import decimals, fresh_scores
+from seqmill.reporting.terminal import print_table
 from seqmill.store.freshness import Freshness
 
 
@@ -28,19 +25,13 @@ def print_scores(pipelines: list[Pipeline], plan: Plan, store: Freshness) -> Non
             rows_by_family[pipeline.variant.family.name].append(row)
     if not rows_by_family:
         return
-    console = Console(width=None if sys.stdout.isatty() else 10_000, highlight=False)
     for rows in rows_by_family.values():
         columns = list(dict.fromkeys(column for row in rows for column in row))
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        for index, column in enumerate(columns):
-            table.add_column(
-                Text(column), justify="left" if index < 2 else "right", overflow="fold"
-            )
-        for row in rows:
-            table.add_row(*(Text(row.get(column, "")) for column in columns))
-        console.print(table)
+        cells = [[row.get(column, "") for column in columns] for row in rows]
+        print_table(columns, cells, [index < 2 for index in range(len(columns))])
     print("Brackets hold 95% intervals. `overlap` is the share of a split that train also holds.")
     print(f"Outputs and models are in {plan.results / 'experiments'}")
+    print(f"Is a difference real? See {plan.results / REPORT_FILE}, or run: {_command()} compare")
     if plan.config.tracking.enabled:
         print(f"To compare the runs in MLflow: {plan.config.tracking.uri or _command() + ' ui'}")
 
@@ -50,11 +41,12 @@ def _cells(scores: dict[str, dict[str, Any]]) -> dict[str, str]:
     cells: dict[str, str] = {}
     for metric, score in scores.items():
         if "low" in score:
-            is_first = not cells
-            cells[metric] = f"{score['value']:.1f} [{score['low']:.1f}, {score['high']:.1f}]"
+            is_first, digits = not cells, decimals(metric)
+            value, low, high = (f"{score[key]:.{digits}f}" for key in ("value", "low", "high"))
+            cells[metric] = f"{value} [{low}, {high}]"
             if is_first:
-                for name, value in score.get("baselines", {}).items():
-                    cells[f"{metric} of\n{name}"] = f"{value:.1f}"
+                for name, baseline in score.get("baselines", {}).items():
+                    cells[f"{metric} of\n{name}"] = f"{baseline:.{digits}f}"
     return {**cells, "overlap": f"{scores['overlap']['value']:.1f}%"}
 
 

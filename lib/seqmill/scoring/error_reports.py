@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
+from seqmill.files.tsv import tsv
 from seqmill.scoring.error_rates import COUNTS, Pairing, error_rate
 
 CONFUSIONS_SHOWN = 100
@@ -33,7 +34,7 @@ def speaker_table(counts: np.ndarray, speakers: Sequence[str]) -> str:
     for speaker in sorted(rows):
         total = np.sum(rows[speaker], axis=0)
         table.append((speaker, len(rows[speaker]), *total, f"{error_rate(total):.2f}"))
-    return _tsv(table)
+    return tsv(table)
 
 
 def aligned(name: str, pairing: Pairing) -> str:
@@ -53,8 +54,4 @@ def confusion_table(pairings: Iterable[Pairing]) -> str:
     confusions = Counter(pair for pairing in pairings for pair in pairing if pair[0] != pair[1])
     commonest = confusions.most_common(CONFUSIONS_SHOWN)
     rows = [(count, said or GAP, heard or GAP) for (said, heard), count in commonest]
-    return _tsv([("count", "reference", "hypothesis"), *rows])
-
-
-def _tsv(rows: Iterable[Iterable[object]]) -> str:
-    return "".join("\t".join(map(str, row)) + "\n" for row in rows)
+    return tsv([("count", "reference", "hypothesis"), *rows])

@@ -6,4 +6,7 @@ from seqmill.steps.task import Task
 
 def run(task: Task) -> None:
     weights = task.inputs["weights"] / WEIGHTS_FILE
-    write_model_folder(task.out, task.family, task.family_settings, weights, task.assets)
+    vocabulary = task.order.options["vocabulary"]
+    write_model_folder(
+        task.out, task.family, task.family_settings, weights, task.assets, vocabulary
+    )

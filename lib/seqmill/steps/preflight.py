@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from seqmill.errors import UserError
+from seqmill.families import allow_own_modules
 from seqmill.steps import STEPS
 from seqmill.store.digests import Digests
 from seqmill.store.folder import JobFolder
@@ -60,6 +61,7 @@ def check_files(folder: JobFolder, order: Order, *, quiet: bool = False) -> None
 
 
 def check_libraries(order: Order) -> None:
+    allow_own_modules()
     for module in order.modules:
         try:
             import_module(module)

@@ -4,7 +4,9 @@ import json
 import logging
 import os
 from functools import partial
+from pathlib import Path
 
+from seqmill.families.model_folder import WEIGHTS_FILE
 from seqmill.settings import flattened
 from seqmill.steps.task import Task
 from seqmill.steps.torchrun import run_in_processes
@@ -49,5 +51,16 @@ def train(task: Task) -> None:
         team = Team.join(device) if processes > 1 else Team()
         team.gather("ready")  # Nobody reads a checkpoint before the writer holds its lock.
         splits = Dataset(task.inputs["train"]), Dataset(task.inputs["dev"])
-        Trainer(build, settings.train, *splits, task.work, device, team).run(task.out, stop.is_made)
+        trainer = Trainer(build, settings.train, *splits, task.work, device, team)
+        _take_origin(task, trainer)
+        trainer.run(task.out, stop.is_made)
         team.leave()
+
+
+def _take_origin(task: Task, trainer: Trainer) -> None:
+    if "continued" in task.inputs:
+        trainer.continue_from(task.inputs["continued"])
+    elif "initial" in task.inputs:
+        trainer.start_from(task.inputs["initial"] / WEIGHTS_FILE)
+    elif "initial" in task.order.files:
+        trainer.start_from(Path(task.order.files["initial"]["path"]))

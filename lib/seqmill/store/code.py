@@ -17,6 +17,7 @@ PACKAGE = Path(__file__).resolve().parent.parent
 # These move data about and compute none of it.
 PLUMBING = (
     "seqmill.errors",
+    "seqmill.extend",
     "seqmill.settings",
     "seqmill.store",
     "seqmill.files.atomic",
@@ -28,12 +29,17 @@ PLUMBING = (
 
 
 def fingerprints(modules: Iterable[str]) -> dict[str, str]:
-    """A fingerprint for each of these modules and for those of seqmill that they import."""
+    """A fingerprint for each of these modules, and for all that they import from seqmill or
+    from the working directory."""
     found: dict[str, str] = {}
     waiting = list(modules)
     while waiting:
         module = waiting.pop()
-        if module not in found and not module.startswith(PLUMBING) and (read := _read(module)):
+        if (
+            module not in found
+            and not module.startswith(PLUMBING)
+            and (read := _read(_path_of(module)))
+        ):
             found[module], imports = read
             waiting += imports
     return dict(sorted(found.items()))
@@ -44,11 +50,15 @@ def fingerprint(source: str) -> str:
     return hash_of(_essence(ast.parse(source)))
 
 
-@cache
-def _read(module: str) -> tuple[str, list[str]] | None:
+def _path_of(module: str) -> Path:
     # A package's own file is left out: it holds a registry, which imports every member.
-    path = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
-    if not module.startswith("seqmill.") or not path.is_file():
+    root = PACKAGE.parent if module.startswith("seqmill.") else Path.cwd()
+    return root.joinpath(*module.split(".")).with_suffix(".py")
+
+
+@cache
+def _read(path: Path) -> tuple[str, list[str]] | None:
+    if not path.is_file():
         return None
     try:
         tree = ast.parse(path.read_bytes())
@@ -58,6 +68,8 @@ def _read(module: str) -> tuple[str, list[str]] | None:
     for node in tree.body:
         if isinstance(node, ast.ImportFrom) and node.module:
             imports += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+        elif isinstance(node, ast.Import):
+            imports += [alias.name for alias in node.names]
     return hash_of(_essence(tree)), imports
 
 

@@ -11,7 +11,7 @@ from seqmill.files.atomic import link, read_json, write_json
 from seqmill.store.job import STORE_FORMAT, Order
 
 INVOCATION_VARIABLE = "SEQMILL_INVOCATION"
-SCORES_FILE = "scores.json"
+SCORES_FILE, RESAMPLES_FILE = "scores.json", "resamples.json"
 
 
 def results_folder() -> Path:
@@ -53,6 +53,14 @@ class JobFolder:
     @classmethod
     def at(cls, results: Path, address: str) -> "JobFolder":
         return cls(results / "store" / address)
+
+    @classmethod
+    def all_in(cls, results: Path, step: str) -> list["JobFolder"]:
+        return [cls(path) for path in sorted(results.glob(f"store/{step}/{'[0-9a-f]' * 16}"))]
+
+    @property
+    def address(self) -> str:
+        return f"{self.path.parent.name}/{self.path.name}"
 
     def sibling(self, address: str) -> "JobFolder":
         return JobFolder(self.path.parent.parent / address)

@@ -67,7 +67,7 @@ class ShrinkageSettings(Settings):
 
 
 class TrainSettings(Settings):
-    unhashed = frozenset({"checkpoint_every", "log_every"})
+    unhashed = frozenset({"checkpoint_every", "log_every", "init_from", "continue_from"})
 
     seed: NonNegativeInt = 1
     """Decides initial weights, the order of the data and dropout."""
@@ -77,6 +77,11 @@ class TrainSettings(Settings):
     """Cut each pass over the data into this many epochs."""
     max_updates: Positive | None = None
     """Stop after this many updates, if that comes first. Schedules end there too."""
+
+    init_from: str | None = None
+    """An experiment or a model folder to fine-tune. Its vocabulary and settings are inherited."""
+    continue_from: str | None = None
+    """An experiment to train for longer, with its optimizer state. `epochs` counts its own too."""
 
     batch_tokens: Positive | None = 2000
     """The most tokens (or frames) in a batch, on its longer side and counting padding."""
@@ -173,6 +178,8 @@ class TrainSettings(Settings):
             raise ValueError("`sortagrad` cannot sort a stream")
         if self.decay == "inverse_sqrt" and not self.warmup:
             raise ValueError("`decay: inverse_sqrt` starts from the end of `warmup`: set it")
+        if self.init_from and self.continue_from:
+            raise ValueError("set only one of `init_from` and `continue_from`")
         if self.shrinkage.proportional * self.learning_rate >= 0.5:
             raise ValueError("`shrinkage.proportional` would halve the weights at this rate")
         needs = {

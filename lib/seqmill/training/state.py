@@ -44,6 +44,10 @@ class TrainingState:
     """Training statistics since the last point of the curves."""
     epochs: list[dict[str, Any]] = field(default_factory=list)
     """For each finished epoch: its `updates`, `rate` and `dev` statistics."""
+    continued_after: int = 0
+    """The epochs that were done by the training which this one continues."""
+    lost_epochs: list[int] = field(default_factory=list)
+    """Those of them whose weights were not kept."""
 
     def dev_scores(self, select_by: str) -> list[float]:
         """One score per finished epoch, such that lower is better."""
@@ -57,11 +61,13 @@ class TrainingState:
     def kept_epochs(self, settings: TrainSettings) -> list[int]:
         """The epochs that the model would be made from, if training ended now."""
         count = 1 if settings.keep in ("best", "last") else settings.average
+        wanted = list(range(len(self.epochs), 0, -1))
         if settings.keep.endswith("best"):
-            return sorted(self.ranked_epochs(settings.select_by)[:count])
-        return list(range(1, len(self.epochs) + 1))[-count:]
+            wanted = self.ranked_epochs(settings.select_by)
+        return sorted([epoch for epoch in wanted if epoch not in self.lost_epochs][:count])
 
     def is_out_of_patience(self, settings: TrainSettings) -> bool:
         if not settings.patience or not self.epochs:
             return False
-        return len(self.epochs) - self.ranked_epochs(settings.select_by)[0] >= settings.patience
+        since = max(self.ranked_epochs(settings.select_by)[0], self.continued_after)
+        return len(self.epochs) - since >= settings.patience

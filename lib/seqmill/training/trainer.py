@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 
 from seqmill.errors import Interrupted, UserError
@@ -24,7 +25,7 @@ from seqmill.training.optimizer import Optimizer
 from seqmill.training.passes import Passes
 from seqmill.training.progress import Progress, clock
 from seqmill.training.rates import newbob_rate, rate_factor
-from seqmill.training.result import best_combination, write_result
+from seqmill.training.result import adopt_result, best_combination, write_result
 from seqmill.training.settings import TrainSettings
 from seqmill.training.shrinkage import shrink_factor
 from seqmill.training.state import Sums, TrainingState, add_sums, ratios
@@ -33,6 +34,7 @@ from seqmill.training.weights import load_weights, mean_weights, save_tensors, w
 log = logging.getLogger(__name__)
 
 MOST_SKIPPED_IN_A_ROW = 20
+ORIGIN_REMEDY = "A training keeps the sizes of the model that it starts from."
 
 
 class Trainer:
@@ -69,6 +71,20 @@ class Trainer:
         self._saved_at = self._timed_at = time.monotonic()
         self._advanced = False
 
+    def start_from(self, weights: Path) -> None:
+        """Take these weights as the initial ones."""
+        load_weights(self.model, load_file(weights), weights, ORIGIN_REMEDY)
+
+    def continue_from(self, origin: Path) -> None:
+        """Take the end of the training in `origin` as the first checkpoint."""
+        if self.team.leads and not self.checkpoints.load_newest():
+            checkpoint = adopt_result(origin, self.checkpoints, self.work / METRICS_FILE)
+            load_weights(self.model, checkpoint.tensors["model"], origin, ORIGIN_REMEDY)
+            state = TrainingState(**checkpoint.facts["state"])
+            checkpoint.kept_epochs = state.kept_epochs(self.settings)
+            self.checkpoints.save(checkpoint, state.updates, len(state.epochs))
+        self.team.gather("written")
+
     def run(self, out: Path, stop_requested: Callable[[], bool] = lambda: False) -> None:
         """Train to the end and write the model to `out`, or save and raise Interrupted."""
         log.info(
@@ -98,7 +114,7 @@ class Trainer:
         )
 
     def _is_out_of_updates(self) -> bool:
-        return self.state.updates == self.settings.max_updates
+        return self.state.updates >= (self.settings.max_updates or np.inf)
 
     def _fraction(self, seen: float, updates: float) -> float:
         """The share of the whole training that is done."""

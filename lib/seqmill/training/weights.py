@@ -12,6 +12,10 @@ from torch import Tensor, nn
 from seqmill.errors import UserError
 from seqmill.files.atomic import replacing
 
+CHANGED_CODE = (
+    "If the model's code changed, give the experiment a new `revision` or run with `-R train`."
+)
+
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
     """Parameters and buffers by name. A tied tensor stands once, under its first name."""
@@ -21,15 +25,16 @@ def weights_of(model: nn.Module) -> dict[str, Tensor]:
     return dict(unique.values())
 
 
-def load_weights(model: nn.Module, stored: dict[str, Tensor], origin: Path) -> None:
+def load_weights(
+    model: nn.Module, stored: dict[str, Tensor], origin: Path, remedy: str = CHANGED_CODE
+) -> None:
     own = weights_of(model)
     for name in sorted(own.keys() | stored.keys()):
         shapes = [list(side[name].shape) if name in side else "absent" for side in (stored, own)]
         if shapes[0] != shapes[1]:
             raise UserError(
                 f"{origin} does not fit the model: `{name}` is {shapes[0]} there and {shapes[1]} "
-                "in the model. If the model's code changed, give the experiment a new `revision` "
-                "or run with `-R train`."
+                f"in the model. {remedy}"
             )
     for name, tensor in own.items():
         tensor.copy_(stored[name])

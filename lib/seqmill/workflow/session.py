@@ -11,9 +11,11 @@ from seqmill.errors import UserError
 from seqmill.plan.listings import awaited_digests
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
+from seqmill.plan.registry import register_config
 from seqmill.plan.resources import Site, grant
 from seqmill.plan.schedule import code_changes, is_fresh, must_run
 from seqmill.reporting.links import link_results
+from seqmill.reporting.report import update_report
 from seqmill.reporting.runs import announce_run, pending_runs
 from seqmill.reporting.table import print_scores
 from seqmill.steps import STEPS, slurm
@@ -44,7 +46,8 @@ class Session(RuleSupport):
     def __init__(self, engine: Engine) -> None:
         super().__init__()
         self._engine, self._restart = engine, Restart()
-        self._plan = Plan.read(engine.take_config_files(), self.results, engine.config_overrides)
+        self._config_files = engine.take_config_files()
+        self._plan = Plan.read(self._config_files, self.results, engine.config_overrides)
         self._invocation = Invocation(self.results)
         self._store = Freshness(self.results)
         self._joined: set[Job] = set()
@@ -139,6 +142,9 @@ class Session(RuleSupport):
                 f"`-R` takes all the words after it for steps to redo, `{misplaced[0]}` too. "
                 f"Name the target first, as in `snakemake {misplaced[0]} -R decode`."
             )
+        if engine.executes:  # Before anything is found fresh, so that no `gc` then deletes it.
+            self.results.resolve().mkdir(parents=True, exist_ok=True)  # It may be a link.
+            register_config(self._plan, self._config_files, engine.config_overrides)
         if engine.on_slurm:
             slurm.check_installed()
             engine.use_executor(Executor)
@@ -172,8 +178,7 @@ class Session(RuleSupport):
             )
 
     def _begin(self, scheduled: list[Job]) -> None:
-        """The first writes. Markers, links and tracking come to reflect this plan."""
-        self.results.resolve().mkdir(parents=True, exist_ok=True)  # It may be a link.
+        """Markers, links and tracking come to reflect this plan."""
         self._plan.graph.digests.save()
         for job in self._plan.graph.jobs.values():
             done = self._folder(job).done
@@ -241,7 +246,11 @@ class Session(RuleSupport):
         store = Freshness(self.results)
         if self._digests and all(store.is_fresh(job.address) for job in self._digests):
             self._restart.now()
-        link_results(self._plan, store, claim=False)
+        if link_results(self._plan, store, claim=False):
+            try:
+                update_report(self._plan, store)
+            except (UserError, OSError) as error:
+                say(f"warning: the report was not written: {error}")
         print_scores(self._pipelines, self._plan, store)
         for report in self._invocation.reports_to_repeat():
             say(report)

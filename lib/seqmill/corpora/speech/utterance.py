@@ -23,6 +23,7 @@ class Utterance(Item):
     """
 
     per_batch: ClassVar[int] = 16
+    comes_as_file: ClassVar[bool] = True
 
     id: str
     text: str | None = None

@@ -1,0 +1,32 @@
+"""All that a family of your own may import from seqmill. These names stay in later releases."""
+
+from seqmill.corpora.parallel.pair import Pair
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.errors import UserError
+from seqmill.families.family import Family, FamilySettings, Preparation
+from seqmill.families.search import Output, Search
+from seqmill.scoring.bootstrap import with_interval
+from seqmill.scoring.translation import score_translations
+from seqmill.settings import File, Settings
+from seqmill.training.dropout import Dropout
+from seqmill.training.model import Loss, Model
+from seqmill.training.settings import TrainSettings
+
+__all__ = [
+    "Dropout",
+    "Family",
+    "FamilySettings",
+    "File",
+    "Loss",
+    "Model",
+    "Output",
+    "Pair",
+    "Preparation",
+    "Search",
+    "Settings",
+    "TrainSettings",
+    "UserError",
+    "Utterance",
+    "score_translations",
+    "with_interval",
+]

@@ -1,0 +1,23 @@
+"""Tab-separated tables in which text stays text, even in a spreadsheet."""
+
+import re
+from collections.abc import Iterable
+
+_BREAK = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?(e[-+]?\d+)?")
+
+
+def printable(text: str) -> str:
+    """On one line, and with nothing that a terminal would take for a command."""
+    return _BREAK.sub(" ", text)
+
+
+def tsv(rows: Iterable[Iterable[object]]) -> str:
+    return "".join("\t".join(_cell(str(value)) for value in row) + "\n" for row in rows)
+
+
+def _cell(text: str) -> str:
+    text = printable(text)
+    if text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text):
+        text = "'" + text  # Or a spreadsheet would compute it.
+    return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text

@@ -1,0 +1,41 @@
+"""The model that a training starts from: another experiment's, or one in a model folder."""
+
+import math
+from typing import Any
+
+from seqmill.errors import UserError
+from seqmill.training.settings import TrainSettings
+
+ORIGIN_KEYS = ("init_from", "continue_from")
+
+
+def named_origin(written: dict[str, Any]) -> tuple[str, str] | None:
+    """The key that names an experiment's origin, and its value."""
+    train = written.get("train")
+    if not isinstance(train, dict):
+        return None
+    return next(((key, str(train[key])) for key in ORIGIN_KEYS if train.get(key)), None)
+
+
+def heritable(written: dict[str, Any]) -> dict[str, Any]:
+    """What an experiment hands down to one that starts from its model."""
+    train = {k: v for k, v in (written.get("train") or {}).items() if k not in ORIGIN_KEYS}
+    return {**written, "train": train, "extends": None, "sweep": {}}
+
+
+def check_continuation(before: TrainSettings, now: TrainSettings) -> None:
+    fixed = ["optimizer", "rate_scale", "partition_epoch"]
+    if "stream" in (before.order, now.order):  # Its rows carry a state.
+        fixed += ["order", "max_seqs"]
+    for key in fixed:
+        if getattr(before, key) != getattr(now, key):
+            raise UserError(
+                f"`train.{key}` cannot change in a continued training. Use `init_from` instead."
+            )
+    old, new = ((each.epochs, each.max_updates or math.inf) for each in (before, now))
+    if new[0] < old[0] or new[1] < old[1] or (new == old and not before.patience):
+        raise UserError(
+            "`train.continue_from`: `epochs` and `max_updates` count from the first training's "
+            f"start, so raise what ended it (it has `epochs: {before.epochs}`"
+            + (f" and `max_updates: {before.max_updates}`)" if before.max_updates else ")")
+        )

@@ -1,0 +1,24 @@
+"""What `mlflow.pyfunc.load_model` calls. Stored runs name this module, so it cannot move."""
+
+from typing import Any
+
+import seqmill
+from seqmill.errors import UserError
+
+
+class Predictor:
+    def __init__(self, folder: str, decode: dict[str, Any]) -> None:
+        self._model, self._decode = seqmill.load(folder), decode
+
+    def predict(self, inputs: Any, params: dict[str, Any] | None = None) -> list[str]:
+        """`inputs` is a list, an array, a Series, or a DataFrame with one column."""
+        if getattr(inputs, "ndim", 1) == 2:
+            if inputs.shape[1] != 1:
+                raise UserError(f"the input has {inputs.shape[1]} columns, and must have one")
+            inputs = getattr(inputs, "values", inputs)[:, 0]
+        inputs = [inputs] if isinstance(inputs, str) else inputs
+        return self._model.predict(inputs, **self._decode | (params or {}))
+
+
+def _load_pyfunc(path: str, model_config: dict[str, Any] | None = None) -> Predictor:
+    return Predictor(path, (model_config or {}).get("decode", {}))

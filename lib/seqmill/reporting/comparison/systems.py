@@ -1,0 +1,94 @@
+"""A system is the variants of an experiment that differ only in their seed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from seqmill.corpora.splits import SUMMARY
+from seqmill.files.atomic import read_json
+from seqmill.plan.pipeline import Pipeline
+from seqmill.plan.variant import shown
+from seqmill.scoring.significance import Runs
+from seqmill.store.folder import RESAMPLES_FILE, SCORES_FILE
+from seqmill.store.freshness import Freshness
+from seqmill.store.job import hash_of
+
+SEED = "train.seed"
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A system's scores on one split."""
+
+    runs: dict[str, Runs]
+    """By metric. The first one ranks."""
+    test_set: str
+    """Equal where the items and the way of scoring them are."""
+
+    @classmethod
+    def of(cls, seeds: list[tuple[dict[str, Any], dict[str, Any]]], test_set: str) -> Self:
+        """From each seed's scores and resamples."""
+        runs = {
+            metric: Runs(
+                np.array([scores[metric]["value"] for scores, _ in seeds]),
+                np.array([resamples[metric] for _, resamples in seeds]),
+            )
+            for metric in seeds[0][1]
+        }
+        return cls(runs, test_set)
+
+
+@dataclass(eq=False)
+class System:
+    name: str
+    pipelines: list[Pipeline] = field(default_factory=list)
+    """One per finished seed, and none for an outside system."""
+    unfinished: int = 0
+    scored: dict[str, Scored] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        if not self.pipelines:
+            return {}
+        variant = self.pipelines[0].variant
+        settings = {"family": variant.family.name, **variant.parameters}
+        if SEED in variant.swept:
+            del settings[SEED]
+        return settings
+
+
+def gather_systems(pipelines: Iterable[Pipeline], store: Freshness) -> list[System]:
+    """In the order of the config. A seed counts once all its scores are fresh."""
+    seeds_by_name = defaultdict(list)
+    for pipeline in pipelines:
+        variant = pipeline.variant
+        swept = ",".join(f"{k}={shown(v)}" for k, v in variant.swept.items() if k != SEED)
+        seeds_by_name["/".join(filter(None, [variant.experiment, swept]))].append(pipeline)
+
+    systems = []
+    for name, seeds in seeds_by_name.items():
+        finished = [
+            seed
+            for seed in seeds
+            if all(store.is_fresh(job.address) for job in seed.scored.values())
+        ]
+        system = System(name, finished, len(seeds) - len(finished))
+        for split in finished[0].scored if finished else ():
+            outs = [store.folder(seed.scored[split].address).out for seed in finished]
+            stored = [(read_json(o / SCORES_FILE), read_json(o / RESAMPLES_FILE)) for o in outs]
+            if stored[0][1]:
+                system.scored[split] = Scored.of(stored, _test_set(finished[0], split, store))
+        systems.append(system)
+    return systems
+
+
+def _test_set(pipeline: Pipeline, split: str, store: Freshness) -> str:
+    parsed = pipeline.job(f"parsed.{split}")
+    record = store.record(parsed.address)
+    # By content where it is known, so that a compressed copy is the same test set.
+    content = record and {name: file for name, file in record.wrote.items() if name != SUMMARY}
+    scoring = pipeline.scored[split].settings["sections"].get("score")
+    return hash_of([content or parsed.hash, scoring or {}])

@@ -1,0 +1,26 @@
+"""results/report.html. It is drawn only when its content would change, as drawing is slow."""
+
+from seqmill.files.atomic import write_text
+from seqmill.plan.plan import Plan
+from seqmill.store.freshness import Freshness
+from seqmill.store.job import hash_of
+
+REPORT_FILE = "report.html"
+REPORT_VERSION = 1
+
+
+def update_report(plan: Plan, store: Freshness) -> None:
+    results = [
+        (name, pipeline.variant.corpus.name, job.hash, record.digest)
+        for name, pipeline in plan.pipelines.items()
+        for job in pipeline.results
+        if store.is_fresh(job.address) and (record := store.record(job.address))
+    ]
+    path = plan.results / REPORT_FILE
+    stamp = f"<!-- seqmill {hash_of([REPORT_VERSION, list(plan.pipelines), results])} -->\n"
+    if not results:
+        path.unlink(missing_ok=True)
+    elif not (path.is_file() and path.read_bytes().endswith(stamp.encode())):
+        from seqmill.reporting.report.page import render
+
+        write_text(path, render(plan, store) + stamp)

@@ -1,0 +1,43 @@
+"""docs/own-family.md, run as it is written."""
+
+import re
+
+import pytest
+from ruamel.yaml import YAML
+
+from seqmill.errors import UserError
+from seqmill.families import find_family
+from tests.project import CHECKOUT
+
+PAGE = (CHECKOUT / "docs" / "own-family.md").read_text(encoding="utf-8")
+
+
+def block(language):
+    return re.search(f"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
+
+
+def test_the_page_trains_scores_and_predicts(project):
+    module = project.folder / "memory.py"
+    module.write_text(block("python"), encoding="utf-8")
+    project.config["corpora"] = {"interface": project.config["corpora"]["tiny"]}
+    project.config["experiments"] = YAML(typ="safe").load(block("yaml"))
+    project.snakemake("memory")
+    assert project.scores("memory")["dev"]["chrf"]["value"] > 55
+    output = (project.results / "experiments/memory/dev.hyp").read_text(encoding="utf-8")
+    assert project.seqmill("predict", "memory", "data/dev.en") == output
+
+    module.write_text(block("python").replace("10 *", "20 *"), encoding="utf-8")
+    assert "train: memory" in project.snakemake("-n", "memory")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("nowhere:Family", "No module named 'nowhere'.*must be installed"),
+        ("json:loads", "no subclass of `seqmill.extend.Family`"),
+        ("seqmill.extend:Family", "must set item, settings, encoder"),
+    ],
+)
+def test_a_wrong_reference_is_explained(name, message):
+    with pytest.raises(UserError, match=message):
+        find_family(name)

@@ -1,0 +1,1 @@
+"""Generators of checked-in files. `make reference` runs them."""

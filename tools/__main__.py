@@ -1,0 +1,8 @@
+from pathlib import Path
+
+from seqmill.files.atomic import write_json, write_text
+from tools.reference import settings_reference
+from tools.schema import config_schema
+
+write_json(Path("config/schema.json"), config_schema())
+write_text(Path("docs/settings.md"), settings_reference())

@@ -1,0 +1,95 @@
+"""config/schema.json, from the classes that check a config."""
+
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from seqmill.corpora import FORMATS
+from seqmill.families import FAMILIES, find_family
+from seqmill.plan.corpora import CorpusKeys
+from seqmill.plan.settings import Config, ExperimentKeys
+from seqmill.settings import File, Settings
+
+Schema = dict[str, Any]
+
+
+def config_schema() -> Schema:
+    families = {name: find_family(name).settings for name in FAMILIES}
+    classes: list[type[Settings]] = [Config, CorpusKeys, ExperimentKeys, File]
+    classes += [*FORMATS.values(), *families.values()]
+    references, found = models_json_schema([(cls, "validation") for cls in classes])
+    definitions = {name: _lenient(schema) for name, schema in found["$defs"].items()}
+
+    def take(cls: type[Settings]) -> Schema:
+        return definitions.pop(references[cls, "validation"]["$ref"].rpartition("/")[2])[
+            "properties"
+        ]
+
+    definitions["File"] = {"anyOf": [{"type": "string"}, definitions["File"]]}
+    formats = {name: take(cls) for name, cls in FORMATS.items()}
+    format_key = {"format": {"enum": list(FORMATS), "description": "How the files are read."}}
+    corpus_keys = take(CorpusKeys)
+    part = {"$ref": "#/$defs/Part"}
+    parts = {"type": "array", "items": part}
+    corpus_keys["parts"] = parts | {"description": corpus_keys["parts"]["description"]}
+    corpus_keys["splits"] = {
+        "description": corpus_keys["splits"]["description"],
+        "type": "object",
+        "additionalProperties": {"anyOf": [part, parts]},
+    }
+    definitions["Part"] = _one_of_kinds("format", format_key, formats, definitions)
+    experiment_keys = take(ExperimentKeys)
+    own_family = {"type": "string", "pattern": "^[\\w.]+:[\\w.]+$"}
+    experiment_keys["family"] = {
+        "description": experiment_keys["family"]["description"],
+        "anyOf": [{"enum": list(FAMILIES)}, own_family],
+    }
+    sections = {name: take(cls) for name, cls in families.items()}
+
+    config = take(Config)
+    config["corpora"]["additionalProperties"] = _one_of_kinds(
+        "format", format_key | corpus_keys, formats, definitions, is_closed=False
+    )
+    config["experiments"]["additionalProperties"] = _one_of_kinds(
+        "family", experiment_keys, sections, definitions
+    )
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A seqmill config",
+        "type": "object",
+        "properties": config,
+        "additionalProperties": False,
+        "$defs": definitions,
+    }
+
+
+def _one_of_kinds(
+    key: str, common: Schema, kinds: dict[str, Schema], definitions: Schema, is_closed: bool = True
+) -> Schema:
+    """An object whose further keys depend on `key`. Where that is inherited, any kind's will do."""
+    cases, any_kind = [], []
+    for name, properties in kinds.items():
+        definitions[f"{key}-{name}"] = {"properties": properties}
+        any_kind.append(reference := {"$ref": f"#/$defs/{key}-{name}"})
+        closed = {"propertyNames": {"enum": [*common, *properties]}} if is_closed else {}
+        named = {"properties": {key: {"const": name}}, "required": [key]}
+        cases.append({"if": named, "then": {"allOf": [reference], **closed}})
+    cases.append({"if": {"required": [key]}, "else": {"anyOf": any_kind}})
+    return {"type": "object", "properties": common, "allOf": cases}
+
+
+def _lenient(schema: Schema) -> Schema:
+    """Any key may be inherited, any section null, and any text written as a number."""
+    schema = {key: value for key, value in schema.items() if key not in ("title", "required")}
+    if "properties" in schema:
+        schema["type"] = ["object", "null"]
+        schema["properties"] = {key: _lenient(each) for key, each in schema["properties"].items()}
+    elif schema.get("type") == "string" and "enum" not in schema:
+        schema["type"] = ["string", "number"]
+    if "anyOf" in schema:
+        schema["anyOf"] = list(map(_lenient, schema["anyOf"]))
+    if isinstance(schema.get("items"), dict):
+        schema["items"] = _lenient(schema["items"])
+    if isinstance(schema.get("default"), dict):  # Each of a section's keys shows its own.
+        del schema["default"]
+    return schema
