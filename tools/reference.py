@@ -1,7 +1,7 @@
 """docs/settings.md, from the classes that check a config."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -34,7 +34,10 @@ def settings_reference() -> str:
             "## An experiment", [r for r in _rows(ExperimentKeys) if ".*." not in r[0]] + shared
         ),
     ]
-    groups = {"Family": {name: find_family(name).settings for name in FAMILIES}, "Format": FORMATS}
+    groups: dict[str, Mapping[str, type[Settings]]] = {
+        "Family": {name: find_family(name).settings for name in FAMILIES},
+        "Format": FORMATS,
+    }
     for kind, classes in groups.items():
         first_under: dict[tuple[Row, ...], str] = {}
         for name, cls in classes.items():

@@ -27,7 +27,7 @@ def compared_original(shared_folder):
                     "train": {"epochs": 1, "dropout_schedule": "0,0.3,0"},
                     "sweep": {"train.seed": [1, 2]},
                 },
-                "twin": {"extends": "base", "decode": {"beam": 3}},
+                "twin": {"extends": "base", "decode": {"batch_tokens": 500}},
             }
             project.config["tracking"] = {}
             run_in_process(folder, project.config)

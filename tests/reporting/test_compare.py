@@ -29,7 +29,7 @@ def test_seeds_are_one_system_with_its_differing_settings_and_a_verdict(compared
     assert brief["scores"]["bleu"]["value"] == pytest.approx(statistics.mean(seeds))
     assert brief["scores"]["bleu"]["spread"] == pytest.approx(statistics.stdev(seeds))
     assert brief["settings"].keys() == {"revision", "train.epochs", "train.dropout_schedule"}
-    assert rows["twin"]["settings"] == {"decode.beam": "3"}
+    assert rows["twin"]["settings"] == {"decode.batch_tokens": "500"}
     assert [rows[name]["verdict"] for name in ("base", "brief", "twin")] == [
         *("baseline", "worse", "not significant")
     ]

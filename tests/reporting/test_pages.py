@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.project import wait_until
 from tests.reporting.conftest import HOSTILE
 from tests.tracking import free_port, runs_of, serving
 
@@ -44,6 +45,24 @@ def test_the_report_reads_alone_and_keeps_text_as_text(compared_original, page, 
     assert [url for url in requested if not url.startswith("data:")] == [alone.as_uri()]
 
 
+def metric_row(page, name):
+    """The page draws only those rows of its metrics that are scrolled into view."""
+    names, values = page.locator(".ReactVirtualized__Grid").all()
+    values.scroll_into_view_if_needed()
+    label = names.get_by_text(name, exact=True)
+
+    def scroll():
+        values.evaluate("grid => grid.scrollBy(0, 90)")
+        return label.count()
+
+    wait_until(scroll, f"{name} is shown", seconds=60, pause=0.3)
+    top = label.evaluate("label => label.closest('[style*=top]').style.top")
+    values.evaluate("(grid, top) => grid.scrollTo(0, parseInt(top))", top)
+    cells = values.locator(f"[style*=' top: {top}']")
+    expect(cells).to_have_count(2)
+    return list(map(float, cells.all_inner_texts()))
+
+
 def test_mlflow_compares_two_runs(compared, page):
     port = free_port()
     with serving(compared, port):
@@ -51,14 +70,12 @@ def test_mlflow_compares_two_runs(compared, page):
         pair = [runs["base"], runs["brief/train.seed=1"]]
         ids = json.dumps([run.info.run_id for run in pair])
         experiments = json.dumps([pair[0].info.experiment_id])
+        page.route("**/assistant/**", lambda route: route.abort())  # It looks for other servers.
         page.goto(f"http://127.0.0.1:{port}/#/compare-runs?runs={ids}&experiments={experiments}")
-
-        def row(name):
-            return page.locator("tr", has=page.get_by_text(name, exact=True))
-
-        expect(row("train.epochs").locator("td")).to_have_text(["12", "1"], timeout=120_000)
-        row("test/bleu").scroll_into_view_if_needed()
-        shown = list(map(float, row("test/bleu").locator("td").all_inner_texts()))
+        epochs = page.locator("tr", has=page.get_by_text("train.epochs", exact=True))
+        expect(epochs.locator("td")).to_have_text(["12", "1"], timeout=120_000)
+        page.get_by_text("Show diff only").first.click()
+        shown = metric_row(page, "test/bleu")
     scores = [compared.scores(run.info.run_name)["test"]["bleu"]["value"] for run in pair]
     assert shown == pytest.approx(scores, rel=0.01)
 

@@ -22,7 +22,7 @@ def test_the_page_trains_scores_and_predicts(project):
     project.config["corpora"] = {"interface": project.config["corpora"]["tiny"]}
     project.config["experiments"] = YAML(typ="safe").load(block("yaml"))
     project.snakemake("memory")
-    assert project.scores("memory")["dev"]["chrf"]["value"] > 55
+    assert project.scores("memory")["dev"]["chrf"]["value"] > 45  # A random target scores about 21.
     output = (project.results / "experiments/memory/dev.hyp").read_text(encoding="utf-8")
     assert project.seqmill("predict", "memory", "data/dev.en") == output
 

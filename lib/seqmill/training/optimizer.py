@@ -77,7 +77,7 @@ class Optimizer:
 
     @torch.no_grad()
     def shrink(self, factor: float) -> None:
-        torch._foreach_mul_(self.parameters, factor)
+        torch._foreach_mul_(tuple(self.parameters), factor)
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Tensors by name, and plain data."""

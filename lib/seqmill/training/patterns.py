@@ -18,7 +18,7 @@ def values_by_name(
     The longest pattern decides, not the first, because the order of keys is in no hash.
     """
     names = list(names)
-    values = {}
+    values: dict[str, float] = {}
     for pattern in sorted(patterns, key=lambda pattern: (len(pattern), pattern)):
         matched = [n for n in names if fnmatchcase(n, pattern) or fnmatchcase(n, f"{pattern}.*")]
         if not matched:

@@ -33,7 +33,7 @@ def select_groups(
     groups = by_test_set(finished, split)
     if not as_one:  # A metric or a baseline picks among the test sets.
         groups = [g for g in groups if metric in g[1][0].scored[g[0]].runs] or groups
-        groups = [g for g in groups if baseline in (system.name for system in g[1])] or groups
+        groups = [g for g in groups if baseline in [system.name for system in g[1]]] or groups
     if len(groups) > 1 and (as_one or outside):
         listed = "; ".join(", ".join(system.name for system in group) for _, group in groups)
         raise UserError(

@@ -50,7 +50,7 @@ def _cells(row: Row, comparison: Comparison) -> dict[str, str]:
         "difference": "" if row.difference is None else f"{row.difference:+.{digits}f}",
         "p": "" if p_value is None else "<0.001" if p_value < 0.001 else f"{p_value:.3f}",
         "verdict": row.verdict if len(comparison.rows) > 1 else "",
-        "settings": "; ".join(f"{key}={value or 'none'}" for key, value in row.settings.items()),
+        "settings": "; ".join(f"{key}={value or 'null'}" for key, value in row.settings.items()),
     }
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from io import BytesIO
 from itertools import cycle
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
@@ -20,7 +21,7 @@ PANELS = {
     "learning_rate": "Learning rate",
 }
 MOST_POINTS = 400
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
