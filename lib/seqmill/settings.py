@@ -1,7 +1,7 @@
 """The base of all settings, and the one way to name a file in them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
@@ -153,7 +153,9 @@ class File(Settings):
         return Path(self.path)
 
 
-def detach_files(settings: Settings, prefix: str = "") -> tuple[dict[str, Any], dict[str, File]]:
+def detach_files(
+    settings: Settings, prefix: str = "", sections: Iterable[str] | None = None
+) -> tuple[dict[str, Any], dict[str, File]]:
     """The non-default values as plain data, and their files by role (a dotted key).
 
     Each file leaves `{"$file": role}` in its place, so that no path reaches a hash.
@@ -170,7 +172,9 @@ def detach_files(settings: Settings, prefix: str = "") -> tuple[dict[str, Any], 
             return [detach(item, plain[i], (*role, str(i))) for i, item in enumerate(value)]
         return plain
 
-    return detach(settings, settings.model_dump(mode="json", exclude_defaults=True), ()), files
+    include = None if sections is None else set(sections)
+    plain = settings.model_dump(mode="json", exclude_defaults=True, include=include)
+    return detach(settings, plain, ()), files
 
 
 def take_unhashed(settings: Settings, plain: dict[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ OutputFinder = Callable[[str, str], tuple[Job, str]]
 class Graph:
     def __init__(self, digests: Digests, find_output: OutputFinder) -> None:
         self.jobs: dict[str, Job] = {}
+        self.parsed: dict[tuple[str, str], Job] = {}  # By corpus and split.
         self.digests, self._find_output = digests, find_output
         self._listings = Listings(digests, self.add)
 
@@ -75,9 +76,6 @@ def for_job(
     settings: Settings, sections: tuple[str, ...] | None = None
 ) -> tuple[dict[str, Any], dict[str, Any], dict[str, File | ListFile]]:
     """The hashed values of the settings (or of some sections), the unhashed ones, and the files."""
-    plain, files = detach_files(settings)
-    if sections is not None:
-        plain = {key: value for key, value in plain.items() if key in sections}
-        files = {role: file for role, file in files.items() if role.partition(".")[0] in sections}
+    plain, files = detach_files(settings, sections=sections)
     unhashed = take_unhashed(settings, plain)
     return plain, unhashed, with_lists(settings, files)

@@ -32,7 +32,7 @@ def with_lists(
 ) -> dict[str, File | ListFile]:
     """The files of the settings by role, with those marked that list audio on this machine."""
     marked: dict[str, File | ListFile] = dict(files)
-    for place, part in _parts_within(settings, prefix):
+    for place, part in _parts_within(settings, prefix) if files else ():
         own = detach_files(part, place)[1]
         if remote := [role for role, file in own.items() if file.member or not file.path]:
             if part.sound_lies == "anywhere":

@@ -1,7 +1,7 @@
 """The jobs of one variant: parse -> prepare -> encode -> train -> package -> decode -> score."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from seqmill.errors import UserError, did_you_mean
@@ -23,6 +23,9 @@ class Pipeline:
         self.variant, self._graph, self._find = variant, graph, find
         self._family, self._corpus = variant.family, variant.corpus
         self._built: dict[str, Job] = {}
+        self.sections_of = cache(
+            lambda step: for_job(variant.settings, self._family.sections[step])
+        )
 
     @property
     def _origin(self) -> "Pipeline | None":
@@ -110,6 +113,12 @@ class Pipeline:
         return self._built[name]
 
     def _parse(self, name: str) -> Job:
+        known, key = self._graph.parsed, (self._corpus.name, name)
+        if key not in known:
+            known[key] = self._new_parse(name)
+        return known[key]
+
+    def _new_parse(self, name: str) -> Job:
         split = self._corpus.splits[name]
         parts, files = [], dict[str, File | ListFile]()
         for index, (format_name, part) in enumerate(split.parts):
@@ -172,7 +181,7 @@ class Pipeline:
         **more: Any,
     ) -> Job:
         family = self._family
-        plain, unhashed, files = for_job(self.variant.settings, family.sections[step])
+        plain, unhashed, files = self.sections_of(step)
         assets = {
             ASSET_ROLE + name: self.job(name)
             for name, preparation in self._preparations.items()

@@ -12,7 +12,6 @@ from typing import Any
 
 from seqmill.errors import check_format
 from seqmill.files.atomic import read_json, write_json
-from seqmill.plan.graph import for_job
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.plan.variant import shown
@@ -31,13 +30,12 @@ forced training would show as a killed run of every variant that once used the s
 
 def announce_run(pipeline: Pipeline, plan: Plan, has_work: bool) -> None:
     variant = pipeline.variant
-    hashed = {step: variant.family.sections[step] for step in ("decode", "score")}
     identity: dict[str, Any] = {
         "name": variant.name,
         "weights": pipeline.weights.hash,
         "model": pipeline.model.hash,
         # Parameters never change in MLflow, so another beam is another run.
-        "settings": [for_job(variant.settings, sections)[0] for sections in hashed.values()],
+        "settings": [pipeline.sections_of(step)[0] for step in ("decode", "score")],
     }
     path = plan.results / "tracking" / hash_of(identity) / "run.json"
     run = {
@@ -135,15 +133,15 @@ def _size(path: Path) -> int:
         return 0
 
 
-def tracked_variants(results: Path) -> Iterator[TrackedVariant]:
-    store = Freshness(results)
+def tracked_variants(results: Path, store: Freshness | None = None) -> Iterator[TrackedVariant]:
+    store = store or Freshness(results)
     for path in sorted(results.glob("tracking/*/run.json")):
         if run := read_json(path):
             check_format(run["format"], RUN_FORMAT, path)
             yield TrackedVariant(path.parent, run, store)
 
 
-def pending_runs(results: Path) -> list[TrackedVariant]:
+def pending_runs(results: Path, store: Freshness | None = None) -> list[TrackedVariant]:
     """The variants of which MLflow has yet to hear the latest."""
     has_database = (results / DATABASE).exists()
 
@@ -151,5 +149,5 @@ def pending_runs(results: Path) -> list[TrackedVariant]:
         is_there = has_database or variant.run["uri"]
         return read_json(variant.folder / "synced.json") if is_there else None
 
-    variants = tracked_variants(results)
+    variants = tracked_variants(results, store)
     return [each for each in variants if each.attempts and last_sent(each) != each.state]

@@ -5,11 +5,12 @@ import hashlib
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from seqmill.files.atomic import read_json, write_json
 from seqmill.store.job import hash_of
 
 PACKAGE = Path(__file__).resolve().parent.parent
@@ -26,6 +27,10 @@ PLUMBING = (
     "seqmill.steps.torchrun",
     "seqmill.training.progress",
 )
+MOST_REMEMBERED = 1000
+
+_parsed: dict[str, tuple[str, list[str]]] = {}
+"""The fingerprint and the imports of a source, by its digest."""
 
 
 def fingerprints(modules: Iterable[str]) -> dict[str, str]:
@@ -56,12 +61,29 @@ def _path_of(module: str) -> Path:
     return root.joinpath(*module.split(".")).with_suffix(".py")
 
 
-@cache
+@contextmanager
+def remembered_fingerprints(results: Path, *, save: bool) -> Iterator[None]:
+    """Within the block, no source is parsed that an earlier command has parsed."""
+    path = results / "store" / "fingerprints.json"
+    _parsed.update(read_json(path) or {})
+    known = len(_parsed)
+    yield
+    if save and len(_parsed) > known:
+        write_json(path, dict(list(_parsed.items())[-MOST_REMEMBERED:]))
+
+
 def _read(path: Path) -> tuple[str, list[str]] | None:
     if not path.is_file():
         return None
+    source = path.read_bytes()
+    if (digest := hashlib.sha256(source).hexdigest()[:16]) not in _parsed:
+        _parsed[digest] = _parse(source)
+    return _parsed[digest]
+
+
+def _parse(source: bytes) -> tuple[str, list[str]]:
     try:
-        tree = ast.parse(path.read_bytes())
+        tree = ast.parse(source)
     except SyntaxError:
         return "unparsable", []
     imports = []

@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ class JobFolder:
     def sibling(self, address: str) -> "JobFolder":
         return JobFolder(self.path.parent.parent / address)
 
-    @property
+    @cached_property
     def out(self) -> Path:
         return self.path / "out"
 

@@ -10,12 +10,15 @@ class Freshness:
 
     def __init__(self, results: Path) -> None:
         self._results = results
+        self._folders: dict[str, JobFolder] = {}
         self._records: dict[str, Record | None] = {}
         self._consistent: dict[str, bool] = {}
         self._whole: dict[str, bool] = {}
 
     def folder(self, address: str) -> JobFolder:
-        return JobFolder.at(self._results, address)
+        if address not in self._folders:
+            self._folders[address] = JobFolder.at(self._results, address)
+        return self._folders[address]
 
     def record(self, address: str) -> Record | None:
         if address not in self._records:

@@ -20,6 +20,7 @@ from seqmill.reporting.runs import announce_run, pending_runs
 from seqmill.reporting.table import print_scores
 from seqmill.steps import STEPS, slurm
 from seqmill.steps.gpus import local_gpus
+from seqmill.store.code import remembered_fingerprints
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job, Order, with_ancestors
@@ -166,10 +167,16 @@ class Session(RuleSupport):
     @cached_property
     def _marked(self) -> set[Job]:
         """Fresh jobs that Snakemake may see without wanting to start them."""
-        return {job for job in self._fresh if self._folder(job).done.exists()}
+        shown = self._fresh
+        if self._engine.executes:  # Each costs a millisecond, and one marks a target as finished.
+            targets = (self._plan.of_targets([name])[:1] for name in self._engine.targets)
+            shown = shown & {pipeline.weights for first in targets for pipeline in first}
+        return {job for job in shown if self._folder(job).done.exists()}
 
     def _announce_code_changes(self, finished: list[Job]) -> None:
-        if changes := code_changes(finished, self._store):
+        with remembered_fingerprints(self.results, save=self._engine.executes):
+            changes = code_changes(finished, self._store)
+        if changes:
             lines = [f"  {step}: {', '.join(sorted(modules))}" for step, modules in changes.items()]
             say(
                 "the code has changed since some results were made:\n" + "\n".join(lines) + "\n"
@@ -194,14 +201,16 @@ class Session(RuleSupport):
             for pipeline in self._pipelines:
                 has_work = not self._fresh.issuperset(pipeline.results)
                 announce_run(pipeline, self._plan, has_work)
-        atexit.register(self._end)
+        atexit.register(self._end, has_work=bool(scheduled))
 
     @cached_property
     def _needs_sync(self) -> bool:
         if not self._plan.config.tracking.enabled or self._digests:
             return False
         return bool(
-            self._scheduled or self._engine.is_forced("track") or pending_runs(self.results)
+            self._scheduled
+            or self._engine.is_forced("track")
+            or pending_runs(self.results, self._store)
         )
 
     @cached_property
@@ -241,12 +250,12 @@ class Session(RuleSupport):
         if self._needs_sync and self._scheduled:
             invocation.follow_with_tracking(self._plan.config.tracking.every)
 
-    def _end(self) -> None:
+    def _end(self, has_work: bool) -> None:
         self._invocation.end(self._engine.on_slurm)
-        store = Freshness(self.results)
+        store = Freshness(self.results) if has_work else self._store
         if self._digests and all(store.is_fresh(job.address) for job in self._digests):
             self._restart.now()
-        if link_results(self._plan, store, claim=False):
+        if not has_work or link_results(self._plan, store, claim=False):
             try:
                 update_report(self._plan, store)
             except (UserError, OSError) as error:
