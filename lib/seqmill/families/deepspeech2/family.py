@@ -2,23 +2,20 @@
 
 from typing import ClassVar
 
-from seqmill.audio.augmentation_settings import SoundsJob
-from seqmill.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.families.deepspeech2.settings import DeepSpeech2Settings, TuningJob
-from seqmill.families.family import Family, Preparation
-from seqmill.text.settings import BpeJob, LanguageModelJob, UnitsJob
+from seqmill.families.family import Preparation
+from seqmill.families.speech import SpeechFamily, audio_preparations, language_model_preparation
+from seqmill.text.settings import BpeJob, UnitsJob
 
 
-class DeepSpeech2Family(Family):
+class DeepSpeech2Family(SpeechFamily):
     name = "deepspeech2"
-    item = Utterance
     settings = DeepSpeech2Settings
 
     encoder = "seqmill.families.deepspeech2.examples:encode_utterances"
     model = "seqmill.families.deepspeech2.model:DeepSpeech2"
     search = "seqmill.families.deepspeech2.recognizer:Recognizer"
-    scorer = "seqmill.scoring.recognition:score_utterances"
 
     statistics = ("loss", "wer")
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
@@ -35,24 +32,11 @@ class DeepSpeech2Family(Family):
             "units": Preparation(
                 "units", "seqmill.text.units:learn_units", UnitsJob(text=settings.text, bpe=bpe)
             ),
-            "statistics": Preparation(
-                "feature-statistics", "seqmill.audio.front_end:measure_features", settings.features
-            ),
+            **audio_preparations(settings),
         }
-        if settings.augment:
-            jobs["sounds"] = Preparation(
-                "sounds",
-                "seqmill.audio.augmentation:gather_sounds",
-                SoundsJob.of(settings.augment),
-                reads=(),
-                serves=("encode", "train"),
-            )
         if settings.language_model:
-            jobs["language-model"] = Preparation(
-                "language-model",
-                "seqmill.text.language_model:build_language_model",
-                LanguageModelJob(text=settings.text, language_model=settings.language_model),
-                serves=("package",),
+            jobs["language-model"] = language_model_preparation(
+                settings.text, settings.language_model, serves=("package",)
             )
             jobs["tuning"] = Preparation(
                 "ctc-tuning",
@@ -69,8 +53,7 @@ class DeepSpeech2Family(Family):
             raise UserError("`decode.alpha` and `decode.beta` need a `language_model`")
         if settings.bpe and language_model and language_model.unit == "characters":
             raise UserError("`language_model.unit: characters` does not go with `bpe`")
-        if settings.train.order == "stream":
-            raise UserError("`train.order: stream` is for running text, not for utterances")
+        super().check(settings)
 
     def dropout_sites(self, settings: DeepSpeech2Settings) -> list[str]:
         recurrent = (f"recurrent.{index}.dropout" for index in range(settings.model.layers))

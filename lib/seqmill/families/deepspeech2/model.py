@@ -7,14 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqmill.audio.augmentation import Augmenter
-from seqmill.audio.front_end import FrontEnd
-from seqmill.audio.spec_augment import spec_augment
 from seqmill.families.deepspeech2.convolution import FREQUENCY, TIME, Convolution
 from seqmill.families.deepspeech2.paths import labels_of
 from seqmill.families.deepspeech2.recurrent import Layout, recurrent_layer
 from seqmill.families.deepspeech2.settings import DeepSpeech2Settings, Size
 from seqmill.families.family import Assets
+from seqmill.families.listening import AugmentingFrontEnd
 from seqmill.scoring.error_rates import Errors
 from seqmill.text.units import Units
 from seqmill.training.dataset import Dataset, Example, Windows
@@ -42,12 +40,9 @@ class DeepSpeech2(Model):
     def __init__(self, settings: DeepSpeech2Settings, assets: Assets) -> None:
         super().__init__()
         self.settings, model = settings, settings.model
-        self.front_end = FrontEnd(settings.features, assets["statistics"])
+        self.front_end = AugmentingFrontEnd(settings, assets)
         self.units = Units.open(assets["units"])
         self.blank = len(self.units)
-        if settings.augment:
-            rate = settings.features.sample_rate
-            self._augmenter = Augmenter(settings.augment, assets["sounds"], rate)
 
         self.convolutions = nn.ModuleList()
         channels, height = 1, self.front_end.size
@@ -110,13 +105,7 @@ class DeepSpeech2(Model):
         }
 
     def augment(self, example: Example, random: np.random.Generator) -> Example:
-        features = example["features"]
-        if self.settings.augment:
-            features = self.front_end.features_of_samples(
-                self._augmenter(example["samples"], random)
-            )
-        features = spec_augment(features, self.settings.spec_augment, random)
-        return {"features": features, "labels": example["labels"]}
+        return {"features": self.front_end.augmented(example, random), "labels": example["labels"]}
 
     def collate(self, examples: Sequence[Example]) -> Batch:
         features = [self.front_end.features_of(example) for example in examples]

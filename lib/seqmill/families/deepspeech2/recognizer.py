@@ -1,29 +1,19 @@
 """From examples to words with their times."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from seqmill.corpora.speech.utterance import Utterance
 from seqmill.families.deepspeech2.beam import BeamOptions, BeamSearch
 from seqmill.families.deepspeech2.model import DeepSpeech2
 from seqmill.families.deepspeech2.paths import words_of
 from seqmill.families.deepspeech2.settings import DeepSpeech2Settings
 from seqmill.families.family import Assets
-from seqmill.families.search import Output, Search
+from seqmill.families.listening import TUNED_FILE, SpeechSearch, Transcript
 from seqmill.files.atomic import read_json
-from seqmill.scoring.nist import TimedWord, ctm_lines
 from seqmill.training.dataset import Example
 from seqmill.training.devices import to_device
-
-TUNED_FILE = "tuned.json"
-
-
-@dataclass
-class Transcript(Output):
-    words: list[TimedWord]
 
 
 @torch.inference_mode()
@@ -35,7 +25,7 @@ def emissions_of(model: DeepSpeech2, examples: Sequence[Example]) -> list[np.nda
     return [emissions[:length] for emissions, length in rows]
 
 
-class Recognizer(Search):
+class Recognizer(SpeechSearch):
     """Beam search if the assets hold a language model with its tuning, and otherwise greedy."""
 
     model: DeepSpeech2
@@ -54,13 +44,9 @@ class Recognizer(Search):
     def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Transcript]:
         return list(map(self._transcript, emissions_of(self.model, examples)))
 
-    def files(self, number: int, item: Utterance, output: Transcript) -> dict[str, str]:
-        return {**super().files(number, item, output), "ctm": ctm_lines(item, output.words)}
-
     def _transcript(self, emissions: np.ndarray) -> Transcript:
         if self._beam_search:
             path = self._beam_search.best_path(emissions, self._options)
         else:
             path = emissions.argmax(axis=1)
-        words = words_of(path, emissions, self.model.units)
-        return Transcript(" ".join(word.text for word in words), words)
+        return Transcript.of(words_of(path, emissions, self.model.units))

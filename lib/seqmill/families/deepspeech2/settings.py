@@ -4,11 +4,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat
 
-from seqmill.audio.augmentation_settings import Augmentations
-from seqmill.audio.settings import FeatureSettings, SpecAugmentSettings
-from seqmill.families.family import FamilySettings
+from seqmill.audio.settings import FeatureSettings
+from seqmill.families.speech import SpeechSettings
 from seqmill.settings import Positive, Proportion, Settings
-from seqmill.text.normalization import Normalization
 from seqmill.text.settings import BpeSettings, LanguageModelSettings
 
 Size = TypeVar("Size", bound=Any)
@@ -86,23 +84,14 @@ class DecodeSettings(Settings):
     """Frames decoded at a time. Not hashed."""
 
 
-class DeepSpeech2Settings(FamilySettings):
-    features: FeatureSettings = FeatureSettings()
-    text: Normalization = Normalization()
-    """Applies to transcripts, to the language model's text and to output."""
+class DeepSpeech2Settings(SpeechSettings):
     bpe: BpeSettings | None = None
     """Spell in subwords. By default the units are characters."""
-    augment: Augmentations = ()
-    """Changes to training waveforms: a list, or the path of DeepSpeech2's JSON file. With any,
-    waveforms are stored and features are computed on the fly."""
-    spec_augment: SpecAugmentSettings = SpecAugmentSettings()
     model: ModelSettings = ModelSettings()
     language_model: OptionalLanguageModel = LanguageModelSettings()
     """With `false`, there is none."""
     tuning: TuningSettings = TuningSettings()
     decode: DecodeSettings = DecodeSettings()
-    score: Normalization = Normalization()
-    """Applies to references and output after `text`. Changing it retrains nothing."""
 
 
 class TuningJob(Settings):

@@ -13,8 +13,9 @@ from safetensors.torch import load_file
 from seqmill.families.deepspeech2.beam import BeamOptions, BeamSearch, CharacterSearch
 from seqmill.families.deepspeech2.model import DeepSpeech2
 from seqmill.families.deepspeech2.paths import labels_of
-from seqmill.families.deepspeech2.recognizer import TUNED_FILE, emissions_of
+from seqmill.families.deepspeech2.recognizer import emissions_of
 from seqmill.families.deepspeech2.settings import DeepSpeech2Settings, TuningJob
+from seqmill.families.listening import TUNED_FILE, spread_over
 from seqmill.families.model_folder import WEIGHTS_FILE
 from seqmill.files.atomic import write_json
 from seqmill.scoring.error_rates import Errors, error_rate
@@ -29,7 +30,7 @@ def tune_weights(job: TuningJob, inputs: Mapping[str, Any], out: Path) -> None:
     model = DeepSpeech2(settings, inputs).eval()
     load_weights(model, load_file(inputs["weights"] / WEIGHTS_FILE), inputs["weights"])
     search, dev = BeamSearch.open(inputs["language-model"], model.units), inputs["encoded.dev"]
-    examples = [dev[index] for index in range(0, len(dev), -(-len(dev) // tuning.utterances))]
+    examples = [dev[index] for index in spread_over(len(dev), tuning.utterances)]
     emissions = [emissions_of(model, [example])[0] for example in examples]
     references = [model.units.decode(example["labels"].tolist()) for example in examples]
 
