@@ -15,8 +15,10 @@ from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 from seqmill.corpora.format import Filters, Item, Part
 from seqmill.corpora.speech.sources import Command, DigestOf, Source
 from seqmill.corpora.speech.utterance import Utterance
+from seqmill.corpora.speech.vectors import Vector, read_vectors
 from seqmill.errors import UserError, did_you_mean
 from seqmill.files.lines import Encoding
+from seqmill.settings import File
 from seqmill.text.normalization import tidy
 
 RECORDINGS_REMEMBERED = 2
@@ -82,6 +84,8 @@ class SpeechPart(Part):
     """Leave out these speakers."""
     transcribed: bool = True
     """With `false`, no transcripts are read, and the split is decoded but not scored."""
+    speaker_vectors: File | None = None
+    """A Kaldi archive with a vector, such as an i-vector, for each speaker or utterance."""
     frame_ms: PositiveFloat = 10
     """For features computed elsewhere, the time from one frame to the next."""
     encoding: Encoding | None = None
@@ -101,11 +105,14 @@ class SpeechPart(Part):
         for entry in self._chosen_entries(Counter()):
             facts = {**vars(entry), "place": None, "source": entry.source.identity(digest_of)}
             total.update(msgspec.json.encode(facts, order="sorted"))
+        if self.speaker_vectors:
+            total.update(digest_of(self.speaker_vectors.local).encode())
         return total.hexdigest()
 
     def read(self, skipped: Counter[str]) -> Iterator[Utterance]:
         # The segments of a recording usually follow each other.
         read_source = lru_cache(RECORDINGS_REMEMBERED)(lambda source: source.read())
+        vectors = self.speaker_vectors and read_vectors(self.speaker_vectors.local, self.encoding)
         times_named: Counter[str] = Counter()
         for entry in self._chosen_entries(skipped):
             if not entry.recording:  # Files in different folders may share a name.
@@ -113,7 +120,10 @@ class SpeechPart(Part):
                 repeat = times_named[entry.id]
                 entry.recording = entry.id if repeat == 1 else f"{entry.id}~{repeat}"
             try:
-                yield self._utterance(entry, read_source)
+                utterance = self._utterance(entry, read_source)
+                if vectors is not None:
+                    utterance.speaker_vector = _vector_of(entry, vectors)
+                yield utterance
             except (UserError, OSError) as error:
                 raise UserError(f"{entry.place}: utterance `{entry.id}`: {error}") from None
 
@@ -160,6 +170,15 @@ class SpeechPart(Part):
             start_s=entry.start_s,
             content=content,
         )
+
+
+def _vector_of(entry: Entry, vectors: dict[str, Vector]) -> Vector:
+    for key in (entry.id, entry.speaker):
+        if key in vectors:
+            return vectors[key]
+    raise UserError(
+        f"`speaker_vectors` has no vector for it or for its speaker `{entry.speaker}`. Add one."
+    )
 
 
 class CommandPart(SpeechPart):

@@ -15,7 +15,7 @@ SOUND_FILE = "sound.bin"
 ANY_SPELLING = Normalization(case="lower", strip_punctuation=True)
 
 
-class Utterance(Item):
+class Utterance(Item, omit_defaults=True):
     """Speech and, if it is known, its transcript.
 
     A parsed split holds a copy of the sound and no path. So it comes out the same wherever the
@@ -36,6 +36,7 @@ class Utterance(Item):
     """An audio file or a .npy file of features, until it is stored."""
     stored: tuple[str, int, int] | None = None
     """From then on the file, offset and size of those bytes."""
+    speaker_vector: tuple[float, ...] = ()
 
     def key(self) -> str:
         return ANY_SPELLING.apply(self.text or "")
@@ -49,11 +50,17 @@ class Utterance(Item):
 
     @classmethod
     def from_input(cls, given: Any) -> Self:
-        if not isinstance(given, str | Path):
+        """The path of an audio file, or a pair of that and the speaker's vector."""
+        path, vector = given if isinstance(given, tuple) and len(given) == 2 else (given, ())
+        if not isinstance(path, str | Path):
             raise UserError(
                 f"Each input must be the path of an audio file, but one is {type(given).__name__}."
             )
-        return cls(str(given), content=WholeFile(Path(given)).read())
+        try:
+            vector = tuple(map(float, vector))
+        except (TypeError, ValueError):
+            raise UserError(f"the speaker vector of {path} must be a list of numbers") from None
+        return cls(str(path), content=WholeFile(Path(path)).read(), speaker_vector=vector)
 
     @classmethod
     def store(cls, items: Sequence[Self], folder: Path) -> None:
