@@ -8,6 +8,7 @@ dropout on and trains for at least 40 quick updates.
 import random
 
 from tests.sounds import RATE, sentences, write_manifest
+from tests.tdnn_lstm.tiny import tdnn_lstm
 
 NUMBERS = dict(
     zip(
@@ -78,7 +79,7 @@ def deepspeech2(folder):
     return corpus, experiment
 
 
-TINY = {"transformer": transformer, "deepspeech2": deepspeech2}
+TINY = {"transformer": transformer, "deepspeech2": deepspeech2, "tdnn-lstm": tdnn_lstm}
 
 
 def tiny_config(folder, family="transformer"):

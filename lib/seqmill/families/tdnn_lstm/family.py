@@ -1,0 +1,73 @@
+"""The registration of TDNN+LSTM."""
+
+from typing import ClassVar
+
+from seqmill.errors import UserError
+from seqmill.families.family import Preparation
+from seqmill.families.speech import SpeechFamily, audio_preparations, language_model_preparation
+from seqmill.families.tdnn_lstm.settings import GraphsJob, TdnnLstmSettings, TuningJob
+from seqmill.settings import Settings
+
+
+class TdnnLstmFamily(SpeechFamily):
+    name = "tdnn-lstm"
+    settings = TdnnLstmSettings
+
+    encoder = "seqmill.families.tdnn_lstm.examples:encode_utterances"
+    model = "seqmill.families.tdnn_lstm.model:TdnnLstm"
+    search = "seqmill.families.tdnn_lstm.recognizer:Recognizer"
+
+    statistics = ("loss", "mmi_loss")
+    sections: ClassVar[dict[str, tuple[str, ...]]] = {
+        "encode": ("features", "text", "speaker_vector_size"),
+        "train": (
+            *("features", "augment", "spec_augment", "speaker_vector_size"),
+            *("objective", "model", "train"),
+        ),
+        "package": ("features", "text", "speaker_vector_size", "model"),
+        "decode": ("decode",),
+        "score": ("text", "score"),
+    }
+
+    def preparations(self, settings: TdnnLstmSettings) -> dict[str, Preparation]:
+        return {
+            **audio_preparations(settings),
+            "graphs": Preparation(
+                "training-graphs",
+                "seqmill.families.tdnn_lstm.training_graphs:build_training_graphs",
+                GraphsJob(
+                    text=settings.text, units=settings.units, objective=settings.objective.kind
+                ),
+            ),
+            "language-model": language_model_preparation(
+                settings.text, settings.language_model, serves=()
+            ),
+            "decoding-graph": Preparation(
+                "decoding-graph",
+                "seqmill.families.tdnn_lstm.decoding_graph:build_decoding_graph",
+                Settings(),
+                reads=("graphs", "language-model"),
+                serves=("package",),
+            ),
+            "tuning": Preparation(
+                "graph-tuning",
+                "seqmill.families.tdnn_lstm.tuning:tune_weight",
+                TuningJob(**{key: getattr(settings, key) for key in TuningJob.model_fields}),
+                reads=(
+                    *("weights", "parsed.dev", "encoded.dev"),
+                    *("statistics", "graphs", "decoding-graph"),
+                ),
+                serves=("package",),
+            ),
+        }
+
+    def check(self, settings: TdnnLstmSettings) -> None:
+        if settings.language_model.unit != "words":
+            raise UserError("`language_model.unit`: this family's graph needs a model of `words`")
+        if settings.objective.kind == "ctc" and settings.train.select_by == "mmi_loss":
+            raise UserError("`train.select_by`: CTC has no `mmi_loss`. Select by `loss`.")
+        super().check(settings)
+
+    def dropout_sites(self, settings: TdnnLstmSettings) -> list[str]:
+        layers = settings.model.named_layers
+        return [f"{name}.dropout" for name, layer in layers.items() if layer == "lstm"]

@@ -1,0 +1,166 @@
+"""The sections of a `tdnn-lstm` experiment."""
+
+from collections import Counter
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    model_validator,
+)
+
+from seqmill.audio.settings import FeatureSettings
+from seqmill.families.speech import SpeechSettings
+from seqmill.files.lines import Encoding
+from seqmill.settings import File, Positive, Proportion, Settings
+from seqmill.text.normalization import Normalization
+from seqmill.text.settings import LanguageModelSettings
+
+Objective = Literal["lf-mmi", "ctc"]
+Offsets = tuple[int, ...]
+
+
+def _checked_layer(given: Any) -> Any:
+    is_offsets = isinstance(given, list | tuple) and {type(each) for each in given} == {int}
+    if given != "lstm" and not (is_offsets and all(a < b for a, b in pairwise(given))):
+        raise ValueError(
+            f"found `{given}`, but a layer is `lstm` or rising offsets such as [-3, 0, 3]"
+        )
+    return given
+
+
+Layer = Annotated[Offsets | Literal["lstm"], BeforeValidator(_checked_layer)]
+
+
+class UnitSettings(Settings):
+    """How words become the units that the network scores."""
+
+    lexicon: File | None = None
+    """A word and its phones on each line, as in Kaldi or CMUdict. By default words are spelled."""
+    encoding: Encoding | None = None
+    """The lexicon's encoding, if it is not Unicode."""
+    biphones: NonNegativeInt = 0
+    """So many of the commonest pairs of a unit and the one before get outputs of their own."""
+    silence_at_edges: Proportion = 0.8
+    """The chance of silence before the first word, and after the last."""
+    silence_between_words: Proportion = 0.1
+    """The chance of silence between two words."""
+    long_histories: NonNegativeInt = 1000
+    """The denominator is a trigram of units, with so many histories of a 4-gram."""
+
+
+class ObjectiveSettings(Settings):
+    kind: Objective = "lf-mmi"
+    """With `ctc`, the units, the network and the search stay the same."""
+    leak: Annotated[float, Field(ge=1e-8, le=1)] = 0.1
+    """The weight of a jump to any state of the denominator: the leaky HMM."""
+    output_l2: NonNegativeFloat = 5e-5
+    """The weight of half the sum of the squared outputs."""
+    xent: NonNegativeFloat = 0.1
+    """The weight of a second output's cross-entropy with the numerator's occupancies."""
+
+    @model_validator(mode="after")
+    def _has_effect(self) -> Self:
+        if self.kind == "ctc" and self.model_dump(exclude_defaults=True).keys() != {"kind"}:
+            raise ValueError("`leak`, `output_l2` and `xent` have no effect with `kind: ctc`")
+        return self
+
+
+class ModelSettings(Settings):
+    layers: Annotated[tuple[Layer, ...], Field(min_length=1)] = (
+        *((-1, 0, 1), (-1, 0, 1), (-3, 0, 3), "lstm"),
+        *((-3, 0, 3), (-3, 0, 3), "lstm"),
+    )
+    """From the input up: `lstm`, or the offsets in input frames that a TDNN layer reads."""
+    width: Positive = 256
+    """The size of each TDNN layer."""
+    cells: Positive = 256
+    """The cells of each LSTM."""
+    projection: Positive = 128
+    """The size of an LSTM's output."""
+    recurrent: Positive = 64
+    """How many values of that output the LSTM reads again at its next step."""
+    subsampling: Positive = 3
+    """Input frames for each output frame."""
+    label_delay: NonNegativeInt = 5
+    """The output for a frame is read so many input frames later."""
+    dropout: Proportion = 0.0
+    """On the input, forget and output gates, at the sites `lstm1.dropout` and so on."""
+    dropout_per: Literal["frame", "element"] = "frame"
+    """Whether one draw decides a gate's whole vector, or one of its values."""
+    dropout_scaling: Literal["kaldi", "inverted"] = "kaldi"
+    """Kaldi multiplies by 1 - p after training. `inverted` divides by it in training."""
+
+    @property
+    def named_layers(self) -> dict[str, Layer]:
+        counts: Counter[str] = Counter()
+        named = {}
+        for layer in self.layers:
+            kind = "lstm" if layer == "lstm" else "tdnn"
+            counts[kind] += 1
+            named[f"{kind}{counts[kind]}"] = layer
+        return named
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.recurrent > self.projection:
+            raise ValueError(
+                f"`recurrent` ({self.recurrent}) is a part of `projection` ({self.projection}), "
+                "so it cannot be larger"
+            )
+        if self.dropout and "lstm" not in self.layers:
+            raise ValueError("`dropout` acts on the gates of LSTMs, and `layers` has none")
+        return self
+
+
+class TuningSettings(Settings):
+    """The search on dev for the language model's weight with the fewest errors."""
+
+    lm_weights: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (
+        *(0.5, 0.7, 0.85, 1.0, 1.2, 1.5, 2.0, 2.5),
+    )
+    """The values to try."""
+    utterances: Positive = 500
+    """Tune on about this many at most, spread evenly over dev."""
+
+
+class DecodeSettings(Settings):
+    unhashed = frozenset({"batch_tokens"})
+
+    beam: PositiveFloat = 15.0
+    """Keep the paths whose cost is within this of the best one's."""
+    max_active: Annotated[int, Field(ge=2, lt=2**31)] = 7000
+    """The most states to keep at each frame."""
+    lm_weight: PositiveFloat | None = None
+    """The network's scores are divided by this, so 1 is Kaldi's 10. By default, as tuned."""
+    batch_tokens: Positive = 8000
+    """Frames decoded at a time. Not hashed."""
+
+
+class TdnnLstmSettings(SpeechSettings):
+    speaker_vector_size: NonNegativeInt = 0
+    """The size of the corpus's `speaker_vectors`, which the first layer then reads."""
+    units: UnitSettings = UnitSettings()
+    objective: ObjectiveSettings = ObjectiveSettings()
+    model: ModelSettings = ModelSettings()
+    language_model: LanguageModelSettings = LanguageModelSettings()
+    tuning: TuningSettings = TuningSettings()
+    decode: DecodeSettings = DecodeSettings()
+
+
+class GraphsJob(Settings):
+    text: Normalization = Normalization()
+    units: UnitSettings = UnitSettings()
+    objective: Objective = "lf-mmi"
+
+
+class TuningJob(Settings):
+    features: FeatureSettings = FeatureSettings()
+    text: Normalization = Normalization()
+    speaker_vector_size: NonNegativeInt = 0
+    model: ModelSettings = ModelSettings()
+    tuning: TuningSettings = TuningSettings()

@@ -1,0 +1,49 @@
+"""Choosing the language model's weight on dev."""
+
+import logging
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file
+
+from seqmill.families.listening import TUNED_FILE, Transcript, spread_over
+from seqmill.families.model_folder import WEIGHTS_FILE
+from seqmill.families.tdnn_lstm.decoder import GraphDecoder
+from seqmill.families.tdnn_lstm.model import TdnnLstm
+from seqmill.families.tdnn_lstm.settings import TdnnLstmSettings, TuningJob
+from seqmill.files.atomic import write_json
+from seqmill.scoring.error_rates import Errors, error_rate
+from seqmill.training.weights import load_weights
+
+log = logging.getLogger(__name__)
+
+
+def tune_weight(job: TuningJob, inputs: Mapping[str, Any], out: Path) -> None:
+    """Try every weight. Of those with the fewest errors, the one nearest to 1 wins."""
+    settings, dev = TdnnLstmSettings(**dict(job)), inputs["encoded.dev"]
+    model = TdnnLstm(settings, inputs).eval()
+    load_weights(model, load_file(inputs["weights"] / WEIGHTS_FILE), inputs["weights"])
+    decoder, chosen = (
+        GraphDecoder(inputs, settings.decode),
+        spread_over(len(dev), job.tuning.utterances),
+    )
+    items = (item for index, item in enumerate(inputs["parsed.dev"]) if index in chosen)
+    said = [job.text.apply(item.text or "") for item in items]
+
+    heard: dict[float, list[str]] = {weight: [] for weight in job.tuning.lm_weights}
+    for index in chosen:
+        [scores] = model.scores_of([dev[index]])
+        for weight, texts in heard.items():
+            texts.append(job.text.apply(Transcript.of(decoder.words(scores, weight)).text))
+    trials = [
+        {"lm_weight": weight, "wer": error_rate(Errors.of_words(texts, said).counts.sum(axis=0))}
+        for weight, texts in heard.items()
+    ]
+    best = min(trials, key=lambda trial: (trial["wer"], abs(math.log(trial["lm_weight"]))))
+    write_json(out / TUNED_FILE, {**best, "trials": trials})
+    log.info(
+        f"the language model's weight {best['lm_weight']:g} gives {best['wer']:.2f}% WER on "
+        f"{len(chosen):,} dev utterances"
+    )
