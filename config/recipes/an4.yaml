@@ -1,10 +1,10 @@
-# DeepSpeech2 on CMU's AN4 (42 minutes of spelled names, numbers and addresses; BSD-style licence).
-# It trains on a laptop. docs/speech.md has the results.
+# Two recognisers on CMU's AN4 (42 minutes of spelled names, numbers and addresses; BSD-style
+# licence). They train on a laptop. docs/speech.md and docs/lf-mmi.md have the results.
 
 corpora:
   an4:
     format: sphinx
-    folder:
+    folder: &archive
       url: https://github.com/cmusphinx/an4/archive/b567d132f43304e70a2b2eca6077f22255311812.tar.gz
       name: an4.tar.gz
       member: "*"
@@ -36,3 +36,17 @@ experiments:
   an4-deepspeech2-greedy:
     extends: an4-deepspeech2
     decode: {beam: 1}
+
+  an4-tdnn-lstm:
+    family: tdnn-lstm
+    corpus: an4
+    features: {normalize: utterance}
+    spec_augment: {frequency_masks: 2, time_masks: 2, time_stretch: 0.2, frequency_warp: 0.1}
+    units:
+      lexicon: {<<: *archive, member: "*/etc/an4.dic"}
+    train:
+      epochs: 40
+      batch_tokens: 2000
+      learning_rate: 0.003
+      weight_decay: 0.1
+      keep: combine

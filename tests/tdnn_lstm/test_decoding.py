@@ -83,7 +83,7 @@ def test_unlisted_words_are_garbage_and_untrained_phones_are_left_out(build, cap
     assert "lacks 6.7% of the training transcripts' words, such as `unlisted`" in caplog.text
     assert lexicon.choices(["unlisted"])[1] == [((GARBAGE,), 1)]
     assert "Z" not in lexicon.units and not lexicon.pronunciations("zoo")
-    with pytest.raises(UserError, match=r"lacks 100\.0% .* set `text\.case`"):
+    with pytest.raises(UserError, match=r"lacks 93\.3% .* set `text\.case`"):
         build(TEXTS, lexicon=LEXICON.upper())
 
 

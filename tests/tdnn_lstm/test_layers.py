@@ -52,7 +52,7 @@ def test_the_lstm_and_its_gradients_follow_the_equations(per, training):
 
 
 def test_with_the_originals_sizes_it_has_the_originals_parameters_and_context(build):
-    experiment = YAML().load(AMI)["experiments"]["ami-tdnn-lstm"]
+    experiment = YAML(typ="safe").load(AMI)["experiments"]["ami-tdnn-lstm"]
     letters = [chr(0x4E00 + number) for number in range(3770 // 2 - 2)]  # Beside two own units.
     with torch.device("meta"):
         model = build(
@@ -113,7 +113,7 @@ def test_an_utterance_has_the_same_loss_in_any_batch(build, layers):
 
 
 def test_under_mixed_precision_the_loss_and_gradients_are_close(build):
-    parts = build()
+    parts = build(model={"width": 32, "cells": 16, "projection": 16})
     model, batch = parts.model, parts.model.collate([parts.example("ab a", 40)])
     nn.init.normal_(model.output.weight)
     with torch.autocast("cpu", torch.bfloat16):

@@ -17,7 +17,7 @@ class TdnnLstmFamily(SpeechFamily):
     model = "seqmill.families.tdnn_lstm.model:TdnnLstm"
     search = "seqmill.families.tdnn_lstm.recognizer:Recognizer"
 
-    statistics = ("loss", "mmi_loss")
+    statistics = ("loss", "mmi_loss", "saturation")
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "encode": ("features", "text", "speaker_vector_size"),
         "train": (
@@ -66,6 +66,8 @@ class TdnnLstmFamily(SpeechFamily):
             raise UserError("`language_model.unit`: this family's graph needs a model of `words`")
         if settings.objective.kind == "ctc" and settings.train.select_by == "mmi_loss":
             raise UserError("`train.select_by`: CTC has no `mmi_loss`. Select by `loss`.")
+        if settings.train.shrinkage.saturation is not None and "lstm" not in settings.model.layers:
+            raise UserError("`train.shrinkage.saturation` is of LSTMs, and `model.layers` has none")
         super().check(settings)
 
     def dropout_sites(self, settings: TdnnLstmSettings) -> list[str]:
