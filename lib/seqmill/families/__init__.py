@@ -12,6 +12,7 @@ REQUIRED = ("item", "settings", "encoder", "model", "search", "scorer")
 FAMILIES = {
     "transformer": "seqmill.families.transformer.family:TransformerFamily",
     "deepspeech2": "seqmill.families.deepspeech2.family:DeepSpeech2Family",
+    "tdnn-lstm": "seqmill.families.tdnn_lstm.family:TdnnLstmFamily",
 }
 
 
