@@ -13,6 +13,7 @@ FAMILIES = {
     "transformer": "seqmill.families.transformer.family:TransformerFamily",
     "deepspeech2": "seqmill.families.deepspeech2.family:DeepSpeech2Family",
     "tdnn-lstm": "seqmill.families.tdnn_lstm.family:TdnnLstmFamily",
+    "tree-lstm": "seqmill.families.tree_lstm.family:TreeLstmFamily",
 }
 
 
