@@ -117,13 +117,25 @@ def decompress(packed: IO[bytes], path: Path) -> io.BufferedReader:
 
 
 @contextmanager
-def open_decompressed(path: Path) -> Iterator[io.BufferedReader]:
-    """The file's bytes without their compression. An archive stays an archive."""
+def open_decompressed(
+    path: Path, on_read: Callable[[int], None] | None = None
+) -> Iterator[io.BufferedReader]:
+    """The file's bytes without their compression. An archive stays an archive.
+
+    `on_read` is told the size of each piece that is read from the disk.
+    """
     if path.is_dir():
         raise UserError(f"{path} is a folder, where one file is needed. Name a file inside it.")
     try:
         file = path.open("rb")
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+
+    def read(size: int) -> bytes:
+        data = file.read(size)
+        if on_read:
+            on_read(len(data))
+        return data
+
     with file:
-        yield decompress(file, path)
+        yield decompress(_Reader(read, path), path)

@@ -1,6 +1,6 @@
 """The bytes of a file, however it is packed, and the files of a folder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from io import BufferedReader
 from itertools import islice
@@ -12,12 +12,15 @@ from seqmill.files.compression import decompress, open_decompressed
 
 
 @contextmanager
-def open_binary(path: Path) -> Iterator[BufferedReader]:
+def open_binary(
+    path: Path, on_read: Callable[[int], None] | None = None
+) -> Iterator[BufferedReader]:
     """Read a plain or compressed file, or the one file of an archive, whatever its name.
 
     The stream cannot seek. Data that is cut short or damaged raises `UserError` as it is read.
+    `on_read` is told the size of each piece that is read from the disk, except in an archive.
     """
-    with open_decompressed(path) as stream:
+    with open_decompressed(path, on_read) as stream:
         if not is_archive(stream.peek()):
             yield stream
             return
