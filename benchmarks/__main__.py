@@ -9,7 +9,7 @@ import torch
 
 from seqmill.training.devices import open_device
 
-BY_DEFAULT = ("training", "hmm", "search", "speech")
+BY_DEFAULT = ("training", "hmm", "search", "speech", "reddit")
 ALL = (*BY_DEFAULT, "scale")
 
 

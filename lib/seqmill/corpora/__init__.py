@@ -1,5 +1,9 @@
 """Corpus formats, by the name that a config gives them. Planning imports this: keep it light."""
 
+from seqmill.corpora.dialogue.conversations import Conversations
+from seqmill.corpora.dialogue.cornell import Cornell
+from seqmill.corpora.dialogue.reddit import Reddit
+from seqmill.corpora.dialogue.transcript import Transcript
 from seqmill.corpora.format import Part
 from seqmill.corpora.parallel.gettext import Gettext
 from seqmill.corpora.parallel.parallel_text import ParallelText
@@ -25,4 +29,8 @@ FORMATS: dict[str, type[Part]] = {
     "librispeech": LibriSpeech,
     "sphinx": Sphinx,
     "feature-arrays": FeatureArrays,
+    "reddit": Reddit,
+    "cornell": Cornell,
+    "conversations": Conversations,
+    "transcript": Transcript,
 }

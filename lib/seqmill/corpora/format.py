@@ -1,8 +1,9 @@
 """What a corpus format is: settings that name files, and a reader that turns them into items."""
 
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -52,6 +53,19 @@ class Filters(Settings):
         return items
 
 
+@dataclass
+class Workspace:
+    """What a job offers to a reader whose files take hours."""
+
+    scratch: Path | None = None
+    """A folder for temporary files. By default, the system's."""
+    processes: int = 1
+    advance: Callable[[float, int], None] = lambda fraction, lines: None
+    """Shows progress, from the share of a part's files and the number of lines that are read."""
+    tallies: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """Counts to report. Each is written beside the split's items, as `<name>.tsv`."""
+
+
 class Part(Settings):
     """One part of a split. Each format is a subclass, with its files as `File` fields."""
 
@@ -72,3 +86,7 @@ class Part(Settings):
     def read(self, skipped: Counter[str]) -> Iterator[Any]:
         """Stream the items in file order. Entries that are no item at all (a message with no
         translation, say) are counted in `skipped` by reason."""
+
+    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Any]:
+        """The same items as `read`, for a format that has a use for the workspace."""
+        return self.read(skipped)

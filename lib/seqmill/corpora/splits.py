@@ -12,7 +12,7 @@ from typing import IO, Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
-from seqmill.corpora.format import Item, Part
+from seqmill.corpora.format import Item, Part, Workspace
 from seqmill.corpora.hashes import HASH_TYPE, Hashes, contains, hash_texts, unit_interval
 from seqmill.errors import UserError
 from seqmill.settings import detach_files
@@ -27,6 +27,7 @@ KEYS = "keys.u64"
 SUMMARY = "summary.json"
 
 _BLOCK_BYTES = 1 << 20
+_LARGEST_SHOWN = 5
 
 
 class _Account(msgspec.Struct):
@@ -41,7 +42,12 @@ class _Account(msgspec.Struct):
 
 
 def write_split(
-    parts: Sequence[Part], folder: Path, *, filtered: bool, share: Share | None = None
+    parts: Sequence[Part],
+    folder: Path,
+    *,
+    filtered: bool,
+    share: Share | None = None,
+    workspace: Workspace | None = None,
 ) -> None:
     """Parse the parts into `folder`, in order and in bounded memory.
 
@@ -49,10 +55,15 @@ def write_split(
     key hashes into [low, high), which depends on no other item and on no seed.
     """
     folder.mkdir(parents=True, exist_ok=True)
+    workspace = workspace or Workspace()
     with (folder / ITEMS).open("w+b") as items, (folder / KEYS).open("w+b") as keys:
-        accounts = [_write_part(part, folder, items, keys, filtered, share) for part in parts]
+        accounts = [
+            _write_part(part, folder, items, keys, filtered, share, workspace) for part in parts
+        ]
     for part, account in zip(parts, accounts, strict=True):
         log.info("%s", _describe(part, account))
+    for name, counts in workspace.tallies.items():
+        _write_tally(counts, folder / f"{name}.tsv")
 
     summary = {
         "format": 1,
@@ -105,11 +116,17 @@ class ParsedSplit(Generic[ItemT]):
 
 
 def _write_part(
-    part: Part, folder: Path, items: IO[bytes], keys: IO[bytes], filtered: bool, share: Share | None
+    part: Part,
+    folder: Path,
+    items: IO[bytes],
+    keys: IO[bytes],
+    filtered: bool,
+    share: Share | None,
+    workspace: Workspace,
 ) -> _Account:
     account = _Account(part.repeat)
     starts = {file: file.tell() for file in (items, keys)}
-    stream = part.read(account.skipped)
+    stream = part.read_in(workspace, account.skipped)
     if filtered:
         stream = part.filters.apply(stream, account.dropped)
 
@@ -141,6 +158,13 @@ def _repeat_tail(file: IO[bytes], start: int, times: int) -> None:
             block = file.read(min(_BLOCK_BYTES, stop - offset))
             file.seek(end)
             end += file.write(block)
+
+
+def _write_tally(counts: Counter[str], path: Path) -> None:
+    rows = sorted(counts.items(), key=lambda row: (-row[1], row[0]))
+    path.write_text("".join(f"{name}\t{count}\n" for name, count in rows), encoding="utf-8")
+    largest = ", ".join(f"{name} {count:,}" for name, count in rows[:_LARGEST_SHOWN])
+    log.info("%s", f"{path.name} counts {len(rows):,}. The largest: {largest or 'none'}.")
 
 
 def _describe(part: Part, account: _Account) -> str:

@@ -1,0 +1,1 @@
+"""Formats whose items are conversations."""

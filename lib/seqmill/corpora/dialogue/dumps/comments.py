@@ -1,0 +1,164 @@
+"""The comments of one dump, as blocks of columns."""
+
+import codecs
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from seqmill.errors import UserError
+from seqmill.files.compression import BLOCK_BYTES
+from seqmill.files.lines import MAX_LINE_CHARS, read_blocks
+from seqmill.files.streams import open_binary
+
+COMMENT_PREFIX = "t1_"
+BAD_LINE = "bad line"
+# A file is given up as soon as this many lines show that it is no dump of comments.
+LINES_TO_JUDGE_BY = 100
+
+
+class Comment(msgspec.Struct, gc=False):
+    """The fields that matter. The decoder steps over all others without building them."""
+
+    id: str
+    parent_id: str
+    subreddit: str
+    body: str
+    score: float
+    author: str = ""
+    link_id: str = ""
+    """The thread."""
+
+
+class _AnyEntry(msgspec.Struct, gc=False):
+    """A comment in any year's form, or a submission."""
+
+    id: str
+    subreddit: str = ""
+    parent_id: str | int | None = None
+    body: str | None = None
+    title: str | None = None
+    score: float | None = None
+    ups: float | None = None
+    downs: float | None = None
+    author: str | None = None
+    link_id: str | None = None
+
+    def as_comment(self, body: str) -> Comment:
+        parent = self.parent_id
+        if isinstance(parent, int):  # Ids are numbers in base 36.
+            parent = COMMENT_PREFIX + np.base_repr(parent, 36).lower()
+        score = (self.ups or 0) - (self.downs or 0) if self.score is None else self.score
+        author, thread = self.author or "", self.link_id or ""
+        return Comment(self.id, parent or "", self.subreddit, body, score, author, thread)
+
+
+_decode_block = msgspec.json.Decoder(Comment, strict=False).decode_lines
+_decode_entry = msgspec.json.Decoder(_AnyEntry, strict=False).decode
+
+
+@dataclass
+class Account:
+    """What became of a file's lines."""
+
+    path: Path
+    comments: int = 0
+    submissions: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    subreddits: Counter[str] = field(default_factory=Counter)
+    first_fault: str = ""
+
+    @property
+    def lines(self) -> int:
+        return self.comments + self.skipped[BAD_LINE]
+
+    def note_bad_line(self, fault: str) -> None:
+        self.skipped[BAD_LINE] += 1
+        self.first_fault = self.first_fault or f"non-empty line {self.lines:,}: {fault}"
+
+
+class Dump:
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.account, self._encoding = Account(path), encoding
+        self.stored_bytes_read = 0
+
+    def blocks(self) -> Iterator[list[Comment]]:
+        account = self.account
+        for block in self._whole_lines():
+            try:
+                comments = _decode_block(block)
+                account.comments += len(comments)
+            except (ValueError, RecursionError):
+                comments = list(self._line_by_line(block))
+            if not account.comments and account.lines >= LINES_TO_JUDGE_BY:
+                return
+            yield comments
+
+    def _line_by_line(self, block: bytes | memoryview) -> Iterator[Comment]:
+        account = self.account
+        for padded in bytes(block).split(b"\n"):
+            # Some dumps have runs of zero bytes, and joined files keep their byte order marks.
+            if not (line := padded.strip(b"\0 \t\r").removeprefix(codecs.BOM_UTF8)):
+                continue
+            try:
+                entry = _decode_entry(line)
+            except (ValueError, RecursionError) as error:
+                account.note_bad_line(str(error))
+                continue
+            if entry.body is None:
+                account.submissions += entry.title is not None
+                account.note_bad_line("it has no `body`")
+            else:
+                account.comments += 1
+                yield entry.as_comment(entry.body)
+
+    def _whole_lines(self) -> Iterator[bytes | memoryview]:
+        """Blocks that end with a line. Only the line that lies across two reads is copied."""
+        rest = b""
+        for data in self._utf8():
+            if not (start := data.find(b"\n") + 1):
+                if len(rest := rest + data) > MAX_LINE_CHARS:
+                    raise UserError(
+                        f"{self.account.path} has a line of over {MAX_LINE_CHARS:,} bytes. A dump "
+                        "has one JSON comment a line."
+                    )
+                continue
+            end = data.rfind(b"\n") + 1
+            yield rest + data[:start]
+            if start < end:
+                yield memoryview(data)[start:end]
+            rest = data[end:]
+        if rest:
+            yield rest
+
+    def _utf8(self) -> Iterator[bytes]:
+        path = self.account.path
+        with open_binary(path, self._note_read) as stream:
+            head = stream.peek()[:4]
+            is_wide = b"\0" in head and b"{" in head  # UTF-16, as PowerShell's `>` writes it.
+            if not (self._encoding or is_wide or head.startswith(codecs.BOM_UTF16_LE)):
+                yield from iter(partial(stream.read, BLOCK_BYTES), b"")
+                return
+        yield from map(str.encode, read_blocks(path, self._encoding))
+
+    def _note_read(self, size: int) -> None:
+        self.stored_bytes_read += size
+
+
+def columns_of(comments: list[Comment]) -> pa.RecordBatch:
+    return pa.record_batch(
+        {
+            "id": pa.array([comment.id for comment in comments], pa.string()),
+            "parent_id": pa.array([comment.parent_id for comment in comments], pa.string()),
+            "link_id": pa.array([comment.link_id for comment in comments], pa.string()),
+            "author": pa.array([comment.author for comment in comments], pa.string()),
+            "subreddit": pa.array([comment.subreddit for comment in comments], pa.string()),
+            "body": pa.array([comment.body for comment in comments], pa.string()),
+            "score": pa.array([comment.score for comment in comments], pa.float64()),
+        }
+    )
