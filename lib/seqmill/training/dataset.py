@@ -84,7 +84,12 @@ class Windows:
 
     def __init__(self, dataset: Dataset, width: int) -> None:
         self._values, self._width = dataset.values, width
-        self._count = max(0, min(map(len, dataset.values.values())) - 1) // width
+        self._count = self.steps_in(dataset) // width
+
+    @staticmethod
+    def steps_in(dataset: Dataset) -> int:
+        """The values that have another before them."""
+        return max(0, min(map(len, dataset.values.values())) - 1)
 
     def __len__(self) -> int:
         return self._count

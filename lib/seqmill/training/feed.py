@@ -41,8 +41,7 @@ class Feed:
         self.name, self._model, self._team = name, model, team
         self._data: Dataset | Windows = dataset
         if settings.order == "stream":
-            width = (settings.batch_tokens or 1) // (settings.max_seqs or 1)
-            self._data = Windows(dataset, width)
+            self._data = _windows(name, dataset, settings, model.length_unit)
         if name != "train":  # Validation takes the split whole, however short it is.
             rows = min(settings.max_seqs or 0, len(self._data)) or settings.max_seqs
             whole = {"partition_epoch": 1, "max_length": None, "max_seqs": rows}
@@ -56,6 +55,13 @@ class Feed:
         self.count = len(examples)
         self._batching = Batching(settings, examples, self.sizes, lengths[0])
         self.size_of_pass = self._batching.size_of_pass
+
+    @property
+    def shortening(self) -> str:
+        """What to tell a user whose example is too long for the memory."""
+        if self._settings.order == "stream":
+            return "Lower `train.batch_tokens`"
+        return "Set `train.max_length` below that" if self.name == "train" else "Shorten it"
 
     def updates(self, epoch: int, skip: int, threads: int) -> Iterator[list[Batch]]:
         """The batches of each update of an epoch, after the first `skip` batches."""
@@ -92,7 +98,7 @@ class Feed:
                 log.info(f"{self.name}: {count:,} example(s) have no part in the loss: {reason}")
             usable &= ~mask
         if not usable.any():
-            causes = ", ".join(self.left_out) or "it is shorter than one row of a batch"
+            causes = ", ".join(self.left_out) or "it is empty"
             raise UserError(f"the {self.name} split has no usable example: {causes}")
         if settings.batch_tokens and (long := (self.sizes[usable] > settings.batch_tokens).sum()):
             log.warning(
@@ -121,3 +127,18 @@ class Feed:
                 if len(pending) > 2 * threads:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
+
+
+def _windows(name: str, dataset: Dataset, settings: TrainSettings, unit: str) -> Windows:
+    rows, steps = settings.max_seqs or 1, Windows.steps_in(dataset)
+    width = (settings.batch_tokens or 1) // rows
+    if name != "train":
+        return Windows(dataset, max(1, min(width, steps)))
+    if steps < (needed := rows * width * settings.partition_epoch):
+        raise UserError(
+            f"the train split has {steps:,} {unit} to predict, and one batch in each epoch needs "
+            f"{needed:,}. Lower `train.batch_tokens`"
+            + " or `train.partition_epoch`" * (settings.partition_epoch > 1)
+            + ", or bring more data."
+        )
+    return Windows(dataset, width)

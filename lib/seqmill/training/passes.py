@@ -88,11 +88,10 @@ class Passes:
         return sums, torch.cat(states) if states else None
 
     def _cannot_fit(self, feed: Feed, example: int) -> UserError:
-        remedy = "Set `train.max_length` below that" if feed.name == "train" else "Shorten it"
         return UserError(
             f"out of memory on example {example + 1} of the {feed.name} split by itself (length "
             f"{feed.sizes[example]:,}; the median is {int(np.median(feed.sizes)):,}). "
-            f"{remedy}, or lower {self.model.size_settings}: "
+            f"{feed.shortening}, or lower {self.model.size_settings}: "
             f"{estimate(self.model)}."
         )
 
