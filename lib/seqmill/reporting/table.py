@@ -50,11 +50,13 @@ def _cells(scores: dict[str, dict[str, Any]]) -> dict[str, str]:
     cells: dict[str, str] = {}
     for metric, score in scores.items():
         if "low" in score:
-            is_first = not cells
-            cells[metric] = f"{score['value']:.1f} [{score['low']:.1f}, {score['high']:.1f}]"
+            is_first, form = not cells, f".{score.get('decimals', 1)}f"
+            cells[metric] = (
+                f"{score['value']:{form}} [{score['low']:{form}}, {score['high']:{form}}]"
+            )
             if is_first:
                 for name, value in score.get("baselines", {}).items():
-                    cells[f"{metric} of\n{name}"] = f"{value:.1f}"
+                    cells[f"{metric} of\n{name}"] = f"{value:{form}}"
     return {**cells, "overlap": f"{scores['overlap']['value']:.1f}%"}
 
 
