@@ -7,6 +7,7 @@ dropout on and trains for at least 40 quick updates.
 
 import random
 
+from tests.char_rnn.tiny import char_rnn
 from tests.sounds import RATE, sentences, write_manifest
 
 NUMBERS = dict(
@@ -78,7 +79,7 @@ def deepspeech2(folder):
     return corpus, experiment
 
 
-TINY = {"transformer": transformer, "deepspeech2": deepspeech2}
+TINY = {"transformer": transformer, "deepspeech2": deepspeech2, "char-rnn": char_rnn}
 
 
 def tiny_config(folder, family="transformer"):

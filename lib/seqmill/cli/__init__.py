@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from seqmill.cli import export, run, score, ui
+from seqmill.cli import chat, export, run, score, ui
 from seqmill.errors import UserError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(ui.ui)
+app.command()(chat.chat)
 app.command()(score.score)
 app.command()(export.export)
 app.command()(run.run)

@@ -8,6 +8,7 @@ from seqmill.families.family import Family
 FAMILIES = {
     "transformer": "seqmill.families.transformer.family:TransformerFamily",
     "deepspeech2": "seqmill.families.deepspeech2.family:DeepSpeech2Family",
+    "char-rnn": "seqmill.families.char_rnn.family:CharRnnFamily",
 }
 
 

@@ -1,11 +1,13 @@
 """N-gram models by interpolated, modified Kneser-Ney smoothing (Chen and Goodman, 1998)."""
 
+import sys
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count, pairwise, repeat
+from itertools import count, pairwise, repeat, takewhile
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -17,7 +19,7 @@ MAX_TOKENS = 200_000_000
 # For text too small or too even to estimate them from, as in KenLM's `--discount_fallback`.
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 
-_START_ID = 1
+_UNKNOWN_ID, _START_ID, _END_ID = 0, 1, 2
 
 
 @dataclass
@@ -45,8 +47,67 @@ def estimate_arpa(sentences: Iterable[Sequence[str]], order: int, path: Path) ->
     return sizes
 
 
+class CharacterModel:
+    """The same estimate over the characters of texts, kept in arrays that score text directly."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.arrays = dict(arrays)
+        """All that the model consists of, for `numpy.savez`."""
+
+    @classmethod
+    def estimate(cls, texts: Sequence[str], order: int) -> Self:
+        alphabet = np.flatnonzero(np.bincount(_code_points(texts)))
+        size = len(alphabet) + 3
+        levels = _count(_spelled(texts, alphabet), size, order)
+        _count_contexts(levels)
+        probabilities, _ = _interpolate(levels[0], np.array([1 / (size - 1)]))
+        arrays = {"alphabet": alphabet, "probabilities1": probabilities}
+        for length, level in enumerate(levels[1:], 2):
+            probabilities, weights = _interpolate(level, probabilities)
+            arrays[f"keys{length}"] = level.prefix * size + level.word
+            arrays[f"probabilities{length}"], arrays[f"backoffs{length}"] = probabilities, weights
+        return cls(arrays)
+
+    def bits(self, texts: Sequence[str]) -> np.ndarray:
+        """What each text costs, with its end. All unseen characters count as one and the same."""
+        arrays = self.arrays
+        tokens, size = _spelled(texts, arrays["alphabet"]), len(arrays["alphabet"]) + 3
+        probabilities, ending_at = arrays["probabilities1"][tokens], tokens.astype(np.int64)
+        for length in takewhile(lambda length: f"keys{length}" in arrays, count(2)):
+            places = _extensible(tokens, ending_at)
+            keys, contexts = arrays[f"keys{length}"], ending_at[places - 1]
+            wanted = contexts * size + tokens[places]
+            found = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+            is_seen = keys[found] == wanted
+            backed_off = arrays[f"backoffs{length}"][contexts] * probabilities[places]
+            own = arrays[f"probabilities{length}"][found]
+            probabilities[places] = np.where(is_seen, own, backed_off)
+            ending_at = np.full(len(tokens), -1)
+            ending_at[places[is_seen]] = found[is_seen]
+        starts = np.flatnonzero(tokens == _START_ID)
+        probabilities[starts] = 1
+        return np.add.reduceat(-np.log2(probabilities), starts)
+
+
+def _code_points(texts: Sequence[str]) -> np.ndarray:
+    return np.frombuffer("".join(texts).encode("utf-32-le"), "<u4")
+
+
+def _spelled(texts: Sequence[str], alphabet: np.ndarray) -> np.ndarray:
+    """The ids of the characters, with each text between a start and an end."""
+    ids = np.full(sys.maxunicode + 1, _UNKNOWN_ID, np.intc)
+    ids[alphabet] = 3 + np.arange(len(alphabet))
+    bounds = np.cumsum([0, *map(len, texts)]).repeat(2)[1:-1]
+    return np.insert(ids[_code_points(texts)], bounds, np.tile([_START_ID, _END_ID], len(texts)))
+
+
+def _extensible(tokens: np.ndarray, ending_at: np.ndarray) -> np.ndarray:
+    """The tokens that follow an n-gram of their own sentence."""
+    return 1 + np.flatnonzero((ending_at[:-1] >= 0) & (tokens[1:] != _START_ID))
+
+
 def _numbered(sentences: Iterable[Sequence[str]]) -> tuple[np.ndarray, list[str]]:
-    ids = defaultdict(count(3).__next__, {UNKNOWN: 0, START: _START_ID, END: 2})
+    ids = defaultdict(count(3).__next__, {UNKNOWN: _UNKNOWN_ID, START: _START_ID, END: _END_ID})
     tokens = array("i")
     for sentence in sentences:
         words = [word for word in sentence if word != START and word != END]
@@ -67,7 +128,7 @@ def _count(tokens: np.ndarray, size: int, order: int) -> list[_Level]:
     levels[0].count[_START_ID] = 0  # It is never predicted.
     ending_at = tokens.astype(np.int64)  # The n-gram that ends at each token, or -1.
     while len(levels) < order:
-        places = 1 + np.flatnonzero((ending_at[:-1] >= 0) & (tokens[1:] != _START_ID))
+        places = _extensible(tokens, ending_at)
         if not len(places):  # No sentence is this long.
             break
         keys = np.unique_all(ending_at[places - 1] * size + tokens[places])

@@ -1,0 +1,16 @@
+# A chatbot on the Cornell Movie-Dialogs Corpus (Danescu-Niculescu-Mizil and Lee, 2011). It comes
+# with no licence; the text is from film scripts. docs/chat.md says what has been run.
+
+corpora:
+  cornell:
+    format: cornell
+    folder:
+      url: https://www.cs.cornell.edu/~cristian/data/cornell_movie_dialogs_corpus.zip
+      member: "*.txt"
+
+experiments:
+  cornell-char-rnn:
+    family: char-rnn
+    corpus: cornell
+    model: {width: 512, embedding: 64}
+    train: {epochs: 8, partition_epoch: 4}

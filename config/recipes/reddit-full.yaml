@@ -1,0 +1,37 @@
+# chatbot-rnn at its full size of 228 million parameters, with its settings.
+# It has not been trained here. docs/chat.md says what was checked, and what it needs.
+
+corpora:
+  reddit:
+    format: reddit
+    # Any months will do, as would a folder on your disk.
+    dumps:
+      - https://files.pushshift.io/reddit/comments/RC_2017-09.bz2
+      - https://files.pushshift.io/reddit/comments/RC_2017-10.bz2
+      - https://files.pushshift.io/reddit/comments/RC_2017-11.bz2
+    comments:
+      config: https://raw.githubusercontent.com/pender/chatbot-rnn/82cbb710/reddit-parse/parser_config_standard.json
+    split: {dev: 0.001, test: 0.001}
+
+experiments:
+  reddit-full:
+    family: char-rnn
+    corpus: reddit
+    alphabet: {size: 128}
+    model: {cell: gru, layers: 3, blocks: 3, width: 2048}
+    train:
+      max_seqs: 40
+      batch_tokens: 1600
+      epochs: 500             # 50 passes,
+      partition_epoch: 10
+      max_updates: 5000000    # or this many updates, if that comes first.
+      optimizer: adam
+      betas: [0.9, 0.999]
+      learning_rate: 1e-5
+      warmup: 0
+      decay: exponential
+      final_learning_rate: 2.82e-6    # 0.975 times in each 100,000 updates.
+      clip_norm: 5
+    resources:
+      parse: {threads: 3, memory: 12G, runtime: 12h}
+      train: {gpus: 1, memory: 32G, runtime: 1d}

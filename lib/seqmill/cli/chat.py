@@ -1,0 +1,72 @@
+"""`seqmill chat`."""
+
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from seqmill.cli.models import ModelArgument, find_model
+from seqmill.errors import UserError
+
+PROMPT = "> "
+
+
+def chat(
+    model: ModelArgument,
+    temperature: Annotated[float | None, typer.Option(help="Below 1 is tamer. [1]")] = None,
+    beam: Annotated[int | None, typer.Option(help="1 is plain sampling. [2]")] = None,
+    top_n: Annotated[int | None, typer.Option(help="Draw from the n likeliest only.")] = None,
+    relevance: Annotated[float | None, typer.Option(help="Up to about 0.4. [0]")] = None,
+    max_length: Annotated[int | None, typer.Option(help="Of a reply. [500]")] = None,
+    seed: Annotated[int | None, typer.Option(help="Makes a chat repeatable.")] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+) -> None:
+    """Talk to a char-rnn model. Type --help there for its commands; Ctrl-D ends the chat."""
+    folder = find_model(model)
+    if device not in ("auto", "cpu", "cuda"):
+        raise UserError(f"there is no device `{device}`. Choose from: auto, cpu, cuda.")
+    import torch
+
+    from seqmill.families.trained import TrainedModel
+    from seqmill.training.devices import open_device
+
+    trained = TrainedModel(folder, open_device(device, torch.get_num_threads()))
+    family = trained.folder.family
+    if family.chat is None:
+        raise UserError(f"models of the family `{family.name}` cannot chat")
+    decode = {
+        "temperature": temperature,
+        "beam": beam,
+        "top_n": top_n,
+        "relevance": relevance,
+        "max_length": max_length,
+        "seed": secrets.randbits(63) if seed is None else seed,
+    }
+    given = {key: value for key, value in decode.items() if value is not None}
+    partner = family.part("chat")(trained, given)
+
+    # Whatever the locale, no emoji may end a chat.
+    sys.stdin.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for line in _typed() if sys.stdin.isatty() else sys.stdin:
+        try:
+            for piece in partner.respond(line):
+                print(piece, end="", flush=True)
+        except KeyboardInterrupt:
+            if not sys.stdin.isatty():
+                raise
+        print(flush=True)
+
+
+def _typed() -> Iterator[str]:
+    with suppress(ImportError):
+        import readline  # noqa: F401 (It gives `input` a history and the arrow keys.)
+
+    print("Type --help for commands. Ctrl-C stops a reply, and Ctrl-D ends the chat.")
+    with suppress(EOFError, KeyboardInterrupt):
+        while True:
+            yield input(PROMPT)
+    print()

@@ -1,0 +1,62 @@
+"""Decoding: what each conversation costs the model, and a sample reply from its middle."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqmill.corpora.dialogue.conversation import MARKER, Conversation, turns_answered
+from seqmill.families.char_rnn.display import displayed
+from seqmill.families.char_rnn.model import CharRnn
+from seqmill.families.char_rnn.reading import read, start_state
+from seqmill.families.char_rnn.sampling import Sampler
+from seqmill.families.char_rnn.settings import CharRnnSettings
+from seqmill.families.family import Assets
+from seqmill.families.search import Output, Search
+from seqmill.training.dataset import Example
+
+TURNS_SHOWN = 3
+
+
+@dataclass
+class Reply(Output):
+    bits: float
+    """Of the whole conversation."""
+
+
+class Responder(Search):
+    model: CharRnn
+
+    def __init__(self, model: CharRnn, settings: CharRnnSettings, assets: Assets) -> None:
+        super().__init__(model, settings.decode.batch_tokens)
+        self._sampler, self._seed = Sampler(model, settings.decode), settings.decode.seed
+
+    def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Reply]:
+        model = self.model
+        prompts, rests = zip(*(self._halves(each["tokens"]) for each in examples), strict=True)
+        start = start_state(model).repeat_interleave(len(examples), dim=0)
+        nats, contexts = read(model, prompts, start)
+        bits = (nats + read(model, rests, contexts)[0]) / math.log(2)
+
+        beams = [self._sampler.beam(np.random.default_rng([self._seed, n])) for n in numbers]
+        for _ in self._sampler.reply(contexts, beams):
+            pass
+        texts = (displayed(model.vocabulary.decode(beam.settled)) for beam in beams)
+        return list(map(Reply, texts, bits.tolist()))
+
+    def files(self, number: int, item: Conversation, output: Reply) -> dict[str, str]:
+        prompt = item.turns[: turns_answered(len(item.turns))][-TURNS_SHOWN:]
+        sample = "".join(f"{MARKER}{turn}\n" for turn in prompt) + f"model: {output.text}\n\n"
+        return {
+            **super().files(number, item, output),
+            "bits": f"{output.bits:.4f}\n",
+            "samples.txt": sample,
+        }
+
+    def _halves(self, tokens: np.ndarray) -> list[np.ndarray]:
+        """The turns to reply to, and the rest."""
+        ends = 1 + np.flatnonzero(tokens == self.model.vocabulary.newline)
+        is_closed = len(ends) > 1 and ends[-2] + 1 == ends[-1]  # By an empty line.
+        answered = turns_answered(len(ends) - 1) if is_closed else len(ends)
+        return np.split(tokens, [ends[answered - 1]])
