@@ -15,5 +15,10 @@ experiments:
   chitchat-char-rnn:
     family: char-rnn
     corpus: chitchat
-    model: {width: 384, embedding: 48}
-    train: {epochs: 10, partition_epoch: 10}
+    model: {width: 320, embedding: 32}
+    train:
+      epochs: 6               # One and a half passes.
+      partition_epoch: 4
+      learning_rate: 0.01
+      warmup: 0.02
+      weight_decay: 0.05

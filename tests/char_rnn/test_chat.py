@@ -62,6 +62,7 @@ def test_a_command_changes_the_replies(chat):
 
 @torch.inference_mode()
 def test_replies_stream_and_the_state_is_that_of_the_transcript(counter, chat):
+    answer(chat, "--beam_width 1")
     assert list(chat.respond("four")) == ["f", "i", "v", "e", " 😀"]
     assert answer(chat, "six") == "one"
     model = seqmill.load(counter.model).model

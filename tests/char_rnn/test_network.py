@@ -86,7 +86,7 @@ def test_texts_cost_the_same_together_in_pieces_and_alone(build, monkeypatch, ce
     nats, states = reading.read(model, texts, model.zero_state(4))
     for text, own, state in zip(texts, nats, states, strict=True):
         alone = model(torch.tensor(np.append(model.vocabulary.newline, text))[:, None])
-        assert own == pytest.approx(alone.total, rel=1e-5)
+        assert own == pytest.approx(alone.total.item(), rel=1e-5)
         torch.testing.assert_close(state, alone.state[0])
 
 

@@ -47,7 +47,7 @@ def test_neither_an_old_checkpoint_nor_a_cache_overrides_what_is_asked_for(tmp_p
 
 def test_text_too_short_for_a_batch_is_explained_before_training(tmp_path, run):
     write_transcript(tmp_path, "train", [["hi", "ho"]])
-    with pytest.raises(UserError, match=r"has 10 characters to predict.*192.*train\.batch_tokens"):
+    with pytest.raises(UserError, match=r"has 10 tokens to predict.*192.*train\.batch_tokens"):
         run()
 
 

@@ -50,7 +50,7 @@ def test_bits_are_per_character_of_the_whole_transcripts(counter):
     for turns in counting(8, seed=2):
         ids = [model.vocabulary.newline] * 2 + model.vocabulary.encode(Conversation(turns)).tolist()
         tokens = torch.tensor(ids)[:, None]
-        nats += model(tokens).total - model(tokens[:2]).total
+        nats += (model(tokens).total - model(tokens[:2]).total).item()
         characters += sum(len(turn) + 3 for turn in turns) + 1
 
     scores = json.loads((counter.scored / "scores.json").read_bytes())
