@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from seqmill.cli import compare, export, gc, init, predict, run, score, status, ui
+from seqmill.cli import chat, compare, export, gc, init, predict, run, score, status, ui
 from seqmill.errors import UserError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.command()(init.init)
 app.command()(status.status)
 app.command()(compare.compare)
 app.command()(predict.predict)
+app.command()(chat.chat)
 app.command()(ui.ui)
 app.command()(score.score)
 app.command()(export.export)

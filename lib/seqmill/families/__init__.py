@@ -14,6 +14,7 @@ FAMILIES = {
     "deepspeech2": "seqmill.families.deepspeech2.family:DeepSpeech2Family",
     "tdnn-lstm": "seqmill.families.tdnn_lstm.family:TdnnLstmFamily",
     "tree-lstm": "seqmill.families.tree_lstm.family:TreeLstmFamily",
+    "char-rnn": "seqmill.families.char_rnn.family:CharRnnFamily",
 }
 
 
