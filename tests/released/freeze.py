@@ -18,7 +18,11 @@ from seqmill.families import FAMILIES
 from tests.project import Project
 
 PLACE = "/project"  # Stands for the folder in which the project was run.
-LINES = {"transformer": ["one two", "", "ten nine eight"]}
+LINES = {
+    "transformer": ["one two", "", "ten nine eight"],
+    "tree-lstm": ["superb film", "(_ (_ not) (_ good))", "plot"],
+    "char-rnn": ["one", "four"],
+}
 
 
 def inputs_of(project, family):

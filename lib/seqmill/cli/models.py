@@ -1,14 +1,26 @@
 """How commands name a trained model."""
 
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from seqmill.errors import UserError, did_you_mean
 from seqmill.store.folder import JobFolder, results_folder
 
+if TYPE_CHECKING:
+    from seqmill.families.trained import TrainedModel
+
+
+class Device(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
 ModelArgument = Annotated[str, typer.Argument(help="A finished experiment, or a model folder.")]
+DeviceOption = Annotated[Device, typer.Option(help="`auto` takes a GPU if there is one.")]
 
 
 def find_model(name: str) -> Path:
@@ -23,6 +35,16 @@ def find_model(name: str) -> Path:
             + did_you_mean(name, finished)
         )
     return finished[name]
+
+
+def open_model(name: str, device: Device) -> "TrainedModel":
+    folder = find_model(name)
+    import torch
+
+    from seqmill.families.trained import TrainedModel
+    from seqmill.training.devices import open_device
+
+    return TrainedModel(folder, open_device(device, torch.get_num_threads()))
 
 
 def decode_settings(name: str, changes: list[str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from seqmill.cli.models import ModelArgument, decode_settings, find_model
+from seqmill.cli.models import Device, DeviceOption, ModelArgument, decode_settings, open_model
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 
@@ -24,19 +24,13 @@ def predict(
         list[str] | None, typer.Option(help="A setting of the search, such as beam=8.")
     ] = None,
     encoding: Annotated[str | None, typer.Option(help="Of text that is not Unicode.")] = None,
-    gpu: Annotated[bool, typer.Option("--gpu", help="Compute on the GPU.")] = False,
+    device: DeviceOption = Device.AUTO,
 ) -> None:
     """Print a model's output, one line for each input. For speech, standard input lists files."""
-    folder, settings = find_model(model), decode_settings(model, decode or [])
     for path in files or []:
         if str(path) != "-" and (path.is_dir() or not path.exists()):
             raise UserError(f"there is no file {path}")
-    import torch
-
-    from seqmill.families.trained import TrainedModel
-    from seqmill.training.devices import open_device
-
-    trained = TrainedModel(folder, open_device("cuda" if gpu else "cpu", torch.get_num_threads()))
+    settings, trained = decode_settings(model, decode or []), open_model(model, device)
     inputs = _inputs(files or [Path("-")], trained.folder.family.item.comes_as_file, encoding)
     for text in trained.outputs(inputs, settings):
         sys.stdout.buffer.write(" ".join(text.splitlines()).encode() + b"\n")

@@ -68,6 +68,8 @@ class Family:
 
     statistics: ClassVar[tuple[str, ...]] = ("loss",)
     """What the model reports on the dev set, for `train.select_by`."""
+    scores_lines: ClassVar[bool] = True
+    """Whether the scorer can do with `hyp` alone, which is all that an outside system has."""
     lower_is_better: ClassVar[tuple[str, ...]] = ("ter", "wer", "cer", "bits_per_char")
     """The scorer's metrics that count errors. Its first metric is the one that ranks."""
     sections: ClassVar[dict[str, tuple[str, ...]]] = {

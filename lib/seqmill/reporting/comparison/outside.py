@@ -18,6 +18,11 @@ def outside_system(path: Path, like: System, split: str, store: Freshness) -> Sy
     job = like.pipelines[0].scored[split]
     folder = store.folder(job.address)
     task = Task(folder, folder.order())
+    if not task.family.scores_lines:
+        raise UserError(
+            f"the family `{task.family.name}` is not scored by its lines of output, so {path} "
+            "cannot be compared with it"
+        )
     if not store.is_fresh(job.inputs["parsed"].address):
         raise UserError(
             f"the references of `{split}` were purged. Rebuild them with `snakemake "
@@ -28,15 +33,7 @@ def outside_system(path: Path, like: System, split: str, store: Freshness) -> Sy
     with TemporaryDirectory() as scratch:
         write_text(Path(scratch, "hyp"), "".join(line + "\n" for line in lines))
         scorer = task.family.part("scorer")
-        try:
-            scores = scorer(items, Path(scratch), task.family_settings, task.assets, Path(scratch))
-        except FileNotFoundError as error:
-            if Path(error.filename).parent != Path(scratch):
-                raise
-            raise UserError(
-                f"the family `{task.family.name}` scores more than lines of output, so {path} "
-                "cannot be compared with it"
-            ) from None
+        scores = scorer(items, Path(scratch), task.family_settings, task.assets, Path(scratch))
     scored = Scored.of([(scores, take_resamples(scores))], like.scored[split].test_set)
     return System(str(path), scored={split: scored})
 

@@ -62,7 +62,8 @@ def by_test_set(systems: list[System], split: str | None) -> list[tuple[str, lis
 def compare_systems(
     systems: list[System], split: str, baseline: System, metric: str | None = None
 ) -> Comparison:
-    metrics = list(baseline.scored[split].runs)
+    known = [each.scored[split].runs for each in systems]  # An outside system may have fewer.
+    metrics = [name for name in known[0] if all(name in runs for runs in known)]
     if (metric := metric or metrics[0]) not in metrics:
         raise UserError(f"there is no metric `{metric}`. {did_you_mean(metric, metrics)}")
     variant = next(each.pipelines[0].variant for each in systems if each.pipelines)

@@ -68,7 +68,7 @@ def side_by_side(systems: list[System], split: str, store: Freshness) -> list[di
     rows = enumerate(islice(zip(items, *columns, strict=False), ITEMS_SEARCHED), 1)
     shown = []
     for number, (item, *lines) in nlargest(ITEMS_SHOWN, rows, lambda row: len(set(row[1][1:]))):
-        given = {f"({side})": text for side, text in item.texts().items()}
+        given = {f"({side})": text for side, text in item.shown().items()}
         texts = given | dict(zip(outputs, lines, strict=True))
         shown.append({"#": str(number)} | {name: _cut(text) for name, text in texts.items()})
     return shown
