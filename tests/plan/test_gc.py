@@ -76,3 +76,10 @@ def test_a_command_under_way_survives_an_edit_and_a_gc(finished):
         raise
     brake.release()
     assert "bleu" in finished.finish(process)
+
+
+def test_a_result_that_a_config_names_by_its_path_is_reached(finished):
+    origin = {"init_from": "results/experiments/base/model"}
+    finished.config["experiments"] = {"tuned": {"corpus": "tiny", "train": origin}}
+    finished.command("gc", "--delete")
+    assert not finished.jobs("train") and finished.weights()

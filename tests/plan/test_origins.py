@@ -40,6 +40,9 @@ def test_fine_tuning_inherits_weights_settings_and_vocabulary(tmp_path):
     config["experiments"] = {"tuned": {"corpus": "new", "train": {"init_from": "given", **gentle}}}
     out, plan = run_in_process(elsewhere, config, TRAINING)
     from_folder = out(plan.pipelines["tuned"].model)
+    config["experiments"]["tuned"]["bpe"] = {"size": 60}
+    with pytest.raises(UserError, match="inherits source-bpe, target-bpe from `given`"):
+        run_in_process(elsewhere, config, TRAINING)
 
     for path in (path for path in base.rglob("*") if path.is_file()):
         name = path.relative_to(base)
@@ -76,6 +79,14 @@ def test_a_continued_training_averages_only_epochs_that_it_has(tmp_path):
         trainer.run(tmp_path / "more" / "out")
         assert read_json(tmp_path / "more/out/training.json")["kept_epochs"] == [3, 4]
     assert result(tmp_path / "more") != result(tmp_path / "first")
+
+
+def test_a_continuation_that_would_train_nothing_is_an_error(tmp_path):
+    trained(tmp_path / "first", max_updates=5)
+    with pytest.raises(UserError, match="5 updates in 1 epochs"):
+        toy_trainer(tmp_path / "more", epochs=9, max_updates=5).continue_from(
+            tmp_path / "first/out"
+        )
 
 
 def test_the_origins_name_is_in_no_hash(tmp_path, monkeypatch):

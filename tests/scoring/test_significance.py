@@ -32,7 +32,7 @@ def test_p_agrees_with_sacrebleus_paired_randomisation(rate, seed):
         runs = [
             Runs(np.array([s[ours]["value"]]), np.array([s[ours]["resamples"]])) for s in scores
         ]
-        assert paired_p_value(*runs) == pytest.approx(theirs[name][1].p_value, abs=0.03)
+        assert paired_p_value(*runs, items=200) == pytest.approx(theirs[name][1].p_value, abs=0.03)
 
 
 def rejections(seeds, seed_spread, item_spread, gain=0.0):
@@ -50,7 +50,7 @@ def rejections(seeds, seed_spread, item_spread, gain=0.0):
     for _ in range(TRIALS):
         difficulty = 3 * draw.normal(size=ITEMS)
         found += (
-            paired_p_value(system(seeds[0], difficulty + gain), system(seeds[1], difficulty))
+            paired_p_value(system(seeds[0], difficulty + gain), system(seeds[1], difficulty), ITEMS)
             < LEVEL
         )
     return found / TRIALS
@@ -71,7 +71,26 @@ def test_a_real_gain_is_found_unless_the_seeds_spread_more():
 
 def test_identical_outputs_are_no_different():
     same = Runs(np.array([3.0, 3.0]), np.array([[2.0, 4.0], [2.0, 4.0]]))
-    assert paired_p_value(same, same) == 1
+    assert paired_p_value(same, same, ITEMS) == 1
+
+
+def test_one_item_proves_nothing():
+    one, other = (Runs(np.array([value]), np.full((1, 9), value)) for value in (2.0, 3.0))
+    assert paired_p_value(one, other, items=1) == 1
+
+
+def test_the_luck_of_shared_trainings_cancels():
+    draw = np.random.default_rng(0)
+    weights = draw.multinomial(ITEMS, [1 / ITEMS] * ITEMS, size=300).T / ITEMS
+
+    def found(gain):
+        trainings = draw.normal(size=(3, 1)) + draw.normal(size=(3, ITEMS))
+        decoded = [trainings + extra + draw.normal(size=(3, ITEMS)) for extra in (gain, 0)]
+        runs = [Runs(scores.mean(axis=1), scores @ weights) for scores in decoded]
+        return paired_p_value(*runs, ITEMS, same_models=True) < LEVEL
+
+    assert 0.03 < np.mean([found(0) for _ in range(TRIALS)]) < 0.075
+    assert np.mean([found(0.7) for _ in range(100)]) > 0.9
 
 
 def test_holms_correction():

@@ -30,3 +30,17 @@ def test_a_models_code_includes_what_it_imports_but_not_its_search():
     modules = fingerprints(["seqmill.families.transformer.model"])
     assert {"seqmill.families.transformer.layers", "seqmill.training.dropout"} <= modules.keys()
     assert "seqmill.families.transformer.beam" not in modules
+
+
+def test_an_installed_package_of_the_users_is_followed(tmp_path, monkeypatch):
+    package = tmp_path / "their_family"
+    package.mkdir()
+    (package / "__init__.py").write_text("import json\nfrom . import model", encoding="utf-8")
+    (package / "model.py").write_text("from .layers import WIDTH", encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    found = []
+    for width in (1, 2):
+        (package / "layers.py").write_text(f"WIDTH = {width}", encoding="utf-8")
+        found.append(fingerprints(["their_family"]).items())
+    assert len(found[0]) == 3
+    assert {module for module, _ in found[0] ^ found[1]} == {"their_family.layers"}

@@ -33,6 +33,10 @@ class Item(msgspec.Struct, array_like=True, gc=False):
         """The item's text by side, to learn subwords and language models from."""
         raise NotImplementedError
 
+    def shown(self) -> dict[str, str]:
+        """What a report puts beside a model's output: the question and the right answer."""
+        return self.texts()
+
     @classmethod
     def from_input(cls, given: Any) -> Self:
         """The item for something that a user hands to `predict`."""

@@ -1,11 +1,11 @@
-"""Bringing a model folder's vocabulary into the store, for a training that starts from it."""
+"""What a model folder hands down to a training that starts from it."""
 
 import shutil
 from pathlib import Path
 
-from seqmill.families.family import Preparation
-from seqmill.families.model_folder import ModelFolder
-from seqmill.settings import File, Settings
+from seqmill.families.family import FamilySettings, Preparation
+from seqmill.families.model_folder import Heritage, ModelFolder
+from seqmill.settings import File, Settings, detach_files
 
 
 class AssetCopy(Settings):
@@ -16,7 +16,18 @@ def copy_asset(settings: AssetCopy, inputs: object, out: Path) -> None:
     shutil.copytree(settings.folder.local, out, dirs_exist_ok=True, copy_function=shutil.copyfile)
 
 
+def heritage_of(settings: FamilySettings, vocabulary: dict[str, Preparation]) -> Heritage:
+    with_files = {role.partition(".")[0] for role in detach_files(settings)[1]}
+    return {
+        "vocabulary": {name: list(vocabulary[name].serves) for name in sorted(vocabulary)},
+        "sections": settings.model_dump(
+            mode="json", exclude={"train", "decode", "score", *with_files}
+        ),
+    }
+
+
 def vocabulary_of(model: ModelFolder) -> dict[str, Preparation]:
+    """Jobs that bring its vocabulary into the store."""
     return {
         name: Preparation(
             "asset-copy",
@@ -25,5 +36,5 @@ def vocabulary_of(model: ModelFolder) -> dict[str, Preparation]:
             reads=(),
             serves=tuple(serves),
         )
-        for name, serves in model.vocabulary.items()
+        for name, serves in model.heritage["vocabulary"].items()
     }

@@ -3,7 +3,7 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from seqmill.errors import UserError, check_format
 from seqmill.families import find_family
@@ -15,14 +15,22 @@ MODEL_FORMAT = 1
 WEIGHTS_FILE = "model.safetensors"
 
 
+class Heritage(TypedDict):
+    """What a training that starts from a model takes over."""
+
+    vocabulary: dict[str, list[str]]
+    """Assets, each with the steps that it serves."""
+    sections: dict[str, Any]
+    """Those that shaped the model, unless they name a file."""
+
+
 @dataclass(frozen=True)
 class ModelFolder:
     path: Path
     family: Family
     sections: dict[str, Any]
     assets: Assets
-    vocabulary: dict[str, list[str]]
-    """The assets that fine-tuning inherits, each with the steps that it serves."""
+    heritage: Heritage
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -37,7 +45,7 @@ class ModelFolder:
         if missing := [name for name, folder in assets.items() if not folder.is_dir()]:
             raise UserError(f"the model folder {path} lacks {missing[0]}/. Copy it whole.")
         family = find_family(stored["family"])
-        return cls(path, family, stored["settings"], assets, stored["vocabulary"])
+        return cls(path, family, stored["settings"], assets, stored["heritage"])
 
     def settings(self, decode: dict[str, Any] | None = None) -> FamilySettings:
         return checked(self.family.settings, self.sections | ({"decode": decode} if decode else {}))
@@ -49,7 +57,7 @@ def write_model_folder(
     settings: FamilySettings,
     weights: Path,
     assets: Assets,
-    vocabulary: dict[str, list[str]],
+    heritage: Heritage,
 ) -> None:
     link_or_copy(weights, path / WEIGHTS_FILE)
     for name, folder in assets.items():
@@ -59,6 +67,6 @@ def write_model_folder(
         "family": family.name,
         "settings": settings.model_dump(mode="json", include=set(family.sections["package"])),
         "assets": sorted(assets),
-        "vocabulary": dict(sorted(vocabulary.items())),
+        "heritage": heritage,
     }
     write_json(path / "model.json", description)

@@ -42,7 +42,8 @@ class Experiments:
             if isinstance(origin, Variant):
                 written = merged(heritable(origin.written), written)
             else:
-                written = merged({"family": origin.family.name, **origin.sections}, written)
+                sections = origin.sections | origin.heritage["sections"]
+                written = merged({"family": origin.family.name, **sections}, written)
         return check_variant(name, written, swept, self._corpora, origin)
 
     def _origin(self, place: str, key: str, name: str) -> Variant | ModelFolder:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seqmill.files.atomic import read_json
-from seqmill.plan.registry import KnownConfig
+from seqmill.plan.registry import KnownConfig, jobs_holding
 from seqmill.steps import STEPS
 from seqmill.steps.liveness import is_awaited
 from seqmill.store.folder import JobFolder, invocation_lock
@@ -39,7 +39,9 @@ def find_garbage(results: Path, configs: Iterable[KnownConfig]) -> list[Garbage]
     needed = [folder for folder in orders if is_awaited(folder, if_unknown=True)]
     while needed:
         folder = needed.pop()
-        needed += map(folder.sibling, orders.pop(folder, {}).get("inputs", {}).values())
+        order = orders.pop(folder, {})
+        files = jobs_holding((file["path"] for file in order.get("files", {}).values()), results)
+        needed += map(folder.sibling, [*order.get("inputs", {}).values(), *files])
 
     counted: set[tuple[int, int]] = set()
     found = [

@@ -27,6 +27,8 @@ def check_continuation(before: TrainSettings, now: TrainSettings) -> None:
     fixed = ["optimizer", "rate_scale", "partition_epoch"]
     if "stream" in (before.order, now.order):  # Its rows carry a state.
         fixed += ["order", "max_seqs"]
+    if now.decay == "newbob":  # It goes on from the last epoch's rate.
+        fixed.append("learning_rate")
     for key in fixed:
         if getattr(before, key) != getattr(now, key):
             raise UserError(

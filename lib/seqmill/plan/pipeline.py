@@ -6,12 +6,12 @@ from typing import Any
 
 from seqmill.errors import UserError, did_you_mean
 from seqmill.families.family import Preparation, module_of, reference_to
-from seqmill.families.inheritance import vocabulary_of
+from seqmill.families.inheritance import heritage_of, vocabulary_of
 from seqmill.families.model_folder import WEIGHTS_FILE, ModelFolder
 from seqmill.plan.graph import Graph, for_job
 from seqmill.plan.listings import ListFile, with_lists
 from seqmill.plan.variant import Variant
-from seqmill.settings import File, detach_files
+from seqmill.settings import File, checked, detach_files
 from seqmill.steps.task import ASSET_ROLE
 from seqmill.store.job import Job
 
@@ -34,18 +34,21 @@ class Pipeline:
 
     @cached_property
     def _preparations(self) -> dict[str, Preparation]:
-        own = self._family.preparations(self.variant.settings)
-        if isinstance(self.variant.origin, ModelFolder):
-            inherited = vocabulary_of(self.variant.origin)
-        elif origin := self._origin:
-            inherited = _vocabulary(origin._preparations)
-            if _vocabulary(own) != _vocabulary(self._family.preparations(origin.variant.settings)):
-                raise UserError(
-                    f"it inherits {', '.join(inherited)} from `{origin.variant.name}`, so their "
-                    "settings cannot change"
-                )
-        else:
+        settings, origin = self.variant.settings, self.variant.origin
+        own = self._family.preparations(settings)
+        if origin is None:
             return own
+        if isinstance(origin, ModelFolder):
+            inherited, sections = vocabulary_of(origin), origin.heritage["sections"]
+            stored = checked(self._family.settings, sections)
+            before = settings.model_copy(update={key: getattr(stored, key) for key in sections})
+        else:
+            inherited, before = _vocabulary(self._find(origin.name)._preparations), origin.settings
+        if _vocabulary(own) != _vocabulary(self._family.preparations(before)):
+            name = settings.train.init_from or settings.train.continue_from
+            raise UserError(
+                f"it inherits {', '.join(inherited)} from `{name}`, so their settings cannot change"
+            )
         return inherited | {name: each for name, each in own.items() if not each.is_vocabulary}
 
     @cached_property
@@ -70,8 +73,9 @@ class Pipeline:
     @cached_property
     def model(self) -> Job:
         job = self._family_job("package", self.variant.name, {"weights": self.weights})
-        vocabulary = _vocabulary(self._preparations)
-        job.options["vocabulary"] = {name: each.serves for name, each in vocabulary.items()}
+        job.options["heritage"] = heritage_of(
+            self.variant.settings, _vocabulary(self._preparations)
+        )
         return job
 
     @cached_property

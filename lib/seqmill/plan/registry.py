@@ -1,7 +1,7 @@
 """The configs that have used a store, and the jobs that each still reaches."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -78,7 +78,18 @@ def _path(results: Path, config_id: str) -> Path:
 
 
 def _addresses(plan: Plan) -> set[str]:
-    return {job.address for job in plan.graph.jobs.values()}
+    jobs = plan.graph.jobs.values()
+    paths = {file.path for job in jobs for file in job.files.values()}
+    return {job.address for job in jobs} | jobs_holding(paths, plan.results)
+
+
+def jobs_holding(paths: Iterable[str], results: Path) -> set[str]:
+    """The addresses of the jobs in whose results these paths lie, as an experiment's links do."""
+    store = (results / "store").resolve()
+    real = (Path(path).resolve() for path in paths)
+    return {
+        "/".join(path.relative_to(store).parts[:2]) for path in real if path.is_relative_to(store)
+    }
 
 
 def _working_folder(results: Path) -> str:

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
+from scipy.special import stdtr
 
 LEVEL = 0.05
 
@@ -20,17 +20,23 @@ class Runs:
     """[seeds, resamples], on the same resamples of the test set for every system."""
 
 
-def paired_p_value(system: Runs, baseline: Runs) -> float:
+def paired_p_value(system: Runs, baseline: Runs, items: int, same_models: bool = False) -> float:
     """Two-sided, for the difference of the means over seeds.
 
     A score is taken as the sum of effects of the system, of its seed, of the test items, and of
     seed and items together. The bootstrap sees the last two, and the spread over seeds sees the
     second and the last. So the last is estimated and counted once.
+
+    With `same_models`, both decode the same trainings in the same order, whose luck then cancels.
     """
-    both = (system, baseline)
+    if items < 2:
+        return 1.0
+    both = [system, baseline]
+    if same_models:
+        both = [Runs(system.values - baseline.values, system.resamples - baseline.resamples)]
     difference = abs(system.values.mean() - baseline.values.mean())
     of_items = (system.resamples.mean(axis=0) - baseline.resamples.mean(axis=0)).var(ddof=1)
-    variance, freedom = of_items, math.inf
+    variance, freedom = of_items, items - 1.0
     if pooled := sum(len(runs.values) - 1 for runs in both):
         # The seeds of both systems are taken to spread alike, so one of them may have only one.
         per_square = sum(1 / len(runs.values) for runs in both) / pooled
@@ -39,24 +45,16 @@ def paired_p_value(system: Runs, baseline: Runs) -> float:
         of_both = per_square * sum(_squares(shift).mean() for shift in shifts)
         variance = of_seeds + max(0.0, of_items - of_both)
         if of_seeds > 0:
-            freedom = pooled * (variance / of_seeds) ** 2  # Satterthwaite's approximation.
+            freedom = min(freedom, pooled * (variance / of_seeds) ** 2)  # Satterthwaite's.
         else:
             variance = of_items
     if variance == 0:
         return float(difference == 0)
-    return 2 * _tail(difference / math.sqrt(variance), freedom)
+    return 2 * float(stdtr(freedom, -difference / math.sqrt(variance)))
 
 
 def _squares(by_seed: np.ndarray) -> np.ndarray:
     return np.square(by_seed - by_seed.mean(axis=0)).sum(axis=0)
-
-
-def _tail(statistic: float, freedom: float) -> float:
-    if math.isinf(freedom):
-        return NormalDist().cdf(-statistic)
-    from scipy.special import stdtr  # Most runs have one seed, and are spared this import.
-
-    return float(stdtr(freedom, -statistic))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

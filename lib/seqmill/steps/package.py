@@ -6,7 +6,5 @@ from seqmill.steps.task import Task
 
 def run(task: Task) -> None:
     weights = task.inputs["weights"] / WEIGHTS_FILE
-    vocabulary = task.order.options["vocabulary"]
-    write_model_folder(
-        task.out, task.family, task.family_settings, weights, task.assets, vocabulary
-    )
+    heritage = task.order.options["heritage"]
+    write_model_folder(task.out, task.family, task.family_settings, weights, task.assets, heritage)

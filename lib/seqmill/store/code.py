@@ -6,7 +6,8 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
@@ -34,19 +35,21 @@ _parsed: dict[str, tuple[str, list[str]]] = {}
 
 
 def fingerprints(modules: Iterable[str]) -> dict[str, str]:
-    """A fingerprint for each of these modules, and for all that they import from seqmill or
-    from the working directory."""
+    """A fingerprint for each of these modules, and for all that they import from their own
+    packages, from seqmill or from the working directory."""
     found: dict[str, str] = {}
     waiting = list(modules)
+    roots = {top: _root_of(top) for top in {module.partition(".")[0] for module in waiting}}
     while waiting:
         module = waiting.pop()
-        if (
-            module not in found
-            and not module.startswith(PLUMBING)
-            and (read := _read(_path_of(module)))
-        ):
+        if module in found or module.startswith(PLUMBING):
+            continue
+        path = _path_of(module, roots | {"seqmill": PACKAGE.parent})
+        if read := _read(path):
             found[module], imports = read
-            waiting += imports
+            package = module if path.stem == "__init__" else module.rpartition(".")[0]
+            with suppress(ImportError):  # The job itself reports a wrong relative import.
+                waiting += [resolve_name(name, package) for name in imports]
     return dict(sorted(found.items()))
 
 
@@ -55,10 +58,21 @@ def fingerprint(source: str) -> str:
     return hash_of(_essence(ast.parse(source)))
 
 
-def _path_of(module: str) -> Path:
-    # A package's own file is left out: it holds a registry, which imports every member.
-    root = PACKAGE.parent if module.startswith("seqmill.") else Path.cwd()
-    return root.joinpath(*module.split(".")).with_suffix(".py")
+def _root_of(top: str) -> Path:
+    """The folder that holds a top-level module or package."""
+    spec = find_spec(top)
+    if spec is None or spec.origin is None:
+        return Path.cwd()
+    return Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]
+
+
+def _path_of(module: str, roots: dict[str, Path]) -> Path:
+    names = module.split(".")
+    path = roots.get(names[0], Path.cwd()).joinpath(*names)
+    # In seqmill a package's own file is left out: it holds a registry, which imports every member.
+    return (
+        path / "__init__.py" if path.is_dir() and names[0] != "seqmill" else path.with_suffix(".py")
+    )
 
 
 @contextmanager
@@ -88,8 +102,10 @@ def _parse(source: bytes) -> tuple[str, list[str]]:
         return "unparsable", []
     imports = []
     for node in tree.body:
-        if isinstance(node, ast.ImportFrom) and node.module:
-            imports += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+        if isinstance(node, ast.ImportFrom):
+            origin = "." * node.level + (node.module or "")
+            below = origin + "." * bool(node.module)
+            imports += [origin, *(below + alias.name for alias in node.names)]
         elif isinstance(node, ast.Import):
             imports += [alias.name for alias in node.names]
     return hash_of(_essence(tree)), imports

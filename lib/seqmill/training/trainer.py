@@ -80,7 +80,12 @@ class Trainer:
         if self.team.leads and not self.checkpoints.load_newest():
             checkpoint = adopt_result(origin, self.checkpoints, self.work / METRICS_FILE)
             load_weights(self.model, checkpoint.tensors["model"], origin, ORIGIN_REMEDY)
-            state = TrainingState(**checkpoint.facts["state"])
+            state = self.state = TrainingState(**checkpoint.facts["state"])
+            if self._is_finished():
+                raise UserError(
+                    f"`train.continue_from`: that training has already done {state.updates:,} "
+                    f"updates in {len(state.epochs)} epochs. Raise `epochs` and `max_updates`."
+                )
             checkpoint.kept_epochs = state.kept_epochs(self.settings)
             self.checkpoints.save(checkpoint, state.updates, len(state.epochs))
         self.team.gather("written")

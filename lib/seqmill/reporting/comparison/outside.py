@@ -34,7 +34,7 @@ def outside_system(path: Path, like: System, split: str, store: Freshness) -> Sy
         write_text(Path(scratch, "hyp"), "".join(line + "\n" for line in lines))
         scorer = task.family.part("scorer")
         scores = scorer(items, Path(scratch), task.family_settings, task.assets, Path(scratch))
-    scored = Scored.of([(scores, take_resamples(scores))], like.scored[split].test_set)
+    scored = Scored.of([(scores, take_resamples(scores))], like.scored[split].test_set, len(items))
     return System(str(path), scored={split: scored})
 
 

@@ -74,8 +74,7 @@ def compare_systems(
     differing[baseline] = {key for keys in differing.values() for key in keys}
     rows = {each: _row(each, split, metric, differing[each]) for each in systems}
     rivals = [each for each in systems if each is not baseline]
-    base = baseline.scored[split].runs[metric]
-    p_values = [paired_p_value(each.scored[split].runs[metric], base) for each in rivals]
+    p_values = [_p_value(rival, baseline, split, metric) for rival in rivals]
     for rival, p_value, corrected in zip(rivals, p_values, holm(p_values), strict=True):
         row = rows[rival]
         row.difference = row.scores[metric].value - rows[baseline].scores[metric].value
@@ -88,6 +87,12 @@ def compare_systems(
     if is_ranked:
         ordered.sort(key=lambda row: np.inf if row.dev is None else -sign * row.dev)
     return Comparison(variant.corpus.name, split, metric, baseline.name, is_ranked, ordered)
+
+
+def _p_value(system: System, baseline: System, split: str, metric: str) -> float:
+    own, other = system.scored[split], baseline.scored[split]
+    same_models = system.trainings == baseline.trainings
+    return paired_p_value(own.runs[metric], other.runs[metric], own.items, same_models)
 
 
 def _differing(own: dict[str, str], other: dict[str, str]) -> set[str]:

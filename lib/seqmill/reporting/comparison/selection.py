@@ -37,7 +37,7 @@ def select_groups(
     if len(groups) > 1 and (as_one or outside):
         listed = "; ".join(", ".join(system.name for system in group) for _, group in groups)
         raise UserError(
-            "these were scored on different test sets, or with different `score` settings, so "
+            "these were scored on different test sets, or with different `score` or `text`, so "
             f"their results cannot be paired. Name experiments from one of these groups: {listed}"
         )
     name, group = groups[0]

@@ -27,9 +27,12 @@ class Scored:
     """By metric. The first one ranks."""
     test_set: str
     """Equal where the items and the way of scoring them are."""
+    items: int
 
     @classmethod
-    def of(cls, seeds: list[tuple[dict[str, Any], dict[str, Any]]], test_set: str) -> Self:
+    def of(
+        cls, seeds: list[tuple[dict[str, Any], dict[str, Any]]], test_set: str, items: int
+    ) -> Self:
         """From each seed's scores and resamples."""
         runs = {
             metric: Runs(
@@ -38,7 +41,7 @@ class Scored:
             )
             for metric in seeds[0][1]
         }
-        return cls(runs, test_set)
+        return cls(runs, test_set, items)
 
 
 @dataclass(eq=False)
@@ -48,6 +51,10 @@ class System:
     """One per finished seed, and none for an outside system."""
     unfinished: int = 0
     scored: dict[str, Scored] = field(default_factory=dict)
+
+    @property
+    def trainings(self) -> list[str]:
+        return [pipeline.weights.hash for pipeline in self.pipelines]
 
     @property
     def settings(self) -> dict[str, str]:
@@ -72,7 +79,7 @@ def gather_systems(pipelines: Iterable[Pipeline], store: Freshness) -> list[Syst
     for name, seeds in seeds_by_name.items():
         finished = [
             seed
-            for seed in seeds
+            for seed in sorted(seeds, key=lambda seed: seed.variant.settings.train.seed)
             if all(store.is_fresh(job.address) for job in seed.scored.values())
         ]
         system = System(name, finished, len(seeds) - len(finished))
@@ -80,7 +87,8 @@ def gather_systems(pipelines: Iterable[Pipeline], store: Freshness) -> list[Syst
             outs = [store.folder(seed.scored[split].address).out for seed in finished]
             stored = [(read_json(o / SCORES_FILE), read_json(o / RESAMPLES_FILE)) for o in outs]
             if stored[0][1]:
-                system.scored[split] = Scored.of(stored, _test_set(finished[0], split, store))
+                test_set = _test_set(finished[0], split, store)
+                system.scored[split] = Scored.of(stored, test_set, stored[0][0]["overlap"]["items"])
         systems.append(system)
     return systems
 
@@ -90,5 +98,4 @@ def _test_set(pipeline: Pipeline, split: str, store: Freshness) -> str:
     record = store.record(parsed.address)
     # By content where it is known, so that a compressed copy is the same test set.
     content = record and {name: file for name, file in record.wrote.items() if name != SUMMARY}
-    scoring = pipeline.scored[split].settings["sections"].get("score")
-    return hash_of([content or parsed.hash, scoring or {}])
+    return hash_of([content or parsed.hash, pipeline.scored[split].settings["sections"]])
