@@ -9,8 +9,8 @@ import torch
 
 from seqmill.training.devices import open_device
 
-BY_DEFAULT = ("training", "hmm", "search", "speech", "trees")
-ALL = (*BY_DEFAULT, "scale")
+BY_DEFAULT = ("training", "hmm", "search", "speech", "lfmmi", "trees", "no_op")
+ALL = (*BY_DEFAULT, "reddit", "scale")
 
 
 def processor() -> str:

@@ -7,7 +7,9 @@ dropout on and trains for at least 40 quick updates.
 
 import random
 
+from tests.char_rnn.tiny import char_rnn
 from tests.sounds import RATE, sentences, write_manifest
+from tests.tdnn_lstm.tiny import tdnn_lstm
 from tests.tree_lstm.tiny import tree_lstm
 
 NUMBERS = dict(
@@ -79,7 +81,13 @@ def deepspeech2(folder):
     return corpus, experiment
 
 
-TINY = {"transformer": transformer, "deepspeech2": deepspeech2, "tree-lstm": tree_lstm}
+TINY = {
+    "transformer": transformer,
+    "deepspeech2": deepspeech2,
+    "tdnn-lstm": tdnn_lstm,
+    "tree-lstm": tree_lstm,
+    "char-rnn": char_rnn,
+}
 
 
 def tiny_config(folder, family="transformer"):

@@ -1,5 +1,9 @@
 """Corpus formats, by the name that a config gives them. Planning imports this: keep it light."""
 
+from seqmill.corpora.dialogue.conversations import Conversations
+from seqmill.corpora.dialogue.cornell import Cornell
+from seqmill.corpora.dialogue.reddit import Reddit
+from seqmill.corpora.dialogue.transcript import Transcript
 from seqmill.corpora.format import Part
 from seqmill.corpora.labelled.sentences import LabelledSentences
 from seqmill.corpora.labelled.treebank import Treebank
@@ -29,4 +33,8 @@ FORMATS: dict[str, type[Part]] = {
     "feature-arrays": FeatureArrays,
     "trees": Treebank,
     "labelled-sentences": LabelledSentences,
+    "reddit": Reddit,
+    "cornell": Cornell,
+    "conversations": Conversations,
+    "transcript": Transcript,
 }

@@ -1,8 +1,9 @@
 """What a corpus format is: settings that name files, and a reader that turns them into items."""
 
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -16,6 +17,8 @@ class Item(msgspec.Struct, array_like=True, gc=False):
 
     per_batch: ClassVar[int] = 4096
     """How many items parsing holds in memory."""
+    comes_as_file: ClassVar[bool] = False
+    """Whether an input to `predict` is the path of a file, rather than a line of text."""
 
     def key(self) -> str:
         """What makes two items the same question. It finds the test items that also stand in the
@@ -29,6 +32,10 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     def texts(self) -> dict[str, str]:
         """The item's text by side, to learn subwords and language models from."""
         raise NotImplementedError
+
+    def shown(self) -> dict[str, str]:
+        """What a report puts beside a model's output: the question and the right answer."""
+        return self.texts()
 
     @classmethod
     def from_input(cls, given: Any) -> Self:
@@ -52,6 +59,19 @@ class Filters(Settings):
         return items
 
 
+@dataclass
+class Workspace:
+    """What a job offers to a reader whose files take hours."""
+
+    scratch: Path | None = None
+    """A folder for temporary files. By default, the system's."""
+    processes: int = 1
+    advance: Callable[[float, int], None] = lambda fraction, lines: None
+    """Shows progress, from the share of a part's files and the number of lines that are read."""
+    tallies: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """Counts to report. Each is written beside the split's items, as `<name>.tsv`."""
+
+
 class Part(Settings):
     """One part of a split. Each format is a subclass, with its files as `File` fields."""
 
@@ -72,3 +92,7 @@ class Part(Settings):
     def read(self, skipped: Counter[str]) -> Iterator[Any]:
         """Stream the items in file order. Entries that are no item at all (a message with no
         translation, say) are counted in `skipped` by reason."""
+
+    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Any]:
+        """The same items as `read`, for a format that has a use for the workspace."""
+        return self.read(skipped)

@@ -3,7 +3,7 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from seqmill.errors import UserError, check_format
 from seqmill.families import find_family
@@ -15,12 +15,22 @@ MODEL_FORMAT = 1
 WEIGHTS_FILE = "model.safetensors"
 
 
+class Heritage(TypedDict):
+    """What a training that starts from a model takes over."""
+
+    vocabulary: dict[str, list[str]]
+    """Assets, each with the steps that it serves."""
+    sections: dict[str, Any]
+    """Those that shaped the model, unless they name a file."""
+
+
 @dataclass(frozen=True)
 class ModelFolder:
     path: Path
     family: Family
     sections: dict[str, Any]
     assets: Assets
+    heritage: Heritage
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -34,14 +44,20 @@ class ModelFolder:
         assets = {name: path / name for name in stored["assets"]}
         if missing := [name for name, folder in assets.items() if not folder.is_dir()]:
             raise UserError(f"the model folder {path} lacks {missing[0]}/. Copy it whole.")
-        return cls(path, find_family(stored["family"]), stored["settings"], assets)
+        family = find_family(stored["family"])
+        return cls(path, family, stored["settings"], assets, stored["heritage"])
 
     def settings(self, decode: dict[str, Any] | None = None) -> FamilySettings:
-        return checked(self.family.settings, {**self.sections, "decode": decode or {}})
+        return checked(self.family.settings, self.sections | ({"decode": decode} if decode else {}))
 
 
 def write_model_folder(
-    path: Path, family: Family, settings: FamilySettings, weights: Path, assets: Assets
+    path: Path,
+    family: Family,
+    settings: FamilySettings,
+    weights: Path,
+    assets: Assets,
+    heritage: Heritage,
 ) -> None:
     link_or_copy(weights, path / WEIGHTS_FILE)
     for name, folder in assets.items():
@@ -51,5 +67,6 @@ def write_model_folder(
         "family": family.name,
         "settings": settings.model_dump(mode="json", include=set(family.sections["package"])),
         "assets": sorted(assets),
+        "heritage": heritage,
     }
     write_json(path / "model.json", description)

@@ -1,14 +1,17 @@
 """The jobs of one variant: parse -> prepare -> encode -> train -> package -> decode -> score."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import Any
 
 from seqmill.errors import UserError, did_you_mean
-from seqmill.families.family import module_of, reference_to
-from seqmill.plan.experiments import Variant
+from seqmill.families.family import Preparation, module_of, reference_to
+from seqmill.families.inheritance import heritage_of, vocabulary_of
+from seqmill.families.model_folder import WEIGHTS_FILE, ModelFolder
 from seqmill.plan.graph import Graph, for_job
 from seqmill.plan.listings import ListFile, with_lists
-from seqmill.settings import File, detach_files
+from seqmill.plan.variant import Variant
+from seqmill.settings import File, checked, detach_files
 from seqmill.steps.task import ASSET_ROLE
 from seqmill.store.job import Job
 
@@ -16,21 +19,64 @@ from seqmill.store.job import Job
 class Pipeline:
     """Builds each job when it is first asked for, with the jobs that it reads."""
 
-    def __init__(self, variant: Variant, graph: Graph) -> None:
-        self.variant, self._graph = variant, graph
+    def __init__(self, variant: Variant, graph: Graph, find: Callable[[str], "Pipeline"]) -> None:
+        self.variant, self._graph, self._find = variant, graph, find
         self._family, self._corpus = variant.family, variant.corpus
-        self._preparations = variant.family.preparations(variant.settings)
         self._built: dict[str, Job] = {}
+        self.sections_of = cache(
+            lambda step: for_job(variant.settings, self._family.sections[step])
+        )
+
+    @property
+    def _origin(self) -> "Pipeline | None":
+        origin = self.variant.origin
+        return self._find(origin.name) if isinstance(origin, Variant) else None
+
+    @cached_property
+    def _preparations(self) -> dict[str, Preparation]:
+        settings, origin = self.variant.settings, self.variant.origin
+        own = self._family.preparations(settings)
+        if origin is None:
+            return own
+        if isinstance(origin, ModelFolder):
+            inherited, sections = vocabulary_of(origin), origin.heritage["sections"]
+            stored = checked(self._family.settings, sections)
+            before = settings.model_copy(update={key: getattr(stored, key) for key in sections})
+        else:
+            inherited, before = _vocabulary(self._find(origin.name)._preparations), origin.settings
+        if _vocabulary(own) != _vocabulary(self._family.preparations(before)):
+            name = settings.train.init_from or settings.train.continue_from
+            raise UserError(
+                f"it inherits {', '.join(inherited)} from `{name}`, so their settings cannot change"
+            )
+        return inherited | {name: each for name, each in own.items() if not each.is_vocabulary}
 
     @cached_property
     def weights(self) -> Job:
+        variant, origin = self.variant, self._origin
         inputs = {split: self.job(f"encoded.{split}") for split in ("train", "dev")}
-        revision = {"revision": self.variant.keys.revision} if self.variant.keys.revision else {}
-        return self._family_job("train", self.variant.name, inputs, ("model",), **revision)
+        files = {}
+        if origin and variant.settings.train.continue_from:
+            if any(origin.weights.inputs[split] is not job for split, job in inputs.items()):
+                raise UserError(
+                    f"`train.continue_from` needs the train and dev data of "
+                    f"`{origin.variant.name}`. For other data, use `init_from`."
+                )
+            inputs["continued"] = origin.weights
+        elif origin:
+            inputs["initial"] = origin.weights
+        elif isinstance(variant.origin, ModelFolder):
+            files["initial"] = File(path=str(variant.origin.path / WEIGHTS_FILE))
+        revision = {"revision": variant.keys.revision} if variant.keys.revision else {}
+        return self._family_job("train", variant.name, inputs, ("model",), files, **revision)
 
     @cached_property
     def model(self) -> Job:
-        return self._family_job("package", self.variant.name, {"weights": self.weights})
+        job = self._family_job("package", self.variant.name, {"weights": self.weights})
+        job.options["heritage"] = heritage_of(
+            self.variant.settings, _vocabulary(self._preparations)
+        )
+        return job
 
     @cached_property
     def decoded(self) -> dict[str, Job]:
@@ -71,6 +117,12 @@ class Pipeline:
         return self._built[name]
 
     def _parse(self, name: str) -> Job:
+        known, key = self._graph.parsed, (self._corpus.name, name)
+        if key not in known:
+            known[key] = self._new_parse(name)
+        return known[key]
+
+    def _new_parse(self, name: str) -> Job:
         split = self._corpus.splits[name]
         parts, files = [], dict[str, File | ListFile]()
         for index, (format_name, part) in enumerate(split.parts):
@@ -89,6 +141,8 @@ class Pipeline:
 
     def _prepare(self, name: str) -> Job:
         preparation = self._preparations[name]
+        if self._origin and preparation.is_vocabulary:
+            return self._origin.job(name)
         plain, unhashed, files = for_job(preparation.settings)
         job = Job(
             preparation.step,
@@ -127,10 +181,11 @@ class Pipeline:
         label: str,
         inputs: dict[str, Job],
         parts: tuple[str, ...] = (),
+        more_files: dict[str, File] | None = None,
         **more: Any,
     ) -> Job:
         family = self._family
-        plain, unhashed, files = for_job(self.variant.settings, family.sections[step])
+        plain, unhashed, files = self.sections_of(step)
         assets = {
             ASSET_ROLE + name: self.job(name)
             for name, preparation in self._preparations.items()
@@ -145,4 +200,8 @@ class Pipeline:
             options={"unhashed": {"sections": unhashed}},
             modules=tuple(module_of(getattr(family, part)) for part in parts),
         )
-        return self._graph.add(job, files)
+        return self._graph.add(job, files | (more_files or {}))
+
+
+def _vocabulary(preparations: dict[str, Preparation]) -> dict[str, Preparation]:
+    return {name: each for name, each in preparations.items() if each.is_vocabulary}

@@ -6,4 +6,5 @@ from seqmill.steps.task import Task
 
 def run(task: Task) -> None:
     weights = task.inputs["weights"] / WEIGHTS_FILE
-    write_model_folder(task.out, task.family, task.family_settings, weights, task.assets)
+    heritage = task.order.options["heritage"]
+    write_model_folder(task.out, task.family, task.family_settings, weights, task.assets, heritage)

@@ -5,11 +5,13 @@ import hashlib
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
+from seqmill.files.atomic import read_json, write_json
 from seqmill.store.job import hash_of
 
 PACKAGE = Path(__file__).resolve().parent.parent
@@ -17,6 +19,7 @@ PACKAGE = Path(__file__).resolve().parent.parent
 # These move data about and compute none of it.
 PLUMBING = (
     "seqmill.errors",
+    "seqmill.extend",
     "seqmill.settings",
     "seqmill.store",
     "seqmill.files.atomic",
@@ -25,17 +28,28 @@ PLUMBING = (
     "seqmill.steps.torchrun",
     "seqmill.training.progress",
 )
+MOST_REMEMBERED = 1000
+
+_parsed: dict[str, tuple[str, list[str]]] = {}
+"""The fingerprint and the imports of a source, by its digest."""
 
 
 def fingerprints(modules: Iterable[str]) -> dict[str, str]:
-    """A fingerprint for each of these modules and for those of seqmill that they import."""
+    """A fingerprint for each of these modules, and for all that they import from their own
+    packages, from seqmill or from the working directory."""
     found: dict[str, str] = {}
     waiting = list(modules)
+    roots = {top: _root_of(top) for top in {module.partition(".")[0] for module in waiting}}
     while waiting:
         module = waiting.pop()
-        if module not in found and not module.startswith(PLUMBING) and (read := _read(module)):
+        if module in found or module.startswith(PLUMBING):
+            continue
+        path = _path_of(module, roots | {"seqmill": PACKAGE.parent})
+        if read := _read(path):
             found[module], imports = read
-            waiting += imports
+            package = module if path.stem == "__init__" else module.rpartition(".")[0]
+            with suppress(ImportError):  # The job itself reports a wrong relative import.
+                waiting += [resolve_name(name, package) for name in imports]
     return dict(sorted(found.items()))
 
 
@@ -44,20 +58,56 @@ def fingerprint(source: str) -> str:
     return hash_of(_essence(ast.parse(source)))
 
 
-@cache
-def _read(module: str) -> tuple[str, list[str]] | None:
-    # A package's own file is left out: it holds a registry, which imports every member.
-    path = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
-    if not module.startswith("seqmill.") or not path.is_file():
+def _root_of(top: str) -> Path:
+    """The folder that holds a top-level module or package."""
+    spec = find_spec(top)
+    if spec is None or spec.origin is None:
+        return Path.cwd()
+    return Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]
+
+
+def _path_of(module: str, roots: dict[str, Path]) -> Path:
+    names = module.split(".")
+    path = roots.get(names[0], Path.cwd()).joinpath(*names)
+    # In seqmill a package's own file is left out: it holds a registry, which imports every member.
+    return (
+        path / "__init__.py" if path.is_dir() and names[0] != "seqmill" else path.with_suffix(".py")
+    )
+
+
+@contextmanager
+def remembered_fingerprints(results: Path, *, save: bool) -> Iterator[None]:
+    """Within the block, no source is parsed that an earlier command has parsed."""
+    path = results / "store" / "fingerprints.json"
+    _parsed.update(read_json(path) or {})
+    known = len(_parsed)
+    yield
+    if save and len(_parsed) > known:
+        write_json(path, dict(list(_parsed.items())[-MOST_REMEMBERED:]))
+
+
+def _read(path: Path) -> tuple[str, list[str]] | None:
+    if not path.is_file():
         return None
+    source = path.read_bytes()
+    if (digest := hashlib.sha256(source).hexdigest()[:16]) not in _parsed:
+        _parsed[digest] = _parse(source)
+    return _parsed[digest]
+
+
+def _parse(source: bytes) -> tuple[str, list[str]]:
     try:
-        tree = ast.parse(path.read_bytes())
+        tree = ast.parse(source)
     except SyntaxError:
         return "unparsable", []
     imports = []
     for node in tree.body:
-        if isinstance(node, ast.ImportFrom) and node.module:
-            imports += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+        if isinstance(node, ast.ImportFrom):
+            origin = "." * node.level + (node.module or "")
+            below = origin + "." * bool(node.module)
+            imports += [origin, *(below + alias.name for alias in node.names)]
+        elif isinstance(node, ast.Import):
+            imports += [alias.name for alias in node.names]
     return hash_of(_essence(tree)), imports
 
 
