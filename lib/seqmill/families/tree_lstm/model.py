@@ -11,7 +11,8 @@ from seqmill.errors import UserError
 from seqmill.families.family import Assets
 from seqmill.families.tree_lstm.cell import Cell
 from seqmill.families.tree_lstm.classes import Classes
-from seqmill.families.tree_lstm.examples import UNLABELLED, Forest, forest_of
+from seqmill.families.tree_lstm.examples import UNLABELLED
+from seqmill.families.tree_lstm.forest import Forest, forest_of
 from seqmill.families.tree_lstm.settings import DEFAULT_EMBEDDING, TreeLstmSettings
 from seqmill.families.tree_lstm.vocabulary import Vocabulary
 from seqmill.training.dataset import Dataset, Example, Windows

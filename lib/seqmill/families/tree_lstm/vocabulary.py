@@ -32,7 +32,10 @@ def learn_vocabulary(settings: VocabularyJob, inputs: Mapping[str, Any], out: Pa
         out / "vocabulary.json",
         {"format": VOCABULARY_FORMAT, "lowercase": settings.lowercase, "words": words},
     )
-    for kind, kept in (("a vector of their own", words), ("a pretrained vector", pretrained)):
+    kinds = {"a vector of their own": set(words)}
+    if vectors:
+        kinds["a pretrained vector"] = pretrained
+    for kind, kept in kinds.items():
         share = sum(counts[word] for word in kept) / counts.total()
         log.info(f"{len(kept):,} of {len(counts):,} words, or {share:.1%} of the text, have {kind}")
 
