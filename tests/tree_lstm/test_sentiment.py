@@ -116,6 +116,15 @@ def test_scores_counted_by_hand(build, tmp_path):
     assert [matrix[row].split() for row in (1, 6)] == [["root", *"001000"], ["all", *"011000"]]
 
 
+def test_another_toolkit_is_scored_by_its_root_labels(build, tmp_path):
+    (tmp_path / "hyp").write_text("4.0\n1\n\n", encoding="utf-8")
+    trees = map(Tree.from_input, ["(4 (2 a) (3 b))", "(0 a)", "(2 a)"])
+    scores = score_trees(trees, tmp_path, None, build()[0].assets, tmp_path)
+    assert {name: (each["correct"], each["total"]) for name, each in scores.items()} == {
+        "root_accuracy": (1, 3)
+    }
+
+
 def named_sentences(folder, **experiment):
     rows = [{"text": f"{word} {n}", "label": word} for n in range(60) for word in ("up", "down")]
     corpus = {"format": "labelled-sentences", "split": {"dev": 0.2}}

@@ -3,12 +3,13 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from seqmill.corpora.labelled.labels import plain_label
 from seqmill.corpora.labelled.tree import Tree
 from seqmill.errors import UserError
 from seqmill.families.family import Assets
@@ -48,8 +49,9 @@ def score_trees(
     trees: Iterable[Tree], decoded: Path, settings: object, assets: Assets, out: Path
 ) -> dict[str, dict[str, Any]]:
     classes, unlabelled = Classes(assets["classes"]), 0
-    scopes = {name: _Scope(name, classes) for name in SCOPES}
-    for tree, output in zip(trees, map(json.loads, read_lines(decoded / "jsonl")), strict=True):
+    names, outputs = _outputs(decoded)
+    scopes = {name: _Scope(name, classes) for name in names}
+    for tree, output in zip(trees, outputs, strict=True):
         unlabelled += tree.labels[-1] is None
         for scope in scopes.values():
             scope.add(tree, output)
@@ -68,7 +70,8 @@ def score_trees(
     scores["root_accuracy"]["unlabelled"] = unlabelled
     if unlabelled:
         log.warning(f"{unlabelled:,} sentence(s) have no label: they are decoded, and not scored")
-    if unknown := {label for label, _ in scopes["all"].confusions} - set(classes.names):
+    references = {label for scope in scopes.values() for label, _ in scope.confusions}
+    if unknown := references - set(classes.names):
         log.warning(
             f"the model has no class for {len(unknown):,} label(s), such as `{min(unknown)}`, "
             "so it is wrong wherever they stand"
@@ -76,3 +79,11 @@ def score_trees(
     confusions = {name: scope.confusions for name, scope in scopes.items()}
     write_text(out / "confusions.tsv", confusion_matrices(confusions, classes.names))
     return scores
+
+
+def _outputs(decoded: Path) -> tuple[list[str], Iterator[dict[str, list]]]:
+    """The scopes that can be scored, and each tree's output. Another toolkit gives only roots."""
+    if (decoded / "jsonl").exists():
+        return list(SCOPES), map(json.loads, read_lines(decoded / "jsonl"))
+    lines = read_lines(decoded / "hyp", keep_blank_end=True)
+    return ["root"], ({"labels": [plain_label(line)]} for line in lines)
