@@ -43,11 +43,11 @@ def reporting_damage(path: Path) -> Iterator[None]:
 
 
 class _Reader(io.RawIOBase):
-    """A stream over a `read` function. Damage is reported here, where it is known which of
+    """A stream over a `readinto` function. Damage is reported here, where it is known which of
     several open files has it."""
 
-    def __init__(self, read: Callable[[int], bytes], path: Path) -> None:
-        self._read = read
+    def __init__(self, readinto: Callable[[Any], int], path: Path) -> None:
+        self._readinto = readinto
         self._path = path
 
     def readable(self) -> bool:
@@ -55,9 +55,7 @@ class _Reader(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         with reporting_damage(self._path):
-            data = self._read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+            return self._readinto(buffer)
 
 
 class _ZstdFile:
@@ -67,15 +65,18 @@ class _ZstdFile:
     _INPUT_BYTES = 4096
 
     def __init__(self, packed: IO[bytes]) -> None:
-        self._pieces = self._unpack(packed)
-        self._ready = bytearray()
+        self._pieces = filter(None, self._unpack(packed))
+        self._ready = memoryview(b"")
 
-    def read(self, size: int) -> bytes:
-        while len(self._ready) < size and (piece := next(self._pieces, None)) is not None:
-            self._ready += piece
-        data = bytes(self._ready[:size])
-        del self._ready[:size]
-        return data
+    def readinto(self, buffer: memoryview) -> int:
+        filled = 0
+        while filled < len(buffer):
+            if not (ready := self._ready or memoryview(next(self._pieces, b""))):
+                break
+            size = min(len(ready), len(buffer) - filled)
+            buffer[filled : filled + size] = ready[:size]
+            self._ready, filled = ready[size:], filled + size
+        return filled
 
     def _unpack(self, packed: IO[bytes]) -> Iterator[bytes]:
         decompressor = zstandard.ZstdDecompressor(max_window_size=MAX_ZSTD_WINDOW_BYTES)
@@ -99,12 +100,12 @@ _CODECS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _MAX_LAYERS = 3  # Servers and browsers sometimes compress a compressed file again.
 
 
-def buffered(stream: IO[bytes], path: Path) -> io.BufferedReader:
+def buffered(stream: Any, path: Path) -> io.BufferedReader:
     """The stream with `peek` and fast small reads, its faults reported as damage to `path`."""
-    return io.BufferedReader(_Reader(stream.read, path), BLOCK_BYTES)
+    return io.BufferedReader(_Reader(stream.readinto, path), BLOCK_BYTES)
 
 
-def decompress(packed: IO[bytes], path: Path) -> io.BufferedReader:
+def decompress(packed: Any, path: Path) -> io.BufferedReader:
     """The stream without its compression, if it has any. `path` is for messages."""
     stream = buffered(packed, path)
     for _ in range(_MAX_LAYERS + 1):
@@ -131,11 +132,11 @@ def open_decompressed(
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
 
-    def read(size: int) -> bytes:
-        data = file.read(size)
+    def readinto(buffer: memoryview) -> int:
+        size = file.readinto(buffer)
         if on_read:
-            on_read(len(data))
-        return data
+            on_read(size)
+        return size
 
     with file:
-        yield decompress(_Reader(read, path), path)
+        yield decompress(_Reader(readinto, path), path)
