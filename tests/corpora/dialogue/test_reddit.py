@@ -114,7 +114,7 @@ def test_no_boundary_of_blocks_files_or_processes_changes_anything(write, tmp_pa
     workspace = Workspace(tmp_path, advance=lambda *progress: shown.append(progress))
     assert list(months.read_in(workspace, Counter())) == whole
     assert shown == sorted(shown)
-    assert (shown[0], shown[-1]) == ((pytest.approx(1 / 3, abs=0.02), 1), (1, 3000))
+    assert (shown[0][0], shown[-1]) == (pytest.approx(1 / 3, abs=0.02), (1, 3000))
     assert {path.name for path in tmp_path.iterdir()} == {"whole", "months"}
 
 

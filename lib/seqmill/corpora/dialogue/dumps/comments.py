@@ -89,15 +89,19 @@ class Dump:
 
     def blocks(self) -> Iterator[list[Comment]]:
         account = self.account
-        for block in self._whole_lines():
-            try:
-                comments = _decode_block(block)
-                account.comments += len(comments)
-            except (ValueError, RecursionError):
-                comments = list(self._line_by_line(block))
+        for across, within in self._whole_lines():
+            comments = self._decoded(across) + self._decoded(within)
             if not account.comments and account.lines >= LINES_TO_JUDGE_BY:
                 return
             yield comments
+
+    def _decoded(self, lines: bytes | memoryview) -> list[Comment]:
+        try:
+            comments = _decode_block(lines)
+        except (ValueError, RecursionError):
+            return list(self._line_by_line(lines))
+        self.account.comments += len(comments)
+        return comments
 
     def _line_by_line(self, block: bytes | memoryview) -> Iterator[Comment]:
         account = self.account
@@ -117,8 +121,8 @@ class Dump:
                 account.comments += 1
                 yield entry.as_comment(entry.body)
 
-    def _whole_lines(self) -> Iterator[bytes | memoryview]:
-        """Blocks that end with a line. Only the line that lies across two reads is copied."""
+    def _whole_lines(self) -> Iterator[tuple[bytes, bytes | memoryview]]:
+        """For each read, the line that began before it, and its other whole lines uncopied."""
         rest = b""
         for data in self._utf8():
             if not (start := data.find(b"\n") + 1):
@@ -129,12 +133,10 @@ class Dump:
                     )
                 continue
             end = data.rfind(b"\n") + 1
-            yield rest + data[:start]
-            if start < end:
-                yield memoryview(data)[start:end]
+            yield rest + data[:start], memoryview(data)[start:end]
             rest = data[end:]
         if rest:
-            yield rest
+            yield rest, b""
 
     def _utf8(self) -> Iterator[bytes]:
         path = self.account.path
