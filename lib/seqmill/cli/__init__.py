@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from seqmill.cli import chat, export, run, score, ui
+from seqmill.cli import chat, compare, export, gc, init, predict, run, score, status, ui
 from seqmill.errors import UserError
 
 app = typer.Typer(
@@ -14,10 +14,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(ui.ui)
+app.command()(init.init)
+app.command()(status.status)
+app.command()(compare.compare)
+app.command()(predict.predict)
 app.command()(chat.chat)
+app.command()(ui.ui)
 app.command()(score.score)
 app.command()(export.export)
+app.command()(gc.gc)
 app.command()(run.run)
 
 

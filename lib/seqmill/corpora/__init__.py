@@ -5,6 +5,8 @@ from seqmill.corpora.dialogue.cornell import Cornell
 from seqmill.corpora.dialogue.reddit import Reddit
 from seqmill.corpora.dialogue.transcript import Transcript
 from seqmill.corpora.format import Part
+from seqmill.corpora.labelled.sentences import LabelledSentences
+from seqmill.corpora.labelled.treebank import Treebank
 from seqmill.corpora.parallel.gettext import Gettext
 from seqmill.corpora.parallel.parallel_text import ParallelText
 from seqmill.corpora.parallel.tmx import Tmx
@@ -29,6 +31,8 @@ FORMATS: dict[str, type[Part]] = {
     "librispeech": LibriSpeech,
     "sphinx": Sphinx,
     "feature-arrays": FeatureArrays,
+    "trees": Treebank,
+    "labelled-sentences": LabelledSentences,
     "reddit": Reddit,
     "cornell": Cornell,
     "conversations": Conversations,

@@ -17,6 +17,8 @@ class Item(msgspec.Struct, array_like=True, gc=False):
 
     per_batch: ClassVar[int] = 4096
     """How many items parsing holds in memory."""
+    comes_as_file: ClassVar[bool] = False
+    """Whether an input to `predict` is the path of a file, rather than a line of text."""
 
     def key(self) -> str:
         """What makes two items the same question. It finds the test items that also stand in the
@@ -30,6 +32,10 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     def texts(self) -> dict[str, str]:
         """The item's text by side, to learn subwords and language models from."""
         raise NotImplementedError
+
+    def shown(self) -> dict[str, str]:
+        """What a report puts beside a model's output: the question and the right answer."""
+        return self.texts()
 
     @classmethod
     def from_input(cls, given: Any) -> Self:

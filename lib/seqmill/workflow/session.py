@@ -11,13 +11,16 @@ from seqmill.errors import UserError
 from seqmill.plan.listings import awaited_digests
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
+from seqmill.plan.registry import register_config
 from seqmill.plan.resources import Site, grant
 from seqmill.plan.schedule import code_changes, is_fresh, must_run
 from seqmill.reporting.links import link_results
+from seqmill.reporting.report import update_report
 from seqmill.reporting.runs import announce_run, pending_runs
 from seqmill.reporting.table import print_scores
 from seqmill.steps import STEPS, slurm
 from seqmill.steps.gpus import local_gpus
+from seqmill.store.code import remembered_fingerprints
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job, Order, with_ancestors
@@ -44,7 +47,8 @@ class Session(RuleSupport):
     def __init__(self, engine: Engine) -> None:
         super().__init__()
         self._engine, self._restart = engine, Restart()
-        self._plan = Plan.read(engine.take_config_files(), self.results, engine.config_overrides)
+        self._config_files = engine.take_config_files()
+        self._plan = Plan.read(self._config_files, self.results, engine.config_overrides)
         self._invocation = Invocation(self.results)
         self._store = Freshness(self.results)
         self._joined: set[Job] = set()
@@ -139,6 +143,9 @@ class Session(RuleSupport):
                 f"`-R` takes all the words after it for steps to redo, `{misplaced[0]}` too. "
                 f"Name the target first, as in `snakemake {misplaced[0]} -R decode`."
             )
+        if engine.executes:  # Before anything is found fresh, so that no `gc` then deletes it.
+            self.results.resolve().mkdir(parents=True, exist_ok=True)  # It may be a link.
+            register_config(self._plan, self._config_files, engine.config_overrides)
         if engine.on_slurm:
             slurm.check_installed()
             engine.use_executor(Executor)
@@ -160,10 +167,16 @@ class Session(RuleSupport):
     @cached_property
     def _marked(self) -> set[Job]:
         """Fresh jobs that Snakemake may see without wanting to start them."""
-        return {job for job in self._fresh if self._folder(job).done.exists()}
+        shown = self._fresh
+        if self._engine.executes:  # Each costs a millisecond, and one marks a target as finished.
+            targets = (self._plan.of_targets([name])[:1] for name in self._engine.targets)
+            shown = shown & {pipeline.weights for first in targets for pipeline in first}
+        return {job for job in shown if self._folder(job).done.exists()}
 
     def _announce_code_changes(self, finished: list[Job]) -> None:
-        if changes := code_changes(finished, self._store):
+        with remembered_fingerprints(self.results, save=self._engine.executes):
+            changes = code_changes(finished, self._store)
+        if changes:
             lines = [f"  {step}: {', '.join(sorted(modules))}" for step, modules in changes.items()]
             say(
                 "the code has changed since some results were made:\n" + "\n".join(lines) + "\n"
@@ -172,8 +185,7 @@ class Session(RuleSupport):
             )
 
     def _begin(self, scheduled: list[Job]) -> None:
-        """The first writes. Markers, links and tracking come to reflect this plan."""
-        self.results.resolve().mkdir(parents=True, exist_ok=True)  # It may be a link.
+        """Markers, links and tracking come to reflect this plan."""
         self._plan.graph.digests.save()
         for job in self._plan.graph.jobs.values():
             done = self._folder(job).done
@@ -189,14 +201,16 @@ class Session(RuleSupport):
             for pipeline in self._pipelines:
                 has_work = not self._fresh.issuperset(pipeline.results)
                 announce_run(pipeline, self._plan, has_work)
-        atexit.register(self._end)
+        atexit.register(self._end, has_work=bool(scheduled))
 
     @cached_property
     def _needs_sync(self) -> bool:
         if not self._plan.config.tracking.enabled or self._digests:
             return False
         return bool(
-            self._scheduled or self._engine.is_forced("track") or pending_runs(self.results)
+            self._scheduled
+            or self._engine.is_forced("track")
+            or pending_runs(self.results, self._store)
         )
 
     @cached_property
@@ -236,12 +250,16 @@ class Session(RuleSupport):
         if self._needs_sync and self._scheduled:
             invocation.follow_with_tracking(self._plan.config.tracking.every)
 
-    def _end(self) -> None:
+    def _end(self, has_work: bool) -> None:
         self._invocation.end(self._engine.on_slurm)
-        store = Freshness(self.results)
+        store = Freshness(self.results) if has_work else self._store
         if self._digests and all(store.is_fresh(job.address) for job in self._digests):
             self._restart.now()
-        link_results(self._plan, store, claim=False)
+        if not has_work or link_results(self._plan, store, claim=False):
+            try:
+                update_report(self._plan, store)
+            except (UserError, OSError) as error:
+                say(f"warning: the report was not written: {error}")
         print_scores(self._pipelines, self._plan, store)
         for report in self._invocation.reports_to_repeat():
             say(report)

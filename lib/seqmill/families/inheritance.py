@@ -1,0 +1,40 @@
+"""What a model folder hands down to a training that starts from it."""
+
+import shutil
+from pathlib import Path
+
+from seqmill.families.family import FamilySettings, Preparation
+from seqmill.families.model_folder import Heritage, ModelFolder
+from seqmill.settings import File, Settings, detach_files
+
+
+class AssetCopy(Settings):
+    folder: File
+
+
+def copy_asset(settings: AssetCopy, inputs: object, out: Path) -> None:
+    shutil.copytree(settings.folder.local, out, dirs_exist_ok=True, copy_function=shutil.copyfile)
+
+
+def heritage_of(settings: FamilySettings, vocabulary: dict[str, Preparation]) -> Heritage:
+    with_files = {role.partition(".")[0] for role in detach_files(settings)[1]}
+    return {
+        "vocabulary": {name: list(vocabulary[name].serves) for name in sorted(vocabulary)},
+        "sections": settings.model_dump(
+            mode="json", exclude={"train", "decode", "score", *with_files}
+        ),
+    }
+
+
+def vocabulary_of(model: ModelFolder) -> dict[str, Preparation]:
+    """Jobs that bring its vocabulary into the store."""
+    return {
+        name: Preparation(
+            "asset-copy",
+            f"{__name__}:copy_asset",
+            AssetCopy(folder=File(path=str(model.assets[name]))),
+            reads=(),
+            serves=tuple(serves),
+        )
+        for name, serves in model.heritage["vocabulary"].items()
+    }
