@@ -51,6 +51,17 @@ def test_a_zstd_file_cut_in_its_second_frame_is_an_error(read):
         read(zstandard.compress(b"whole\n") + zstandard.compress(TEXT)[:2])
 
 
+@pytest.mark.parametrize("checksum", [False, True])
+def test_zstd_is_read_whole_or_not_at_all(read, checksum):
+    compress = zstandard.ZstdCompressor(write_checksum=checksum).compress
+    frames = [b"\0" * 3_000_000, b"", b"raw", TEXT[:99] * 30_000]  # Each kind of block.
+    assert read(b"".join(map(compress, frames))) == b"".join(frames)
+    small = compress(b"\0" * 300_000)
+    for damaged in (*(small[:end] for end in range(4, len(small))), small + b"more"):
+        with pytest.raises(UserError, match="cut short or damaged"):
+            read(damaged)
+
+
 def test_zstd_with_a_window_of_two_gibibytes(read):
     # A frame header that asks for the window, then one raw block. Compressing so costs gigabytes.
     frame = b"\x28\xb5\x2f\xfd\x00" + bytes([(31 - 10) << 3]) + b"\x21\x00\x00text"

@@ -58,44 +58,60 @@ class _Reader(io.RawIOBase):
             return self._readinto(buffer)
 
 
-class _ZstdFile:
-    """zstandard's own reader returns half a file in silence. This one watches frames end."""
+class _WholeFrames:
+    """A zstd file's bytes, one block at a time. zstandard's reader returns half a file in silence,
+    so this follows the frames' structure (RFC 8878), and sees if one is cut short."""
 
-    # zstandard returns all that its input unpacks to, which can be 32,768 times as much.
-    _INPUT_BYTES = 4096
+    _MAGIC, _SKIPPABLE = b"\x28\xb5\x2f\xfd", b"\x2a\x4d\x18"
+    _RUN_OF_ONE_BYTE = 1
 
-    def __init__(self, packed: IO[bytes]) -> None:
-        self._pieces = filter(None, self._unpack(packed))
-        self._ready = memoryview(b"")
+    def __init__(self, packed: io.BufferedReader) -> None:
+        self._packed, self._pieces = packed, self._walk()
 
-    def readinto(self, buffer: memoryview) -> int:
-        filled = 0
-        while filled < len(buffer):
-            if not (ready := self._ready or memoryview(next(self._pieces, b""))):
-                break
-            size = min(len(ready), len(buffer) - filled)
-            buffer[filled : filled + size] = ready[:size]
-            self._ready, filled = ready[size:], filled + size
-        return filled
+    def read(self, size: int) -> bytes:
+        return next(self._pieces, b"")
 
-    def _unpack(self, packed: IO[bytes]) -> Iterator[bytes]:
-        decompressor = zstandard.ZstdDecompressor(max_window_size=MAX_ZSTD_WINDOW_BYTES)
-        data = b""
-        while data := data or packed.read(self._INPUT_BYTES):
-            frame = decompressor.decompressobj()
-            yield frame.decompress(data)
-            while not frame.eof:
-                if not (data := packed.read(self._INPUT_BYTES)):
-                    raise EOFError("it ends inside a zstd frame")
-                yield frame.decompress(data)
-            data = frame.unused_data
+    def _walk(self) -> Iterator[bytes]:
+        while self._packed.peek(1):
+            magic = self._take(4)
+            if magic == self._MAGIC:
+                yield from self._frame()
+            elif magic.endswith(self._SKIPPABLE):
+                size = int.from_bytes(self._take(4), "little")
+                for start in range(0, size, BLOCK_BYTES):
+                    self._take(min(BLOCK_BYTES, size - start))
+            else:
+                raise EOFError("what follows a zstd frame is no frame")
+
+    def _frame(self) -> Iterator[bytes]:
+        header = self._MAGIC + self._take(1)
+        header += self._take(zstandard.frame_header_size(header) - len(header))
+        yield header
+        is_last = False
+        while not is_last:
+            bits = int.from_bytes(block_header := self._take(3), "little")
+            is_last, kind, size = bool(bits & 1), bits >> 1 & 3, bits >> 3
+            yield block_header + self._take(1 if kind == self._RUN_OF_ONE_BYTE else size)
+        if zstandard.get_frame_parameters(header).has_checksum:
+            yield self._take(4)
+
+    def _take(self, size: int) -> bytes:
+        if len(data := self._packed.read(size)) < size:
+            raise EOFError("it ends inside a zstd frame")
+        return data
+
+
+def _open_zstd(packed: Any) -> Any:
+    frames: Any = _WholeFrames(packed)
+    decompressor = zstandard.ZstdDecompressor(max_window_size=MAX_ZSTD_WINDOW_BYTES)
+    return decompressor.stream_reader(frames, BLOCK_BYTES, read_across_frames=True)
 
 
 _CODECS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _ZstdFile,  # pzstd opens with a skippable frame.
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _open_zstd,  # pzstd opens with a skippable frame.
 }
 _MAX_LAYERS = 3  # Servers and browsers sometimes compress a compressed file again.
 
