@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from seqmill.cli.models import ModelArgument, find_model
+from seqmill.cli.models import Device, DeviceOption, ModelArgument, decode_settings, open_model
 from seqmill.errors import UserError
 
 PROMPT = "> "
@@ -16,24 +16,16 @@ PROMPT = "> "
 
 def chat(
     model: ModelArgument,
-    temperature: Annotated[float | None, typer.Option(help="Below 1 is tamer. [1]")] = None,
-    beam: Annotated[int | None, typer.Option(help="1 is plain sampling. [2]")] = None,
+    temperature: Annotated[float | None, typer.Option(help="Below 1 is tamer.")] = None,
+    beam: Annotated[int | None, typer.Option(help="1 is plain sampling.")] = None,
     top_n: Annotated[int | None, typer.Option(help="Draw from the n likeliest only.")] = None,
-    relevance: Annotated[float | None, typer.Option(help="Up to about 0.4. [0]")] = None,
-    max_length: Annotated[int | None, typer.Option(help="Of a reply. [500]")] = None,
+    relevance: Annotated[float | None, typer.Option(help="Try up to 0.4.")] = None,
+    max_length: Annotated[int | None, typer.Option(help="The most units in a reply.")] = None,
     seed: Annotated[int | None, typer.Option(help="Makes a chat repeatable.")] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    device: DeviceOption = Device.AUTO,
 ) -> None:
     """Talk to a char-rnn model. Type --help there for its commands; Ctrl-D ends the chat."""
-    folder = find_model(model)
-    if device not in ("auto", "cpu", "cuda"):
-        raise UserError(f"there is no device `{device}`. Choose from: auto, cpu, cuda.")
-    import torch
-
-    from seqmill.families.trained import TrainedModel
-    from seqmill.training.devices import open_device
-
-    trained = TrainedModel(folder, open_device(device, torch.get_num_threads()))
+    trained = open_model(model, device)
     family = trained.folder.family
     if family.chat is None:
         raise UserError(f"models of the family `{family.name}` cannot chat")
@@ -46,7 +38,7 @@ def chat(
         "seed": secrets.randbits(63) if seed is None else seed,
     }
     given = {key: value for key, value in decode.items() if value is not None}
-    partner = family.part("chat")(trained, given)
+    partner = family.part("chat")(trained, decode_settings(model, []) | given)
 
     # Whatever the locale, no emoji may end a chat.
     sys.stdin.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]

@@ -7,13 +7,10 @@ import numpy as np
 
 from seqmill.scoring.bootstrap import with_interval
 
-DECIMALS = 3
-
 
 def per_character(bits: np.ndarray, characters: np.ndarray) -> dict[str, Any]:
     """All bits over all characters. Both are [texts], and the interval resamples whole texts."""
-    score = with_interval(np.column_stack([bits, characters]), lambda total: total[0] / total[1])
-    return {**score, "decimals": DECIMALS}
+    return with_interval(np.column_stack([bits, characters]), lambda total: total[0] / total[1])
 
 
 def bits_per_char(

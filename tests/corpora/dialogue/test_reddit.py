@@ -10,6 +10,7 @@ from collections import Counter
 
 import numpy as np
 import psutil
+import pyarrow as pa
 import pytest
 import zstandard
 from hypothesis import given
@@ -231,8 +232,11 @@ def test_the_original_rules_for_a_body(read, body, turn):
 def test_the_sieve_s_shortcut_lets_the_same_bodies_pass(bodies, blacklist, shortest):
     rules = CommentRules(min_length=shortest, max_length=12, substring_blacklist=blacklist)
     sieve = Sieve(rules, Counter(), Counter())
-    passed = sieve.by_content(sieve.by_length([Comment("", "", "", each, 0) for each in bodies]))
-    assert passed["body"].to_pylist() == [
+    comments = [Comment(body=each, id="", parent_id="", score=0, subreddit="") for each in bodies]
+    fitting = [each.body for each in sieve.by_length(comments)]
+    column = pa.array(fitting, pa.string())
+    rows = sieve.by_content(pa.record_batch({"body": column, "subreddit": column}))
+    assert [fitting[row] for row in rows] == [
         body
         for body in bodies
         if shortest <= len(cleaned(body)) <= len(body) <= 12

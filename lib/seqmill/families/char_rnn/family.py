@@ -21,6 +21,7 @@ class CharRnnFamily(Family):
     scorer = "seqmill.families.char_rnn.scores:score_conversations"
     chat = "seqmill.families.char_rnn.chat:Chat"
 
+    scores_lines = False
     sections: ClassVar[dict[str, tuple[str, ...]]] = {**Family.sections, "score": ()}
 
     def preparations(self, settings: CharRnnSettings) -> dict[str, Preparation]:

@@ -1,4 +1,4 @@
-"""The comments of one dump, as blocks of columns."""
+"""The comments of one dump, a block at a time."""
 
 import codecs
 from collections import Counter
@@ -22,17 +22,18 @@ BAD_LINE = "bad line"
 LINES_TO_JUDGE_BY = 100
 
 
-class Comment(msgspec.Struct, gc=False):
-    """The fields that matter. The decoder steps over all others without building them."""
+class Comment(msgspec.Struct, gc=False, kw_only=True):
+    """The fields that matter. The decoder steps over all others without building them, and is
+    fastest if these are in the order of the large dumps, which is the alphabet's."""
 
-    id: str
-    parent_id: str
-    subreddit: str
-    body: str
-    score: float
     author: str = ""
+    body: str
+    id: str
     link_id: str = ""
     """The thread."""
+    parent_id: str
+    score: float
+    subreddit: str
 
 
 class _AnyEntry(msgspec.Struct, gc=False):
@@ -54,8 +55,15 @@ class _AnyEntry(msgspec.Struct, gc=False):
         if isinstance(parent, int):  # Ids are numbers in base 36.
             parent = COMMENT_PREFIX + np.base_repr(parent, 36).lower()
         score = (self.ups or 0) - (self.downs or 0) if self.score is None else self.score
-        author, thread = self.author or "", self.link_id or ""
-        return Comment(self.id, parent or "", self.subreddit, body, score, author, thread)
+        return Comment(
+            author=self.author or "",
+            body=body,
+            id=self.id,
+            link_id=self.link_id or "",
+            parent_id=parent or "",
+            score=score,
+            subreddit=self.subreddit,
+        )
 
 
 _decode_block = msgspec.json.Decoder(Comment, strict=False).decode_lines
@@ -153,14 +161,15 @@ class Dump:
 
 
 def columns_of(comments: list[Comment]) -> pa.RecordBatch:
+    text = pa.string()
     return pa.record_batch(
         {
-            "id": pa.array([comment.id for comment in comments], pa.string()),
-            "parent_id": pa.array([comment.parent_id for comment in comments], pa.string()),
-            "link_id": pa.array([comment.link_id for comment in comments], pa.string()),
-            "author": pa.array([comment.author for comment in comments], pa.string()),
-            "subreddit": pa.array([comment.subreddit for comment in comments], pa.string()),
-            "body": pa.array([comment.body for comment in comments], pa.string()),
+            "author": pa.array([comment.author for comment in comments], text),
+            "body": pa.array([comment.body for comment in comments], text),
+            "id": pa.array([comment.id for comment in comments], text),
+            "link_id": pa.array([comment.link_id for comment in comments], text),
+            "parent_id": pa.array([comment.parent_id for comment in comments], text),
             "score": pa.array([comment.score for comment in comments], pa.float64()),
+            "subreddit": pa.array([comment.subreddit for comment in comments], text),
         }
     )

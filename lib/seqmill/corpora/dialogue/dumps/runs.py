@@ -1,5 +1,6 @@
 """Comments on disk, in buckets that each hold whole threads."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from seqmill.corpora.hashes import hash_texts
 
 # The buckets decide the order of conversations, so their number is part of the format's version.
 BUCKETS = 1024
-COMMENTS_PER_GROUP = 250_000
+COMMENTS_PER_GROUP = 100_000
 
 
 @dataclass
@@ -25,19 +26,21 @@ class Run:
 
     def read(self, first: int, end: int) -> pa.RecordBatch:
         """A copy of some buckets. The rest of the file is not read, and none stays mapped."""
-        with pa.memory_map(str(self.path)) as file:
+        with pa.memory_map(os.fsencode(self.path)) as file:
             comments = pa.ipc.open_file(file).get_batch(0)
             return pa.concat_batches([comments[self.starts[first] : self.starts[end]]])
 
 
-def write_run(comments: pa.RecordBatch, path: Path) -> Run:
+def write_run(comments: pa.RecordBatch, rows: np.ndarray, path: Path) -> Run:
     # An id's last two digits count upwards, and so are as even as a hash of all of it.
     endings = pc.dictionary_encode(pc.utf8_slice_codeunits(comments["link_id"], -2))
     of_ending = (hash_texts(endings.dictionary.to_pylist()) % BUCKETS).astype(np.int16)
-    buckets = of_ending[endings.indices.to_numpy()]
-    comments = comments.append_column("bucket", pa.array(buckets))
-    with path.open("wb") as file, pa.ipc.new_file(file, comments.schema) as writer:
-        writer.write_batch(comments.take(np.argsort(buckets, kind="stable")))
+    buckets = of_ending[endings.indices.to_numpy()[rows]]
+    order = np.argsort(buckets, kind="stable")
+    run = comments.drop_columns("subreddit").take(rows[order])
+    run = run.append_column("bucket", pa.array(buckets[order]))
+    with pa.OSFile(os.fsencode(path), "wb") as file, pa.ipc.new_file(file, run.schema) as writer:
+        writer.write_batch(run)
     sizes = np.bincount(buckets, minlength=BUCKETS)
     return Run(path, np.append(0, sizes.cumsum()).astype(np.int32))
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqmill.corpora.dialogue.dumps.comments import BAD_LINE, Account, Dump
+from seqmill.corpora.dialogue.dumps.comments import BAD_LINE, Account, Dump, columns_of
 from seqmill.corpora.dialogue.dumps.runs import Run, write_run
 from seqmill.corpora.dialogue.dumps.sieve import Sieve
 from seqmill.corpora.dialogue.reddit_rules import CommentRules
@@ -59,10 +59,10 @@ class Scan:
             for comments in dump.blocks():
                 counts[2 * index : 2 * index + 2] = dump.stored_bytes_read, account.lines
                 show()
-                yield sieve.by_length(comments)
+                yield columns_of(sieve.by_length(comments))
 
         runs = [
-            write_run(sieve.by_content(comments), self.folder / f"{index}-{number}.arrow")
+            write_run(comments, sieve.by_content(comments), self.folder / f"{index}-{number}.arrow")
             for number, comments in enumerate(_joined(fitting()))
         ]
         self._check(account)

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.corpora.dialogue.dumps.comments import Comment, columns_of
+from seqmill.corpora.dialogue.dumps.comments import Comment
 from seqmill.corpora.dialogue.reddit_rules import CommentRules
+from seqmill.corpora.parallel.pair import one_line
 
 LENGTH, SUBREDDIT, SUBSTRING = "comment's length", "subreddit", "blacklisted substring"
 # A user's profile is a subreddit with this prefix and the user's name.
@@ -18,7 +20,11 @@ _CHANGED_BY_CLEANING = r"[\t\r\n^\\&]|  "
 
 
 def cleaned(body: str) -> str:
-    body = _SPACES.sub(" ", body).replace("^", "").replace("\\", "")
+    return without_markup(_SPACES.sub(" ", body))
+
+
+def without_markup(body: str) -> str:
+    body = body.replace("^", "").replace("\\", "")
     return body.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
@@ -33,47 +39,49 @@ class Sieve:
         may_shrink = rf"^(?s:.{{0,{rules.min_length - 1}}})(?:{_CHANGED_BY_CLEANING})"
         self._doubtful = "|".join(filter(None, [may_shrink, self._blacklisted]))
 
-    def by_length(self, comments: list[Comment]) -> pa.RecordBatch:
+    def by_length(self, comments: list[Comment]) -> list[Comment]:
         """The first rule, which spares many comments the conversion to columns."""
         shortest, longest = self._rules.min_length, self._rules.max_length
         fitting = [comment for comment in comments if shortest <= len(comment.body) <= longest]
         self._skipped[LENGTH] += len(comments) - len(fitting)
-        return columns_of(fitting)
+        return fitting
 
-    def by_content(self, comments: pa.RecordBatch) -> pa.RecordBatch:
-        comments = self._of_wanted_subreddits(comments)
-        comments = comments.filter(self._has_good_body(comments["body"]))
-        counts = pc.value_counts(comments["subreddit"])
+    def by_content(self, comments: pa.RecordBatch) -> np.ndarray:
+        """The rows that pass the other rules."""
+        passes = self._is_wanted(comments["subreddit"])
+        is_doubtful = _flags(pc.match_substring_regex(comments["body"], self._doubtful))
+        doubtful = np.flatnonzero(passes & is_doubtful)
+        passes[doubtful] = self._is_good(comments["body"].take(doubtful))
+
+        counts = pc.value_counts(comments["subreddit"].filter(passes))
         for name, count in zip(*(column.to_pylist() for column in counts.flatten()), strict=True):
-            is_profile = name.startswith(PROFILE_PREFIX)
-            self._subreddits[PROFILE_PREFIX + "*" if is_profile else " ".join(name.split())] += (
-                count
-            )
-        return comments.drop_columns("subreddit")
+            shown = PROFILE_PREFIX + "*" if name.startswith(PROFILE_PREFIX) else one_line(name)
+            self._subreddits[shown] += count
+        return np.flatnonzero(passes)
 
-    def _of_wanted_subreddits(self, comments: pa.RecordBatch) -> pa.RecordBatch:
-        before, rules = len(comments), self._rules
+    def _is_wanted(self, subreddits: pa.Array) -> np.ndarray:
+        rules, is_wanted = self._rules, np.ones(len(subreddits), bool)
         if rules.subreddit_whitelist:
-            listed = pc.is_in(comments["subreddit"], pa.array(rules.subreddit_whitelist))
-            comments = comments.filter(listed)
+            is_wanted &= _flags(pc.is_in(subreddits, pa.array(rules.subreddit_whitelist)))
         if rules.subreddit_blacklist:
-            listed = pc.is_in(comments["subreddit"], pa.array(rules.subreddit_blacklist))
-            comments = comments.filter(pc.invert(listed))
-        self._skipped[SUBREDDIT] += before - len(comments)
-        return comments
+            is_wanted &= ~_flags(pc.is_in(subreddits, pa.array(rules.subreddit_blacklist)))
+        self._skipped[SUBREDDIT] += int((~is_wanted).sum())
+        return is_wanted
 
-    def _has_good_body(self, bodies: pa.Array) -> pa.Array:
-        is_good = ~pc.match_substring_regex(bodies, self._doubtful).to_numpy(zero_copy_only=False)
-        (doubtful,) = (~is_good).nonzero()
+    def _is_good(self, bodies: pa.Array) -> np.ndarray:
+        is_good = np.ones(len(bodies), bool)
         if self._blacklisted:
-            found = pc.match_substring_regex(bodies.take(doubtful), self._blacklisted)
-            self._skipped[SUBSTRING] += found.true_count
-            doubtful = doubtful[~found.to_numpy(zero_copy_only=False)]
+            is_good &= ~_flags(pc.match_substring_regex(bodies, self._blacklisted))
+            self._skipped[SUBSTRING] += int((~is_good).sum())
         shortest = self._rules.min_length
-        long_enough = [len(cleaned(body)) >= shortest for body in bodies.take(doubtful).to_pylist()]
-        self._skipped[LENGTH] += long_enough.count(False)
-        is_good[doubtful] = long_enough
-        return pa.array(is_good)
+        is_long = [len(cleaned(body)) >= shortest for body in bodies.filter(is_good).to_pylist()]
+        self._skipped[LENGTH] += is_long.count(False)
+        is_good[np.flatnonzero(is_good)] = is_long
+        return is_good
+
+
+def _flags(column: pa.Array) -> np.ndarray:
+    return column.to_numpy(zero_copy_only=False)
 
 
 def _literal(text: str) -> str:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from seqmill.corpora.dialogue.conversation import Conversation
 from seqmill.corpora.dialogue.dumps.comments import COMMENT_PREFIX
-from seqmill.corpora.dialogue.dumps.sieve import cleaned
+from seqmill.corpora.dialogue.dumps.sieve import without_markup
 
 NONE = -1
 
@@ -31,7 +31,7 @@ def conversations_of(
     bodies = comments["body"].take(pa.array(rows, pa.int64())).to_pylist()
     threads, names = (comments[key].take(roots).to_pylist() for key in ("link_id", "id"))
     for start, end, thread, name in zip([0, *ends], ends, threads, names, strict=False):
-        yield from Conversation.of(map(cleaned, bodies[start:end]), skipped, thread or name)
+        yield from Conversation.of(map(without_markup, bodies[start:end]), skipped, thread or name)
 
 
 def _parents(comments: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
