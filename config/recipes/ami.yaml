@@ -24,6 +24,7 @@ experiments:
       - {type: volume, params: {min_gain_dBFS: -18, max_gain_dBFS: 6}}
     speaker_vector_size: 100
     units: {lexicon: data/local/dict/lexicon.txt, biphones: 1800, long_histories: 2000}
+    objective: {xent: 0.1}    # As in the original. If the loss stalls early, try 0.
     model:
       layers: [
         [-1, 0, 1], [-1, 0, 1], [-1, 0, 1], lstm,
@@ -44,7 +45,6 @@ experiments:
       warmup: 1000
       decay: exponential
       final_learning_rate: 5e-5
-      rate_scale: {"output_xent*": 5}
       max_change: {components: {"tdnn*": 0.75, "lstm*": 0.75, "output*": 1.5}, total: 2.0}
       shrinkage: {factor: 0.99, saturation: 0.4}
       keep: combine

@@ -44,9 +44,10 @@ experiments:
     spec_augment: {frequency_masks: 2, time_masks: 2, time_stretch: 0.2, frequency_warp: 0.1}
     units:
       lexicon: {<<: *archive, member: "*/etc/an4.dic"}
+      long_histories: 0
     train:
       epochs: 40
       batch_tokens: 2000
-      learning_rate: 0.003
+      learning_rate: 0.004
       weight_decay: 0.1
       keep: combine

@@ -11,6 +11,7 @@ from torch import nn
 
 from seqmill.families import find_family
 from seqmill.families.tdnn_lstm.lstm import GateDropout, Lstm
+from seqmill.families.tdnn_lstm.network import USUAL_MEAN
 from seqmill.families.tdnn_lstm.settings import ModelSettings
 from seqmill.training.dropout import ScheduledDropout, dropout_sites
 from seqmill.training.memory import count_parameters
@@ -39,6 +40,7 @@ def by_the_equations(lstm, inputs, masks):
 def test_the_lstm_and_its_gradients_follow_the_equations(per, training):
     settings = ModelSettings(cells=5, projection=4, recurrent=2, dropout=0.3, dropout_per=per)
     lstm = Lstm(3, settings).double().train(training)
+    nn.init.normal_(lstm.peepholes)
     inputs = torch.randn(7, 2, 3, dtype=torch.float64, requires_grad=True)
     torch.manual_seed(1)
     found, saturation = lstm(inputs)
@@ -58,8 +60,7 @@ def test_with_the_originals_sizes_it_has_the_originals_parameters_and_context(bu
         model = build(
             [" ".join(letters)],
             size=40,
-            model=experiment["model"],
-            speaker_vector_size=experiment["speaker_vector_size"],
+            **{key: experiment[key] for key in ("model", "objective", "speaker_vector_size")},
         ).model
     assert model.output.out_features == 3770
     assert count_parameters(model) == 43_447_156
@@ -94,7 +95,7 @@ def test_subsampled_layers_give_what_the_offsets_and_the_delay_say(
         read = [at(layer - 1, frame + offset) for offset in layers[layer - 1]]
         read += [torch.from_numpy(example["speaker_vector"])] * (layer == 1)
         active = model.get_submodule(f"tdnn{layer}").affine(torch.cat(read)).relu()
-        return active / (active.square().mean() + 1e-6).sqrt()
+        return active / (active.square().mean() + 1e-6).sqrt() - USUAL_MEAN
 
     expected = [model.output(at(len(layers), frame + delay)) for frame in range(0, 14, subsampling)]
     np.testing.assert_allclose(

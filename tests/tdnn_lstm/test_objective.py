@@ -88,7 +88,7 @@ def test_the_leak_adds_a_jump_to_any_state_between_any_two_frames(build):
     assert total.item() == pytest.approx(math.log(onward(None, 0)), abs=1e-5)
 
 
-@pytest.mark.parametrize("objective", [{"xent": 0, "output_l2": 0.1}, {"kind": "ctc"}])
+@pytest.mark.parametrize("objective", [{"output_l2": 0.1}, {"kind": "ctc"}])
 def test_gradients_pass_gradcheck(build, objective):
     parts = build(lexicon=LEXICON, units={"biphones": 2}, objective=objective)
     model = parts.model.double()

@@ -19,9 +19,9 @@ def tdnn_lstm(folder):
         },
         "spec_augment": {"time_stretch": 0.1},
         "train": {
-            "epochs": 5,
+            "epochs": 6,
             "max_seqs": 5,
-            "learning_rate": 0.03,
+            "learning_rate": 0.01,
             "dropout_schedule": "lstm1.dropout=0.1,0.2,0.05",
         },
         "tuning": {"lm_weights": [0.5, 1, 2]},

@@ -78,7 +78,7 @@ class LanguageModel:
     def load(self, tokens: Sequence[str]) -> KenLM:
         """The model, which scores these different tokens by their index, in log10."""
         try:
-            with _without_progress_bar():
+            with without_chatter():
                 return KenLM(str(self.path), Dictionary(list(tokens)))
         except (RuntimeError, ValueError) as error:
             said = str(error).strip().splitlines()[-1]
@@ -116,8 +116,8 @@ def _words_of_binary(path: Path) -> list[str]:
 
 
 @contextmanager
-def _without_progress_bar() -> Iterator[None]:
-    """KenLM draws one on the process's standard error, and flashlight has no switch for it."""
+def without_chatter() -> Iterator[None]:
+    """KenLM and kaldilm report progress on the process's standard error, and have no switch."""
     saved = os.dup(2)
     try:
         with Path(os.devnull).open("wb") as nowhere:

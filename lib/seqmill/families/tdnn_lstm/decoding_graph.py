@@ -26,7 +26,7 @@ from seqmill.families.tdnn_lstm.unit_model import EDGE
 from seqmill.files.atomic import write_json, write_text
 from seqmill.settings import Settings
 from seqmill.text.arpa import END, START, Ngram, read_arpa, write_arpa
-from seqmill.text.language_model import ARPA_FILE, LanguageModel
+from seqmill.text.language_model import ARPA_FILE, LanguageModel, without_chatter
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,10 @@ def _grammar_fst(arpa: Path, words: Sequence[str], work: Path) -> StdVectorFst:
         model, table, fst = (Path(folder, name) for name in ("G.arpa", "words.txt", "G.fst"))
         write_arpa(sizes, map(numbered, read_arpa(arpa)[1]), model)
         write_text(table, "".join(f"{name} {label}\n" for label, name in enumerate(symbols)))
-        kaldilm.arpa2fst(str(model), str(fst), disambig_symbol="#0", read_symbol_table=str(table))
+        with without_chatter():
+            kaldilm.arpa2fst(
+                str(model), str(fst), disambig_symbol="#0", read_symbol_table=str(table)
+            )
         return StdVectorFst.read(str(fst))
 
 

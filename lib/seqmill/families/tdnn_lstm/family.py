@@ -24,7 +24,7 @@ class TdnnLstmFamily(SpeechFamily):
             *("features", "augment", "spec_augment", "speaker_vector_size"),
             *("objective", "model", "train"),
         ),
-        "package": ("features", "text", "speaker_vector_size", "model"),
+        "package": ("features", "text", "speaker_vector_size", "objective", "model"),
         "decode": ("decode",),
         "score": ("text", "score"),
     }

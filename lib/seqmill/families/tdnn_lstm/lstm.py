@@ -42,7 +42,7 @@ class Lstm(nn.Module):
         super().__init__()
         cells, self._recurrent_size = settings.cells, settings.recurrent
         self.gates = nn.Linear(input_size + settings.recurrent, 4 * cells)
-        self.peepholes = nn.Parameter(torch.randn(3, cells))
+        self.peepholes = nn.Parameter(torch.zeros(3, cells))
         self.projection = nn.Linear(cells, settings.projection)
         self.dropout = GateDropout(settings)
 

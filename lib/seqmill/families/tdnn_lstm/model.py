@@ -47,8 +47,9 @@ class TdnnLstm(Network, Model):
         graphs = TrainingGraphs(assets["graphs"])
         self.is_ctc, num_outputs = graphs.topology.is_ctc, graphs.topology.num_outputs
         self.output = _zeroed(nn.Linear(self.hidden_size, num_outputs))
-        if not self.is_ctc:
+        if settings.objective.xent:
             self.output_xent = _zeroed(nn.Linear(self.hidden_size, num_outputs))
+        if not self.is_ctc:
             leak = settings.objective.leak
             self.denominator = Denominator(graphs.denominator(), num_outputs, leak)
 
@@ -79,12 +80,13 @@ class TdnnLstm(Network, Model):
 
         is_real = torch.arange(len(scores), device=scores.device)[:, None] < lengths
         squares = (scores.square().sum(dim=2) * is_real).sum()
-        xent = -(wanted * self.output_xent(hidden).log_softmax(dim=2)).sum()
-        return Loss(
-            mmi + objective.output_l2 * squares / 2 + objective.xent * xent,
-            num_frames,
-            {"mmi_loss": (mmi, num_frames), "xent_loss": (xent, num_frames)},
-        )
+        loss = Loss(mmi + objective.output_l2 * squares / 2, num_frames)
+        loss.statistics["mmi_loss"] = (mmi, num_frames)
+        if objective.xent:
+            xent = -(wanted * self.output_xent(hidden).log_softmax(dim=2)).sum()
+            loss.total = loss.total + objective.xent * xent
+            loss.statistics["xent_loss"] = (xent, num_frames)
+        return loss
 
     @torch.inference_mode()
     def scores_of(self, examples: Sequence[Example]) -> list[np.ndarray]:

@@ -11,6 +11,9 @@ from seqmill.families.tdnn_lstm.lstm import Lstm
 from seqmill.families.tdnn_lstm.settings import ModelSettings, Offsets
 
 RMS_FLOOR = 1e-6
+# The mean of a layer's values at the start. Subtracting it only redefines the next layer's bias,
+# but with inputs that are all positive, Adam's steps add up and silence that layer.
+USUAL_MEAN = math.pi**-0.5
 
 Count = TypeVar("Count", int, np.ndarray)
 
@@ -33,7 +36,7 @@ class Tdnn(nn.Module):
         span = len(frames) - self._rows[-1]
         spliced = _joined([frames[row : row + span : self._stride] for row in self._rows], side)
         active = self.affine(spliced).relu_()
-        return nn.functional.rms_norm(active, active.shape[2:], eps=RMS_FLOOR)
+        return nn.functional.rms_norm(active, active.shape[2:], eps=RMS_FLOOR) - USUAL_MEAN
 
 
 class Network(nn.Module):
@@ -60,7 +63,7 @@ class Network(nn.Module):
         for module in self.modules():
             if isinstance(module, nn.Linear):
                 nn.init.normal_(module.weight, std=module.in_features**-0.5)
-                nn.init.normal_(module.bias)
+                nn.init.zeros_(module.bias)
 
         offsets = [layer for layer in layers.values() if layer != "lstm"]
         self.left_context = -sum(each[0] for each in offsets) - settings.label_delay

@@ -19,6 +19,7 @@ from seqmill.files.lines import Encoding
 from seqmill.settings import File, Positive, Proportion, Settings
 from seqmill.text.normalization import Normalization
 from seqmill.text.settings import LanguageModelSettings
+from seqmill.training.settings import TrainSettings
 
 Objective = Literal["lf-mmi", "ctc"]
 Offsets = tuple[int, ...]
@@ -60,8 +61,9 @@ class ObjectiveSettings(Settings):
     """The weight of a jump to any state of the denominator: the leaky HMM."""
     output_l2: NonNegativeFloat = 5e-5
     """The weight of half the sum of the squared outputs."""
-    xent: NonNegativeFloat = 0.1
-    """The weight of a second output's cross-entropy with the numerator's occupancies."""
+    xent: NonNegativeFloat = 0.0
+    """The weight of a second output's cross-entropy with the numerator's occupancies. Kaldi has
+    0.1 when it trains from alignments, and none from a flat start, which it slows."""
 
     @model_validator(mode="after")
     def _has_effect(self) -> Self:
@@ -72,13 +74,14 @@ class ObjectiveSettings(Settings):
 
 class ModelSettings(Settings):
     layers: Annotated[tuple[Layer, ...], Field(min_length=1)] = (
-        *((-1, 0, 1), (-1, 0, 1), (-3, 0, 3), "lstm"),
-        *((-3, 0, 3), (-3, 0, 3), "lstm"),
+        (-2, -1, 0, 1, 2),
+        *[(-3, 0, 3)] * 3,
+        "lstm",
     )
     """From the input up: `lstm`, or the offsets in input frames that a TDNN layer reads."""
-    width: Positive = 256
+    width: Positive = 192
     """The size of each TDNN layer."""
-    cells: Positive = 256
+    cells: Positive = 160
     """The cells of each LSTM."""
     projection: Positive = 128
     """The size of an LSTM's output."""
@@ -117,12 +120,16 @@ class ModelSettings(Settings):
         return self
 
 
+class TdnnLstmTrainSettings(TrainSettings):
+    rate_scale: dict[str, NonNegativeFloat] = {"output*": 5}
+    """A factor on the learning rate of the parameters that each pattern matches. The output layers
+    start at zero, and have far to go."""
+
+
 class TuningSettings(Settings):
     """The search on dev for the language model's weight with the fewest errors."""
 
-    lm_weights: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (
-        *(0.5, 0.7, 0.85, 1.0, 1.2, 1.5, 2.0, 2.5),
-    )
+    lm_weights: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.5, 0.7, 1, 1.4, 2)
     """The values to try."""
     utterances: Positive = 500
     """Tune on about this many at most, spread evenly over dev."""
@@ -147,6 +154,7 @@ class TdnnLstmSettings(SpeechSettings):
     units: UnitSettings = UnitSettings()
     objective: ObjectiveSettings = ObjectiveSettings()
     model: ModelSettings = ModelSettings()
+    train: TdnnLstmTrainSettings = TdnnLstmTrainSettings()
     language_model: LanguageModelSettings = LanguageModelSettings()
     tuning: TuningSettings = TuningSettings()
     decode: DecodeSettings = DecodeSettings()
@@ -162,5 +170,6 @@ class TuningJob(Settings):
     features: FeatureSettings = FeatureSettings()
     text: Normalization = Normalization()
     speaker_vector_size: NonNegativeInt = 0
+    objective: ObjectiveSettings = ObjectiveSettings()
     model: ModelSettings = ModelSettings()
     tuning: TuningSettings = TuningSettings()
