@@ -5,11 +5,12 @@ import hashlib
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from seqmill.files.atomic import read_json, write_json
 from seqmill.store.job import hash_of
 
 PACKAGE = Path(__file__).resolve().parent.parent
@@ -17,6 +18,7 @@ PACKAGE = Path(__file__).resolve().parent.parent
 # These move data about and compute none of it.
 PLUMBING = (
     "seqmill.errors",
+    "seqmill.extend",
     "seqmill.settings",
     "seqmill.store",
     "seqmill.files.atomic",
@@ -25,15 +27,24 @@ PLUMBING = (
     "seqmill.steps.torchrun",
     "seqmill.training.progress",
 )
+MOST_REMEMBERED = 1000
+
+_parsed: dict[str, tuple[str, list[str]]] = {}
+"""The fingerprint and the imports of a source, by its digest."""
 
 
 def fingerprints(modules: Iterable[str]) -> dict[str, str]:
-    """A fingerprint for each of these modules and for those of seqmill that they import."""
+    """A fingerprint for each of these modules, and for all that they import from seqmill or
+    from the working directory."""
     found: dict[str, str] = {}
     waiting = list(modules)
     while waiting:
         module = waiting.pop()
-        if module not in found and not module.startswith(PLUMBING) and (read := _read(module)):
+        if (
+            module not in found
+            and not module.startswith(PLUMBING)
+            and (read := _read(_path_of(module)))
+        ):
             found[module], imports = read
             waiting += imports
     return dict(sorted(found.items()))
@@ -44,20 +55,43 @@ def fingerprint(source: str) -> str:
     return hash_of(_essence(ast.parse(source)))
 
 
-@cache
-def _read(module: str) -> tuple[str, list[str]] | None:
+def _path_of(module: str) -> Path:
     # A package's own file is left out: it holds a registry, which imports every member.
-    path = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
-    if not module.startswith("seqmill.") or not path.is_file():
+    root = PACKAGE.parent if module.startswith("seqmill.") else Path.cwd()
+    return root.joinpath(*module.split(".")).with_suffix(".py")
+
+
+@contextmanager
+def remembered_fingerprints(results: Path, *, save: bool) -> Iterator[None]:
+    """Within the block, no source is parsed that an earlier command has parsed."""
+    path = results / "store" / "fingerprints.json"
+    _parsed.update(read_json(path) or {})
+    known = len(_parsed)
+    yield
+    if save and len(_parsed) > known:
+        write_json(path, dict(list(_parsed.items())[-MOST_REMEMBERED:]))
+
+
+def _read(path: Path) -> tuple[str, list[str]] | None:
+    if not path.is_file():
         return None
+    source = path.read_bytes()
+    if (digest := hashlib.sha256(source).hexdigest()[:16]) not in _parsed:
+        _parsed[digest] = _parse(source)
+    return _parsed[digest]
+
+
+def _parse(source: bytes) -> tuple[str, list[str]]:
     try:
-        tree = ast.parse(path.read_bytes())
+        tree = ast.parse(source)
     except SyntaxError:
         return "unparsable", []
     imports = []
     for node in tree.body:
         if isinstance(node, ast.ImportFrom) and node.module:
             imports += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+        elif isinstance(node, ast.Import):
+            imports += [alias.name for alias in node.names]
     return hash_of(_essence(tree)), imports
 
 
