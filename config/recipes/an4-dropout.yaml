@@ -27,7 +27,7 @@ experiments:
       cells: 128
       projection: 96
       recurrent: 48
-    train: {epochs: 10, batch_tokens: 2000, learning_rate: 0.004, weight_decay: 0.1, keep: last}
+    train: {epochs: 8, batch_tokens: 2000, learning_rate: 0.004, weight_decay: 0.1, keep: last}
     sweep: &seeds {train.seed: [1, 2, 3]}
 
   per-frame:

@@ -12,7 +12,8 @@ from seqmill.files.atomic import read_json
 from seqmill.plan.plan import Plan
 from seqmill.store.job import with_ancestors
 from tests.project import run_in_process
-from tests.sounds import WORDS, sentences, spoken, write_manifest
+from tests.sounds import spoken, write_manifest
+from tests.tdnn_lstm.tiny import WORDS, sentences
 from tests.tiny import tiny_config
 
 RECIPES = Path(__file__).parents[2] / "config/recipes"
@@ -35,6 +36,7 @@ def finished(tmp_path_factory):
         "full": {
             "extends": "base",
             "speaker_vector_size": 2,
+            "objective": {"xent": 0.01},
             "units": {"lexicon": "lexicon.txt", "biphones": 3},
             "augment": [{"type": "speed", "params": {"min_speed_rate": 0.9, "max_speed_rate": 1}}],
             "train": {"keep": "combine", "select_by": "mmi_loss", "shrinkage": {"factor": 0.99}},

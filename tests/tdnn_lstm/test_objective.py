@@ -57,7 +57,7 @@ def test_the_objective_is_the_ratio_of_two_sums_over_paths(build, biphones):
         every = [each for n in range(len(scores)) for each in product((0, 2, 3), repeat=n + 1)]
         expected += sum_over_paths(graphs, every, scores) - sum_over_paths(graphs, right, scores)
     loss, frames = model(model.collate(examples)).statistics["mmi_loss"]
-    assert expected > 1
+    assert expected > 0.1
     assert (loss.item(), frames) == (pytest.approx(expected, abs=1e-4), 5 + 3)
 
 

@@ -1,4 +1,14 @@
-from tests.sounds import RATE, sentences, write_manifest
+import random
+
+from tests.sounds import RATE, write_manifest
+
+# No unit stands for a space, so no two sentences may have the same letters.
+WORDS = ("ab", "cad", "bc", "dab", "ac")
+
+
+def sentences(count, seed):
+    draw = random.Random(seed)
+    return [" ".join(draw.choices(WORDS, k=draw.randint(1, 3))) for _ in range(count)]
 
 
 def tdnn_lstm(folder):
