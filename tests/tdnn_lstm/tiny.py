@@ -1,4 +1,14 @@
-from tests.sounds import RATE, sentences, write_manifest
+import random
+
+from tests.sounds import RATE, write_manifest
+
+# No unit stands for a space, so no two sentences may have the same letters.
+WORDS = ("ab", "cad", "bc", "dab", "ac")
+
+
+def sentences(count, seed):
+    draw = random.Random(seed)
+    return [" ".join(draw.choices(WORDS, k=draw.randint(1, 3))) for _ in range(count)]
 
 
 def tdnn_lstm(folder):
@@ -19,9 +29,9 @@ def tdnn_lstm(folder):
         },
         "spec_augment": {"time_stretch": 0.1},
         "train": {
-            "epochs": 5,
+            "epochs": 6,
             "max_seqs": 5,
-            "learning_rate": 0.03,
+            "learning_rate": 0.01,
             "dropout_schedule": "lstm1.dropout=0.1,0.2,0.05",
         },
         "tuning": {"lm_weights": [0.5, 1, 2]},
