@@ -13,8 +13,11 @@ import seqmill
 from seqmill.errors import UserError
 from seqmill.families import FAMILIES
 from seqmill.files.atomic import read_json
+from seqmill.plan.plan import Plan
 from seqmill.reporting.database import database_uri
+from seqmill.reporting.report import update_report
 from seqmill.reporting.sync import sync
+from seqmill.store.freshness import Freshness
 from tests.project import Project, command, run_in_process
 from tests.tracking import runs_of
 
@@ -111,3 +114,11 @@ def test_predict_takes_audio_files_as_arguments(tmp_path):
     project = unpacked(next(path for path in ARCHIVES if "deepspeech2" in path.name), tmp_path)
     paths = project.expected["inputs"].splitlines()
     assert project.command("predict", "base", *paths) == project.expected["outputs"]
+
+
+def test_its_report_is_drawn(released, monkeypatch):
+    monkeypatch.chdir(released.folder)
+    report = released.results / "report.html"
+    report.unlink()
+    update_report(Plan(released.config, released.results), Freshness(released.results))
+    assert "Outputs side by side" in report.read_text(encoding="utf-8")

@@ -67,6 +67,11 @@ class Conversation(Item):
     def texts(self) -> dict[str, str]:
         return {"transcript": self.transcript()}
 
+    def shown(self) -> dict[str, str]:
+        answered = turns_answered(len(self.turns))
+        last_turns = "\n".join(MARKER + turn for turn in self.turns[:answered][-2:])
+        return {"last turns": last_turns, "real reply": "".join(self.turns[answered:][:1])}
+
     @classmethod
     def from_input(cls, given: Any) -> Self:
         turns = list(given) if isinstance(given, list | tuple) else [given]

@@ -11,10 +11,10 @@ from pydantic import field_validator
 
 from seqmill.corpora.labelled.labels import number_of, plain_label
 from seqmill.corpora.labelled.tree import Tree, TreePart
-from seqmill.corpora.speech.records import read_records
 from seqmill.corpora.table import Column, Delimiter, Table
 from seqmill.errors import UserError, did_you_mean
 from seqmill.files.lines import read_blocks
+from seqmill.files.records import read_records
 from seqmill.settings import File
 
 Rows = Iterator[tuple[str, list[str] | None]]

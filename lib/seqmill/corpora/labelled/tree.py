@@ -51,6 +51,9 @@ class Tree(Item):
     def texts(self) -> dict[str, str]:
         return {"text": " ".join(self.words)}
 
+    def shown(self) -> dict[str, str]:
+        return {**self.texts(), "label": self.labels[-1] or ""}
+
 
 def _balanced(words: int) -> list[int]:
     return [1] if words == 1 else [*_balanced(words - words // 2), *_balanced(words // 2), words]

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import msgspec
 
 from seqmill.corpora.speech.part import CommandPart, Entry
-from seqmill.corpora.speech.records import read_records
 from seqmill.corpora.speech.sources import Source, WholeFile, locate
 from seqmill.errors import UserError
+from seqmill.files.records import read_records
 from seqmill.settings import File
 
 RECORDING = '{"id": "r1", "sources": [{"type": "file", "channels": [0], "source": "a.wav"}]}'

@@ -7,9 +7,9 @@ from typing import Annotated
 import msgspec
 
 from seqmill.corpora.speech.part import Entry, SpeechPart
-from seqmill.corpora.speech.records import read_records
 from seqmill.corpora.speech.sources import Source, TarMember, WholeFile, locate
 from seqmill.errors import UserError
+from seqmill.files.records import read_records
 from seqmill.settings import File
 
 EXAMPLE = '{"audio_filepath": "a.wav", "duration": 1.5, "text": "hello"}'
