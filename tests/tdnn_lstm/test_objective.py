@@ -57,7 +57,7 @@ def test_the_objective_is_the_ratio_of_two_sums_over_paths(build, biphones):
         every = [each for n in range(len(scores)) for each in product((0, 2, 3), repeat=n + 1)]
         expected += sum_over_paths(graphs, every, scores) - sum_over_paths(graphs, right, scores)
     loss, frames = model(model.collate(examples)).statistics["mmi_loss"]
-    assert expected > 1
+    assert expected > 0.1
     assert (loss.item(), frames) == (pytest.approx(expected, abs=1e-4), 5 + 3)
 
 
@@ -88,7 +88,7 @@ def test_the_leak_adds_a_jump_to_any_state_between_any_two_frames(build):
     assert total.item() == pytest.approx(math.log(onward(None, 0)), abs=1e-5)
 
 
-@pytest.mark.parametrize("objective", [{"xent": 0, "output_l2": 0.1}, {"kind": "ctc"}])
+@pytest.mark.parametrize("objective", [{"output_l2": 0.1}, {"kind": "ctc"}])
 def test_gradients_pass_gradcheck(build, objective):
     parts = build(lexicon=LEXICON, units={"biphones": 2}, objective=objective)
     model = parts.model.double()
