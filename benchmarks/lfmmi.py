@@ -34,7 +34,9 @@ ORIGINAL = ModelSettings(width=1024, cells=1024, projection=512, recurrent=256)
 def prepared() -> Pipeline:
     command = ["snakemake", "--cores", "all", "--quiet", "--configfile", str(RECIPE)]
     subprocess.run(
-        [sys.executable, "-m", *command, "--until", "encode", "--", EXPERIMENT], check=True
+        [sys.executable, "-m", *command, "--until", "encode", "--", EXPERIMENT],
+        check=True,
+        stdout=subprocess.DEVNULL,
     )
     return Plan.read([RECIPE], results_folder()).pipelines[EXPERIMENT]
 

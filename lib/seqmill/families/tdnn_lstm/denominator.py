@@ -3,6 +3,8 @@
 It computes with probabilities, rescaled at each frame. The leak keeps all of them within range.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -28,10 +30,12 @@ class SparseMatrix(nn.Module):
         row_starts = rows[order].searchsorted(np.arange(num_rows))
         _keep(self, columns=columns[order], row_starts=row_starts, values=values[order])
 
-    def times(self, dense: Tensor) -> Tensor:
-        return nn.functional.embedding_bag(
-            self.columns, dense, self.row_starts, mode="sum", per_sample_weights=self.values
-        )
+    def multiplier(self) -> Callable[[Tensor], Tensor]:
+        """From a dense matrix to the product. A loop over frames would feel each look-up."""
+        columns, row_starts, values = self.columns, self.row_starts, self.values
+        return lambda dense: torch.embedding_bag(
+            dense, columns, row_starts, False, 0, False, values
+        )[0]
 
 
 class Denominator(nn.Module):
@@ -60,7 +64,8 @@ class Denominator(nn.Module):
     @torch.no_grad()
     def forward_backward(self, scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """As that of `Numerators`. The scores must lie within about 30 of zero."""
-        emissions = scores.exp().transpose(1, 2).contiguous()  # [time, outputs, batch]
+        by_output = scores.exp().transpose(1, 2).contiguous()
+        emissions = by_output.index_select(1, self.outputs)  # [time, 2N, batch]
         moves, scales = self._forward(emissions)
         last = moves[lengths - 1, :, :, torch.arange(len(lengths), device=scores.device)].sum(1)
         last = last / last.sum(dim=1, keepdim=True) + self.leak  # [batch, N]
@@ -75,12 +80,13 @@ class Denominator(nn.Module):
         moves = emissions.new_empty(num_frames, 2, self.num_states, batch_size)
         scales = emissions.new_empty(num_frames, batch_size)
         alpha = leak = self.leak[:, None].repeat(1, batch_size)
+        to_moves = self.to_moves.multiplier()
         frames = zip(emissions, moves.flatten(1, 2), *moves.unbind(1), scales, strict=True)
         for frame, (emission, move, enters, stays, scale) in enumerate(frames):
-            arriving = self.to_moves.times(alpha)
+            arriving = to_moves(alpha)
             if frame == 0:
                 arriving[: self.num_states] += self.start[:, None]
-            torch.mul(arriving, emission.index_select(0, self.outputs), out=move)
+            torch.mul(arriving, emission, out=move)
             alpha = enters + stays
             alpha = torch.addcdiv(leak, alpha, torch.sum(alpha, dim=0, out=scale))
         return moves, scales
@@ -90,15 +96,15 @@ class Denominator(nn.Module):
     ) -> Tensor:
         """Occupancies [time, outputs, batch]. An utterance's beta is zero until its last frame."""
         beta, ends, occupancies = torch.zeros_like(moves[0, 0]), set(lengths.tolist()), []
-        frames = list(enumerate(zip(emissions, moves, scales, strict=True), 1))
-        for length, (emission, move, scale) in reversed(frames):
+        to_outputs, to_origins = self.to_outputs.multiplier(), self.to_origins.multiplier()
+        leak, frames = self.leak, zip(emissions, moves.flatten(1, 2), scales, strict=True)
+        for length, (emission, move, scale) in reversed(list(enumerate(frames, 1))):
             if length in ends:
                 beta.addr_(self.final, (lengths == length) / ending)
-            beta.add_(self.leak @ beta).div_(scale)
-            occupancies.append(self.to_outputs.times(move.mul_(beta).flatten(0, 1)))
-            onward = emission.index_select(0, self.outputs)
-            onward.view_as(move).mul_(beta)
-            beta = self.to_origins.times(onward)
+            beta.add_(leak @ beta).div_(scale)
+            after_move = torch.cat([beta, beta])
+            occupancies.append(to_outputs(move.mul_(after_move)))
+            beta = to_origins(after_move.mul_(emission))
         return torch.stack(occupancies[::-1])
 
 
