@@ -1,14 +1,27 @@
 """How commands name a trained model."""
 
+import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from seqmill.errors import UserError, did_you_mean
 from seqmill.store.folder import JobFolder, results_folder
 
+if TYPE_CHECKING:
+    from seqmill.families.trained import TrainedModel
+
+
+class Device(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
 ModelArgument = Annotated[str, typer.Argument(help="A finished experiment, or a model folder.")]
+DeviceOption = Annotated[Device, typer.Option(help="`auto` takes a GPU if there is one.")]
 
 
 def find_model(name: str) -> Path:
@@ -25,18 +38,35 @@ def find_model(name: str) -> Path:
     return finished[name]
 
 
+def open_model(name: str, device: Device) -> "TrainedModel":
+    folder = find_model(name)
+    import torch
+
+    from seqmill.families.trained import TrainedModel
+    from seqmill.training.devices import open_device
+
+    return TrainedModel(folder, open_device(device, torch.get_num_threads()))
+
+
 def decode_settings(name: str, changes: list[str]) -> dict[str, Any]:
     """An experiment's `decode` section, or none for a model folder, with `key=value` changes."""
     from seqmill.plan.config_file import read_value
-    from seqmill.steps.task import Task
 
-    decode, output = {}, find_model(name).parent / "dev.hyp"
-    if output.is_symlink() and output.exists():
-        job = JobFolder(output.resolve().parent.parent)
-        decode = Task(job, job.order()).settings["sections"].get("decode", {})
+    decode = {} if find_model(name) == Path(name) else _last_decoded_with(name)
     for change in changes:
         key, is_pair, value = change.partition("=")
         if not is_pair:
             raise UserError(f"`--decode {change}`: write it as key=value, such as beam=8")
         decode[key] = read_value(value)
     return decode
+
+
+def _last_decoded_with(experiment: str) -> dict[str, Any]:
+    from seqmill.steps.task import Task
+
+    output = find_model(experiment).parent / "dev.hyp"
+    if not output.exists():
+        print(f"seqmill: `{experiment}` has yet to decode, so defaults apply", file=sys.stderr)
+        return {}
+    job = JobFolder(output.resolve().parent.parent)
+    return Task(job, job.order()).settings["sections"].get("decode", {})

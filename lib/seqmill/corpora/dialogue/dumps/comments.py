@@ -1,4 +1,4 @@
-"""The comments of one dump, as blocks of columns."""
+"""The comments of one dump, a block at a time."""
 
 import codecs
 from collections import Counter
@@ -22,17 +22,18 @@ BAD_LINE = "bad line"
 LINES_TO_JUDGE_BY = 100
 
 
-class Comment(msgspec.Struct, gc=False):
-    """The fields that matter. The decoder steps over all others without building them."""
+class Comment(msgspec.Struct, gc=False, kw_only=True):
+    """The fields that matter. The decoder steps over all others without building them, and is
+    fastest if these are in the order of the large dumps, which is the alphabet's."""
 
-    id: str
-    parent_id: str
-    subreddit: str
-    body: str
-    score: float
     author: str = ""
+    body: str
+    id: str
     link_id: str = ""
     """The thread."""
+    parent_id: str
+    score: float
+    subreddit: str
 
 
 class _AnyEntry(msgspec.Struct, gc=False):
@@ -54,8 +55,15 @@ class _AnyEntry(msgspec.Struct, gc=False):
         if isinstance(parent, int):  # Ids are numbers in base 36.
             parent = COMMENT_PREFIX + np.base_repr(parent, 36).lower()
         score = (self.ups or 0) - (self.downs or 0) if self.score is None else self.score
-        author, thread = self.author or "", self.link_id or ""
-        return Comment(self.id, parent or "", self.subreddit, body, score, author, thread)
+        return Comment(
+            author=self.author or "",
+            body=body,
+            id=self.id,
+            link_id=self.link_id or "",
+            parent_id=parent or "",
+            score=score,
+            subreddit=self.subreddit,
+        )
 
 
 _decode_block = msgspec.json.Decoder(Comment, strict=False).decode_lines
@@ -89,15 +97,19 @@ class Dump:
 
     def blocks(self) -> Iterator[list[Comment]]:
         account = self.account
-        for block in self._whole_lines():
-            try:
-                comments = _decode_block(block)
-                account.comments += len(comments)
-            except (ValueError, RecursionError):
-                comments = list(self._line_by_line(block))
+        for across, within in self._whole_lines():
+            comments = self._decoded(across) + self._decoded(within)
             if not account.comments and account.lines >= LINES_TO_JUDGE_BY:
                 return
             yield comments
+
+    def _decoded(self, lines: bytes | memoryview) -> list[Comment]:
+        try:
+            comments = _decode_block(lines)
+        except (ValueError, RecursionError):
+            return list(self._line_by_line(lines))
+        self.account.comments += len(comments)
+        return comments
 
     def _line_by_line(self, block: bytes | memoryview) -> Iterator[Comment]:
         account = self.account
@@ -117,8 +129,8 @@ class Dump:
                 account.comments += 1
                 yield entry.as_comment(entry.body)
 
-    def _whole_lines(self) -> Iterator[bytes | memoryview]:
-        """Blocks that end with a line. Only the line that lies across two reads is copied."""
+    def _whole_lines(self) -> Iterator[tuple[bytes, bytes | memoryview]]:
+        """For each read, the line that began before it, and its other whole lines uncopied."""
         rest = b""
         for data in self._utf8():
             if not (start := data.find(b"\n") + 1):
@@ -129,12 +141,10 @@ class Dump:
                     )
                 continue
             end = data.rfind(b"\n") + 1
-            yield rest + data[:start]
-            if start < end:
-                yield memoryview(data)[start:end]
+            yield rest + data[:start], memoryview(data)[start:end]
             rest = data[end:]
         if rest:
-            yield rest
+            yield rest, b""
 
     def _utf8(self) -> Iterator[bytes]:
         path = self.account.path
@@ -151,14 +161,15 @@ class Dump:
 
 
 def columns_of(comments: list[Comment]) -> pa.RecordBatch:
+    text = pa.string()
     return pa.record_batch(
         {
-            "id": pa.array([comment.id for comment in comments], pa.string()),
-            "parent_id": pa.array([comment.parent_id for comment in comments], pa.string()),
-            "link_id": pa.array([comment.link_id for comment in comments], pa.string()),
-            "author": pa.array([comment.author for comment in comments], pa.string()),
-            "subreddit": pa.array([comment.subreddit for comment in comments], pa.string()),
-            "body": pa.array([comment.body for comment in comments], pa.string()),
+            "author": pa.array([comment.author for comment in comments], text),
+            "body": pa.array([comment.body for comment in comments], text),
+            "id": pa.array([comment.id for comment in comments], text),
+            "link_id": pa.array([comment.link_id for comment in comments], text),
+            "parent_id": pa.array([comment.parent_id for comment in comments], text),
             "score": pa.array([comment.score for comment in comments], pa.float64()),
+            "subreddit": pa.array([comment.subreddit for comment in comments], text),
         }
     )
