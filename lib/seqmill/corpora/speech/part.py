@@ -112,7 +112,8 @@ class SpeechPart(Part):
     def read(self, skipped: Counter[str]) -> Iterator[Utterance]:
         # The segments of a recording usually follow each other.
         read_source = lru_cache(RECORDINGS_REMEMBERED)(lambda source: source.read())
-        vectors = self.speaker_vectors and read_vectors(self.speaker_vectors.local, self.encoding)
+        archive = self.speaker_vectors
+        vectors = read_vectors(archive.local, self.encoding) if archive else None
         times_named: Counter[str] = Counter()
         for entry in self._chosen_entries(skipped):
             if not entry.recording:  # Files in different folders may share a name.

@@ -10,6 +10,7 @@ from seqmill.families.tdnn_lstm.lexicon import Choices
 EDGE = -1
 """The unit before the first and after the last."""
 FIRST_HISTORY = (EDGE, EDGE)
+THE_END: Choices = [((EDGE,), 1.0)]
 UNSEEN = math.log(1e-4)
 """For an n-gram of a dev transcript that no training transcript has."""
 LEAST_GAIN = 1e-6
@@ -27,7 +28,7 @@ def count_ngrams(transcripts: Iterable[Sequence[Choices]]) -> Counts:
     counts: Counts = defaultdict(lambda: defaultdict(float))
     for transcript in transcripts:
         reached: dict[History, float] = {(EDGE, *FIRST_HISTORY): 1.0}
-        for choices in [*transcript, [((EDGE,), 1.0)]]:
+        for choices in [*transcript, THE_END]:
             before, reached = reached, defaultdict(float)
             for units, chance in choices:
                 for history, mass in before.items():
