@@ -41,6 +41,8 @@ class ModelFolder:
                 "A finished experiment has one at results/experiments/<name>/model."
             )
         check_format(stored.get("format"), MODEL_FORMAT, path)
+        if lacking := {"family", "settings", "assets", "heritage"} - stored.keys():
+            raise UserError(f"{path / 'model.json'} lacks `{min(lacking)}`. Copy the folder again.")
         assets = {name: path / name for name in stored["assets"]}
         if missing := [name for name, folder in assets.items() if not folder.is_dir()]:
             raise UserError(f"the model folder {path} lacks {missing[0]}/. Copy it whole.")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from seqmill.families.char_rnn.settings import ModelSettings
-from seqmill.families.deepspeech2.recurrence import Recurrence
+from seqmill.families.recurrence import Recurrence
 from seqmill.training.dropout import Dropout
 
 

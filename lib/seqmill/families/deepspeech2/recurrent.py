@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from seqmill.families.deepspeech2.recurrence import Recurrence
 from seqmill.families.deepspeech2.settings import ModelSettings
+from seqmill.families.recurrence import Recurrence
 from seqmill.training.dropout import Dropout
 
 RELU_CEILING = 24.0
