@@ -82,6 +82,20 @@ experiments:
     train: {epochs: 8, batch_tokens: 600, learning_rate: 0.01}
     tuning: {alphas: [0.5, 1], betas: [0, 2]}
 
+  chain:
+    family: tdnn-lstm
+    corpus: digits
+    model:
+      layers: [[-1, 0, 1], [-1, 0, 1], lstm]
+      width: 96
+      cells: 64
+      projection: 64
+      recurrent: 32
+      subsampling: 1
+      label_delay: 3
+    train: {epochs: 6, batch_tokens: 600, learning_rate: 0.006}
+    tuning: {lm_weights: [1, 2]}
+
   sentiment:
     family: tree-lstm
     corpus: reviews

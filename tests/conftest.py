@@ -14,6 +14,9 @@ os.environ |= {
 }
 for name in ("SEQMILL_RESULTS", "SEQMILL_SCRATCH", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
+os.environ.pop(
+    "PYTHONDONTWRITEBYTECODE", None
+)  # Or each of hundreds of jobs compiles seqmill anew.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
