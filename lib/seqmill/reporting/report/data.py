@@ -23,7 +23,9 @@ class Account:
     """None if the parsed data was purged."""
     kept: int | None
     lost: dict[str, int]
-    """By reason."""
+    """Of those read, by reason."""
+    skipped: dict[str, int]
+    """What the files hold that is no item, by reason."""
     overlap: float | None
 
 
@@ -38,12 +40,12 @@ def accounts(systems: list[System], store: Freshness) -> list[Account]:
 
 def _account(pipeline: Pipeline, split: str, store: Freshness) -> Account:
     summary = read_json(store.folder(pipeline.job(f"parsed.{split}").address).out / SUMMARY) or {}
-    lost = summary.get("skipped", {}) | summary.get("dropped", {})
+    lost = summary.get("dropped", {})
     if elsewhere := sum(part["other_splits"] for part in summary.get("parts", [])):
         lost["in other splits"] = elsewhere
-    read = summary["read"] + sum(summary["skipped"].values()) if summary else None
+    read, kept, skipped = summary.get("read"), summary.get("items"), summary.get("skipped", {})
     overlap = fresh_scores(pipeline, store).get(split, {}).get("overlap", {}).get("value")
-    return Account(pipeline.variant.corpus.name, split, read, summary.get("items"), lost, overlap)
+    return Account(pipeline.variant.corpus.name, split, read, kept, lost, skipped, overlap)
 
 
 def left_out(systems: list[System], store: Freshness) -> dict[str, dict[str, int]]:
