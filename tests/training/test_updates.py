@@ -13,7 +13,7 @@ from seqmill.training.metrics import read_metrics
 from seqmill.training.optimizer import Optimizer
 from seqmill.training.settings import ShrinkageSettings, TrainSettings
 from seqmill.training.shrinkage import shrink_factor
-from seqmill.training.weights import load_weights, weights_of
+from seqmill.training.weights import save_tensors
 from tests.training.toy import result, toy_trainer, trained
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
@@ -137,21 +137,18 @@ def test_shrinkage_scales_the_weights_and_is_logged_only_then(tmp_path, caplog):
 
 
 def test_combination_keeps_the_mean_that_is_best_on_dev(tmp_path):
-    noisy = {"learning_rate": 2, "decay": "none", "warmup": 0}
-    trainer = trained(tmp_path, **noisy, epochs=6, keep="combine", average=4)
-    means, losses = {}, {}
-    for first in range(3, 7):
-        epochs = [load_file(trainer.checkpoints.weights_of_epoch(n)) for n in range(first, 7)]
-        means[first] = {
-            k: sum(e[k] for e in epochs) / len(epochs) for k in weights_of(trainer.model)
-        }
-        load_weights(trainer.model, means[first], tmp_path)
-        losses[first] = trainer._validate(lambda: False)["loss"]
-    best = min(losses, key=losses.get)
-    assert best < 6
+    settings = {"epochs": 6, "keep": "combine", "average": 4}
+    checkpoints = trained(tmp_path, **settings).checkpoints
+    good = load_file(checkpoints.weights_of_epoch(6))
+    # The last two epochs err in opposite ways, so only their mean is good.
+    for epoch, error in {3: 30, 4: 30, 5: -10, 6: 10}.items():
+        bias = good["output.bias"].clone()
+        bias[0] += error
+        save_tensors(checkpoints.weights_of_epoch(epoch), good | {"output.bias": bias})
+    trained(tmp_path, **settings)
     summary = json.loads((tmp_path / "out" / "training.json").read_bytes())
-    assert summary["kept_epochs"] == list(range(best, 7))
-    torch.testing.assert_close(load_file(tmp_path / "out" / "model.safetensors"), means[best])
+    assert summary["kept_epochs"] == [5, 6]
+    torch.testing.assert_close(load_file(tmp_path / "out" / "model.safetensors"), good)
 
 
 def test_all_of_it_resumes_exactly(tmp_path):
