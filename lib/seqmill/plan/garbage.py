@@ -32,7 +32,7 @@ def find_garbage(results: Path, configs: Iterable[KnownConfig]) -> list[Garbage]
 
     folders = [folder for step in STEPS for folder in JobFolder.all_in(results, step)]
     orders = {
-        folder: read_json(folder.path / "job.json") or {}
+        folder: read_json(folder.order_file) or {}
         for folder in folders
         if folder.address not in reached
     }
@@ -56,7 +56,7 @@ def delete_job(folder: JobFolder) -> bool:
     if (lock := try_lock(folder.lock)) is None:
         return False
     with lock:
-        for marker in (folder.done, folder.path / "record.json"):  # A half-deleted job is not done.
+        for marker in (folder.done, folder.record_file):  # A half-deleted job is not done.
             marker.unlink(missing_ok=True)
         for home in _homes(folder):
             shutil.rmtree(home, ignore_errors=True)

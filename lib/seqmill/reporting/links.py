@@ -40,9 +40,9 @@ def link_results(plan: Plan, store: Freshness, *, claim: bool) -> bool:
                 name = pipeline.variant.name
                 wanted |= _link_variant(root / name, _targets(pipeline, store), scores[name])
             _remove_others(root / experiment, wanted)
-        if SUMMARY_FILE + "/" in mine:
+        if has_summary := SUMMARY_FILE + "/" in mine:
             write_text(plan.results / SUMMARY_FILE, _summary(scores))
-    return SUMMARY_FILE + "/" in mine
+    return has_summary
 
 
 def _meaning(variants: list[Pipeline]) -> str:

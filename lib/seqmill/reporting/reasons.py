@@ -58,7 +58,7 @@ class Reasons:
         return "a job that it reads must run again"
 
     def _read_order(self, address: str) -> dict[str, Any]:
-        return read_json(self._store.folder(address).path / "job.json") or {}
+        return read_json(self._store.folder(address).order_file) or {}
 
     def _list_finished(self, step: str) -> list[str]:
         """Newest first, so that of equally near jobs the latest is named."""
@@ -67,7 +67,7 @@ class Reasons:
             for folder in JobFolder.all_in(self._results, step)
             if self._store.record(folder.address) and self._order(folder.address)
         ]
-        folders.sort(key=lambda folder: -(folder.path / "record.json").stat().st_mtime)
+        folders.sort(key=lambda folder: -folder.record_file.stat().st_mtime)
         return [folder.address for folder in folders]
 
     def _find_differences(self, job: Job, address: str) -> list[str]:

@@ -87,6 +87,14 @@ class JobFolder:
         return self.path / "lock"
 
     @property
+    def order_file(self) -> Path:
+        return self.path / "job.json"
+
+    @property
+    def record_file(self) -> Path:
+        return self.path / "record.json"
+
+    @property
     def failure(self) -> Path:
         """Holds the cause, if the last try failed."""
         return self.path / "failure"
@@ -96,7 +104,7 @@ class JobFolder:
         return read_json(self.work / "attempt.json")
 
     def record(self) -> Record | None:
-        stored = read_json(self.path / "record.json")
+        stored = read_json(self.record_file)
         if stored is None:
             return None
         check_format(stored.get("format"), STORE_FORMAT, self.path)
@@ -115,7 +123,7 @@ class JobFolder:
     def publish(self, result: Path, home: Path, record: Record) -> None:
         """Make `result` the job's `out/`, lying in `home`: this folder, or one on scratch."""
         # With no record, a kill between the renames leaves a job to redo, never a wrong one.
-        (self.path / "record.json").unlink(missing_ok=True)
+        self.record_file.unlink(missing_ok=True)
         old = home / "out.old"
         shutil.rmtree(old, ignore_errors=True)
         if self.out.is_symlink():
@@ -126,7 +134,7 @@ class JobFolder:
         if home != self.path:
             shutil.rmtree(self.out, ignore_errors=True)
             link(self.out, home / "out")
-        write_json(self.path / "record.json", asdict(record))
+        write_json(self.record_file, asdict(record))
         shutil.rmtree(old, ignore_errors=True)
 
     # Each invocation leaves an order of its own beside job.json. So a later plan cannot change a
@@ -140,12 +148,12 @@ class JobFolder:
         return [path.suffixes[0][1:] for path in self.path.glob("job.*.json")]
 
     def place(self, order: Order, invocation: str) -> None:
-        write_json(self.path / "job.json", asdict(replace(order, forced_by=None)))
+        write_json(self.order_file, asdict(replace(order, forced_by=None)))
         write_json(self.order_path(invocation), asdict(order))
 
     def order(self, invocation: str | None = None) -> Order:
         stored = read_json(self.order_path(invocation)) if invocation else None
-        stored = stored or read_json(self.path / "job.json")
+        stored = stored or read_json(self.order_file)
         if stored is None:
             raise UserError(
                 f"{self.path} holds no job.json. Name a folder like results/store/train/<hash>."
