@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from seqmill.training.devices import open_device
+from seqmill.networks.devices import open_device
 
 BY_DEFAULT = ("training", "hmm", "search", "speech", "lfmmi", "trees", "no_op")
 ALL = (*BY_DEFAULT, "reddit", "scale")

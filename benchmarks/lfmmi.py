@@ -16,14 +16,15 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.timing import seconds_by_turns
+from seqmill.encoded.dataset import Dataset
 from seqmill.families.tdnn_lstm.lstm import Lstm
 from seqmill.families.tdnn_lstm.model import TdnnLstm
 from seqmill.families.tdnn_lstm.settings import ModelSettings
+from seqmill.networks.devices import open_device
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.store.folder import JobFolder, results_folder
-from seqmill.training.dataset import Dataset
-from seqmill.training.devices import Team, open_device
+from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 
 RECIPE, EXPERIMENT = Path("config/recipes/an4.yaml"), "an4-tdnn-lstm"
@@ -49,7 +50,7 @@ def time_step(pipeline: Pipeline, work: Path, device: torch.device) -> dict[str,
     assets = {name: out(name) for name in ("graphs", "statistics")}
     splits = [Dataset(out(f"encoded.{split}")) for split in ("train", "dev")]
     trainer = Trainer(
-        partial(TdnnLstm, settings, assets), settings.train, *splits, work, device, Team()
+        partial(TdnnLstm, settings, assets), settings.train, *splits, work, device, ProcessGroup()
     )
     updates, model = trainer.train_feed.updates(0, 0, 0), trainer.model
 

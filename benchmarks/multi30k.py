@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
+from seqmill.encoded.dataset import Dataset
 from seqmill.families.transformer.model import Transformer
 from seqmill.families.transformer.settings import TransformerSettings
 from seqmill.plan.plan import Plan
 from seqmill.store.folder import JobFolder, results_folder
-from seqmill.training.dataset import Dataset
-from seqmill.training.devices import Team
 from seqmill.training.feed import Batch
+from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 
 RECIPE = Path("config/recipes/multi30k.yaml")
@@ -41,7 +41,7 @@ def output_of(name: str) -> Path:
 def trainer_for(work: Path, settings: TransformerSettings, model: type = Transformer) -> Trainer:
     build = partial(model, settings, {"bpe": output_of("bpe")})
     splits = (Dataset(output_of(f"encoded.{split}")) for split in ("train", "dev"))
-    return Trainer(build, settings.train, *splits, work, torch.device("cpu"), Team())
+    return Trainer(build, settings.train, *splits, work, torch.device("cpu"), ProcessGroup())
 
 
 def first_batches(trainer: Trainer, count: int) -> list[Batch]:

@@ -18,7 +18,7 @@ import psutil
 from seqmill.plan.plan import Plan
 from seqmill.plan.resources import Site, grant
 from seqmill.store.folder import JobFolder
-from seqmill.store.job import Job, Order, with_ancestors
+from seqmill.store.job import Job, JobSpec, with_ancestors
 from seqmill.training.metrics import METRICS_FILE
 
 SIZES = (3_300_000, 33_000_000)
@@ -63,9 +63,9 @@ def measure(job: Job, results: Path, until: Callable[[Path], bool]) -> tuple[flo
     """The CPU seconds and the peak of private memory in GB of a job's process, up to `until`."""
     folder = JobFolder.at(results, job.address)
     site = Site(frozenset(), cores=1, gpus=0, trainings=1, grace_s=0)
-    folder.place(Order.of(job, grant(job.step, {}, site)), "benchmark")
+    folder.place(JobSpec.of(job, grant(job.step, {}, site)), "benchmark")
     seconds, peak = 0.0, 0
-    command = [sys.executable, "-m", "seqmill.steps", str(folder.done), "1"]
+    command = [sys.executable, "-m", "seqmill.runner", str(folder.done), "1"]
     process = psutil.Popen(command, stderr=subprocess.DEVNULL)
     while process.poll() is None and not until(folder.work):
         with suppress(psutil.NoSuchProcess):

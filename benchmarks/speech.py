@@ -14,14 +14,15 @@ from tempfile import TemporaryDirectory
 import torch
 
 from seqmill.audio.features import compute_features
-from seqmill.audio.reading import read_samples
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.corpora.splits import ParsedSplit
+from seqmill.encoded.dataset import Dataset
 from seqmill.families.trained import TrainedModel
+from seqmill.files.audio import read_samples
+from seqmill.networks.devices import open_device
 from seqmill.plan.plan import Plan
 from seqmill.store.folder import JobFolder, results_folder
-from seqmill.training.dataset import Dataset
-from seqmill.training.devices import Team, open_device
+from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 
 RECIPE, EXPERIMENT = Path("config/recipes/an4.yaml"), "an4-deepspeech2"
@@ -54,9 +55,9 @@ def time_training(recipe: Recipe, work: Path, device: torch.device) -> tuple[flo
     The two take turns step by step, so that a change in the machine's speed reaches both.
     """
     assets = {name: recipe.out(name) for name in ("units", "statistics")}
-    build = partial(recipe.pipeline.variant.family.part("model"), recipe.settings, assets)
+    build = partial(recipe.pipeline.variant.family.build_model, recipe.settings, assets)
     splits = [Dataset(recipe.out(f"encoded.{split}")) for split in ("train", "dev")]
-    trainer = Trainer(build, recipe.settings.train, *splits, work, device, Team())
+    trainer = Trainer(build, recipe.settings.train, *splits, work, device, ProcessGroup())
     batches = [batch.collated for [batch] in trainer.train_feed.updates(0, 0, 0)]
     updates = trainer.train_feed.updates(0, 0, 0)
     model = build()

@@ -19,13 +19,13 @@ from torch import Tensor, nn
 from benchmarks.multi30k import first_batches, updates_on
 from benchmarks.peers.tree_lstm import import_treelstm
 from benchmarks.timing import seconds_by_turns
+from seqmill.encoded.dataset import Dataset, Example
 from seqmill.families.tree_lstm.model import TreeLstm
 from seqmill.files.atomic import write_json
 from seqmill.plan.config_file import read_config
 from seqmill.plan.plan import Plan
 from seqmill.store.folder import JobFolder, results_folder
-from seqmill.training.dataset import Dataset, Example
-from seqmill.training.devices import Team
+from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 
 RECIPE, EXPERIMENT = Path("config/recipes/sst.yaml"), "sst-tree-lstm"
@@ -47,7 +47,9 @@ def recipe_trainer(work: Path) -> tuple[Trainer, Dataset]:
     settings = pipeline.variant.settings
     build = partial(TreeLstm, settings, {name: jobs[name].out for name in names[:2]})
     train, dev = (Dataset(jobs[name].out) for name in names[2:])
-    return Trainer(build, settings.train, train, dev, work, torch.device("cpu"), Team()), train
+    return Trainer(
+        build, settings.train, train, dev, work, torch.device("cpu"), ProcessGroup()
+    ), train
 
 
 def loss_of_states(model: TreeLstm, states: Tensor, labels: Tensor) -> Tensor:

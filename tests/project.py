@@ -14,10 +14,10 @@ from typer.testing import CliRunner
 from seqmill.cli import app
 from seqmill.plan.plan import Plan
 from seqmill.plan.resources import Site, grant
+from seqmill.runner.execution import carry_out
 from seqmill.steps import STEPS
-from seqmill.steps.runner import carry_out
 from seqmill.store.folder import JobFolder
-from seqmill.store.job import Order, with_ancestors
+from seqmill.store.job import JobSpec, with_ancestors
 from tests.tiny import tiny_config
 
 CHECKOUT = Path(__file__).parent.parent
@@ -142,8 +142,8 @@ def run_in_process(folder, config, steps=STEPS):
     site = Site(frozenset(), cores=1, gpus=0, trainings=1, grace_s=0)
     for job in with_ancestors(job for job in plan.graph.jobs.values() if job.step in steps):
         job_folder = JobFolder.at(plan.results, job.address)
-        order = Order.of(job, grant(job.step, {}, site))
+        order = JobSpec.of(job, grant(job.step, {}, site))
         job_folder.place(order, "test")
         carry_out(job_folder, order)
-        job_folder.order_path("test").unlink()
+        job_folder.spec_path("test").unlink()
     return lambda job: JobFolder.at(plan.results, job.address).out, plan

@@ -4,10 +4,9 @@ The public Python interface is `load`, `dropout_proportions` and the module `ext
 """
 
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from seqmill.training.dropout_schedule import dropout_proportions
+from seqmill.networks.dropout_schedule import dropout_proportions
 
 if TYPE_CHECKING:
     from seqmill.families.trained import TrainedModel
@@ -17,5 +16,6 @@ __all__ = ["dropout_proportions", "load"]
 
 def load(model_folder: str | Path, device: str = "cpu") -> "TrainedModel":
     """Open a model folder. `load(folder).predict([...])` gives one output per input."""
-    # Imported by name, so that planning, which also imports this package, never loads torch.
-    return resolve_name("seqmill.families.trained:TrainedModel")(model_folder, device)
+    from seqmill.families.trained import TrainedModel  # Here, so that planning loads no torch.
+
+    return TrainedModel(model_folder, device)

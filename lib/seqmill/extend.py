@@ -5,11 +5,11 @@ from seqmill.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.families.family import Family, FamilySettings, Preparation
 from seqmill.families.search import Output, Search
+from seqmill.networks.dropout import Dropout
+from seqmill.networks.model import Loss, Model
 from seqmill.scoring.bootstrap import with_interval
 from seqmill.scoring.translation import score_translations
 from seqmill.settings import File, Settings
-from seqmill.training.dropout import Dropout
-from seqmill.training.model import Loss, Model
 from seqmill.training.settings import TrainSettings
 
 __all__ = [

@@ -4,8 +4,8 @@ import atexit
 import gc
 
 
-def spare_the_collector() -> None:
-    """Importing torch or MLflow makes a million lasting objects. Left alone, Python's collector
-    spends a second on searching them again and again, and once more at exit."""
+def freeze_gc() -> None:
+    """Run Python's garbage collector less often, and not at exit. Importing torch or MLflow makes
+    a million lasting objects, and searching those again and again costs a second."""
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)

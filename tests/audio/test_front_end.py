@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from seqmill.audio.front_end import FrontEnd, measure_features
-from seqmill.audio.matrices import to_npy
 from seqmill.audio.settings import FeatureSettings
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
+from seqmill.files.matrices import to_npy
 from tests.sounds import audio_file, sentences, spoken
 
 TRAIN = [Utterance(text, content=audio_file(spoken(text))) for text in sentences(5, seed=1)]

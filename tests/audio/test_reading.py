@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from seqmill.audio.features import compute_features
-from seqmill.audio.matrices import read_kaldi_matrix, read_npy, to_npy
-from seqmill.audio.reading import cut, duration_of, read_samples
 from seqmill.audio.settings import FeatureSettings
 from seqmill.errors import UserError
+from seqmill.files.audio import cut, duration_of, read_samples
+from seqmill.files.matrices import read_kaldi_matrix, read_npy, to_npy
 from tests.sounds import RATE, audio_file, tone
 
 

@@ -6,8 +6,8 @@ from seqmill.errors import UserError
 from seqmill.families.char_rnn import reading
 from seqmill.families.char_rnn.family import CharRnnFamily
 from seqmill.families.char_rnn.settings import CharRnnSettings
-from seqmill.training.dropout import dropout_sites
-from seqmill.training.memory import check_model_fits, count_parameters
+from seqmill.networks.dropout import dropout_sites
+from seqmill.networks.memory import check_model_fits, count_parameters
 
 CELLS = ["gru", "fused-gru", "fused-lstm"]
 SMALL = {"layers": 2, "blocks": 3, "width": 5}

@@ -9,8 +9,8 @@ import seqmill
 from seqmill.errors import UserError
 from seqmill.families.char_rnn.model import CharRnn
 from seqmill.families.char_rnn.vocabulary import learn_alphabet
+from seqmill.networks.memory import count_parameters
 from seqmill.plan.plan import Plan
-from seqmill.training.memory import count_parameters
 from tests.char_rnn.tiny import counting, write_transcript
 from tests.project import CHECKOUT, run_in_process
 from tests.tiny import tiny_config

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from seqmill.corpora import splits
-from seqmill.corpora.hashes import hash_texts, unit_interval
 from seqmill.corpora.parallel.pair import Pair
 from seqmill.corpora.parallel.tsv import Tsv
 from seqmill.corpora.splits import ParsedSplit, write_split
 from seqmill.errors import UserError
+from seqmill.text.hashes import hash_texts, unit_interval
 
 
 @pytest.fixture(autouse=True)

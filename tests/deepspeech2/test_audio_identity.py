@@ -9,9 +9,9 @@ import pytest
 from seqmill.errors import UserError
 from seqmill.plan import listings
 from seqmill.plan.plan import Plan
-from seqmill.steps.preflight import check_files
+from seqmill.runner.preflight import check_files
 from seqmill.store.folder import JobFolder
-from seqmill.store.job import Order
+from seqmill.store.job import JobSpec
 from tests.project import Project, run_in_process
 from tests.sounds import audio_file, spoken, write_manifest
 from tests.tiny import tiny_config
@@ -52,7 +52,7 @@ def test_other_audio_with_the_same_transcripts_gets_other_hashes(config, name):
 
 def test_a_job_refuses_audio_that_changed_after_planning(config, tmp_path):
     parse = training(config).inputs["train"].inputs["parsed"]
-    folder, order = JobFolder.at(tmp_path, parse.address), Order.of(parse, {})
+    folder, order = JobFolder.at(tmp_path, parse.address), JobSpec.of(parse, {})
     check_files(folder, order)
     Path("data/audio/train-0.wav").write_bytes(audio_file(spoken("dd")))
     with pytest.raises(UserError, match=r"train\.jsonl or its audio has changed"):

@@ -7,9 +7,9 @@ from seqmill.families.deepspeech2.family import DeepSpeech2Family
 from seqmill.families.deepspeech2.recognizer import emissions_of
 from seqmill.families.deepspeech2.recurrent import Layout, recurrent_layer
 from seqmill.families.deepspeech2.settings import ModelSettings
+from seqmill.networks.dropout import dropout_sites
+from seqmill.networks.memory import count_parameters
 from seqmill.plan.config_file import read_config
-from seqmill.training.dropout import dropout_sites
-from seqmill.training.memory import count_parameters
 from tests.project import CHECKOUT
 
 CELLS = ["simple", "gru", "fused-lstm", "fused-gru"]

@@ -87,4 +87,4 @@ def test_ctrl_c_cancels_the_jobs(researcher, open_queue):
     researcher.finish(fails=True)
 
     assert researcher.job["JobState"] == "CANCELLED"
-    assert researcher.training.ordered_by() == []
+    assert researcher.training.requested_by() == []

@@ -28,7 +28,7 @@ def test_the_fingerprint_is_the_same_on_every_python():
 
 def test_a_models_code_includes_what_it_imports_but_not_its_search():
     modules = fingerprints(["seqmill.families.transformer.model"])
-    assert {"seqmill.families.transformer.layers", "seqmill.training.dropout"} <= modules.keys()
+    assert {"seqmill.families.transformer.layers", "seqmill.networks.dropout"} <= modules.keys()
     assert "seqmill.families.transformer.beam" not in modules
 
 

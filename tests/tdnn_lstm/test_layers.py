@@ -13,8 +13,8 @@ from seqmill.families import find_family
 from seqmill.families.tdnn_lstm.lstm import GateDropout, Lstm
 from seqmill.families.tdnn_lstm.network import USUAL_MEAN
 from seqmill.families.tdnn_lstm.settings import ModelSettings
-from seqmill.training.dropout import ScheduledDropout, dropout_sites
-from seqmill.training.memory import count_parameters
+from seqmill.networks.dropout import ScheduledDropout, dropout_sites
+from seqmill.networks.memory import count_parameters
 
 AMI = Path(__file__).parents[2] / "config/recipes/ami.yaml"
 

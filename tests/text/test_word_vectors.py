@@ -4,7 +4,7 @@ import struct
 import pytest
 
 from seqmill.errors import UserError
-from seqmill.text.vector_settings import VectorsJob
+from seqmill.text.settings import VectorsJob
 from seqmill.text.word_vectors import LINES_PER_BLOCK, WordVectors, store_vectors
 
 GLOVE = "the 0.5 -1\ncafé 2 2.5e-1\n# 3 4\n7 5 6\n"

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqmill.training.batching import Batching, fill_batches
-from seqmill.training.dataset import Dataset, write_dataset
+from seqmill.encoded.batches import fill_batches
+from seqmill.encoded.dataset import Dataset, write_dataset
+from seqmill.training.batching import Batching
 from seqmill.training.settings import TrainSettings
 
 LENGTHS = np.random.default_rng(0).integers(1, 40, 1003).astype(np.int32)

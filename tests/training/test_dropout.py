@@ -7,9 +7,9 @@ import torch
 
 from seqmill import dropout_proportions
 from seqmill.errors import UserError
-from seqmill.training import dropout_schedule
-from seqmill.training.dropout import Dropout
-from seqmill.training.dropout_schedule import rule_of_each_site, schedule_warnings
+from seqmill.networks import dropout_schedule
+from seqmill.networks.dropout import Dropout
+from seqmill.networks.dropout_schedule import rule_of_each_site, schedule_warnings
 from seqmill.training.metrics import read_metrics
 from tests.training.toy import trained
 

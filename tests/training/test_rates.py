@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from seqmill.training.rates import newbob_rate, rate_factor
+from seqmill.training.schedules import newbob_rate, rate_factor
 from seqmill.training.settings import NewbobSettings, TrainSettings
 from tests.training.toy import trained
 

@@ -6,9 +6,9 @@ import torch
 import torch.multiprocessing
 
 from seqmill.errors import Interrupted, UserError
-from seqmill.steps.runner import explain
-from seqmill.training.devices import Team
+from seqmill.runner.execution import explain
 from seqmill.training.metrics import read_metrics
+from seqmill.training.process_group import ProcessGroup
 from tests.training.toy import assert_same_weights, result, toy_trainer, trained
 
 WITH_EVERYTHING = {
@@ -120,13 +120,13 @@ def test_a_checkpoint_of_another_shape_is_refused_by_name(tmp_path):
 
 def test_one_process_resumes_the_stream_that_two_began(tmp_path):
     alone = trained(tmp_path / "alone", **STREAM)
-    toy_trainer(tmp_path / "team", **STREAM)  # Writes the data.
+    toy_trainer(tmp_path / "group", **STREAM)  # Writes the data.
     context = torch.multiprocessing.get_context("fork")
 
     def take_part(rank):
         meeting = f"file://{tmp_path}/meeting"
         torch.distributed.init_process_group("gloo", meeting, world_size=2, rank=rank)
-        stop_after(toy_trainer(tmp_path / "team", team=Team(rank, 2), **STREAM), 4)
+        stop_after(toy_trainer(tmp_path / "group", group=ProcessGroup(rank, 2), **STREAM), 4)
 
     processes = [context.Process(target=take_part, args=(rank,)) for rank in range(2)]
     for process in processes:
@@ -135,4 +135,4 @@ def test_one_process_resumes_the_stream_that_two_began(tmp_path):
         process.join(120)
         process.kill()
     assert [process.exitcode for process in processes] == [0, 0]
-    assert_same_weights(trained(tmp_path / "team", **STREAM), alone)
+    assert_same_weights(trained(tmp_path / "group", **STREAM), alone)

@@ -9,11 +9,11 @@ from safetensors.torch import load_file
 from torch import nn
 
 from seqmill.errors import Interrupted, UserError
+from seqmill.networks.weights import save_tensors
 from seqmill.training.metrics import read_metrics
 from seqmill.training.optimizer import Optimizer
+from seqmill.training.schedules import shrink_factor
 from seqmill.training.settings import ShrinkageSettings, TrainSettings
-from seqmill.training.shrinkage import shrink_factor
-from seqmill.training.weights import save_tensors
 from tests.training.toy import result, toy_trainer, trained
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]

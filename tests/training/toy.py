@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from seqmill.training.dataset import Dataset, write_dataset
-from seqmill.training.devices import Team
-from seqmill.training.dropout import Dropout
-from seqmill.training.model import Loss, Model
+from seqmill.encoded.dataset import Dataset, write_dataset
+from seqmill.networks.dropout import Dropout
+from seqmill.networks.model import Loss, Model
+from seqmill.training.process_group import ProcessGroup
 from seqmill.training.settings import TrainSettings
 from seqmill.training.trainer import Trainer
 
@@ -51,14 +51,14 @@ def counting(folder, lengths):
     return Dataset(folder)
 
 
-def toy_trainer(folder, model=None, team=None, lengths=None, **settings):
+def toy_trainer(folder, model=None, group=None, lengths=None, **settings):
     """A trainer that works in `folder`."""
     lengths = lengths or [3 + index * 7 % 11 for index in range(60)]
     train, dev = counting(folder / "train", lengths), counting(folder / "dev", [5, 9, 4, 8, 12, 7])
     settings = TrainSettings(**{"epochs": 2, "batch_tokens": 48, "learning_rate": 0.02, **settings})
     model = {"stateful": settings.order == "stream", **(model or {})}
     cpu = torch.device("cpu")
-    return Trainer(lambda: Toy(**model), settings, train, dev, folder, cpu, team or Team())
+    return Trainer(lambda: Toy(**model), settings, train, dev, folder, cpu, group or ProcessGroup())
 
 
 def trained(folder, **arguments):

@@ -6,7 +6,7 @@ from seqmill.families import find_family
 from seqmill.families.transformer import softmax
 from seqmill.families.transformer.layers import position_signal
 from seqmill.families.transformer.settings import TransformerSettings
-from seqmill.training.dropout import dropout_sites
+from seqmill.networks.dropout import dropout_sites
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])

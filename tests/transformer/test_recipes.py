@@ -5,13 +5,13 @@ import string
 import pytest
 import torch
 
+from seqmill.encoded.dataset import Dataset
 from seqmill.families.transformer.model import Transformer
+from seqmill.networks.memory import count_parameters
 from seqmill.plan.config_file import read_config
 from seqmill.plan.plan import Plan
-from seqmill.training.dataset import Dataset
-from seqmill.training.devices import Team
-from seqmill.training.memory import count_parameters
 from seqmill.training.metrics import read_metrics
+from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 from tests.project import CHECKOUT, run_in_process
 
@@ -55,7 +55,7 @@ def test_the_full_size_recipe_plans_and_takes_a_step(project):
         *splits,
         project.folder,
         torch.device("cpu"),
-        Team(),
+        ProcessGroup(),
     )
     assert count_parameters(trainer.model) == 122_126_176
 

@@ -7,7 +7,7 @@ from seqmill.families.tree_lstm.examples import encode_trees
 from seqmill.families.tree_lstm.model import TreeLstm
 from seqmill.families.tree_lstm.settings import ClassesJob, TreeLstmSettings, VocabularyJob
 from seqmill.families.tree_lstm.vocabulary import learn_vocabulary
-from seqmill.text.vector_settings import VectorsJob
+from seqmill.text.settings import VectorsJob
 from seqmill.text.word_vectors import store_vectors
 
 TRAIN = ["(0 (1 a) (2 b))", "(3 (4 c) (2 d))"]

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy, pad
 
 from seqmill.corpora.labelled.tree import Tree
 from seqmill.families import find_family
-from seqmill.training.dropout import dropout_sites
+from seqmill.networks.dropout import dropout_sites
 
 SMALL = {"width": 4, "embedding": 3}
 

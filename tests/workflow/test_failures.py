@@ -65,7 +65,7 @@ def test_a_job_refuses_a_file_that_changed_after_planning(finished):
     finished.snakemake("all", "-R", "parse")
     with (finished.folder / "data/dev.en").open("a", encoding="utf-8") as file:
         file.write("one more line\n")
-    (job,) = [job for job in finished.jobs("parse") if job.order().label == "parse tiny.dev"]
+    (job,) = [job for job in finished.jobs("parse") if job.spec().label == "parse tiny.dev"]
     assert "This job is finished" in finished.seqmill("run", job.path)
     assert "dev.en has changed since" in finished.seqmill("run", job.path, "--force", fails=True)
 

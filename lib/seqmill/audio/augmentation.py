@@ -8,9 +8,9 @@ import numpy as np
 
 from seqmill.audio import augmentation_settings as kinds
 from seqmill.audio.features import SILENT_POWER, mean_power
-from seqmill.audio.reading import read_samples, resample
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.corpora.splits import ParsedSplit, write_split
+from seqmill.files.audio import read_samples, resample
 
 
 def gather_sounds(settings: kinds.SoundsJob, inputs: Mapping[str, Any], out: Path) -> None:

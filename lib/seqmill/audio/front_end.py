@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from seqmill.audio.features import compute_features, count_frames
-from seqmill.audio.matrices import is_matrix, read_npy
-from seqmill.audio.reading import read_samples
 from seqmill.audio.settings import FeatureSettings
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json, write_json
+from seqmill.files.audio import read_samples
+from seqmill.files.matrices import is_matrix, read_npy
 
 log = logging.getLogger(__name__)
 

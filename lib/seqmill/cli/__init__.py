@@ -6,7 +6,7 @@ import typer
 
 from seqmill.cli import chat, compare, export, gc, init, predict, run, score, status, ui
 from seqmill.errors import UserError
-from seqmill.startup import spare_the_collector
+from seqmill.startup import freeze_gc
 
 app = typer.Typer(
     help="Work with the results of the pipeline, which `snakemake` runs.",
@@ -28,7 +28,7 @@ app.command()(run.run)
 
 
 def main() -> None:
-    spare_the_collector()
+    freeze_gc()
     try:
         app(prog_name="seqmill")
     except UserError as error:

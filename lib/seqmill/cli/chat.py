@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from seqmill.cli.models import Device, DeviceOption, ModelArgument, decode_settings, open_model
-from seqmill.errors import UserError
 
 PROMPT = "> "
 
@@ -27,8 +26,6 @@ def chat(
     """Talk to a char-rnn model. Type --help there for its commands; Ctrl-D ends the chat."""
     trained = open_model(model, device)
     family = trained.folder.family
-    if family.chat is None:
-        raise UserError(f"models of the family `{family.name}` cannot chat")
     decode = {
         "temperature": temperature,
         "beam": beam,
@@ -38,7 +35,7 @@ def chat(
         "seed": secrets.randbits(63) if seed is None else seed,
     }
     given = {key: value for key, value in decode.items() if value is not None}
-    partner = family.part("chat")(trained, decode_settings(model, []) | given)
+    partner = family.open_chat(trained, decode_settings(model, []) | given)
 
     # Whatever the locale, no emoji may end a chat.
     sys.stdin.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]

@@ -24,10 +24,8 @@ def export(
 
     trained = TrainedModel(source)
     family = trained.folder.family
-    if family.exporter is None:
-        raise UserError(f"models of the family `{family.name}` cannot be exported")
     with tempfile.TemporaryDirectory() as draft:
-        family.part("exporter")(trained, Path(draft), quantization)
+        family.export_model(trained, Path(draft), quantization)
         folder.mkdir(parents=True, exist_ok=True)
         for path in Path(draft).iterdir():
             shutil.move(path, folder)

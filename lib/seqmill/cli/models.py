@@ -43,7 +43,7 @@ def open_model(name: str, device: Device) -> "TrainedModel":
     import torch
 
     from seqmill.families.trained import TrainedModel
-    from seqmill.training.devices import open_device
+    from seqmill.networks.devices import open_device
 
     return TrainedModel(folder, open_device(device, torch.get_num_threads()))
 
@@ -69,4 +69,4 @@ def _last_decoded_with(experiment: str) -> dict[str, Any]:
         print(f"seqmill: `{experiment}` has yet to decode, so defaults apply", file=sys.stderr)
         return {}
     job = JobFolder(output.resolve().parent.parent)
-    return Task(job, job.order()).settings["sections"].get("decode", {})
+    return Task(job, job.spec()).settings["sections"].get("decode", {})

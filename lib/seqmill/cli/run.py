@@ -16,14 +16,14 @@ def run(
     force: Annotated[bool, typer.Option("--force", help="Redo it even if it is finished.")] = False,
 ) -> None:
     """Run one job in this process with the code as it is now, for instance under a debugger."""
-    from seqmill.steps.logs import job_log
-    from seqmill.steps.runner import carry_out
+    from seqmill.runner.execution import carry_out
+    from seqmill.runner.logs import job_log
 
     folder = JobFolder(job_folder.resolve())
-    order = replace(folder.order(), forced_by=secrets.token_hex(6) if force else None)
-    with job_log(folder.log, order.label):
+    spec = replace(folder.spec(), forced_by=secrets.token_hex(6) if force else None)
+    with job_log(folder.log, spec.label):
         try:
-            if not carry_out(folder, order):
+            if not carry_out(folder, spec):
                 print("This job is finished. To redo it, add --force.")
         except Interrupted:
             raise typer.Exit(130) from None

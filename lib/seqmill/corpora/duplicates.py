@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from seqmill.corpora.hashes import Hashes, contains, hash_texts
+from seqmill.text.hashes import Hashes, contains, hash_texts
 
 T = TypeVar("T")
 

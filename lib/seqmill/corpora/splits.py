@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 
 from seqmill.corpora.format import Item, Part, Workspace
-from seqmill.corpora.hashes import HASH_TYPE, Hashes, contains, hash_texts, unit_interval
 from seqmill.errors import UserError
 from seqmill.settings import detach_files
+from seqmill.text.hashes import HASH_TYPE, Hashes, contains, hash_texts, unit_interval
 
 log = logging.getLogger(__name__)
 

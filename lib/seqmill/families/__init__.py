@@ -1,50 +1,42 @@
 """The model families. Each is one folder, and one line in this registry."""
 
-import sys
-from pathlib import Path
-from pkgutil import resolve_name
-
 from seqmill.errors import UserError, did_you_mean
-from seqmill.families.family import Family
+from seqmill.families.char_rnn.family import CharRnnFamily
+from seqmill.families.deepspeech2.family import DeepSpeech2Family
+from seqmill.families.family import PART_OF_METHOD, Family
+from seqmill.families.tdnn_lstm.family import TdnnLstmFamily
+from seqmill.families.transformer.family import TransformerFamily
+from seqmill.families.tree_lstm.family import TreeLstmFamily
+from seqmill.own_code import import_own
 
-REQUIRED = ("item", "settings", "encoder", "model", "search", "scorer")
-
-FAMILIES = {
-    "transformer": "seqmill.families.transformer.family:TransformerFamily",
-    "deepspeech2": "seqmill.families.deepspeech2.family:DeepSpeech2Family",
-    "tdnn-lstm": "seqmill.families.tdnn_lstm.family:TdnnLstmFamily",
-    "tree-lstm": "seqmill.families.tree_lstm.family:TreeLstmFamily",
-    "char-rnn": "seqmill.families.char_rnn.family:CharRnnFamily",
+FAMILIES: dict[str, type[Family]] = {
+    "transformer": TransformerFamily,
+    "deepspeech2": DeepSpeech2Family,
+    "tdnn-lstm": TdnnLstmFamily,
+    "tree-lstm": TreeLstmFamily,
+    "char-rnn": CharRnnFamily,
 }
 
 
 def find_family(name: str) -> Family:
     """One of the registry, or the user's own as `module:Class`."""
     if name in FAMILIES:
-        return resolve_name(FAMILIES[name])()
+        return FAMILIES[name]()
     if ":" not in name:
         raise UserError(
             f"there is no family `{name}`. {did_you_mean(name, FAMILIES)} "
             "Name one of your own as `module:Class`."
         )
-    allow_own_modules()
-    try:
-        cls = resolve_name(name)
-    except Exception as error:  # The user's module may raise anything.
-        raise UserError(
-            f"cannot import `{name}`: {type(error).__name__}: {error}. Its module must be "
-            f"installed, or lie in {Path.cwd()}."
-        ) from None
+    cls = import_own(name)
     if not (isinstance(cls, type) and issubclass(cls, Family)):
         raise UserError(f"`{name}` is no subclass of `seqmill.extend.Family`")
-    if missing := [key for key in REQUIRED if not hasattr(cls, key)]:
+    parts = [
+        part
+        for method, part in PART_OF_METHOD.items()
+        if getattr(cls, method) is getattr(Family, method)
+    ]
+    if missing := [key for key in ("item", "settings", *parts) if not hasattr(cls, key)]:
         raise UserError(f"`{name}` must set {', '.join(missing)}")
     family = cls()
     family.name = name
     return family
-
-
-def allow_own_modules() -> None:
-    """The working directory comes last, so that no file there stands in for a library."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))

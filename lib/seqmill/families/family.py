@@ -1,15 +1,29 @@
-"""What a family is. Planning reads this, so a family only names its torch code."""
+"""What a family is.
 
-from collections.abc import Mapping
+Planning reads a family, and must not load torch. So a family's methods import the code that they
+need when they are called.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqmill.corpora.format import Item
+from seqmill.errors import UserError
 from seqmill.settings import Settings
+from seqmill.store.code import modules_behind
 from seqmill.training.settings import TrainSettings
 
+if TYPE_CHECKING:
+    from seqmill.encoded.dataset import Example
+    from seqmill.families.search import Search
+    from seqmill.families.trained import TrainedModel
+    from seqmill.networks.model import Model
+
+Scores = dict[str, dict[str, Any]]
+"""{metric: {value, low, high, ...}}"""
 Assets = Mapping[str, Path]
 """The folders of finished preparations, by name."""
 
@@ -26,9 +40,10 @@ class Preparation:
 
     kind: str
     """Names the computation in hashes, so that its code can move and families can share it."""
-    function: str
-    """`module:function`, called as `function(settings, inputs, out)`. `inputs` has an entry for
-    each of `reads`: a ParsedSplit, a Dataset, or else a folder."""
+    function: Callable[[Any, Any, Path], None] | str
+    """A function at the top of a module, or its name as `module:function`. It is called as
+    `function(settings, inputs, out)`. `inputs` has an entry for each of `reads`: a ParsedSplit, a
+    Dataset, or else a folder."""
     settings: Settings
     reads: tuple[str, ...] = ("parsed.train",)
     """`parsed.<split>`, `encoded.<split>`, `weights`, or the names of other preparations."""
@@ -43,28 +58,30 @@ class Preparation:
         return "package" in self.serves and not {"encode", "train"}.isdisjoint(self.serves)
 
 
+PART_OF_METHOD = {
+    "encode_items": "encoder",
+    "build_model": "model",
+    "build_search": "search",
+    "score_outputs": "scorer",
+}
+"""The methods that every family needs, each with the attribute that may name it instead."""
+
+
 class Family:
-    """A kind of model: its settings, its preparations, and where its four parts are."""
+    """A kind of model: its settings, its preparations, and the four methods of PART_OF_METHOD."""
 
     name: str
     """What configs call it. For a family of the user's own, `module:Class`."""
     item: ClassVar[type[Item]]
     settings: ClassVar[type[FamilySettings]]
 
+    # In the place of a method, a family may give `module:function`, with the same arguments.
     encoder: ClassVar[str]
-    """`encoder(items, settings, assets)` yields one Example per item."""
     model: ClassVar[str]
-    """`model(settings, assets)` is a `training.model.Model`."""
     search: ClassVar[str]
-    """`search(model, settings, assets)` is a `families.search.Search`."""
     scorer: ClassVar[str]
-    """`scorer(items, decoded, settings, assets, out)` returns {metric: {value, low, high, ...}}
-    for the folder `decoded`, and may write further files to `out`."""
-
     exporter: ClassVar[str | None] = None
-    """`exporter(trained_model, folder, quantization)` serves `seqmill export`."""
     chat: ClassVar[str | None] = None
-    """`chat(trained_model, decode)` is the conversation that `seqmill chat` holds."""
 
     statistics: ClassVar[tuple[str, ...]] = ("loss",)
     """What the model reports on the dev set, for `train.select_by`."""
@@ -84,6 +101,38 @@ class Family:
     versions: ClassVar[dict[str, int]] = {}
     """By step, 1 if absent. Raise one when the same settings come to give another result."""
 
+    def encode_items(
+        self, items: Iterable[Any], settings: Any, assets: Assets
+    ) -> Iterator["Example"]:
+        """One example, which is arrays by field, for each item of a corpus."""
+        return self.part("encoder")(items, settings, assets)
+
+    def build_model(self, settings: Any, assets: Assets) -> "Model":
+        """The network, with new weights."""
+        return self.part("model")(settings, assets)
+
+    def build_search(self, model: Any, settings: Any, assets: Assets) -> "Search":
+        """What finds a trained model's outputs."""
+        return self.part("search")(model, settings, assets)
+
+    def score_outputs(
+        self, items: Iterable[Any], decoded: Path, settings: Any, assets: Assets, out: Path
+    ) -> Scores:
+        """The scores of the outputs in the folder `decoded`. Further files may go into `out`."""
+        return self.part("scorer")(items, decoded, settings, assets, out)
+
+    def export_model(self, trained: "TrainedModel", folder: Path, quantization: str) -> None:
+        """Write the model for another toolkit, for `seqmill export`."""
+        if self.exporter is None:
+            raise UserError(f"models of the family `{self.name}` cannot be exported")
+        self.part("exporter")(trained, folder, quantization)
+
+    def open_chat(self, trained: "TrainedModel", decode: dict[str, Any]) -> Any:
+        """The conversation that `seqmill chat` holds."""
+        if self.chat is None:
+            raise UserError(f"models of the family `{self.name}` cannot chat")
+        return self.part("chat")(trained, decode)
+
     def preparations(self, settings: Any) -> dict[str, Preparation]:
         return {}
 
@@ -95,13 +144,16 @@ class Family:
         return None
 
     def part(self, name: str) -> Any:
-        """Import the `encoder`, `model`, `search` or `scorer`."""
+        """Import what the attribute `encoder`, `model`, `search` or `scorer` names."""
         return resolve_name(getattr(self, name))
 
+    def modules_of(self, method: str) -> list[str]:
+        """The modules that do the work of one of PART_OF_METHOD. An edit to them is reported."""
+        named = getattr(self, PART_OF_METHOD[method], None)
+        overrides = [vars(cls).get(method) for cls in type(self).__mro__ if cls is not Family]
+        return [module for code in (named, *overrides) if code for module in modules_behind(code)]
 
-def module_of(reference: str) -> str:
-    return reference.partition(":")[0]
 
-
-def reference_to(cls: type) -> str:
-    return f"{cls.__module__}:{cls.__qualname__}"
+def reference_to(code: Callable[..., Any] | str) -> str:
+    """`module:name`, by which a job finds a class or function again."""
+    return code if isinstance(code, str) else f"{code.__module__}:{code.__qualname__}"

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from seqmill.families.family import FamilySettings, Preparation
-from seqmill.families.model_folder import Heritage, ModelFolder
+from seqmill.families.model_folder import Inheritance, ModelFolder
 from seqmill.settings import File, Settings, detach_files
 
 
@@ -16,7 +16,7 @@ def copy_asset(settings: AssetCopy, inputs: object, out: Path) -> None:
     shutil.copytree(settings.folder.local, out, dirs_exist_ok=True, copy_function=shutil.copyfile)
 
 
-def heritage_of(settings: FamilySettings, vocabulary: dict[str, Preparation]) -> Heritage:
+def inheritance_of(settings: FamilySettings, vocabulary: dict[str, Preparation]) -> Inheritance:
     with_files = {role.partition(".")[0] for role in detach_files(settings)[1]}
     return {
         "vocabulary": {name: list(vocabulary[name].serves) for name in sorted(vocabulary)},
@@ -36,5 +36,5 @@ def vocabulary_of(model: ModelFolder) -> dict[str, Preparation]:
             reads=(),
             serves=tuple(serves),
         )
-        for name, serves in model.heritage["vocabulary"].items()
+        for name, serves in model.inheritance["vocabulary"].items()
     }

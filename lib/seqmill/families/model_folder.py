@@ -15,7 +15,7 @@ MODEL_FORMAT = 1
 WEIGHTS_FILE = "model.safetensors"
 
 
-class Heritage(TypedDict):
+class Inheritance(TypedDict):
     """What a training that starts from a model takes over."""
 
     vocabulary: dict[str, list[str]]
@@ -30,7 +30,7 @@ class ModelFolder:
     family: Family
     sections: dict[str, Any]
     assets: Assets
-    heritage: Heritage
+    inheritance: Inheritance
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -59,7 +59,7 @@ def write_model_folder(
     settings: FamilySettings,
     weights: Path,
     assets: Assets,
-    heritage: Heritage,
+    inheritance: Inheritance,
 ) -> None:
     link_or_copy(weights, path / WEIGHTS_FILE)
     for name, folder in assets.items():
@@ -69,6 +69,6 @@ def write_model_folder(
         "family": family.name,
         "settings": settings.model_dump(mode="json", include=set(family.sections["package"])),
         "assets": sorted(assets),
-        "heritage": heritage,
+        "heritage": inheritance,
     }
     write_json(path / "model.json", description)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from seqmill.encoded.batches import fill_batches, sorted_by
+from seqmill.encoded.dataset import Example
 from seqmill.errors import UserError
-from seqmill.training.batching import fill_batches, sorted_by
-from seqmill.training.dataset import Example
-from seqmill.training.memory import is_out_of_memory
-from seqmill.training.model import Model
+from seqmill.networks.memory import is_out_of_memory
+from seqmill.networks.model import Model
 
 log = logging.getLogger(__name__)
 

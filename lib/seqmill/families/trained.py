@@ -10,8 +10,8 @@ from safetensors.torch import load_file
 from seqmill.errors import UserError
 from seqmill.families.model_folder import WEIGHTS_FILE, ModelFolder
 from seqmill.families.search import Search
-from seqmill.training.model import Model
-from seqmill.training.weights import load_weights
+from seqmill.networks.model import Model
+from seqmill.networks.weights import load_weights
 
 
 class TrainedModel:
@@ -19,7 +19,7 @@ class TrainedModel:
         self.folder = ModelFolder.open(Path(folder))
         weights = self.folder.path / WEIGHTS_FILE
         with torch.random.fork_rng(devices=[]):  # The caller's random numbers stay as they were.
-            self.model: Model = self.folder.family.part("model")(
+            self.model: Model = self.folder.family.build_model(
                 self.folder.settings(), self.folder.assets
             )
         load_weights(self.model, load_file(weights), weights)
@@ -27,7 +27,7 @@ class TrainedModel:
 
     def search(self, decode: dict[str, Any]) -> Search:
         settings = self.folder.settings(decode)
-        return self.folder.family.part("search")(self.model, settings, self.folder.assets)
+        return self.folder.family.build_search(self.model, settings, self.folder.assets)
 
     def predict(self, inputs: Iterable[Any], **decode: Any) -> list[str]:
         """One output per input. Keywords are settings of the `decode` section, such as `beam`."""
@@ -39,5 +39,5 @@ class TrainedModel:
         """As `predict`, for more inputs than memory holds."""
         family = self.folder.family
         items = map(family.item.from_input, inputs)
-        examples = family.part("encoder")(items, self.folder.settings(), self.folder.assets)
+        examples = family.encode_items(items, self.folder.settings(), self.folder.assets)
         return (output.text for output in self.search(decode).run(examples))

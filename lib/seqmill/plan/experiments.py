@@ -42,7 +42,7 @@ class Experiments:
             if isinstance(origin, Variant):
                 written = merged(heritable(origin.written), written)
             else:
-                sections = origin.sections | origin.heritage["sections"]
+                sections = origin.sections | origin.inheritance["sections"]
                 written = merged({"family": origin.family.name, **sections}, written)
         return check_variant(name, written, swept, self._corpora, origin)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from seqmill.files.atomic import read_json
 from seqmill.plan.registry import KnownConfig, jobs_holding
+from seqmill.runner.liveness import is_awaited
 from seqmill.steps import STEPS
-from seqmill.steps.liveness import is_awaited
 from seqmill.store.folder import JobFolder, invocation_lock
 from seqmill.store.locks import is_locked, try_lock
 
@@ -31,22 +31,22 @@ def find_garbage(results: Path, configs: Iterable[KnownConfig]) -> list[Garbage]
         reached.update(now or (), config.jobs if now is None or is_busy else ())
 
     folders = [folder for step in STEPS for folder in JobFolder.all_in(results, step)]
-    orders = {
-        folder: read_json(folder.order_file) or {}
+    specs = {
+        folder: read_json(folder.spec_file) or {}
         for folder in folders
         if folder.address not in reached
     }
-    needed = [folder for folder in orders if is_awaited(folder, if_unknown=True)]
+    needed = [folder for folder in specs if is_awaited(folder, if_unknown=True)]
     while needed:
         folder = needed.pop()
-        order = orders.pop(folder, {})
-        files = jobs_holding((file["path"] for file in order.get("files", {}).values()), results)
-        needed += map(folder.sibling, [*order.get("inputs", {}).values(), *files])
+        spec = specs.pop(folder, {})
+        files = jobs_holding((file["path"] for file in spec.get("files", {}).values()), results)
+        needed += map(folder.sibling, [*spec.get("inputs", {}).values(), *files])
 
     counted: set[tuple[int, int]] = set()
     found = [
-        Garbage(folder, order.get("label", ""), _size(folder, counted))
-        for folder, order in orders.items()
+        Garbage(folder, spec.get("label", ""), _size(folder, counted))
+        for folder, spec in specs.items()
     ]
     return sorted(found, key=lambda garbage: -garbage.size)
 

@@ -5,14 +5,15 @@ from functools import cache, cached_property
 from typing import Any
 
 from seqmill.errors import UserError, did_you_mean
-from seqmill.families.family import Preparation, module_of, reference_to
-from seqmill.families.inheritance import heritage_of, vocabulary_of
+from seqmill.families.family import Preparation, reference_to
+from seqmill.families.inheritance import inheritance_of, vocabulary_of
 from seqmill.families.model_folder import WEIGHTS_FILE, ModelFolder
 from seqmill.plan.graph import Graph, for_job
 from seqmill.plan.listings import ListFile, with_lists
 from seqmill.plan.variant import Variant
 from seqmill.settings import File, checked, detach_files
 from seqmill.steps.task import ASSET_ROLE
+from seqmill.store.code import modules_behind
 from seqmill.store.job import Job
 
 
@@ -39,7 +40,7 @@ class Pipeline:
         if origin is None:
             return own
         if isinstance(origin, ModelFolder):
-            inherited, sections = vocabulary_of(origin), origin.heritage["sections"]
+            inherited, sections = vocabulary_of(origin), origin.inheritance["sections"]
             stored = checked(self._family.settings, sections)
             before = settings.model_copy(update={key: getattr(stored, key) for key in sections})
         else:
@@ -68,12 +69,12 @@ class Pipeline:
         elif isinstance(variant.origin, ModelFolder):
             files["initial"] = File(path=str(variant.origin.path / WEIGHTS_FILE))
         revision = {"revision": variant.keys.revision} if variant.keys.revision else {}
-        return self._family_job("train", variant.name, inputs, ("model",), files, **revision)
+        return self._family_job("train", variant.name, inputs, ("build_model",), files, **revision)
 
     @cached_property
     def model(self) -> Job:
         job = self._family_job("package", self.variant.name, {"weights": self.weights})
-        job.options["heritage"] = heritage_of(
+        job.options["heritage"] = inheritance_of(
             self.variant.settings, _vocabulary(self._preparations)
         )
         return job
@@ -151,29 +152,29 @@ class Pipeline:
             inputs={role: self.job(role) for role in preparation.reads},
             label=f"{name} {self.variant.name}",
             options={
-                "function": preparation.function,
+                "function": reference_to(preparation.function),
                 "settings_class": reference_to(type(preparation.settings)),
                 "item": reference_to(self._family.item),
                 "unhashed": {"settings": unhashed},
             },
-            modules=(module_of(preparation.function),),
+            modules=tuple(modules_behind(preparation.function)),
         )
         return self._graph.add(job, files)
 
     def _encode(self, split: str) -> Job:
         inputs = {"parsed": self.job(f"parsed.{split}")}
-        return self._family_job("encode", f"{self._corpus.name}.{split}", inputs, ("encoder",))
+        return self._family_job("encode", f"{self._corpus.name}.{split}", inputs, ("encode_items",))
 
     def _decode(self, split: str) -> Job:
         inputs = {role: self.job(f"{role}.{split}") for role in ("parsed", "encoded")}
         inputs["model"] = self.model
         label = f"{self.variant.name} {split}"
-        return self._family_job("decode", label, inputs, ("model", "search"))
+        return self._family_job("decode", label, inputs, ("build_model", "build_search"))
 
     def _score(self, split: str) -> Job:
         inputs = {role: self.job(f"{role}.{split}") for role in ("parsed", "decoded")}
         inputs["parsed.train"] = self.job("parsed.train")
-        return self._family_job("score", f"{self.variant.name} {split}", inputs, ("scorer",))
+        return self._family_job("score", f"{self.variant.name} {split}", inputs, ("score_outputs",))
 
     def _family_job(
         self,
@@ -198,7 +199,7 @@ class Pipeline:
             inputs=inputs | assets,
             label=f"{step} {label}",
             options={"unhashed": {"sections": unhashed}},
-            modules=tuple(module_of(getattr(family, part)) for part in parts),
+            modules=tuple(module for part in parts for module in family.modules_of(part)),
         )
         return self._graph.add(job, files | (more_files or {}))
 

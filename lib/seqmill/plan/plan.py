@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.errors import UserError, did_you_mean
+from seqmill.networks.dropout_schedule import schedule_warnings
 from seqmill.plan.config_file import read_config
 from seqmill.plan.corpora import check_corpus
 from seqmill.plan.experiments import Experiments
@@ -15,7 +16,6 @@ from seqmill.plan.settings import Config
 from seqmill.settings import checked, merged
 from seqmill.store.digests import Digests
 from seqmill.store.job import Job, with_ancestors
-from seqmill.training.dropout_schedule import schedule_warnings
 
 DEFAULT_CONFIG = Path("config/config.yaml")
 

@@ -23,7 +23,7 @@ class Site:
 
 
 def grant(step: str, request: dict[str, Any], site: Site) -> dict[str, Any]:
-    """The resources in a job's order."""
+    """The resources in a job's spec."""
     on_cluster, uses_gpu = step in site.cluster_steps, STEPS[step].gpu
     gpus, device = request.get("gpus"), "cuda"
     if gpus is None:

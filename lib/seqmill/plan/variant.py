@@ -10,12 +10,12 @@ from seqmill.errors import UserError, did_you_mean
 from seqmill.families import find_family
 from seqmill.families.family import Family, FamilySettings
 from seqmill.families.model_folder import ModelFolder
+from seqmill.networks.dropout_schedule import rule_of_each_site
 from seqmill.plan.corpora import Corpus
 from seqmill.plan.origins import check_continuation
 from seqmill.plan.settings import ExperimentKeys
 from seqmill.settings import checked, flattened
 from seqmill.store.job import hash_of
-from seqmill.training.dropout_schedule import rule_of_each_site
 
 LONGEST_FOLDER_NAME = 200
 

@@ -81,7 +81,7 @@ class MlflowRuns:
             "seqmill.variant": variant.folder.name,
             "seqmill.attempt": attempt.id,
         }
-        if commit := variant.store.folder(variant.run["weights"]).order().commit:
+        if commit := variant.store.folder(variant.run["weights"]).spec().commit:
             tags["mlflow.source.git.commit"] = commit
         first = next(read_metrics(attempt.metrics), None)
         started = first and int(first.time * 1000)

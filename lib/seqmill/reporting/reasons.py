@@ -20,7 +20,7 @@ KINDS = ("family", "kind")
 class Reasons:
     def __init__(self, results: Path, store: Freshness) -> None:
         self._results, self._store = results, store
-        self._order = cache(self._read_order)
+        self._spec = cache(self._read_spec)
         self._finished = cache(self._list_finished)
         self._differences = cache(self._find_differences)
 
@@ -31,13 +31,13 @@ class Reasons:
         candidates = [
             address
             for address in self._finished(job.step)
-            if all(self._order(address)["settings"].get(k) == job.settings.get(k) for k in KINDS)
+            if all(self._spec(address)["settings"].get(k) == job.settings.get(k) for k in KINDS)
         ]
         if not candidates:
             return ["nothing like it has finished"], None
 
         def distance(address: str) -> tuple[int, bool]:
-            return len(self._differences(job, address)), self._order(address)["label"] != job.label
+            return len(self._differences(job, address)), self._spec(address)["label"] != job.label
 
         nearest = min(candidates, key=distance)
         record = self._store.record(nearest)
@@ -57,15 +57,15 @@ class Reasons:
                 return f"`{needed.label}` has a new result"
         return "a job that it reads must run again"
 
-    def _read_order(self, address: str) -> dict[str, Any]:
-        return read_json(self._store.folder(address).order_file) or {}
+    def _read_spec(self, address: str) -> dict[str, Any]:
+        return read_json(self._store.folder(address).spec_file) or {}
 
     def _list_finished(self, step: str) -> list[str]:
         """Newest first, so that of equally near jobs the latest is named."""
         folders = [
             folder
             for folder in JobFolder.all_in(self._results, step)
-            if self._store.record(folder.address) and self._order(folder.address)
+            if self._store.record(folder.address) and self._spec(folder.address)
         ]
         folders.sort(key=lambda folder: -folder.record_file.stat().st_mtime)
         return [folder.address for folder in folders]
@@ -74,7 +74,7 @@ class Reasons:
         """In the job itself and in all that it reads, so that the first cause is named."""
         if job.address == address:
             return []
-        if not (old := self._order(address)):
+        if not (old := self._spec(address)):
             return [f"`{job.label}` is new"]
         found = [
             *_changes(_leaves(old["settings"]), _leaves(job.settings), "{}"),

@@ -15,7 +15,7 @@ from seqmill.files.atomic import read_json, write_json
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.plan.variant import shown
-from seqmill.steps.liveness import is_awaited
+from seqmill.runner.liveness import is_awaited
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import hash_of, with_ancestors

@@ -11,13 +11,13 @@ from seqmill.plan.listings import awaited_digests
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.plan.schedule import must_run
+from seqmill.progress import clock
 from seqmill.reporting.reasons import Reasons
-from seqmill.steps.liveness import is_awaited
+from seqmill.runner.liveness import is_awaited
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job, with_ancestors
 from seqmill.store.locks import is_locked
-from seqmill.training.progress import clock
 
 DONE, RUNNING, FAILED, TO_DO = "done", "running", "failed", "to do"
 REASONS_SHOWN, LOG_TAIL_BYTES = 3, 8192

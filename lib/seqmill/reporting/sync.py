@@ -16,7 +16,7 @@ from seqmill.reporting.database import (
     follow_move,
 )
 from seqmill.reporting.runs import DATABASE, TrackedVariant, pending_runs, tracked_variants
-from seqmill.startup import spare_the_collector
+from seqmill.startup import freeze_gc
 from seqmill.store.folder import results_folder
 from seqmill.store.locks import locked
 
@@ -94,7 +94,7 @@ def _let_jobs_end(results: Path) -> None:
 
 
 if __name__ == "__main__":
-    spare_the_collector()
+    freeze_gc()
     parser = ArgumentParser()
     parser.add_argument("--follow", type=float, metavar="SECONDS")
     parser.add_argument("--touch", type=Path, metavar="MARKER")

@@ -5,17 +5,17 @@ from contextlib import ExitStack
 from typing import TextIO
 
 from seqmill.corpora.splits import ParsedSplit
+from seqmill.encoded.dataset import Dataset
 from seqmill.families.trained import TrainedModel
+from seqmill.networks.devices import describe_device, open_device
+from seqmill.progress import with_progress
 from seqmill.steps.task import Task
-from seqmill.training.dataset import Dataset
-from seqmill.training.devices import describe_device, open_device
-from seqmill.training.progress import with_progress
 
 log = logging.getLogger(__name__)
 
 
 def run(task: Task) -> None:
-    device = open_device(task.order.resources["device"], task.order.resources["threads"])
+    device = open_device(task.spec.resources["device"], task.spec.resources["threads"])
     log.info(f"device: {describe_device(device)}")
     model = TrainedModel(task.inputs["model"], device)
     search = model.search(task.settings["sections"].get("decode", {}))

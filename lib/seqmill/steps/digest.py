@@ -11,6 +11,6 @@ log = logging.getLogger(__name__)
 
 
 def run(task: Task) -> None:
-    log.info(f"reading {task.order.options['bytes'] / 1e9:,.1f} GB")
-    listing = Listing(**task.order.files["list"]["listing"])
+    log.info(f"reading {task.spec.options['bytes'] / 1e9:,.1f} GB")
+    listing = Listing(**task.spec.files["list"]["listing"])
     write_text(task.out / IDENTITY_FILE, listing.identity(sha256))

@@ -9,7 +9,7 @@ from seqmill.steps.task import Task
 
 
 def run(task: Task) -> None:
-    settings, options = task.settings, task.order.options
+    settings, options = task.settings, task.spec.options
     if "member" in settings:
         extract(Path(settings["archive"]), settings["member"], task.out)
     else:

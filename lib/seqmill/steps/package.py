@@ -6,5 +6,7 @@ from seqmill.steps.task import Task
 
 def run(task: Task) -> None:
     weights = task.inputs["weights"] / WEIGHTS_FILE
-    heritage = task.order.options["heritage"]
-    write_model_folder(task.out, task.family, task.family_settings, weights, task.assets, heritage)
+    inheritance = task.spec.options["heritage"]
+    write_model_folder(
+        task.out, task.family, task.family_settings, weights, task.assets, inheritance
+    )

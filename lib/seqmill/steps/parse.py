@@ -3,9 +3,9 @@
 from seqmill.corpora import FORMATS
 from seqmill.corpora.format import Workspace
 from seqmill.corpora.splits import write_split
+from seqmill.progress import Progress
 from seqmill.settings import checked
 from seqmill.steps.task import Task
-from seqmill.training.progress import Progress
 
 
 def run(task: Task) -> None:
@@ -17,7 +17,7 @@ def run(task: Task) -> None:
         task.out,
         filtered=settings["filtered"],
         share=share and tuple(share),
-        workspace=Workspace(task.work, task.order.resources["threads"], _PartProgress().advance),
+        workspace=Workspace(task.work, task.spec.resources["threads"], _PartProgress().advance),
     )
 
 

@@ -4,13 +4,13 @@ from pkgutil import resolve_name
 from typing import Any
 
 from seqmill.corpora.splits import ParsedSplit
+from seqmill.encoded.dataset import Dataset
 from seqmill.settings import checked
 from seqmill.steps.task import Task
-from seqmill.training.dataset import Dataset
 
 
 def run(task: Task) -> None:
-    options = task.order.options
+    options = task.spec.options
     inputs: dict[str, Any] = {}
     for role, folder in task.inputs.items():
         if role.startswith("parsed."):

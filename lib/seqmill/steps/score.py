@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 def run(task: Task) -> None:
     items = ParsedSplit(task.inputs["parsed"], task.family.item)
-    scores = task.family.part("scorer")(
+    scores = task.family.score_outputs(
         items, task.inputs["decoded"], task.family_settings, task.assets, task.out
     )
     write_json(task.out / RESAMPLES_FILE, take_resamples(scores))

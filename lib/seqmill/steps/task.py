@@ -12,7 +12,7 @@ from seqmill.families.family import Assets, Family
 from seqmill.files.streams import list_files
 from seqmill.settings import attach_files, checked, merged
 from seqmill.store.folder import JobFolder
-from seqmill.store.job import Order
+from seqmill.store.job import JobSpec
 
 ASSET_ROLE, FILE_ROLE = "asset:", "file:"
 """Prefixes of the roles of preparations, and of jobs that supply a file."""
@@ -21,7 +21,7 @@ ASSET_ROLE, FILE_ROLE = "asset:", "file:"
 @dataclass
 class Task:
     folder: JobFolder
-    order: Order
+    spec: JobSpec
 
     @property
     def work(self) -> Path:
@@ -36,7 +36,7 @@ class Task:
     @cached_property
     def inputs(self) -> dict[str, Path]:
         """The `out/` of each job that is read, by role."""
-        return {role: self.folder.sibling(at).out for role, at in self.order.inputs.items()}
+        return {role: self.folder.sibling(at).out for role, at in self.spec.inputs.items()}
 
     @cached_property
     def assets(self) -> Assets:
@@ -45,15 +45,15 @@ class Task:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The job's settings as plain data, with local paths for its files."""
-        paths = {role: Path(file["path"]) for role, file in self.order.files.items()}
+        paths = {role: Path(file["path"]) for role, file in self.spec.files.items()}
         for role, out in self._inputs_below(FILE_ROLE).items():
-            paths[role] = self._supplied_file(out, self.order.settings.get("outputs", {}).get(role))
-        settings = merged(self.order.settings, self.order.options.get("unhashed", {}))
+            paths[role] = self._supplied_file(out, self.spec.settings.get("outputs", {}).get(role))
+        settings = merged(self.spec.settings, self.spec.options.get("unhashed", {}))
         return attach_files(settings, paths)
 
     @cached_property
     def family(self) -> Family:
-        return find_family(self.order.settings["family"])
+        return find_family(self.spec.settings["family"])
 
     @cached_property
     def family_settings(self) -> Any:

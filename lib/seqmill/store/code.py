@@ -1,12 +1,14 @@
 """The code behind a result: its fingerprint, and a frozen copy for jobs that wait."""
 
 import ast
+import dis
 import hashlib
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
@@ -25,8 +27,8 @@ PLUMBING = (
     "seqmill.files.atomic",
     "seqmill.families.family",
     "seqmill.steps.task",
-    "seqmill.steps.torchrun",
-    "seqmill.training.progress",
+    "seqmill.runner.torchrun",
+    "seqmill.progress",
 )
 MOST_REMEMBERED = 1000
 
@@ -51,6 +53,20 @@ def fingerprints(modules: Iterable[str]) -> dict[str, str]:
             with suppress(ImportError):  # The job itself reports a wrong relative import.
                 waiting += [resolve_name(name, package) for name in imports]
     return dict(sorted(found.items()))
+
+
+@cache
+def modules_behind(code: Callable[..., Any] | str) -> list[str]:
+    """The modules that do the work of a function, which may be given as `module:function`.
+
+    seqmill's families and steps import those inside their functions, so only they count there.
+    """
+    if isinstance(code, str):
+        return [code.partition(":")[0]]
+    if not code.__module__.startswith("seqmill."):
+        return [code.__module__]
+    instructions = dis.get_instructions(code)
+    return [each.argval for each in instructions if each.opname == "IMPORT_NAME"]
 
 
 def fingerprint(source: str) -> str:

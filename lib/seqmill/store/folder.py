@@ -9,7 +9,7 @@ from typing import Any
 
 from seqmill.errors import UserError, check_format
 from seqmill.files.atomic import link, read_json, write_json
-from seqmill.store.job import STORE_FORMAT, Order
+from seqmill.store.job import STORE_FORMAT, JobSpec
 
 INVOCATION_VARIABLE = "SEQMILL_INVOCATION"
 SCORES_FILE, RESAMPLES_FILE = "scores.json", "resamples.json"
@@ -87,7 +87,7 @@ class JobFolder:
         return self.path / "lock"
 
     @property
-    def order_file(self) -> Path:
+    def spec_file(self) -> Path:
         return self.path / "job.json"
 
     @property
@@ -137,25 +137,25 @@ class JobFolder:
         write_json(self.record_file, asdict(record))
         shutil.rmtree(old, ignore_errors=True)
 
-    # Each invocation leaves an order of its own beside job.json. So a later plan cannot change a
+    # Each invocation leaves a spec of its own beside job.json. So a later plan cannot change a
     # queued job, and a force is void for everyone else.
 
-    def order_path(self, invocation: str) -> Path:
+    def spec_path(self, invocation: str) -> Path:
         return self.path / f"job.{invocation}.json"
 
-    def ordered_by(self) -> list[str]:
-        """The invocations whose order is still open."""
+    def requested_by(self) -> list[str]:
+        """The invocations whose spec is still open."""
         return [path.suffixes[0][1:] for path in self.path.glob("job.*.json")]
 
-    def place(self, order: Order, invocation: str) -> None:
-        write_json(self.order_file, asdict(replace(order, forced_by=None)))
-        write_json(self.order_path(invocation), asdict(order))
+    def place(self, spec: JobSpec, invocation: str) -> None:
+        write_json(self.spec_file, asdict(replace(spec, forced_by=None)))
+        write_json(self.spec_path(invocation), asdict(spec))
 
-    def order(self, invocation: str | None = None) -> Order:
-        stored = read_json(self.order_path(invocation)) if invocation else None
-        stored = stored or read_json(self.order_file)
+    def spec(self, invocation: str | None = None) -> JobSpec:
+        stored = read_json(self.spec_path(invocation)) if invocation else None
+        stored = stored or read_json(self.spec_file)
         if stored is None:
             raise UserError(
                 f"{self.path} holds no job.json. Name a folder like results/store/train/<hash>."
             )
-        return Order.from_json(stored, self.path)
+        return JobSpec.from_json(stored, self.path)

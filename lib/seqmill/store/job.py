@@ -1,4 +1,4 @@
-"""A job's identity, and the order that tells a worker to run it."""
+"""A job's identity, and the spec that tells a worker to run it."""
 
 import hashlib
 import json
@@ -79,7 +79,7 @@ def with_ancestors(jobs: Iterable[Job]) -> list[Job]:
 
 
 @dataclass(frozen=True)
-class Order:
+class JobSpec:
     """All that a worker knows of a job: the content of `job.json`."""
 
     step: str

@@ -16,7 +16,7 @@ IDENTITY_FILE = "identity"
 
 @dataclass(frozen=True)
 class Listing:
-    """Settings with a method `identity(digest_of)`, as plain data that a job's order can hold."""
+    """Settings with a method `identity(digest_of)`, as plain data that a job's spec can hold."""
 
     settings_class: str
     settings: dict[str, Any]

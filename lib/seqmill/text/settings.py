@@ -1,4 +1,4 @@
-"""The `bpe` and `language_model` sections."""
+"""The settings of subwords, language models and word vectors. Planning reads them."""
 
 from typing import Annotated, Literal, Self
 
@@ -59,3 +59,8 @@ class LanguageModelSettings(Settings):
 class LanguageModelJob(Settings):
     text: Normalization = Normalization()
     language_model: LanguageModelSettings = LanguageModelSettings()
+
+
+class VectorsJob(Settings):
+    file: File
+    encoding: Encoding | None = None

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from seqmill.corpora.hashes import hash_texts
 from seqmill.errors import UserError, check_format
 from seqmill.files.atomic import read_json, write_json
 from seqmill.files.lines import read_lines
 from seqmill.files.streams import open_binary
-from seqmill.text.vector_settings import VectorsJob
+from seqmill.text.hashes import hash_texts
+from seqmill.text.settings import VectorsJob
 from seqmill.text.words import BRACKETS
 
 log = logging.getLogger(__name__)

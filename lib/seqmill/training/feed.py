@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from seqmill.encoded.dataset import Dataset, Windows
 from seqmill.errors import UserError
+from seqmill.networks.model import Model
 from seqmill.training.batching import Batching
-from seqmill.training.dataset import Dataset, Windows
-from seqmill.training.devices import Team
-from seqmill.training.model import Model
+from seqmill.training.process_group import ProcessGroup
 from seqmill.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
@@ -36,9 +36,14 @@ class Feed:
     """One split, as the trainer sees it."""
 
     def __init__(
-        self, name: str, dataset: Dataset, model: Model, settings: TrainSettings, team: Team
+        self,
+        name: str,
+        dataset: Dataset,
+        model: Model,
+        settings: TrainSettings,
+        group: ProcessGroup,
     ) -> None:
-        self.name, self._model, self._team = name, model, team
+        self.name, self._model, self._group = name, model, group
         self._data: Dataset | Windows = dataset
         if settings.order == "stream":
             self._data = _windows(name, dataset, settings, model.length_unit)
@@ -107,7 +112,7 @@ class Feed:
         return np.arange(len(usable), dtype=np.int32)[usable]
 
     def _share(self, indices: np.ndarray, epoch: int | None) -> Batch:
-        mine = indices[self._team.rank :: self._team.size]
+        mine = indices[self._group.rank :: self._group.size]
         return Batch(mine, int(self.sizes[indices].sum()), epoch)
 
     def _collated(self, batch: Batch) -> Batch:

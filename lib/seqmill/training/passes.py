@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from seqmill.errors import UserError
-from seqmill.training.devices import autocast, to_device
+from seqmill.networks.devices import autocast, to_device
+from seqmill.networks.memory import estimate, is_out_of_memory
+from seqmill.networks.model import Model
 from seqmill.training.feed import Batch, Feed
-from seqmill.training.memory import estimate, is_out_of_memory
-from seqmill.training.model import Model
 from seqmill.training.state import Sums, add_sums
 
 log = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ from safetensors.torch import load_file
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import link_or_copy, read_json, write_json
+from seqmill.networks.weights import mean_weights, save_tensors
 from seqmill.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
 from seqmill.training.metrics import METRICS_FILE
 from seqmill.training.state import dev_score
-from seqmill.training.weights import mean_weights, save_tensors
 
 log = logging.getLogger(__name__)
 

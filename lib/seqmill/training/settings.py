@@ -12,8 +12,8 @@ from pydantic import (
     model_validator,
 )
 
+from seqmill.networks.dropout_schedule import tidy
 from seqmill.settings import Positive, Seconds, Settings
-from seqmill.training.dropout_schedule import tidy
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
 

@@ -12,24 +12,24 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from seqmill.encoded.dataset import Dataset
 from seqmill.errors import Interrupted, UserError
+from seqmill.networks.devices import half_type
+from seqmill.networks.dropout import ScheduledDropout
+from seqmill.networks.memory import count_parameters, estimate, is_out_of_memory
+from seqmill.networks.model import Model
+from seqmill.networks.weights import load_weights, mean_weights, save_tensors, weights_of
+from seqmill.progress import Progress, clock
 from seqmill.training.checkpoints import Checkpoint, Checkpoints
-from seqmill.training.dataset import Dataset
-from seqmill.training.devices import Team, half_type
-from seqmill.training.dropout import ScheduledDropout
 from seqmill.training.feed import Batch, Feed
-from seqmill.training.memory import count_parameters, estimate, is_out_of_memory
 from seqmill.training.metrics import METRICS_FILE, append_metrics
-from seqmill.training.model import Model
 from seqmill.training.optimizer import Optimizer
 from seqmill.training.passes import Passes
-from seqmill.training.progress import Progress, clock
-from seqmill.training.rates import newbob_rate, rate_factor
+from seqmill.training.process_group import ProcessGroup
 from seqmill.training.result import adopt_result, best_combination, write_result
+from seqmill.training.schedules import newbob_rate, rate_factor, shrink_factor
 from seqmill.training.settings import TrainSettings
-from seqmill.training.shrinkage import shrink_factor
 from seqmill.training.state import Sums, TrainingState, add_sums, ratios
-from seqmill.training.weights import load_weights, mean_weights, save_tensors, weights_of
 
 log = logging.getLogger(__name__)
 
@@ -48,17 +48,17 @@ class Trainer:
         dev: Dataset,
         work: Path,
         device: torch.device,
-        team: Team,
+        group: ProcessGroup,
     ) -> None:
-        self.settings, self.work, self.device, self.team = settings, work, device, team
+        self.settings, self.work, self.device, self.group = settings, work, device, group
         torch.manual_seed(settings.seed)
         self.model = build().to(device)
         half = half_type(device, settings.mixed_precision)
         self.passes = Passes(self.model, device, half)
         self.optimizer = Optimizer(self.model, settings, device, half is torch.float16)
         self.dropout = ScheduledDropout(self.model, settings.dropout_schedule)
-        self.train_feed = Feed("train", train, self.model, settings, team)
-        self.dev_feed = Feed("dev", dev, self.model, settings, team)
+        self.train_feed = Feed("train", train, self.model, settings, group)
+        self.dev_feed = Feed("dev", dev, self.model, settings, group)
         self.checkpoints = Checkpoints(work / "checkpoints")
         self.progress = Progress(self.model.length_unit)
         self.state = TrainingState()
@@ -77,7 +77,7 @@ class Trainer:
 
     def continue_from(self, origin: Path) -> None:
         """Take the end of the training in `origin` as the first checkpoint."""
-        if self.team.leads and not self.checkpoints.load_newest():
+        if self.group.is_main and not self.checkpoints.load_newest():
             checkpoint = adopt_result(origin, self.checkpoints, self.work / METRICS_FILE)
             load_weights(self.model, checkpoint.tensors["model"], origin, ORIGIN_REMEDY)
             state = self.state = TrainingState(**checkpoint.facts["state"])
@@ -88,7 +88,7 @@ class Trainer:
                 )
             checkpoint.kept_epochs = state.kept_epochs(self.settings)
             self.checkpoints.save(checkpoint, state.updates, len(state.epochs))
-        self.team.gather("written")
+        self.group.gather("written")
 
     def run(self, out: Path, stop_requested: Callable[[], bool] = lambda: False) -> None:
         """Train to the end and write the model to `out`, or save and raise Interrupted."""
@@ -106,7 +106,7 @@ class Trainer:
         if self.settings.keep == "combine":
             validate = partial(self._validate_mean, stop_requested)
             kept = best_combination(kept, self.settings.select_by, validate)
-        if self.team.leads:
+        if self.group.is_main:
             self._write_result(out, kept)
 
     def _is_finished(self) -> bool:
@@ -160,7 +160,7 @@ class Trainer:
             self.optimizer.backward,
             restart=lambda: self._rewind(buffers),
         )
-        sums = self._sum_over_team(sums)
+        sums = self._sum_over_group(sums)
         norm = self._apply_gradient(rate, *sums["loss"])
 
         state.batch += len(batches)
@@ -196,18 +196,18 @@ class Trainer:
         self.optimizer.clear()
         for buffer, before in zip(self._buffers, buffers, strict=True):
             buffer.copy_(before)
-        entropy = [self.settings.seed, self.state.updates, self.team.rank]
+        entropy = [self.settings.seed, self.state.updates, self.group.rank]
         seed = int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
-    def _sum_over_team(self, sums: Sums) -> Sums:
-        return reduce(add_sums, self.team.gather(sums), {})
+    def _sum_over_group(self, sums: Sums) -> Sums:
+        return reduce(add_sums, self.group.gather(sums), {})
 
     def _apply_gradient(self, rate: float, loss: float, weight: float) -> float | None:
         try:
-            self.team.sum_gradients(self.optimizer.parameters)
+            self.group.sum_gradients(self.optimizer.parameters)
             return self.optimizer.step(rate, loss, weight)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
@@ -247,7 +247,7 @@ class Trainer:
             state.unlogged = {}
 
     def _log(self, values: dict[str, float]) -> None:
-        if self.team.leads:
+        if self.group.is_main:
             append_metrics(self.work / METRICS_FILE, self.state.updates, values)
 
     def _end_epoch(self, stop_requested: Callable[[], bool]) -> None:
@@ -264,21 +264,21 @@ class Trainer:
         shown = "  ".join(f"{name} {value:.4g}" for name, value in dev.items())
         log.info(f"epoch {epoch}: dev {shown}" + ("  (best so far)" if is_best else ""))
         self._log({"epoch": epoch} | {f"dev/{name}": value for name, value in dev.items()})
-        if self.team.leads and epoch in state.kept_epochs(self.settings):
+        if self.group.is_main and epoch in state.kept_epochs(self.settings):
             save_tensors(self.checkpoints.weights_of_epoch(epoch), weights_of(self.model))
         self._save()
 
     @torch.no_grad()
     def _validate(self, stop_requested: Callable[[], bool]) -> dict[str, float]:
         self.model.eval()
-        self.team.copy_from_leader(self._buffers)
+        self.group.broadcast(self._buffers)
         sums: Sums = {}
         carried = None
         for batch in self.dev_feed.for_scoring(self._loaders):
             more, carried = self.passes.run(self.dev_feed, [batch], carried)
             add_sums(sums, more)
             self._pause(stop_requested(), False)
-        return ratios(self._sum_over_team(sums))
+        return ratios(self._sum_over_group(sums))
 
     def _validate_mean(
         self, stop_requested: Callable[[], bool], epochs: list[int]
@@ -290,7 +290,7 @@ class Trainer:
 
     def _pause(self, stop: bool, save: bool) -> None:
         """Save or stop if any process wants to."""
-        stop, save = map(any, zip(*self.team.gather((stop, save)), strict=True))
+        stop, save = map(any, zip(*self.group.gather((stop, save)), strict=True))
         if stop or save:
             self._save()
         if stop:
@@ -301,11 +301,11 @@ class Trainer:
         state, now = self.state, time.monotonic()
         state.seconds += now - self._timed_at
         self._timed_at = now
-        shares = self.team.gather(None if self.carried is None else self.carried.cpu())
-        if self.team.leads:
+        shares = self.group.gather(None if self.carried is None else self.carried.cpu())
+        if self.group.is_main:
             moments, scaler = self.optimizer.state()
             rows = {  # By row of the whole batch, so that any number of processes can resume.
-                str(rank + index * self.team.size): row.clone()
+                str(rank + index * self.group.size): row.clone()
                 for rank, share in enumerate(shares)
                 for index, row in enumerate([] if share is None else share)
             }
@@ -327,7 +327,7 @@ class Trainer:
         self.optimizer.restore(checkpoint.tensors.get("optimizer", {}), checkpoint.facts["scaler"])
         self.state = TrainingState(**checkpoint.facts["state"])
         rows = checkpoint.tensors.get("rows", {})
-        if mine := [rows[str(row)] for row in range(self.team.rank, len(rows), self.team.size)]:
+        if mine := [rows[str(row)] for row in range(self.group.rank, len(rows), self.group.size)]:
             self.carried = torch.stack(mine).to(self.device)
         log.info(f"resuming after update {self.state.updates:,}")
 

@@ -17,7 +17,8 @@ import snakemake_executor_plugin_slurm as plugin
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_json
-from seqmill.steps import STEPS, slurm
+from seqmill.runner import slurm
+from seqmill.steps import STEPS
 from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder
 
 GO_ON = "The same command starts it again, and a training goes on from its checkpoint."

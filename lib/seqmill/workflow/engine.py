@@ -99,7 +99,7 @@ class Engine:
         logger.addFilter(rewrite)
 
 
-def whatever_its_age(path: Path) -> str:
+def ancient(path: Path) -> str:
     """An input that orders jobs, but whose time starts none."""
     return flag(str(path), "ancient")
 

@@ -1,4 +1,4 @@
-"""What one `snakemake` command holds while its jobs run: orders, frozen code, a live sync."""
+"""What one `snakemake` command holds while its jobs run: specs, frozen code, a live sync."""
 
 import os
 import secrets
@@ -11,10 +11,10 @@ from pathlib import Path
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json
-from seqmill.steps.slurm import in_queue
+from seqmill.runner.slurm import in_queue
 from seqmill.store.code import freeze_package, git_commit
 from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder, invocation_lock
-from seqmill.store.job import Order
+from seqmill.store.job import JobSpec
 from seqmill.store.locks import locked
 
 LAST_SYNC_TIMEOUT_S = 60
@@ -31,12 +31,12 @@ class Invocation:
         self._follower: subprocess.Popen | None = None
         self._reports: dict[str, tuple[float, str]] = {}
 
-    def start(self, orders: dict[JobFolder, Order], joined: list[JobFolder]) -> None:
+    def start(self, specs: dict[JobFolder, JobSpec], joined: list[JobFolder]) -> None:
         self._held.enter_context(locked(invocation_lock(self._results, self.id)))
-        self._folders = {folder.path.name: folder for folder in (*orders, *joined)}
+        self._folders = {folder.path.name: folder for folder in (*specs, *joined)}
         commit = git_commit()
-        for folder, order in orders.items():
-            folder.place(replace(order, commit=commit), self.id)
+        for folder, spec in specs.items():
+            folder.place(replace(spec, commit=commit), self.id)
             folder.failure.unlink(missing_ok=True)
         # Every job inherits these, on the cluster too, and so runs the code as it is now.
         frozen = freeze_package(self._results)
@@ -62,7 +62,7 @@ class Invocation:
             if failure is None and folder.attempt() is None:
                 return None
             cause = failure["cause"] if failure else _KILLED
-            text = f"`{folder.order().label}` failed: {cause}"
+            text = f"`{folder.spec().label}` failed: {cause}"
             if log := (failure or {}).get("log", folder.log):
                 text += f"\n  Its log is {log}"
             self._reports[job_hash] = (time.monotonic(), text)
@@ -74,11 +74,11 @@ class Invocation:
         return [text for shown_at, text in self._reports.values() if shown_at < earlier]
 
     def end(self, on_cluster: bool) -> None:
-        """Withdraw the open orders, and with them any force."""
+        """Withdraw the open specs, and with them any force."""
         folders = set(self._folders.values())
         with suppress(UserError):
             for folder in folders - in_queue(folders) if on_cluster else folders:
-                folder.order_path(self.id).unlink(missing_ok=True)
+                folder.spec_path(self.id).unlink(missing_ok=True)
         self._held.close()
         for path in (invocation_lock(self._results, self.id), self.sync_marker):
             path.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_json
-from seqmill.steps.slurm import in_queue
+from seqmill.runner.slurm import in_queue
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job
@@ -18,7 +18,7 @@ LONGEST_PAUSE_S = 30.0
 
 
 def jobs_under_way(folders: dict[Job, JobFolder]) -> set[Job]:
-    ordered = {job: folder for job, folder in folders.items() if folder.ordered_by()}
+    ordered = {job: folder for job, folder in folders.items() if folder.requested_by()}
     queued = in_queue(ordered.values())
     return {job for job, folder in ordered.items() if folder in queued or is_locked(folder.lock)}
 

@@ -33,7 +33,7 @@ def _without_braces(folder: Path) -> Path:
 class RuleSupport(ABC):
     """Methods with a `wildcards` argument are called by Snakemake, once per job."""
 
-    run = literal(PYTHON) + " -m seqmill.steps {output:q} {threads}"
+    run = literal(PYTHON) + " -m seqmill.runner {output:q} {threads}"
     wait = literal(PYTHON) + " -m seqmill.workflow.join {output:q}"
     sync = literal(PYTHON) + " -m seqmill.reporting.sync --touch {output:q}"
 
@@ -102,13 +102,13 @@ def snakemake_resources(granted: dict[str, Any]) -> dict[str, Any]:
 
 class Worker(RuleSupport):
     """For a Snakemake that another one starts, as for a user's own rule on the cluster. It
-    answers from a job's order alone, so that no edit to the config reaches a queued job."""
+    answers from a job's spec alone, so that no edit to the config reaches a queued job."""
 
     def label(self, wildcards: Any) -> str:
-        return self._folder(wildcards.hash).order(os.environ.get(INVOCATION_VARIABLE)).label
+        return self._folder(wildcards.hash).spec(os.environ.get(INVOCATION_VARIABLE)).label
 
     def granted(self, job_hash: str) -> dict[str, Any]:
-        return self._folder(job_hash).order(os.environ.get(INVOCATION_VARIABLE)).resources
+        return self._folder(job_hash).spec(os.environ.get(INVOCATION_VARIABLE)).resources
 
     def _folder(self, job_hash: str) -> JobFolder:
         return JobFolder(next((self.results / "store").glob(f"*/{job_hash}")))

@@ -1,4 +1,4 @@
-"""One `snakemake` command in its main process: plan, schedule, place orders, show results."""
+"""One `snakemake` command in its main process: plan, schedule, place specs, show results."""
 
 import atexit
 import sys
@@ -18,14 +18,15 @@ from seqmill.reporting.links import link_results
 from seqmill.reporting.report import update_report
 from seqmill.reporting.runs import announce_run, pending_runs
 from seqmill.reporting.table import print_scores
-from seqmill.steps import STEPS, slurm
-from seqmill.steps.gpus import local_gpus
+from seqmill.runner import slurm
+from seqmill.runner.gpus import local_gpus
+from seqmill.steps import STEPS
 from seqmill.store.code import remembered_fingerprints
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
-from seqmill.store.job import Job, Order, with_ancestors
+from seqmill.store.job import Job, JobSpec, with_ancestors
 from seqmill.workflow.cluster import Executor
-from seqmill.workflow.engine import Engine, exit_with, whatever_its_age
+from seqmill.workflow.engine import Engine, ancient, exit_with
 from seqmill.workflow.invocation import Invocation
 from seqmill.workflow.join import JOINED, jobs_under_way
 from seqmill.workflow.restart import Restart
@@ -91,9 +92,7 @@ class Session(RuleSupport):
         named too, where they are marked, so that `--dag` shows the whole pipeline."""
         scheduled = self._scheduled
         return [
-            str(self._marker_of(job))
-            if job in scheduled
-            else whatever_its_age(self._marker_of(job))
+            str(self._marker_of(job)) if job in scheduled else ancient(self._marker_of(job))
             for job in jobs
             if job in scheduled or job in self._marked
         ]
@@ -229,12 +228,12 @@ class Session(RuleSupport):
     # Execution.
 
     def start(self) -> None:
-        """Place an order for each job that Snakemake is about to start."""
+        """Place a spec for each job that Snakemake is about to start."""
         if not self._engine.executes:
             return
         invocation, outputs = self._invocation, self._engine.outputs_to_make()
-        orders = {
-            self._folder(job): Order.of(
+        specs = {
+            self._folder(job): JobSpec.of(
                 job, self._grants[job], forced_by=invocation.id if job in self._forced else None
             )
             for job in with_ancestors(self._wanted)
@@ -243,7 +242,7 @@ class Session(RuleSupport):
         for job in self._joined:
             say(f"`{job.label}` is already on the cluster, so this run waits for it")
         try:
-            invocation.start(orders, joined=[self._folder(job) for job in self._joined])
+            invocation.start(specs, joined=[self._folder(job) for job in self._joined])
         except (UserError, OSError) as error:
             exit_with(str(error))
         self._engine.explain_failures(invocation.explain_failure)

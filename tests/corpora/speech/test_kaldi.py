@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from seqmill.audio.matrices import read_npy
 from seqmill.corpora.speech.kaldi import KaldiDirectory
 from seqmill.errors import UserError
+from seqmill.files.matrices import read_npy
 from seqmill.store.digests import sha256
 from tests.sounds import mirrored
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seqmill.audio.matrices import read_npy, to_npy
 from seqmill.corpora.speech.manifest import Manifest
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.corpora.splits import ParsedSplit, write_split
 from seqmill.errors import UserError
+from seqmill.files.matrices import read_npy, to_npy
 from seqmill.store.digests import sha256
 
 LINES = [

@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seqmill.audio.matrices import read_npy
-from seqmill.audio.reading import read_samples
 from seqmill.corpora.speech.sphinx import Sphinx
 from seqmill.errors import UserError
 from seqmill.files.archives import extract
+from seqmill.files.audio import read_samples
+from seqmill.files.matrices import read_npy
 from tests.sounds import RATE, audio_file, mirrored
 
 

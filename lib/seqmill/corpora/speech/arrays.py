@@ -27,7 +27,7 @@ class FeatureArrays(SpeechPart):
     """The transcripts for which 0, 1, 2 and so on stand."""
 
     def entries(self) -> Iterator[Entry]:
-        from seqmill.audio.matrices import to_npy  # Planning needs no numpy.
+        from seqmill.files.matrices import to_npy  # Planning needs no numpy.
 
         path, frames, lengths = (
             self.file.local,

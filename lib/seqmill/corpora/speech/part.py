@@ -147,7 +147,7 @@ class SpeechPart(Part):
             raise UserError(f"this part has no speaker `{unknown[0]}`. {hint}")
 
     def _utterance(self, entry: Entry, read_source: Callable[[Source], bytes]) -> Utterance:
-        from seqmill.audio import matrices, reading  # Planning needs no audio library.
+        from seqmill.files import audio, matrices  # Planning needs no audio library.
 
         content = read_source(entry.source)
         if matrices.is_matrix(content):
@@ -159,8 +159,8 @@ class SpeechPart(Part):
             duration_s = len(features) * self.frame_ms / 1000
         else:
             if entry.start_s or entry.end_s is not None or entry.channels:
-                content = reading.cut(content, entry.start_s, entry.end_s, entry.channels)
-            duration_s = reading.duration_of(content)
+                content = audio.cut(content, entry.start_s, entry.end_s, entry.channels)
+            duration_s = audio.duration_of(content)
         return Utterance(
             id=entry.id,
             text=entry.text,

@@ -83,7 +83,7 @@ class ArkEntry:
     """The first and last row to take, and then column. None takes all."""
 
     def read(self) -> bytes:
-        from seqmill.audio.matrices import read_kaldi_matrix, to_npy  # Planning needs no numpy.
+        from seqmill.files.matrices import read_kaldi_matrix, to_npy  # Planning needs no numpy.
 
         with self.archive.open("rb") as file:
             file.seek(self.offset)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from seqmill.families.char_rnn.settings import ModelSettings
-from seqmill.families.recurrence import Recurrence
-from seqmill.training.dropout import Dropout
+from seqmill.networks.dropout import Dropout
+from seqmill.networks.recurrence import Recurrence
 
 
 class FusedLayer(nn.Module):

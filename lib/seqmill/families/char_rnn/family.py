@@ -1,13 +1,22 @@
 """The character-level chatbot's registration."""
 
-from typing import ClassVar
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqmill.corpora.dialogue.conversation import Conversation
 from seqmill.errors import UserError
 from seqmill.families.char_rnn.settings import CharRnnSettings
-from seqmill.families.family import Family, Preparation
+from seqmill.families.family import Assets, Family, Preparation, Scores
+from seqmill.families.subwords import bpe_preparation
 from seqmill.settings import Settings
 from seqmill.text.settings import BpeJob
+
+if TYPE_CHECKING:
+    from seqmill.encoded.dataset import Example
+    from seqmill.families.search import Search
+    from seqmill.families.trained import TrainedModel
+    from seqmill.networks.model import Model
 
 
 class CharRnnFamily(Family):
@@ -15,28 +24,55 @@ class CharRnnFamily(Family):
     item = Conversation
     settings = CharRnnSettings
 
-    encoder = "seqmill.families.char_rnn.vocabulary:encode_conversations"
-    model = "seqmill.families.char_rnn.model:CharRnn"
-    search = "seqmill.families.char_rnn.responder:Responder"
-    scorer = "seqmill.families.char_rnn.scores:score_conversations"
-    chat = "seqmill.families.char_rnn.chat:Chat"
-
     scores_lines = False
     sections: ClassVar[dict[str, tuple[str, ...]]] = {**Family.sections, "score": ()}
+
+    def encode_items(
+        self, items: Iterable[Conversation], settings: CharRnnSettings, assets: Assets
+    ) -> Iterator["Example"]:
+        from seqmill.families.char_rnn.vocabulary import encode_conversations
+
+        return encode_conversations(items, settings, assets)
+
+    def build_model(self, settings: CharRnnSettings, assets: Assets) -> "Model":
+        from seqmill.families.char_rnn.model import CharRnn
+
+        return CharRnn(settings, assets)
+
+    def build_search(self, model: Any, settings: CharRnnSettings, assets: Assets) -> "Search":
+        from seqmill.families.char_rnn.responder import Responder
+
+        return Responder(model, settings, assets)
+
+    def score_outputs(
+        self,
+        items: Iterable[Conversation],
+        decoded: Path,
+        settings: CharRnnSettings,
+        assets: Assets,
+        out: Path,
+    ) -> Scores:
+        from seqmill.families.char_rnn.scores import score_conversations
+
+        return score_conversations(items, decoded, settings, assets, out)
+
+    def open_chat(self, trained: "TrainedModel", decode: dict[str, Any]) -> Any:
+        from seqmill.families.char_rnn.chat import Chat
+
+        return Chat(trained, decode)
 
     def preparations(self, settings: CharRnnSettings) -> dict[str, Preparation]:
         baselines = Preparation(
             "character-baselines",
-            "seqmill.families.char_rnn.baselines:learn_baselines",
+            _learn_baselines,
             Settings(),
             serves=("score",),
         )
         if settings.bpe:
             job = BpeJob(**dict(settings.bpe))
-            units = {"bpe": Preparation("bpe", "seqmill.text.bpe:learn_bpe", job, step="bpe")}
+            units = {"bpe": bpe_preparation(job)}
         else:
-            learn = "seqmill.families.char_rnn.vocabulary:learn_alphabet"
-            units = {"alphabet": Preparation("alphabet", learn, settings.alphabet)}
+            units = {"alphabet": Preparation("alphabet", _learn_alphabet, settings.alphabet)}
         return {**units, "baselines": baselines}
 
     def check(self, settings: CharRnnSettings) -> None:
@@ -48,3 +84,15 @@ class CharRnnFamily(Family):
     def dropout_sites(self, settings: CharRnnSettings) -> list[str]:
         layers = (f"layers.{index}.dropout" for index in range(settings.model.layers))
         return ["embedding_dropout", *layers]
+
+
+def _learn_baselines(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.families.char_rnn.baselines import learn_baselines
+
+    learn_baselines(job, inputs, out)
+
+
+def _learn_alphabet(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.families.char_rnn.vocabulary import learn_alphabet
+
+    learn_alphabet(job, inputs, out)

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqmill.encoded.dataset import Example
 from seqmill.families.char_rnn.cells import recurrent_layer
 from seqmill.families.char_rnn.settings import CharRnnSettings
 from seqmill.families.char_rnn.vocabulary import Vocabulary
 from seqmill.families.family import Assets
-from seqmill.training.dataset import Example
-from seqmill.training.dropout import Dropout
-from seqmill.training.memory import estimate
-from seqmill.training.model import Loss, Model
+from seqmill.networks.dropout import Dropout
+from seqmill.networks.memory import estimate
+from seqmill.networks.model import Loss, Model
 
 # Roughly what the backward pass keeps of each step, per value of a layer's output.
 ACTIVATION_BYTES = 12 * 4

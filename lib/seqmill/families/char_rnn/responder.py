@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqmill.corpora.dialogue.conversation import MARKER, Conversation, turns_answered
+from seqmill.encoded.dataset import Example
 from seqmill.families.char_rnn.display import displayed
 from seqmill.families.char_rnn.model import CharRnn
 from seqmill.families.char_rnn.reading import read, start_state
@@ -14,7 +15,6 @@ from seqmill.families.char_rnn.sampling import Sampler
 from seqmill.families.char_rnn.settings import CharRnnSettings
 from seqmill.families.family import Assets
 from seqmill.families.search import Output, Search
-from seqmill.training.dataset import Example
 
 TURNS_SHOWN = 3
 

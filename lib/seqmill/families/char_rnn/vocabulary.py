@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from seqmill.corpora.dialogue.conversation import MARKER, Conversation
+from seqmill.encoded.dataset import Example
 from seqmill.errors import check_format
 from seqmill.families.char_rnn.settings import LARGEST_ALPHABET, AlphabetSettings
 from seqmill.families.family import Assets
 from seqmill.files.atomic import read_json, write_json
 from seqmill.text.bpe import END, UNKNOWN, Subwords
-from seqmill.training.dataset import Example
 
 log = logging.getLogger(__name__)
 

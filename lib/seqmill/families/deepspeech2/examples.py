@@ -6,10 +6,10 @@ import numpy as np
 
 from seqmill.audio.front_end import FrontEnd
 from seqmill.corpora.speech.utterance import Utterance
+from seqmill.encoded.dataset import Example
 from seqmill.families.deepspeech2.settings import DeepSpeech2Settings
 from seqmill.families.family import Assets
 from seqmill.text.units import Units
-from seqmill.training.dataset import Example
 
 
 def encode_utterances(

@@ -1,21 +1,29 @@
 """DeepSpeech2's registration."""
 
-from typing import ClassVar
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from seqmill.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.families.deepspeech2.settings import DeepSpeech2Settings, TuningJob
-from seqmill.families.family import Preparation
-from seqmill.families.speech import SpeechFamily, audio_preparations, language_model_preparation
+from seqmill.families.family import Assets, Preparation
+from seqmill.families.speech.family import (
+    SpeechFamily,
+    audio_preparations,
+    language_model_preparation,
+)
 from seqmill.text.settings import BpeJob, UnitsJob
+
+if TYPE_CHECKING:
+    from seqmill.encoded.dataset import Example
+    from seqmill.families.search import Search
+    from seqmill.networks.model import Model
 
 
 class DeepSpeech2Family(SpeechFamily):
     name = "deepspeech2"
     settings = DeepSpeech2Settings
-
-    encoder = "seqmill.families.deepspeech2.examples:encode_utterances"
-    model = "seqmill.families.deepspeech2.model:DeepSpeech2"
-    search = "seqmill.families.deepspeech2.recognizer:Recognizer"
 
     statistics = ("loss", "wer")
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
@@ -26,12 +34,27 @@ class DeepSpeech2Family(SpeechFamily):
         "score": ("text", "score"),
     }
 
+    def encode_items(
+        self, items: Iterable[Utterance], settings: DeepSpeech2Settings, assets: Assets
+    ) -> Iterator["Example"]:
+        from seqmill.families.deepspeech2.examples import encode_utterances
+
+        return encode_utterances(items, settings, assets)
+
+    def build_model(self, settings: DeepSpeech2Settings, assets: Assets) -> "Model":
+        from seqmill.families.deepspeech2.model import DeepSpeech2
+
+        return DeepSpeech2(settings, assets)
+
+    def build_search(self, model: Any, settings: DeepSpeech2Settings, assets: Assets) -> "Search":
+        from seqmill.families.deepspeech2.recognizer import Recognizer
+
+        return Recognizer(model, settings, assets)
+
     def preparations(self, settings: DeepSpeech2Settings) -> dict[str, Preparation]:
         bpe = BpeJob(**dict(settings.bpe)) if settings.bpe else None
         jobs = {
-            "units": Preparation(
-                "units", "seqmill.text.units:learn_units", UnitsJob(text=settings.text, bpe=bpe)
-            ),
+            "units": Preparation("units", _learn_units, UnitsJob(text=settings.text, bpe=bpe)),
             **audio_preparations(settings),
         }
         if settings.language_model:
@@ -40,7 +63,7 @@ class DeepSpeech2Family(SpeechFamily):
             )
             jobs["tuning"] = Preparation(
                 "ctc-tuning",
-                "seqmill.families.deepspeech2.tuning:tune_weights",
+                _tune_weights,
                 TuningJob(model=settings.model, features=settings.features, tuning=settings.tuning),
                 reads=("weights", "encoded.dev", "units", "statistics", "language-model"),
                 serves=("package",),
@@ -58,3 +81,15 @@ class DeepSpeech2Family(SpeechFamily):
     def dropout_sites(self, settings: DeepSpeech2Settings) -> list[str]:
         recurrent = (f"recurrent.{index}.dropout" for index in range(settings.model.layers))
         return [*recurrent, "output_dropout"]
+
+
+def _learn_units(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.text.units import learn_units
+
+    learn_units(job, inputs, out)
+
+
+def _tune_weights(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.families.deepspeech2.tuning import tune_weights
+
+    tune_weights(job, inputs, out)

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqmill.encoded.dataset import Dataset, Example, Windows
 from seqmill.families.deepspeech2.convolution import FREQUENCY, TIME, Convolution
 from seqmill.families.deepspeech2.paths import labels_of
 from seqmill.families.deepspeech2.recurrent import Layout, recurrent_layer
 from seqmill.families.deepspeech2.settings import DeepSpeech2Settings, Size
 from seqmill.families.family import Assets
-from seqmill.families.listening import AugmentingFrontEnd
+from seqmill.families.speech.features import AugmentingFrontEnd
+from seqmill.networks.dropout import Dropout
+from seqmill.networks.model import Loss, Model
 from seqmill.scoring.error_rates import Errors
 from seqmill.text.units import Units
-from seqmill.training.dataset import Dataset, Example, Windows
-from seqmill.training.dropout import Dropout
-from seqmill.training.model import Loss, Model
 
 # The length for which the original prints its shapes.
 FRAMES_DESCRIBED = 161

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from seqmill.encoded.dataset import Example
 from seqmill.families.deepspeech2.beam import BeamOptions, BeamSearch
 from seqmill.families.deepspeech2.model import DeepSpeech2
 from seqmill.families.deepspeech2.paths import words_of
 from seqmill.families.deepspeech2.settings import DeepSpeech2Settings
 from seqmill.families.family import Assets
-from seqmill.families.listening import TUNED_FILE, SpeechSearch, Transcript
+from seqmill.families.speech.search import TUNED_FILE, SpeechSearch, Transcript
 from seqmill.files.atomic import read_json
-from seqmill.training.dataset import Example
-from seqmill.training.devices import to_device
+from seqmill.networks.devices import to_device
 
 
 @torch.inference_mode()

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from seqmill.families.deepspeech2.settings import ModelSettings
-from seqmill.families.recurrence import Recurrence
-from seqmill.training.dropout import Dropout
+from seqmill.networks.dropout import Dropout
+from seqmill.networks.recurrence import Recurrence
 
 RELU_CEILING = 24.0
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field, NonNegativeFloat
 
 from seqmill.audio.settings import FeatureSettings
-from seqmill.families.speech import SpeechSettings
+from seqmill.families.speech.settings import SpeechSettings
 from seqmill.settings import Positive, Proportion, Settings
 from seqmill.text.settings import BpeSettings, LanguageModelSettings
 

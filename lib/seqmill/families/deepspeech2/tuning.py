@@ -15,11 +15,11 @@ from seqmill.families.deepspeech2.model import DeepSpeech2
 from seqmill.families.deepspeech2.paths import labels_of
 from seqmill.families.deepspeech2.recognizer import emissions_of
 from seqmill.families.deepspeech2.settings import DeepSpeech2Settings, TuningJob
-from seqmill.families.listening import TUNED_FILE, spread_over
 from seqmill.families.model_folder import WEIGHTS_FILE
+from seqmill.families.speech.search import TUNED_FILE, spread_over
 from seqmill.files.atomic import write_json
+from seqmill.networks.weights import load_weights
 from seqmill.scoring.error_rates import Errors, error_rate
-from seqmill.training.weights import load_weights
 
 log = logging.getLogger(__name__)
 

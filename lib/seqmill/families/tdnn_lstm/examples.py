@@ -6,11 +6,11 @@ import numpy as np
 
 from seqmill.audio.front_end import FrontEnd
 from seqmill.corpora.speech.utterance import Utterance
+from seqmill.encoded.dataset import Example
 from seqmill.errors import UserError
 from seqmill.families.family import Assets
 from seqmill.families.tdnn_lstm.settings import TdnnLstmSettings
 from seqmill.families.tdnn_lstm.training_graphs import TrainingGraphs
-from seqmill.training.dataset import Example
 
 
 def encode_utterances(

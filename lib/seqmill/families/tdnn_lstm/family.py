@@ -1,21 +1,29 @@
 """The registration of TDNN+LSTM."""
 
-from typing import ClassVar
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from seqmill.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
-from seqmill.families.family import Preparation
-from seqmill.families.speech import SpeechFamily, audio_preparations, language_model_preparation
+from seqmill.families.family import Assets, Preparation
+from seqmill.families.speech.family import (
+    SpeechFamily,
+    audio_preparations,
+    language_model_preparation,
+)
 from seqmill.families.tdnn_lstm.settings import GraphsJob, TdnnLstmSettings, TuningJob
 from seqmill.settings import Settings
+
+if TYPE_CHECKING:
+    from seqmill.encoded.dataset import Example
+    from seqmill.families.search import Search
+    from seqmill.networks.model import Model
 
 
 class TdnnLstmFamily(SpeechFamily):
     name = "tdnn-lstm"
     settings = TdnnLstmSettings
-
-    encoder = "seqmill.families.tdnn_lstm.examples:encode_utterances"
-    model = "seqmill.families.tdnn_lstm.model:TdnnLstm"
-    search = "seqmill.families.tdnn_lstm.recognizer:Recognizer"
 
     statistics = ("loss", "mmi_loss", "saturation")
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
@@ -29,12 +37,29 @@ class TdnnLstmFamily(SpeechFamily):
         "score": ("text", "score"),
     }
 
+    def encode_items(
+        self, items: Iterable[Utterance], settings: TdnnLstmSettings, assets: Assets
+    ) -> Iterator["Example"]:
+        from seqmill.families.tdnn_lstm.examples import encode_utterances
+
+        return encode_utterances(items, settings, assets)
+
+    def build_model(self, settings: TdnnLstmSettings, assets: Assets) -> "Model":
+        from seqmill.families.tdnn_lstm.model import TdnnLstm
+
+        return TdnnLstm(settings, assets)
+
+    def build_search(self, model: Any, settings: TdnnLstmSettings, assets: Assets) -> "Search":
+        from seqmill.families.tdnn_lstm.recognizer import Recognizer
+
+        return Recognizer(model, settings, assets)
+
     def preparations(self, settings: TdnnLstmSettings) -> dict[str, Preparation]:
         return {
             **audio_preparations(settings),
             "graphs": Preparation(
                 "training-graphs",
-                "seqmill.families.tdnn_lstm.training_graphs:build_training_graphs",
+                _build_training_graphs,
                 GraphsJob(
                     text=settings.text, units=settings.units, objective=settings.objective.kind
                 ),
@@ -44,14 +69,14 @@ class TdnnLstmFamily(SpeechFamily):
             ),
             "decoding-graph": Preparation(
                 "decoding-graph",
-                "seqmill.families.tdnn_lstm.decoding_graph:build_decoding_graph",
+                _build_decoding_graph,
                 Settings(),
                 reads=("graphs", "language-model"),
                 serves=("package",),
             ),
             "tuning": Preparation(
                 "graph-tuning",
-                "seqmill.families.tdnn_lstm.tuning:tune_weight",
+                _tune_weight,
                 TuningJob(**{key: getattr(settings, key) for key in TuningJob.model_fields}),
                 reads=(
                     *("weights", "parsed.dev", "encoded.dev"),
@@ -73,3 +98,21 @@ class TdnnLstmFamily(SpeechFamily):
     def dropout_sites(self, settings: TdnnLstmSettings) -> list[str]:
         layers = settings.model.named_layers
         return [f"{name}.dropout" for name, layer in layers.items() if layer == "lstm"]
+
+
+def _build_training_graphs(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.families.tdnn_lstm.training_graphs import build_training_graphs
+
+    build_training_graphs(job, inputs, out)
+
+
+def _build_decoding_graph(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.families.tdnn_lstm.decoding_graph import build_decoding_graph
+
+    build_decoding_graph(job, inputs, out)
+
+
+def _tune_weight(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.families.tdnn_lstm.tuning import tune_weight
+
+    tune_weight(job, inputs, out)

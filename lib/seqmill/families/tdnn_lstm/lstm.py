@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from seqmill.families.tdnn_lstm.settings import ModelSettings
-from seqmill.training.dropout import Dropout
+from seqmill.networks.dropout import Dropout
 
 # The four parts of a gate tensor, [..., 4, cells]. Masks and peepholes have the first three.
 INPUT, FORGET, OUTPUT, CANDIDATE = range(4)

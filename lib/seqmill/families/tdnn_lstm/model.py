@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqmill.encoded.dataset import Dataset, Example, Windows
 from seqmill.families.family import Assets
-from seqmill.families.listening import AugmentingFrontEnd
+from seqmill.families.speech.features import AugmentingFrontEnd
 from seqmill.families.tdnn_lstm.denominator import Denominator
 from seqmill.families.tdnn_lstm.graph import Graph
 from seqmill.families.tdnn_lstm.network import Network
 from seqmill.families.tdnn_lstm.numerator import Numerators
 from seqmill.families.tdnn_lstm.settings import TdnnLstmSettings
 from seqmill.families.tdnn_lstm.training_graphs import TrainingGraphs
-from seqmill.training.dataset import Dataset, Example, Windows
-from seqmill.training.devices import to_device
-from seqmill.training.model import Loss, Model
+from seqmill.networks.devices import to_device
+from seqmill.networks.model import Loss, Model
 
 LARGEST_SCORE = 30.0
 

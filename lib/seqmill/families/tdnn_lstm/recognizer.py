@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from seqmill.encoded.dataset import Example
 from seqmill.families.family import Assets
-from seqmill.families.listening import TUNED_FILE, SpeechSearch, Transcript
+from seqmill.families.speech.search import TUNED_FILE, SpeechSearch, Transcript
 from seqmill.families.tdnn_lstm.decoder import GraphDecoder
 from seqmill.families.tdnn_lstm.model import TdnnLstm
 from seqmill.families.tdnn_lstm.settings import TdnnLstmSettings
 from seqmill.files.atomic import read_json
-from seqmill.training.dataset import Example
 
 
 class Recognizer(SpeechSearch):

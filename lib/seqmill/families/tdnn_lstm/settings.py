@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from seqmill.audio.settings import FeatureSettings
-from seqmill.families.speech import SpeechSettings
+from seqmill.families.speech.settings import SpeechSettings
 from seqmill.files.lines import Encoding
 from seqmill.settings import File, Positive, Proportion, Settings
 from seqmill.text.normalization import Normalization

@@ -8,14 +8,14 @@ from typing import Any
 
 from safetensors.torch import load_file
 
-from seqmill.families.listening import TUNED_FILE, Transcript, spread_over
 from seqmill.families.model_folder import WEIGHTS_FILE
+from seqmill.families.speech.search import TUNED_FILE, Transcript, spread_over
 from seqmill.families.tdnn_lstm.decoder import GraphDecoder
 from seqmill.families.tdnn_lstm.model import TdnnLstm
 from seqmill.families.tdnn_lstm.settings import TdnnLstmSettings, TuningJob
 from seqmill.files.atomic import write_json
+from seqmill.networks.weights import load_weights
 from seqmill.scoring.error_rates import Errors, error_rate
-from seqmill.training.weights import load_weights
 
 log = logging.getLogger(__name__)
 

@@ -1,12 +1,21 @@
 """The Transformer's registration."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from seqmill.corpora.parallel.pair import Pair
 from seqmill.errors import UserError
-from seqmill.families.family import Family, Preparation
+from seqmill.families.family import Assets, Family, Preparation, Scores
+from seqmill.families.subwords import bpe_preparation
 from seqmill.families.transformer.settings import TransformerSettings
 from seqmill.text.settings import BpeJob
+
+if TYPE_CHECKING:
+    from seqmill.encoded.dataset import Example
+    from seqmill.families.search import Search
+    from seqmill.families.trained import TrainedModel
+    from seqmill.networks.model import Model
 
 
 class TransformerFamily(Family):
@@ -14,11 +23,39 @@ class TransformerFamily(Family):
     item = Pair
     settings = TransformerSettings
 
-    encoder = "seqmill.families.transformer.vocabulary:encode_pairs"
-    model = "seqmill.families.transformer.model:Transformer"
-    search = "seqmill.families.transformer.translator:Translator"
-    scorer = "seqmill.families.transformer.scores:score_pairs"
-    exporter = "seqmill.families.transformer.export:to_ctranslate2"
+    def encode_items(
+        self, items: Iterable[Pair], settings: TransformerSettings, assets: Assets
+    ) -> Iterator["Example"]:
+        from seqmill.families.transformer.vocabulary import encode_pairs
+
+        return encode_pairs(items, settings, assets)
+
+    def build_model(self, settings: TransformerSettings, assets: Assets) -> "Model":
+        from seqmill.families.transformer.model import Transformer
+
+        return Transformer(settings, assets)
+
+    def build_search(self, model: Any, settings: TransformerSettings, assets: Assets) -> "Search":
+        from seqmill.families.transformer.translator import Translator
+
+        return Translator(model, settings, assets)
+
+    def score_outputs(
+        self,
+        items: Iterable[Pair],
+        decoded: Path,
+        settings: TransformerSettings,
+        assets: Assets,
+        out: Path,
+    ) -> Scores:
+        from seqmill.families.transformer.scores import score_pairs
+
+        return score_pairs(items, decoded, settings, assets, out)
+
+    def export_model(self, trained: "TrainedModel", folder: Path, quantization: str) -> None:
+        from seqmill.families.transformer.export import to_ctranslate2
+
+        to_ctranslate2(trained, folder, quantization)
 
     def preparations(self, settings: TransformerSettings) -> dict[str, Preparation]:
         bpe = settings.bpe
@@ -33,10 +70,7 @@ class TransformerFamily(Family):
                 "source-bpe": BpeJob(**shared, sides=("source",)),
                 "target-bpe": BpeJob(**shared | own, sides=("target",)),
             }
-        return {
-            name: Preparation("bpe", "seqmill.text.bpe:learn_bpe", job, step="bpe")
-            for name, job in jobs.items()
-        }
+        return {name: bpe_preparation(job) for name, job in jobs.items()}
 
     def check(self, settings: TransformerSettings) -> None:
         if settings.decode.alignments and settings.model.output != "hmm":

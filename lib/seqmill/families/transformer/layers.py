@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from seqmill.families.transformer.packing import Sentences
 from seqmill.families.transformer.settings import ModelSettings
-from seqmill.training.dropout import Dropout
+from seqmill.networks.dropout import Dropout
 
 
 def layer_norm(width: int) -> nn.LayerNorm:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from seqmill.encoded.dataset import Example
 from seqmill.families.family import Assets
 from seqmill.families.transformer.hmm import HmmOutput, log_lexicon
 from seqmill.families.transformer.layers import word_table
@@ -13,8 +14,7 @@ from seqmill.families.transformer.settings import TransformerSettings
 from seqmill.families.transformer.softmax import fused_cross_entropy
 from seqmill.families.transformer.stacks import Decoder, Encoder
 from seqmill.families.transformer.vocabulary import vocabularies
-from seqmill.training.dataset import Example
-from seqmill.training.model import Loss, Model
+from seqmill.networks.model import Loss, Model
 
 
 class Pairs(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from seqmill.encoded.dataset import Example
 from seqmill.errors import UserError
 from seqmill.families.family import Assets
 from seqmill.families.search import Output, Search
@@ -16,9 +17,8 @@ from seqmill.families.transformer.packing import Sentences
 from seqmill.families.transformer.settings import TransformerSettings
 from seqmill.families.transformer.stepper import Stepper
 from seqmill.families.transformer.vocabulary import vocabularies
+from seqmill.networks.devices import to_device
 from seqmill.text.bpe import END
-from seqmill.training.dataset import Example
-from seqmill.training.devices import to_device
 
 
 @dataclass

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from seqmill.corpora.parallel.pair import Pair
+from seqmill.encoded.dataset import Example
 from seqmill.families.family import Assets
 from seqmill.text.bpe import Subwords
-from seqmill.training.dataset import Example
 
 
 def vocabularies(assets: Assets) -> tuple[Subwords, Subwords]:

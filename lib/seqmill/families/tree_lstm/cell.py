@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from seqmill.training.dropout import Dropout
+from seqmill.networks.dropout import Dropout
 
 GATES, LEAF_GATES = 5, 3
 FORGET_BIAS = 1.0

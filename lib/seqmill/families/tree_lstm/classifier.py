@@ -8,12 +8,12 @@ import numpy as np
 
 from seqmill.corpora.labelled.brackets import bracketed
 from seqmill.corpora.labelled.tree import Tree
+from seqmill.encoded.dataset import Example
 from seqmill.families.family import Assets
 from seqmill.families.search import Output, Search
 from seqmill.families.tree_lstm.model import TreeLstm
 from seqmill.families.tree_lstm.settings import TreeLstmSettings
-from seqmill.training.dataset import Example
-from seqmill.training.devices import to_device
+from seqmill.networks.devices import to_device
 
 
 @dataclass

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from seqmill.corpora.labelled.tree import Tree
+from seqmill.encoded.dataset import Example
 from seqmill.families.family import Assets
 from seqmill.families.tree_lstm.classes import Classes
 from seqmill.families.tree_lstm.vocabulary import Vocabulary
-from seqmill.training.dataset import Example
 
 UNLABELLED = -1
 

@@ -1,12 +1,19 @@
 """The Tree-LSTM's registration."""
 
-from typing import ClassVar
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqmill.corpora.labelled.tree import Tree
 from seqmill.errors import UserError
-from seqmill.families.family import Family, Preparation
+from seqmill.families.family import Assets, Family, Preparation, Scores
 from seqmill.families.tree_lstm.settings import ClassesJob, TreeLstmSettings, VocabularyJob
-from seqmill.text.vector_settings import VectorsJob
+from seqmill.text.settings import VectorsJob
+
+if TYPE_CHECKING:
+    from seqmill.encoded.dataset import Example
+    from seqmill.families.search import Search
+    from seqmill.networks.model import Model
 
 
 class TreeLstmFamily(Family):
@@ -14,29 +21,53 @@ class TreeLstmFamily(Family):
     item = Tree
     settings = TreeLstmSettings
 
-    encoder = "seqmill.families.tree_lstm.examples:encode_trees"
-    model = "seqmill.families.tree_lstm.model:TreeLstm"
-    search = "seqmill.families.tree_lstm.classifier:Classifier"
-    scorer = "seqmill.families.tree_lstm.scores:score_trees"
-
     statistics = (
         "loss",
         *("root_accuracy", "root_binary_accuracy", "all_accuracy", "all_binary_accuracy"),
     )
     sections: ClassVar[dict[str, tuple[str, ...]]] = {**Family.sections, "score": ()}
 
+    def encode_items(
+        self, items: Iterable[Tree], settings: TreeLstmSettings, assets: Assets
+    ) -> Iterator["Example"]:
+        from seqmill.families.tree_lstm.examples import encode_trees
+
+        return encode_trees(items, settings, assets)
+
+    def build_model(self, settings: TreeLstmSettings, assets: Assets) -> "Model":
+        from seqmill.families.tree_lstm.model import TreeLstm
+
+        return TreeLstm(settings, assets)
+
+    def build_search(self, model: Any, settings: TreeLstmSettings, assets: Assets) -> "Search":
+        from seqmill.families.tree_lstm.classifier import Classifier
+
+        return Classifier(model, settings, assets)
+
+    def score_outputs(
+        self,
+        items: Iterable[Tree],
+        decoded: Path,
+        settings: TreeLstmSettings,
+        assets: Assets,
+        out: Path,
+    ) -> Scores:
+        from seqmill.families.tree_lstm.scores import score_trees
+
+        return score_trees(items, decoded, settings, assets, out)
+
     def preparations(self, settings: TreeLstmSettings) -> dict[str, Preparation]:
         words = settings.words
         jobs = {
             "classes": Preparation(
                 "classes",
-                "seqmill.families.tree_lstm.classes:count_classes",
+                _count_classes,
                 ClassesJob(classes=settings.classes),
                 serves=("encode", "train", "package", "score"),
             ),
             "vocabulary": Preparation(
                 "word-vocabulary",
-                "seqmill.families.tree_lstm.vocabulary:learn_vocabulary",
+                _learn_vocabulary,
                 VocabularyJob(lowercase=words.lowercase, min_count=words.min_count),
                 reads=("parsed.train", "vectors") if settings.vectors else ("parsed.train",),
             ),
@@ -44,7 +75,7 @@ class TreeLstmFamily(Family):
         if settings.vectors:
             jobs["vectors"] = Preparation(
                 "word-vectors",
-                "seqmill.text.word_vectors:store_vectors",
+                _store_vectors,
                 VectorsJob(file=settings.vectors, encoding=words.encoding),
                 reads=(),
             )
@@ -60,3 +91,21 @@ class TreeLstmFamily(Family):
 
     def dropout_sites(self, settings: TreeLstmSettings) -> list[str]:
         return ["embedding_dropout", "cell.candidate_dropout", "output_dropout"]
+
+
+def _count_classes(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.families.tree_lstm.classes import count_classes
+
+    count_classes(job, inputs, out)
+
+
+def _learn_vocabulary(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.families.tree_lstm.vocabulary import learn_vocabulary
+
+    learn_vocabulary(job, inputs, out)
+
+
+def _store_vectors(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.text.word_vectors import store_vectors
+
+    store_vectors(job, inputs, out)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seqmill.encoded.dataset import Example
 from seqmill.families.tree_lstm.vocabulary import UNKNOWN, Vocabulary
-from seqmill.training.dataset import Example
 
 
 class Forest(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqmill.encoded.dataset import Dataset, Example, Windows
 from seqmill.errors import UserError
 from seqmill.families.family import Assets
 from seqmill.families.tree_lstm.cell import Cell
@@ -15,9 +16,8 @@ from seqmill.families.tree_lstm.examples import UNLABELLED
 from seqmill.families.tree_lstm.forest import Forest, forest_of
 from seqmill.families.tree_lstm.settings import DEFAULT_EMBEDDING, TreeLstmSettings
 from seqmill.families.tree_lstm.vocabulary import Vocabulary
-from seqmill.training.dataset import Dataset, Example, Windows
-from seqmill.training.dropout import Dropout
-from seqmill.training.model import Loss, Model
+from seqmill.networks.dropout import Dropout
+from seqmill.networks.model import Loss, Model
 
 RANDOM_VECTOR_BOUND = 0.05
 

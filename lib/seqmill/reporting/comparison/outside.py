@@ -17,7 +17,7 @@ def outside_system(path: Path, like: System, split: str, store: Freshness) -> Sy
     """`path` has one line per item of the split: in order, or each behind its item's id."""
     job = like.pipelines[0].scored[split]
     folder = store.folder(job.address)
-    task = Task(folder, folder.order())
+    task = Task(folder, folder.spec())
     if not task.family.scores_lines:
         raise UserError(
             f"the family `{task.family.name}` is not scored by its lines of output, so {path} "
@@ -32,7 +32,7 @@ def outside_system(path: Path, like: System, split: str, store: Freshness) -> Sy
     lines = _in_order(path, [getattr(item, "id", None) for item in items], split)
     with TemporaryDirectory() as scratch:
         write_text(Path(scratch, "hyp"), "".join(line + "\n" for line in lines))
-        scorer = task.family.part("scorer")
+        scorer = task.family.score_outputs
         scores = scorer(items, Path(scratch), task.family_settings, task.assets, Path(scratch))
     scored = Scored.of([(scores, take_resamples(scores))], like.scored[split].test_set, len(items))
     return System(str(path), scored={split: scored})

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.corpora.hashes import hash_texts
+from seqmill.text.hashes import hash_texts
 
 # The buckets decide the order of conversations, so their number is part of the format's version.
 BUCKETS = 1024

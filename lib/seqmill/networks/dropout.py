@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from seqmill.training.dropout_schedule import dropout_proportions, rule_of_each_site
+from seqmill.networks.dropout_schedule import dropout_proportions, rule_of_each_site
 
 LEVELS = 2**16
 

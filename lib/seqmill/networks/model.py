@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 
-from seqmill.training.dataset import Dataset, Example, Windows
+from seqmill.encoded.dataset import Dataset, Example, Windows
 
 
 @dataclass

@@ -49,17 +49,17 @@ def cancel(name: str) -> None:
 
 
 def in_queue(folders: Iterable[JobFolder]) -> set[JobFolder]:
-    """Those of the folders with an open order that waits or runs on the cluster."""
-    orders = {
+    """Those of the folders with an open spec that waits or runs on the cluster."""
+    specs = {
         (job_name(invocation), folder.path.name): folder
         for folder in folders
-        for invocation in folder.ordered_by()
+        for invocation in folder.requested_by()
     }
     # Snakemake's plugin ends a job's comment with its wildcards, which here is its hash. Another
     # store may queue the same hash, but not under the same name.
-    lines = _queue("%j %k", f"--states={ALIVE}") if orders else []
+    lines = _queue("%j %k", f"--states={ALIVE}") if specs else []
     queued = {(line.partition(" ")[0], line.rpartition("_")[2]) for line in lines}
-    return {folder for order, folder in orders.items() if order in queued}
+    return {folder for spec, folder in specs.items() if spec in queued}
 
 
 def _queue(columns: str, *filters: str) -> list[str]:

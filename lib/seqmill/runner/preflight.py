@@ -6,11 +6,11 @@ from importlib import import_module
 from pathlib import Path
 
 from seqmill.errors import UserError
-from seqmill.families import allow_own_modules
+from seqmill.own_code import allow_own_modules
 from seqmill.steps import STEPS
 from seqmill.store.digests import Digests
 from seqmill.store.folder import JobFolder
-from seqmill.store.job import Order
+from seqmill.store.job import JobSpec
 from seqmill.store.listings import Listing
 
 log = logging.getLogger(__name__)
@@ -18,14 +18,14 @@ log = logging.getLogger(__name__)
 REPORTED_LIBRARIES = ("torch", "numpy", "sentencepiece", "sacrebleu")
 
 
-def _report(order: Order, line: str) -> None:
-    log.info(line, extra={} if STEPS[order.step].gpu else {"log_file_only": True})
+def _report(spec: JobSpec, line: str) -> None:
+    log.info(line, extra={} if STEPS[spec.step].gpu else {"log_file_only": True})
 
 
-def check_inputs(folder: JobFolder, order: Order) -> dict[str, str]:
+def check_inputs(folder: JobFolder, spec: JobSpec) -> dict[str, str]:
     """The digest of each job that is read, by address."""
     read, size = {}, 0
-    for role, address in order.inputs.items():
+    for role, address in spec.inputs.items():
         needed = folder.sibling(address)
         record = needed.record()
         if record is None or not needed.is_whole(record):
@@ -36,16 +36,16 @@ def check_inputs(folder: JobFolder, order: Order) -> dict[str, str]:
         read[address] = record.digest
         size += sum(file["size"] for file in record.wrote.values())
     if read:
-        _report(order, f"files: {len(read)} inputs are whole ({size / 1e6:,.1f} MB)")
+        _report(spec, f"files: {len(read)} inputs are whole ({size / 1e6:,.1f} MB)")
     return read
 
 
-def check_files(folder: JobFolder, order: Order, *, quiet: bool = False) -> None:
+def check_files(folder: JobFolder, spec: JobSpec, *, quiet: bool = False) -> None:
     """A result must come from the contents that are in its hash."""
-    if not order.files:
+    if not spec.files:
         return
     digests = Digests(folder.path.parents[2])
-    for file in order.files.values():
+    for file in spec.files.values():
         if listing := file.get("listing"):
             if Listing(**listing).survey()[0] != file["stamp"]:
                 raise UserError(
@@ -57,12 +57,12 @@ def check_files(folder: JobFolder, order: Order, *, quiet: bool = False) -> None
                 f"{file['path']} has changed since this job was planned. Run the pipeline again."
             )
     if not quiet:
-        _report(order, f"files: {len(order.files)} are as planned")
+        _report(spec, f"files: {len(spec.files)} are as planned")
 
 
-def check_libraries(order: Order) -> None:
+def check_libraries(spec: JobSpec) -> None:
     allow_own_modules()
-    for module in order.modules:
+    for module in spec.modules:
         try:
             import_module(module)
         except (ImportError, OSError) as error:
@@ -71,4 +71,4 @@ def check_libraries(order: Order) -> None:
             ) from error
     loaded = [sys.modules[name] for name in REPORTED_LIBRARIES if name in sys.modules]
     versions = [f"{library.__name__} {library.__version__}" for library in loaded]
-    _report(order, "libraries: " + ", ".join([f"Python {sys.version.split()[0]}", *versions]))
+    _report(spec, "libraries: " + ", ".join([f"Python {sys.version.split()[0]}", *versions]))

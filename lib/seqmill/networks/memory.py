@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 
 from seqmill.errors import UserError
-from seqmill.training.devices import memory_of
-from seqmill.training.model import Model
+from seqmill.networks.devices import memory_of
+from seqmill.networks.model import Model
 
 # In float32: the weight, its gradient and Adam's two moments.
 BYTES_PER_PARAMETER = 16

@@ -1,10 +1,10 @@
-"""The learning rate: warm-up and decay by the share of training done, or Newbob by dev scores."""
+"""What changes as training goes on: the learning rate (warm-up, decay, Newbob) and shrinkage."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from seqmill.training.settings import NewbobSettings, TrainSettings
+from seqmill.training.settings import NewbobSettings, ShrinkageSettings, TrainSettings
 
 
 def rate_factor(settings: TrainSettings, fraction: float, update: int) -> float:
@@ -46,3 +46,12 @@ def newbob_rate(newbob: NewbobSettings, rates: Sequence[float], scores: Sequence
     mean = fmean(map(change, range(max(1, len(scores) - newbob.num_epochs), len(scores))))
     factor = newbob.decay if mean > newbob.relative_error_threshold else newbob.growth
     return max(rate * factor, newbob.min_learning_rate)
+
+
+def shrink_factor(
+    settings: ShrinkageSettings, rate: float, last_dev: Mapping[str, float] | None
+) -> float:
+    """`last_dev` holds the dev statistics of the epoch before, if there was one."""
+    threshold = settings.saturation
+    is_due = threshold is None or last_dev is None or last_dev["saturation"] > threshold
+    return min(settings.factor if is_due else 1.0, 1 - settings.proportional * rate)

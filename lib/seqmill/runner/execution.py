@@ -15,34 +15,35 @@ from typing import Any
 
 from seqmill.errors import Interrupted, UserError
 from seqmill.files.atomic import link, write_json
-from seqmill.steps import STEPS, slurm
-from seqmill.steps.gpus import claim_gpus
-from seqmill.steps.logs import job_log
-from seqmill.steps.preflight import check_files, check_inputs, check_libraries
+from seqmill.runner import slurm
+from seqmill.runner.gpus import claim_gpus
+from seqmill.runner.logs import job_log
+from seqmill.runner.preflight import check_files, check_inputs, check_libraries
+from seqmill.steps import STEPS
 from seqmill.steps.task import Task
 from seqmill.store.code import fingerprints
 from seqmill.store.digests import sha256
 from seqmill.store.folder import JobFolder, Record
-from seqmill.store.job import Order, hash_of
+from seqmill.store.job import JobSpec, hash_of
 from seqmill.store.locks import locked
 
 log = logging.getLogger(__name__)
 
 
 def run_job(folder: JobFolder, invocation: str | None, threads: int) -> bool:
-    """Carry out an invocation's order. If that fails, leave the cause for the workflow to show."""
-    order = folder.order(invocation)
-    order = replace(order, resources={**order.resources, "threads": threads})
+    """Carry out an invocation's spec. If that fails, leave the cause for the workflow to show."""
+    spec = folder.spec(invocation)
+    spec = replace(spec, resources={**spec.resources, "threads": threads})
     signal.signal(signal.SIGTERM, _interrupt)
-    with job_log(folder.log, order.label):
-        if order.resources["on_cluster"] and "SLURM_JOB_ID" in os.environ:
+    with job_log(folder.log, spec.label):
+        if spec.resources["on_cluster"] and "SLURM_JOB_ID" in os.environ:
             log.info(slurm.describe_allocation())
         try:
-            carry_out(folder, order)
+            carry_out(folder, spec)
         except (Exception, KeyboardInterrupt) as error:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             stopped = isinstance(error, Interrupted | KeyboardInterrupt)
-            cause = _after_stop(order, error) if stopped else explain(error)
+            cause = _after_stop(spec, error) if stopped else explain(error)
             is_bug = not stopped and not isinstance(error, UserError | OSError)
             log.error(cause, exc_info=is_bug, extra={"log_file_only": True})
             failure = {"cause": cause, "stopped": stopped}
@@ -52,16 +53,16 @@ def run_job(folder: JobFolder, invocation: str | None, threads: int) -> bool:
                 log.error(cause)
             return False
     if invocation:
-        folder.order_path(invocation).unlink(missing_ok=True)
+        folder.spec_path(invocation).unlink(missing_ok=True)
     return True
 
 
-def carry_out(folder: JobFolder, order: Order) -> bool:
+def carry_out(folder: JobFolder, spec: JobSpec) -> bool:
     """Make the job fresh, and say whether that took any work."""
     with locked(folder.lock, waiting="another process is running this job; waiting for it"):
         folder.failure.unlink(missing_ok=True)
-        if is_needed := not _is_done(folder, order):
-            _compute(folder, order)
+        if is_needed := not _is_done(folder, spec):
+            _compute(folder, spec)
         folder.done.touch()
     return is_needed
 
@@ -81,10 +82,10 @@ def _interrupt(number: int, frame: object) -> None:
     raise Interrupted
 
 
-def _after_stop(order: Order, error: BaseException) -> str:
-    if not slurm.is_out_of_time(order.resources):
+def _after_stop(spec: JobSpec, error: BaseException) -> str:
+    if not slurm.is_out_of_time(spec.resources):
         return "it was stopped by a signal. Run the same command again to go on."
-    remedy = f"Raise `resources.{order.step}.runtime`."
+    remedy = f"Raise `resources.{spec.step}.runtime`."
     if not (isinstance(error, Interrupted) and error.advanced):
         return f"it reached its time limit with no progress saved. {remedy}"
     log.info("the time limit is near, so the job goes back into the queue")
@@ -92,30 +93,35 @@ def _after_stop(order: Order, error: BaseException) -> str:
     return f"it reached its time limit and could not requeue itself ({refusal}). {remedy}"
 
 
-def _is_done(folder: JobFolder, order: Order) -> bool:
+def _is_done(folder: JobFolder, spec: JobSpec) -> bool:
     record = folder.record()
-    if record is None or order.forced_by not in (None, record.forced_by):
+    if record is None or spec.forced_by not in (None, record.forced_by):
         return False
     inputs = {address: folder.sibling(address).record() for address in record.read}
     return (
         all(not now or now.digest == record.read[address] for address, now in inputs.items())
-        and record.has_checksum(order.options.get("sha256"))
+        and record.has_checksum(spec.options.get("sha256"))
         and folder.is_whole(record)
     )
 
 
-def _compute(folder: JobFolder, order: Order) -> None:
+def _compute(folder: JobFolder, spec: JobSpec) -> None:
     started = time.monotonic()
-    read, code = check_inputs(folder, order), fingerprints(order.modules)
-    check_files(folder, order)
-    home = _home(folder, order)
-    attempt = _open_work(folder, order, home, read, code)
-    task = Task(folder, order)
+    read, code = check_inputs(folder, spec), fingerprints(spec.modules)
+    check_files(folder, spec)
+    home = _home(folder, spec)
+    attempt = _open_work(folder, spec, home, read, code)
+    task = Task(folder, spec)
     with ExitStack() as claims:
-        claim_gpus(order.resources, claims)
-        check_libraries(order)
-        import_module(f"seqmill.steps.{order.step}").run(task)
-    check_files(folder, order, quiet=True)  # An edit while the job ran may have reached it.
+        claim_gpus(spec.resources, claims)
+        check_libraries(spec)
+        if spec.step == "train" and spec.resources["processes"] > 1:
+            from seqmill.runner.torchrun import run_in_processes
+
+            run_in_processes(task)
+        else:
+            import_module(f"seqmill.steps.{spec.step}").run(task)
+    check_files(folder, spec, quiet=True)  # An edit while the job ran may have reached it.
 
     wrote = {
         path.relative_to(task.out).as_posix(): {"size": path.stat().st_size, "sha256": sha256(path)}
@@ -123,9 +129,9 @@ def _compute(folder: JobFolder, order: Order) -> None:
         if path.is_file()
     }
     seconds = round(time.monotonic() - started, 2)
-    record = Record(hash_of(wrote), read, wrote, code, attempt, order.forced_by, seconds)
-    if STEPS[order.step].bulky and not order.forced_by:
-        _check_rebuilt_alike(order, folder.record(), record)
+    record = Record(hash_of(wrote), read, wrote, code, attempt, spec.forced_by, seconds)
+    if STEPS[spec.step].bulky and not spec.forced_by:
+        _check_rebuilt_alike(spec, folder.record(), record)
     folder.publish(home / "work" / "out", home, record)
     for leftover in ("work", "work.old"):
         shutil.rmtree(home / leftover, ignore_errors=True)
@@ -134,33 +140,29 @@ def _compute(folder: JobFolder, order: Order) -> None:
     log.info(f"finished in {seconds:,.1f} s", extra={"log_file_only": True})
 
 
-def _check_rebuilt_alike(order: Order, before: Record | None, now: Record) -> None:
+def _check_rebuilt_alike(spec: JobSpec, before: Record | None, now: Record) -> None:
     """Purged data that comes back different would retrain models, which only a user may ask for."""
-    if (
-        not before
-        or before.read != now.read
-        or not before.has_checksum(order.options.get("sha256"))
-    ):
+    if not before or before.read != now.read or not before.has_checksum(spec.options.get("sha256")):
         return
     if before.digest != now.digest:
         raise UserError(
             "its result was purged, and now comes out different: its source, the code or a library "
-            f"has changed. To accept that, and redo all that depends on it, add `-R {order.step}`."
+            f"has changed. To accept that, and redo all that depends on it, add `-R {spec.step}`."
         )
 
 
-def _home(folder: JobFolder, order: Order) -> Path:
+def _home(folder: JobFolder, spec: JobSpec) -> Path:
     """The folder that really holds `work/` and `out/`."""
     scratch = os.environ.get("SEQMILL_SCRATCH")
-    if not (scratch and STEPS[order.step].bulky):
+    if not (scratch and STEPS[spec.step].bulky):
         return folder.path
     # Each store has its own corner, because only a store's own locks protect its jobs.
     store = hash_of(str(folder.path.resolve().parent.parent))
-    return Path(scratch).expanduser().absolute() / f"store-{store}" / order.step / folder.path.name
+    return Path(scratch).expanduser().absolute() / f"store-{store}" / spec.step / folder.path.name
 
 
 def _open_work(
-    folder: JobFolder, order: Order, home: Path, read: dict[str, str], code: dict[str, str]
+    folder: JobFolder, spec: JobSpec, home: Path, read: dict[str, str], code: dict[str, str]
 ) -> str:
     """Prepare `work/`, and return the id of the attempt that it belongs to."""
     work = home / "work"
@@ -171,27 +173,27 @@ def _open_work(
         link(folder.work, work)
 
     attempt: dict[str, Any] | None = folder.attempt()
-    if attempt and STEPS[order.step].resumes and _may_resume(attempt, order, read, code):
+    if attempt and STEPS[spec.step].resumes and _may_resume(attempt, spec, read, code):
         if attempt["code"] != code:
-            log.warning(f"the code has changed since this job began; `-R {order.step}` restarts it")
+            log.warning(f"the code has changed since this job began; `-R {spec.step}` restarts it")
         shutil.rmtree(work / "out", ignore_errors=True)
     else:
-        if attempt and STEPS[order.step].resumes:
+        if attempt and STEPS[spec.step].resumes:
             log.info(f"starting afresh; an unfinished attempt is kept in {home / 'work.old'}")
         if work.exists():
             shutil.rmtree(home / "work.old", ignore_errors=True)
             work.rename(home / "work.old")
-        attempt = {"id": secrets.token_hex(8), "read": read, "forced_by": order.forced_by}
+        attempt = {"id": secrets.token_hex(8), "read": read, "forced_by": spec.forced_by}
         write_json(work / "attempt.json", {**attempt, "code": code})
     (work / "out").mkdir()
     return attempt["id"]
 
 
 def _may_resume(
-    attempt: dict[str, Any], order: Order, read: dict[str, str], code: dict[str, str]
+    attempt: dict[str, Any], spec: JobSpec, read: dict[str, str], code: dict[str, str]
 ) -> bool:
     if attempt["read"] != read:
         return False
     # To repeat the command of an interrupted forced run goes on with it, unless the code changed.
     is_repeated = attempt["forced_by"] is not None and attempt["code"] == code
-    return order.forced_by in (None, attempt["forced_by"]) or is_repeated
+    return spec.forced_by in (None, attempt["forced_by"]) or is_repeated

@@ -14,21 +14,21 @@ import psutil
 
 from seqmill.errors import Interrupted, UserError
 from seqmill.files.atomic import read_json, write_json
-from seqmill.steps.logs import job_log
-from seqmill.steps.runner import explain
+from seqmill.runner.execution import explain
+from seqmill.runner.logs import job_log
 from seqmill.steps.task import Task
 from seqmill.store.folder import JobFolder
-from seqmill.store.job import Order
+from seqmill.store.job import JobSpec
 from seqmill.training.stopping import StopRequest
 
-ORDER_FILE, OUTCOMES = "order.json", "outcome-{}.json"
+SPEC_FILE, OUTCOMES = "order.json", "outcome-{}.json"
 
 
 def run_in_processes(task: Task) -> None:
-    write_json(task.work / ORDER_FILE, asdict(task.order))
+    write_json(task.work / SPEC_FILE, asdict(task.spec))
     for earlier in task.work.glob(OUTCOMES.format("*")):
         earlier.unlink()
-    processes = task.order.resources["processes"]
+    processes = task.spec.resources["processes"]
     command = [
         *(sys.executable, "-P", "-m", "torch.distributed.run", "--standalone"),
         *("--local-addr=127.0.0.1", f"--nproc-per-node={processes}", "--no-python"),
@@ -73,15 +73,15 @@ def _stop_trainers(torchrun: subprocess.Popen) -> bool:
 
 
 def _take_part(folder: JobFolder) -> int:
-    order = Order.from_json(read_json(folder.work / ORDER_FILE), folder.work)
+    spec = JobSpec.from_json(read_json(folder.work / SPEC_FILE), folder.work)
     rank = int(os.environ["RANK"])
     outcome: dict[str, object] = {"finished": True}
-    with job_log(folder.log, order.label, sys.stdout):
+    with job_log(folder.log, spec.label, sys.stdout):
         logger = logging.getLogger("seqmill")
         if rank:
             logger.setLevel(logging.ERROR)
         try:
-            import_module("seqmill.steps.train").train(Task(folder, order))
+            import_module("seqmill.steps.train").run(Task(folder, spec))
         except Interrupted as stop:
             outcome = {"advanced": stop.advanced}
         except Exception as error:

@@ -1,7 +1,7 @@
 """Whether anything is still going to work on a job."""
 
 from seqmill.errors import UserError
-from seqmill.steps.slurm import in_queue
+from seqmill.runner.slurm import in_queue
 from seqmill.store.folder import JobFolder, invocation_lock
 from seqmill.store.locks import is_locked
 
@@ -11,12 +11,12 @@ def is_awaited(folder: JobFolder, *, if_unknown: bool = False) -> bool:
 
     `if_unknown` is the answer for a cluster job where SLURM cannot be asked.
     """
-    results, invocations = folder.path.parents[2], folder.ordered_by()
+    results, invocations = folder.path.parents[2], folder.requested_by()
     locks = [folder.lock, *(invocation_lock(results, name) for name in invocations)]
     if any(map(is_locked, locks)):
         return True
     try:
-        on_cluster = bool(invocations) and folder.order().resources["on_cluster"]
+        on_cluster = bool(invocations) and folder.spec().resources["on_cluster"]
         return on_cluster and bool(in_queue([folder]))
     except UserError:
         return if_unknown

@@ -1,0 +1,1 @@
+"""What the families that recognise speech share."""

@@ -1,0 +1,75 @@
+"""What planning knows of every family that recognises speech."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from seqmill.audio.augmentation_settings import SoundsJob
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.errors import UserError
+from seqmill.families.family import Assets, Family, Preparation, Scores
+from seqmill.families.speech.settings import SpeechSettings
+from seqmill.text.normalization import Normalization
+from seqmill.text.settings import LanguageModelJob, LanguageModelSettings
+
+
+class SpeechFamily(Family):
+    item = Utterance
+
+    def score_outputs(
+        self,
+        items: Iterable[Utterance],
+        decoded: Path,
+        settings: SpeechSettings,
+        assets: Assets,
+        out: Path,
+    ) -> Scores:
+        from seqmill.scoring.recognition import score_utterances
+
+        return score_utterances(items, decoded, settings, assets, out)
+
+    def check(self, settings: Any) -> None:
+        if settings.train.order == "stream":
+            raise UserError("`train.order: stream` is for running text, not for utterances")
+
+
+def audio_preparations(settings: SpeechSettings) -> dict[str, Preparation]:
+    jobs = {"statistics": Preparation("feature-statistics", _measure_features, settings.features)}
+    if settings.augment:
+        jobs["sounds"] = Preparation(
+            "sounds",
+            _gather_sounds,
+            SoundsJob.of(settings.augment),
+            reads=(),
+            serves=("encode", "train"),
+        )
+    return jobs
+
+
+def language_model_preparation(
+    text: Normalization, language_model: LanguageModelSettings, serves: tuple[str, ...]
+) -> Preparation:
+    return Preparation(
+        "language-model",
+        _build_language_model,
+        LanguageModelJob(text=text, language_model=language_model),
+        serves=serves,
+    )
+
+
+def _measure_features(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.audio.front_end import measure_features
+
+    measure_features(job, inputs, out)
+
+
+def _gather_sounds(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.audio.augmentation import gather_sounds
+
+    gather_sounds(job, inputs, out)
+
+
+def _build_language_model(job: Any, inputs: Any, out: Path) -> None:
+    from seqmill.text.language_model import build_language_model
+
+    build_language_model(job, inputs, out)

@@ -1,0 +1,18 @@
+"""The sections that every speech family has."""
+
+from seqmill.audio.augmentation_settings import Augmentations
+from seqmill.audio.settings import FeatureSettings, SpecAugmentSettings
+from seqmill.families.family import FamilySettings
+from seqmill.text.normalization import Normalization
+
+
+class SpeechSettings(FamilySettings):
+    features: FeatureSettings = FeatureSettings()
+    text: Normalization = Normalization()
+    """Applies to transcripts, to the language model's text and to output."""
+    augment: Augmentations = ()
+    """Changes to training waveforms: a list, or the path of DeepSpeech2's JSON file. With any,
+    waveforms are stored and features are computed on the fly."""
+    spec_augment: SpecAugmentSettings = SpecAugmentSettings()
+    score: Normalization = Normalization()
+    """Applies to references and output after `text`. Changing it retrains nothing."""
