@@ -1,11 +1,19 @@
 """Dropout sites, and the schedule's hold on them."""
 
+from typing import Protocol
+
 import torch
 from torch import Tensor, nn
 
 from seqmill.networks.dropout_schedule import dropout_proportions, rule_of_each_site
 
 LEVELS = 2**16
+
+
+class Site(Protocol):
+    """What a schedule sets."""
+
+    proportion: float
 
 
 class Dropout(nn.Module):
@@ -39,8 +47,9 @@ class Dropout(nn.Module):
         return f"proportion={self.proportion}"
 
 
-def dropout_sites(model: nn.Module) -> dict[str, Dropout]:
-    return {name: site for name, site in model.named_modules() if isinstance(site, Dropout)}
+def dropout_sites(model: nn.Module) -> dict[str, Site]:
+    own = {name: site for name, site in model.named_modules() if isinstance(site, Dropout)}
+    return {**own, **getattr(model, "foreign_dropout_sites", dict)()}
 
 
 class ScheduledDropout:

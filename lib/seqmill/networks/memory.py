@@ -10,6 +10,7 @@ from seqmill.networks.model import Model
 
 # In float32: the weight, its gradient and Adam's two moments.
 BYTES_PER_PARAMETER = 16
+BYTES_PER_FROZEN_PARAMETER = 4
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -18,15 +19,22 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def count_parameters(model: Model) -> int:
-    return sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
+def count_parameters(model: Model, *, frozen_only: bool = False) -> int:
+    parameters = model.parameters()
+    return sum(each.numel() for each in parameters if not (frozen_only and each.requires_grad))
+
+
+def bytes_to_train(model: Model) -> int:
+    return sum(
+        each.numel() * (BYTES_PER_PARAMETER if each.requires_grad else BYTES_PER_FROZEN_PARAMETER)
+        for each in model.parameters()
+    )
 
 
 def estimate(model: Model) -> str:
-    count = count_parameters(model)
     return (
-        f"its {count:,} parameters need about {count * BYTES_PER_PARAMETER / 1e9:,.1f} GB with "
-        "their gradients and optimizer state"
+        f"its {count_parameters(model):,} parameters need about {bytes_to_train(model) / 1e9:,.1f} "
+        "GB with their gradients and optimizer state"
     )
 
 
@@ -40,7 +48,7 @@ def check_model_fits(build: Callable[[], Model], device: torch.device, granted: 
     available, remedy = memory_of(device), ""
     if device.type == "cpu" and granted and granted < available:
         available, remedy = granted, ", or raise `resources.train.memory`"
-    if count_parameters(outline) * BYTES_PER_PARAMETER > available:
+    if bytes_to_train(outline) > available:
         raise UserError(
             f"the model does not fit: {estimate(outline)}, and this {device.type} device has "
             f"{available / 1e9:,.1f} GB. Lower {outline.size_settings}{remedy}."

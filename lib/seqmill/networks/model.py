@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from seqmill.encoded.dataset import Dataset, Example, Windows
+from seqmill.networks.dropout import Site
 
 
 @dataclass
@@ -36,6 +37,9 @@ class Model(nn.Module, ABC):
     length_unit: ClassVar[str] = "tokens"
     size_settings: ClassVar[str] = "the sizes in `model`"
     """What to tell a user to lower when the model does not fit in memory."""
+    from_assets: frozenset[str] = frozenset()
+    """The parameters that were read from an asset when the model was built, and have not been
+    loaded over since. While they are frozen, no checkpoint or weights file needs to hold them."""
 
     def unusable(self, data: Dataset | Windows) -> dict[str, np.ndarray]:
         """Masks of the examples that have no loss, by reason. They are left out and counted."""
@@ -52,6 +56,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def forward(self, batch: Any, state: Tensor | None = None) -> Loss:
         """The loss of a collated batch. `state` is the last `Loss.state` of the same rows."""
+
+    def foreign_dropout_sites(self) -> dict[str, Site]:
+        """Further sites for schedules, in layers that another library has built."""
+        return {}
 
     def describe(self) -> list[str]:
         """Lines for the log at the start of training, such as the shapes of layers."""

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import replacing
+from seqmill.networks.model import Model
 
 CHANGED_CODE = (
     "If the model's code changed, give the experiment a new `revision` or run with `-R train`."
@@ -18,17 +19,32 @@ CHANGED_CODE = (
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
+    """What must be stored of a model: all but the frozen parameters that its assets hold."""
+    from_assets = _from_assets(model)
+    return {
+        name: tensor.detach()
+        for name, tensor in _tensors_of(model).items()
+        if tensor.requires_grad or name not in from_assets
+    }
+
+
+def _tensors_of(model: nn.Module) -> dict[str, Tensor]:
     """Parameters and buffers by name. A tied tensor stands once, under its first name."""
     unique: dict[int, tuple[str, Tensor]] = {}
     for name, tensor in model.state_dict(keep_vars=True).items():
-        unique.setdefault(id(tensor), (name, tensor.detach()))
+        unique.setdefault(id(tensor), (name, tensor))
     return dict(unique.values())
+
+
+def _from_assets(model: nn.Module) -> frozenset[str]:
+    return model.from_assets if isinstance(model, Model) else frozenset()
 
 
 def load_weights(
     model: nn.Module, stored: dict[str, Tensor], origin: Path, remedy: str = CHANGED_CODE
 ) -> None:
-    own = weights_of(model)
+    untouched = _from_assets(model) - stored.keys()
+    own = {name: tensor for name, tensor in _tensors_of(model).items() if name not in untouched}
     for name in sorted(own.keys() | stored.keys()):
         shapes = [list(side[name].shape) if name in side else "absent" for side in (stored, own)]
         if shapes[0] != shapes[1]:
@@ -37,7 +53,9 @@ def load_weights(
                 f"in the model. {remedy}"
             )
     for name, tensor in own.items():
-        tensor.copy_(stored[name])
+        tensor.detach().copy_(stored[name])
+    if isinstance(model, Model):
+        model.from_assets = untouched
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], note: str | None = None) -> None:

@@ -24,7 +24,7 @@ def heritable(written: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_continuation(before: TrainSettings, now: TrainSettings) -> None:
-    fixed = ["optimizer", "rate_scale", "partition_epoch"]
+    fixed = ["optimizer", "rate_scale", "freeze", "partition_epoch"]
     if "stream" in (before.order, now.order):  # Its rows carry a state.
         fixed += ["order", "max_seqs"]
     if now.decay == "newbob":  # It goes on from the last epoch's rate.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from seqmill.errors import UserError, did_you_mean
+from seqmill.networks.model import Model
 
 
 def module_of(parameter: str) -> str:
@@ -28,3 +29,17 @@ def values_by_name(
             )
         values |= dict.fromkeys(matched, patterns[pattern])
     return values
+
+
+def freeze(model: Model, patterns: Iterable[str]) -> Model:
+    """The model, with no gradient for the parameters that `train.freeze` matches."""
+    named = dict(model.named_parameters(remove_duplicate=False))  # A tied one has several names.
+    frozen = values_by_name(dict.fromkeys(patterns, 0.0), named, "train.freeze")
+    for name in frozen:
+        named[name].requires_grad_(False)
+    if frozen and not any(parameter.requires_grad for parameter in named.values()):
+        raise UserError(
+            "`train.freeze` leaves nothing to train. To score a model as it is, set "
+            "`train.epochs: 0`."
+        )
+    return model

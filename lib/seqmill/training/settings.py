@@ -82,6 +82,9 @@ class TrainSettings(Settings):
     """An experiment or a model folder to fine-tune. Its vocabulary and settings are inherited."""
     continue_from: str | None = None
     """An experiment to train for longer, with its optimizer state. `epochs` counts its own too."""
+    freeze: tuple[str, ...] = ()
+    """Patterns of the parameters, or of the modules, that training leaves as they are, such as
+    `[encoder, "*.embedding"]`."""
 
     batch_tokens: Positive | None = 2000
     """The most tokens (or frames) in a batch, on its longer side and counting padding."""
@@ -157,6 +160,11 @@ class TrainSettings(Settings):
         if isinstance(schedule, list):
             schedule = ",".join(map(str, schedule))
         return "" if schedule is None else tidy(str(schedule))
+
+    @field_validator("freeze", mode="before", json_schema_input_type=str | tuple[str, ...])
+    @classmethod
+    def _one_pattern_or_several(cls, patterns: Any) -> Any:
+        return (patterns,) if isinstance(patterns, str) else patterns or ()
 
     @field_validator("order")
     @classmethod

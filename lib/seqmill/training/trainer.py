@@ -25,6 +25,7 @@ from seqmill.training.feed import Batch, Feed
 from seqmill.training.metrics import METRICS_FILE, append_metrics
 from seqmill.training.optimizer import Optimizer
 from seqmill.training.passes import Passes
+from seqmill.training.patterns import freeze
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.result import adopt_result, best_combination, write_result
 from seqmill.training.schedules import newbob_rate, rate_factor, shrink_factor
@@ -52,7 +53,7 @@ class Trainer:
     ) -> None:
         self.settings, self.work, self.device, self.group = settings, work, device, group
         torch.manual_seed(settings.seed)
-        self.model = build().to(device)
+        self.model = freeze(build(), settings.freeze).to(device)
         half = half_type(device, settings.mixed_precision)
         self.passes = Passes(self.model, device, half)
         self.optimizer = Optimizer(self.model, settings, device, half is torch.float16)
@@ -96,6 +97,8 @@ class Trainer:
             f"{count_parameters(self.model):,} parameters; {self.train_feed.count:,} examples "
             f"with {self.train_feed.size_of_pass:,} {self.model.length_unit}"
         )
+        if frozen := count_parameters(self.model, frozen_only=True):
+            log.info(f"{frozen:,} of the parameters are frozen")
         for line in self.model.describe():
             log.info(line)
         self._resume()
