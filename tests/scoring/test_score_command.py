@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from seqmill.cli import app
 from seqmill.errors import UserError
+from seqmill.scoring.transcripts import outputs_in_order
 from tests.sounds import mirrored
 
 needs_sclite = pytest.mark.skipif(
@@ -100,3 +101,93 @@ def test_nists_pair_scores_as_nist_says():
     assert expected in run(mirrored("lvc_hyp.ctm.filt"), mirrored("lvc_refe.stm.filt"))
     raw = mirrored("lvc_hyp.ctm"), mirrored("lvc_refe.stm")
     assert expected in run(*raw, "--glm", mirrored("example.glm"))
+
+
+def test_any_of_several_references_may_match(score):
+    lines = "der Kessel ist sehr warm\nmittags brachen wir dann auf\n"
+    score(lines, "der Kessel ist sehr warm\nwir gingen am Mittag\n")
+    Path("other").write_text("das Wasser kocht\nmittags brachen wir dann auf", encoding="utf-8")
+    scores = json.loads(run("hyp", "ref", "other", "--json"))
+    assert list(scores) == ["bleu", "chrf", "ter"] and "nrefs:2" in scores["bleu"]["signature"]
+    assert scores["bleu"]["value"] == pytest.approx(100)
+    Path("other").write_text("das Wasser kocht\n", encoding="utf-8")
+    with pytest.raises(UserError, match="ref has 2 and other has 1"):
+        run("hyp", "ref", "other")
+
+
+def test_the_tokenizer_follows_the_references_unless_it_is_given(score, caplog):
+    def bleu(*options):
+        return json.loads(score("我们在河边散步。\n", "我们在河边散步。\n", "--json", *options))[
+            "bleu"
+        ]
+
+    assert bleu()["value"] == pytest.approx(100) and "tok:zh" in bleu()["signature"]
+    assert "tok:ja-mecab" in bleu("--language=ja-JP")["signature"]
+    assert "means little" not in caplog.text
+    assert bleu("--tokenize=13a")["value"] == 0 and "means little" in caplog.text
+
+
+def test_a_missing_tokenizer_names_its_extra(score, monkeypatch):
+    monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_ko_mecab.MeCab", None)
+    with pytest.raises(UserError, match=r"pip install 'seqmill\[ko\]'"):
+        score("강가를 걸었다\n", "강가를 걸었다\n")
+
+
+@pytest.mark.parametrize("said", ["我们 在 河边 散步", "วันนี้ อากาศ ดี"])
+def test_cer_ranks_and_disregards_segmentation_where_words_are_not_spaced(score, said):
+    scores = json.loads(score(said.replace(" ", ""), said, "--task=speech", "--json"))
+    assert list(scores) == ["cer", "wer"] and scores["cer"]["value"] == 0
+
+
+def test_turkish_is_lowered_by_its_own_rules(score):
+    files = "izmir çok güzel\nışık yandı\n", "İzmir çok güzel\nIşık yandı\n", "--task=speech"
+    assert "[ 0 / 5," in score(*files, "--lowercase")
+    assert "[ 1 / 5," in score(*files, "--lowercase", "--language=en")
+
+
+@pytest.mark.parametrize("task", ["speech", "translation"])
+def test_references_that_are_all_empty_get_no_score(score, task):
+    with pytest.raises(UserError, match="would mean anything"):
+        score("a\nb\n", "\n\n", f"--task={task}")
+
+
+def test_an_experiments_own_output_is_found_with_its_ids(score):
+    score("u1 a\n", "u2 b c\nu1 a\n", "--format=kaldi", "--mode=all")
+    Path("test.hyp").write_text("a\nb x\n", encoding="utf-8")
+    with pytest.raises(UserError, match="no id in common"):
+        run("test.hyp", "ref", "--format=kaldi", "--mode=all")
+    Path("test.text").write_text("u1 a\nu2 b x\n", encoding="utf-8")
+    for name in ("test.text", "test.hyp"):
+        assert "[ 1 / 3," in run(name, "ref", "--format=kaldi")
+
+
+def test_without_sclite_a_fragment_is_a_word_and_alternatives_are_refused(score, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "[ 1 / 2," in score("a frog (u1)\n", "a fr- (u1)\n", "--format=trn")
+    with pytest.raises(UserError, match="apt install sctk"):
+        score("a (u1)\n", "{ a / b } (u1)\n", "--format=trn")
+
+
+@needs_sclite
+def test_lowercase_reaches_the_letters_that_sclite_does_not_fold(score):
+    stm = "r 1 s 0 1 <O> É\nr 1 s 1 2 IGNORE_TIME_SEGMENT_IN_SCORING\n"
+    assert "[ 0 / 1," in score("r 1 0 1 é\nr 1 1.2 0.2 x\n", stm, "--format=ctm", "--lowercase")
+
+
+@pytest.mark.parametrize(
+    ("lines", "outcome"),
+    [
+        ("one\ntwo\n", ["one", "two"]),
+        ("talk_2 two\ntalk\n", ["", "two"]),
+        ("talk one\ntalk two\n", "line 2: `talk` already stands"),
+        ("talk one\n", "lacks 1 of the split `test`, such as `talk_2`"),
+        ("one\n", "has 1 lines, but the split `test` has 2"),
+    ],
+)
+def test_outside_outputs_are_paired_by_line_or_by_unrepeated_ids(tmp_path, lines, outcome):
+    (path := tmp_path / "theirs").write_text(lines, encoding="utf-8")
+    if isinstance(outcome, list):
+        assert outputs_in_order(path, ["talk", "talk 2"], "test") == outcome
+    else:
+        with pytest.raises(UserError, match=outcome):
+            outputs_in_order(path, ["talk", "talk 2"], "test")

@@ -24,3 +24,11 @@ def test_normalization(normalization, expected):
 def test_normalised_output_is_not_changed_again(text):
     once = EVERYTHING.apply(text)
     assert EVERYTHING.apply(once) == once
+
+
+def test_the_dotted_capital_i_becomes_a_plain_i_and_turkish_has_its_own_pairs():
+    assert Normalization(case="lower").apply("İzmir I\u0307z Işık") == "izmir iz işık"
+    assert (
+        Normalization(case="lower", language="tr").apply("İzmir I\u0307z Işık") == "izmir iz ışık"
+    )
+    assert Normalization(case="upper", language="az-AZ").apply("iki ışıq") == "İKİ IŞIQ"

@@ -125,6 +125,18 @@ def test_another_toolkit_is_scored_by_its_root_labels(build, tmp_path):
     }
 
 
+def test_a_label_that_is_no_class_is_never_right(build, tmp_path):
+    negative = json.dumps({"labels": ["0"], "polarities": [-1]})
+    (tmp_path / "jsonl").write_text(f"{negative}\n" * 2, encoding="utf-8")
+    assets = build(["(0 a)", "(1 b)"])[0].assets
+    scores = score_trees(
+        map(Tree.from_input, ["(0 a)", "(-1 b)"]), tmp_path, None, assets, tmp_path
+    )
+    assert scores["root_binary_accuracy"]["value"] == scores["root_accuracy"]["value"] == 50
+    with pytest.raises(UserError, match=r"it has `-1`.*`label_column: null`"):
+        score_trees(map(Tree.from_input, ["(-1 a)"] * 2), tmp_path, None, assets, tmp_path)
+
+
 def named_sentences(folder, **experiment):
     rows = [{"text": f"{word} {n}", "label": word} for n in range(60) for word in ("up", "down")]
     corpus = {"format": "labelled-sentences", "split": {"dev": 0.2}}

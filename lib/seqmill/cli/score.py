@@ -1,6 +1,10 @@
 """`seqmill score`."""
 
 import json
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,8 +14,20 @@ import typer
 from seqmill.corpora.speech.tables import read_table
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_text
-from seqmill.scoring.transcripts import Layout, Mode, guess_layout, read_transcripts
+from seqmill.scoring.transcripts import (
+    Layout,
+    Mode,
+    Transcripts,
+    guess_layout,
+    read_by_line,
+    read_transcripts,
+)
 from seqmill.text.normalization import Normalization
+from seqmill.text.scripts import evident_language
+
+log = logging.getLogger(__name__)
+
+Scores = dict[str, dict[str, Any]]
 
 
 class Task(StrEnum):
@@ -23,13 +39,17 @@ class Tokenizer(StrEnum):
     MTEVAL = "13a"
     INTL = "intl"
     ZH = "zh"
+    JA = "ja-mecab"
+    KO = "ko-mecab"
     CHAR = "char"
     NONE = "none"
 
 
 def score(
     hypotheses: Annotated[Path, typer.Argument(help="Any system's output.")],
-    references: Annotated[Path, typer.Argument(help="What it should be.")],
+    references: Annotated[
+        list[Path], typer.Argument(help="What it should be. Translations may have several files.")
+    ],
     task: Annotated[
         Task | None, typer.Option(help="BLEU, chrF and TER, or WER and CER. Plain lines get all.")
     ] = None,
@@ -44,7 +64,13 @@ def score(
     strip_punctuation: Annotated[
         bool, typer.Option("--strip-punctuation", help="Ignore punctuation in WER and CER.")
     ] = False,
-    tokenize: Annotated[Tokenizer, typer.Option(help="For BLEU.")] = Tokenizer.MTEVAL,
+    tokenize: Annotated[
+        Tokenizer | None, typer.Option(help="For BLEU. By default, it follows the language.")
+    ] = None,
+    language: Annotated[
+        str | None,
+        typer.Option(help="The references' language code. By default, their script tells it."),
+    ] = None,
     utt2spk: Annotated[Path | None, typer.Option(help="Kaldi's list of speakers by id.")] = None,
     glm: Annotated[Path | None, typer.Option(help="NIST's spelling rules, for CTM.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Of files that are not Unicode.")] = None,
@@ -55,11 +81,15 @@ def score(
 ) -> None:
     """Score any file of hypotheses against its references, with 95% intervals."""
     from seqmill.scoring.bootstrap import take_resamples
-    from seqmill.scoring.recognition import score_transcripts
+    from seqmill.scoring.error_rates import require_reference_words
     from seqmill.scoring.sclite import score_by_sclite
     from seqmill.scoring.translation import score_translations
 
-    layout = layout or guess_layout(hypotheses, references, encoding)
+    layout = layout or guess_layout(hypotheses, references[0], encoding)
+    if len(references) > 1:
+        if task == Task.SPEECH or layout != Layout.LINES:
+            raise UserError("several references are for translations in plain lines")
+        task = Task.TRANSLATION
     if glm and layout != Layout.CTM:
         raise UserError("`--glm` is for CTM against STM")
     if layout == Layout.CTM and (
@@ -69,27 +99,40 @@ def score(
             "sclite scores CTM against STM by its own rules, without `--strip-punctuation`, "
             "`--utt2spk`, `--mode` or `--task translation`"
         )
-    scores: dict[str, dict[str, Any]] = {}
+    normalization = Normalization(
+        case="lower" if lowercase else "keep",
+        strip_punctuation=strip_punctuation,
+        language=language,
+    )
+    scores: Scores = {}
     reports: dict[str, str] = {}
-    if layout == Layout.CTM:
-        scores, reports = score_by_sclite(hypotheses, references, glm, encoding)
-    else:
-        texts = read_transcripts(hypotheses, references, layout, mode, encoding)
-        if task == Task.TRANSLATION or (task is None and layout == Layout.LINES):
-            scores = score_translations(
-                texts.hypotheses, texts.references, tokenize=tokenize.value, lowercase=lowercase
-            )
-        if task != Task.TRANSLATION:
-            normalization = Normalization(
-                case="lower" if lowercase else "keep", strip_punctuation=strip_punctuation
-            )
-            speakers = (
-                {name: row.value for name, row in read_table(utt2spk).items()} if utt2spk else {}
-            )
-            rates, reports = score_transcripts(
-                texts, [speakers.get(name, "") for name in texts.ids], normalization.apply
-            )
-            scores |= rates
+    with _notes_on_stderr():
+        if layout == Layout.CTM:
+            normalize = normalization.apply if lowercase else str
+            scores, reports = score_by_sclite(hypotheses, references[0], glm, encoding, normalize)
+        else:
+            more = None
+            if len(references) > 1:
+                heard, said, *others = read_by_line([hypotheses, *references], encoding)
+                texts, more = Transcripts([], heard, said), list(zip(*others, strict=True))
+            else:
+                texts = read_transcripts(hypotheses, references[0], layout, mode, encoding)
+            if task == Task.TRANSLATION or (task is None and layout == Layout.LINES):
+                scores = score_translations(
+                    texts.hypotheses,
+                    texts.references,
+                    tokenize=tokenize.value if tokenize else None,
+                    lowercase=lowercase,
+                    more_references=more,
+                    language=language,
+                )
+            if task != Task.TRANSLATION:
+                rows = read_table(utt2spk, encoding) if utt2spk else {}
+                speakers = [rows[name].value if name in rows else "" for name in texts.ids]
+                rates, reports = _error_rates(texts, speakers, layout, normalization)
+                scores |= rates
+    if "wer" in scores:
+        require_reference_words(scores)
 
     take_resamples(scores)
     if out:
@@ -101,6 +144,52 @@ def score(
         line = f"{name:<5}{found['value']:6.2f}  [{found['low']:.2f}, {found['high']:.2f}]"
         print(f"{line}  {found.get('signature', '')}".rstrip())
     print(reports.get("wer", ""), end="")
+
+
+def _error_rates(
+    texts: Transcripts, speakers: list[str], layout: Layout, normalization: Normalization
+) -> tuple[Scores, dict[str, str]]:
+    from seqmill.scoring.error_rates import fewest_edits, sclite_edits
+    from seqmill.scoring.recognition import score_transcripts
+    from seqmill.scoring.sclite import needs_sclite, score_markup
+
+    is_unsure = normalization.case != "keep" and not normalization.language
+    if is_unsure and evident_language(texts.references) == "tr":
+        log.info("the references look Turkish, so `I` is lowered to `ı`. `--language` overrides it")
+        normalization = normalization.model_copy(update={"language": "tr"})
+    if layout != Layout.TRN:
+        return score_transcripts(texts, speakers, normalization.apply, fewest_edits)
+
+    if normalization.case == "keep" and _differ_in_case(texts):
+        log.warning("some words differ in case alone. sclite ignores that, as `--lowercase` does")
+    if not needs_sclite(texts, punctuation_counts=not normalization.strip_punctuation):
+        return score_transcripts(texts, speakers, normalization.apply, sclite_edits)
+    if normalization.strip_punctuation:
+        raise UserError("`--strip-punctuation` would undo the alternatives `{ a / b }` of this TRN")
+    return score_markup(texts, speakers, normalization.apply)
+
+
+def _differ_in_case(texts: Transcripts) -> bool:
+    for heard, said in zip(texts.hypotheses, texts.references, strict=True):
+        unmatched = {word.lower() for word in set(heard.split()) - set(said.split())}
+        if unmatched.intersection(said.lower().split()):
+            return True
+    return False
+
+
+@contextmanager
+def _notes_on_stderr() -> Iterator[None]:
+    """Show what scoring logs, such as the tokenizer that it chose, beside the scores."""
+    logger, handler = logging.getLogger("seqmill"), logging.StreamHandler(sys.stderr)
+    level = logger.level
+    handler.setFormatter(logging.Formatter("seqmill: %(message)s"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def _write(reports: dict[str, str], folder: Path) -> None:

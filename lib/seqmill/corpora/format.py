@@ -43,6 +43,11 @@ class Item(msgspec.Struct, array_like=True, gc=False):
         raise NotImplementedError
 
     @classmethod
+    def encode_lines(cls, items: Sequence[Self]) -> bytes:
+        """The items as a parsed split holds them."""
+        return msgspec.json.Encoder().encode_lines(items)
+
+    @classmethod
     def store(cls, items: Sequence[Self], folder: Path) -> None:
         """Before items are written to a split, move what is bulky to files in its folder."""
 

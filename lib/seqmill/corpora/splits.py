@@ -130,7 +130,6 @@ def _write_part(
     if filtered:
         stream = part.filters.apply(stream, account.dropped)
 
-    encoder = msgspec.json.Encoder()
     while batch := list(islice(stream, part.item.per_batch)):
         if share is not None:
             position = unit_interval(hash_texts([item.split_key() for item in batch]))
@@ -138,7 +137,7 @@ def _write_part(
             batch = list(compress(batch, inside.tolist()))
             account.other_splits += len(inside) - len(batch)
         part.item.store(batch, folder)
-        items.write(encoder.encode_lines(batch))
+        items.write(part.item.encode_lines(batch))
         keys.write(hash_texts([item.key() for item in batch]).tobytes())
         account.items += len(batch)
 

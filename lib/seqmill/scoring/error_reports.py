@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
 from seqmill.files.tsv import tsv
 from seqmill.scoring.error_rates import COUNTS, Pairing, error_rate
@@ -39,15 +39,20 @@ def speaker_table(counts: np.ndarray, speakers: Sequence[str]) -> str:
 
 def aligned(name: str, pairing: Pairing) -> str:
     """The reference above the hypothesis, and below them a letter for each edit."""
-    lines = ["REF:", "HYP:", "    "]
+    columns = [("REF:", "HYP:", "    ")]
     for said, heard in pairing:
         edit = "" if said == heard else "I" if said is None else "D" if heard is None else "S"
-        cells = (said or GAP, heard or GAP, edit)
-        width = max(map(cell_len, cells))
-        lines = [
-            f"{line} {set_cell_size(cell, width)}" for line, cell in zip(lines, cells, strict=True)
-        ]
+        upper, lower = said or GAP, heard or GAP
+        widths = _width(upper), _width(lower)
+        width = max(*widths, len(edit))
+        upper, lower = upper + " " * (width - widths[0]), lower + " " * (width - widths[1])
+        columns.append((upper, lower, edit.ljust(width)))
+    lines = map(" ".join, zip(*columns, strict=True))
     return "".join(f"{line.rstrip()}\n" for line in (name, *lines) if line.strip())
+
+
+def _width(word: str) -> int:
+    return len(word) if word.isascii() else cell_len(word)
 
 
 def confusion_table(pairings: Iterable[Pairing]) -> str:

@@ -6,11 +6,19 @@ from typing import Any, Protocol
 
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.files.atomic import write_text
-from seqmill.scoring.error_rates import Errors, summarize
+from seqmill.scoring.error_rates import (
+    Aligner,
+    Errors,
+    fewest_edits,
+    pairings,
+    require_reference_words,
+    summarize,
+)
 from seqmill.scoring.error_reports import aligned, confusion_table, kaldi_lines, speaker_table
 from seqmill.scoring.nist import stm_line
-from seqmill.scoring.transcripts import Transcripts
+from seqmill.scoring.transcripts import Transcripts, kaldi_line
 from seqmill.text.normalization import Normalization
+from seqmill.text.scripts import UNSPACED, evident_language
 
 
 class SpeechSettings(Protocol):
@@ -33,6 +41,8 @@ def score_utterances(
         [utterance.speaker for utterance in utterances],
         lambda text: settings.score.apply(settings.text.apply(text)),
     )
+    require_reference_words(scores)
+    files["ref.text"] = "".join(map(kaldi_line, transcripts.ids, transcripts.references))
     files["stm"] = "".join(map(stm_line, utterances, transcripts.references))
     for name, text in files.items():
         write_text(out / name, text)
@@ -40,19 +50,27 @@ def score_utterances(
 
 
 def score_transcripts(
-    transcripts: Transcripts, speakers: Sequence[str], normalize: Callable[[str], str]
+    transcripts: Transcripts,
+    speakers: Sequence[str],
+    normalize: Callable[[str], str],
+    align: Aligner = fewest_edits,
 ) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
-    """WER and CER, and the text of each report by its file name."""
-    sides = (
-        list(map(normalize, transcripts.hypotheses)),
-        list(map(normalize, transcripts.references)),
-    )
-    words, characters = Errors.of_words(*sides), Errors.of_characters(*sides)
-    pairings = list(words.pairings())
+    """WER and CER, and the text of each report by its file name.
+
+    The first score ranks. In a language without spaces between words that is CER, and it then
+    disregards spaces, which only show how somebody segmented the text.
+    """
+    hypotheses = list(map(normalize, transcripts.hypotheses))
+    references = list(map(normalize, transcripts.references))
+    is_unspaced = evident_language(references) in UNSPACED
+    words = Errors.of_words(hypotheses, references, align)
+    characters = Errors.of_characters(hypotheses, references, "" if is_unspaced else " ")
+    alignments = map(aligned, transcripts.ids, pairings(hypotheses, references, align))
     reports = {
         "wer": kaldi_lines(words.counts, transcripts.missing),
         "speakers.tsv": speaker_table(words.counts, speakers),
-        "aligned.txt": "\n".join(map(aligned, transcripts.ids, pairings)),
-        "confusions.tsv": confusion_table(pairings),
+        "aligned.txt": "\n".join(alignments),
+        "confusions.tsv": confusion_table(pairings(hypotheses, references, align)),
     }
-    return {"wer": summarize(words.counts), "cer": summarize(characters.counts)}, reports
+    scores = {"wer": summarize(words.counts), "cer": summarize(characters.counts)}
+    return dict(reversed(scores.items())) if is_unspaced else scores, reports

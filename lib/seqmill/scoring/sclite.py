@@ -1,8 +1,10 @@
-"""CTM against STM, by the sclite of NIST's scoring toolkit."""
+"""CTM against STM, and TRN with markup, by the sclite of NIST's scoring toolkit."""
 
+import logging
 import re
 import shutil
 import subprocess
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,51 +15,107 @@ from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 from seqmill.scoring.error_rates import summarize
 from seqmill.scoring.error_reports import kaldi_lines, speaker_table
+from seqmill.scoring.transcripts import Transcripts
+
+log = logging.getLogger(__name__)
 
 _SEGMENT = re.compile(
-    r"^id: \((.*)-\d+\)$(?s:.*?)^Scores: \(#C #S #D #I\) (\d+) (\d+) (\d+) (\d+)$", re.MULTILINE
+    r"^id: \((.*)-(\d+)\)$(?s:.*?)^Scores: \(#C #S #D #I\) (\d+) (\d+) (\d+) (\d+)$", re.MULTILINE
 )
+_ALTERNATIVES = re.compile(r"\{[^{}]*/[^{}]*\}")
+# The null word, an optional word, and a fragment.
+_FORGIVEN = re.compile(r"(?<!\S)(@|\([^\s()]+\)|-[^\s-]\S*|\S*[^\s-]-)(?!\S)")
+_OPTIONS = ("-e", "utf-8", "-F", "-D", "-f", "0", "-o", "pralign", "stdout")
+_KEYWORDS = {"IGNORE_TIME_SEGMENT_IN_SCORING", "<ALT_BEGIN>", "<ALT>", "<ALT_END>"}
 _START_COLUMN = {"ctm": 2, "stm": 3}
 _EXAMPLE = {"ctm": "recording 1 0.50 0.25 hello", "stm": "recording 1 speaker 0.0 2.5 hello there"}
 
 
-def score_by_sclite(
-    ctm: Path, stm: Path, glm: Path | None = None, encoding: str | None = None
-) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
-    """WER, and the text of each report by its file name.
+Scored = tuple[dict[str, dict[str, Any]], dict[str, str]]
+"""WER, and the text of each report by its file name."""
 
-    As in NIST's evaluations, case is ignored, and fragments and optional words are forgiven. `glm`
-    holds rules that map the spellings of both files.
-    """
+
+def score_by_sclite(
+    ctm: Path,
+    stm: Path,
+    glm: Path | None = None,
+    encoding: str | None = None,
+    normalize: Callable[[str], str] = str,
+) -> Scored:
+    """As in NIST's evaluations, the case of A to Z is ignored, and fragments and optional words are
+    forgiven. `glm` holds rules that map the spellings of both files."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         for kind, path, role in (("ctm", ctm, "hyp"), ("stm", stm, "ref")):
-            text = _in_order(path, kind, encoding)
+            text = _in_order(path, kind, encoding, normalize)
             if glm:
                 (folder / "glm").write_text("\n".join(read_lines(glm, "latin-1")) + "\n", "utf-8")
                 text = _run(folder, "csrfilt.sh", "-i", kind, "-t", role, "-dh", "glm", given=text)
             (folder / kind).write_text(text, "utf-8")
-        files = ("-r", "stm", "stm", "-h", "ctm", "ctm", "-e", "utf-8")
-        report = _run(folder, "sclite", *files, "-F", "-D", "-f", "0", "-o", "pralign", "stdout")
+        report = _run(folder, "sclite", "-r", "stm", "stm", "-h", "ctm", "ctm", *_OPTIONS)
     if not (segments := _SEGMENT.findall(report)):
         raise UserError(
             f"sclite found no segment to score in {stm}. Check that it is the reference."
         )
-    counts = np.array([segment[1:] for segment in segments], int)
+    return _scored(segments, [segment[0] for segment in segments], report)
+
+
+def needs_sclite(transcripts: Transcripts, *, punctuation_counts: bool) -> bool:
+    """Whether the text of TRN holds more than words: `{ a / b }`, `@`, `(uh)` or `frag-`."""
+    text = "\n".join((*transcripts.references, *transcripts.hypotheses))
+    if _ALTERNATIVES.search(text):
+        return True
+    if not punctuation_counts or not (found := _FORGIVEN.search(text)):
+        return False
+    if not _is_installed("sclite"):
+        log.warning(
+            f"`{found[0]}` is scored as any other word. To forgive optional words and fragments, "
+            "install NIST's SCTK, for example with `apt install sctk`."
+        )
+    return _is_installed("sclite")
+
+
+def score_markup(
+    transcripts: Transcripts, speakers: Sequence[str], normalize: Callable[[str], str]
+) -> Scored:
+    with TemporaryDirectory() as name:
+        for role, texts in (("hyp", transcripts.hypotheses), ("ref", transcripts.references)):
+            lines = (f"{normalize(text)} (line-{number})\n" for number, text in enumerate(texts))
+            Path(name, role).write_text("".join(lines), "utf-8")
+        files = ("-r", "ref", "trn", "-h", "hyp", "trn", "-i", "spu_id")
+        report = _run(Path(name), "sclite", *files, "-s", *_OPTIONS)
+    segments = _SEGMENT.findall(report)
+    if len(segments) != len(transcripts.ids):
+        raise UserError(
+            f"sclite scored {len(segments):,} of {len(transcripts.ids):,} utterances. Check that "
+            "each `{` of the transcripts has its `}`."
+        )
+    report = re.sub(
+        r"(?m)^id: \(line-(\d+)\)$", lambda found: f"id: ({transcripts.ids[int(found[1])]})", report
+    )
+    speakers = [speakers[int(segment[1])] for segment in segments]
+    return _scored(segments, speakers, report, transcripts.missing)
+
+
+def _scored(
+    segments: list[tuple[str, ...]], speakers: Sequence[str], report: str, missing: int = 0
+) -> Scored:
+    counts = np.array([segment[2:] for segment in segments], int)
     counts[:, 0] += counts[:, 1] + counts[:, 2]  # From correct words to all of the reference.
     reports = {
-        "wer": kaldi_lines(counts),
-        "speakers.tsv": speaker_table(counts, [segment[0] for segment in segments]),
+        "wer": kaldi_lines(counts, missing),
+        "speakers.tsv": speaker_table(counts, speakers),
         "aligned.txt": report,
     }
     return {"wer": summarize(counts)}, reports
 
 
-def _in_order(path: Path, kind: str, encoding: str | None) -> str:
+def _in_order(path: Path, kind: str, encoding: str | None, normalize: Callable[[str], str]) -> str:
     """sclite needs both files sorted by recording, channel and time."""
     column, comments, rows = _START_COLUMN[kind], [], []
     start = 0.0
     for number, line in enumerate(read_lines(path, encoding), 1):
+        line = line.lstrip("\ufeff")
         fields = line.split()
         if line.startswith(";;"):
             comments.append(line)
@@ -65,7 +123,9 @@ def _in_order(path: Path, kind: str, encoding: str | None) -> str:
             try:
                 if fields[column] != "*":  # As in the lines that enclose alternatives.
                     start, _ = map(float, fields[column : column + 2])
-                rows.append((fields[0].lower(), fields[1].lower(), start, number, " ".join(fields)))
+                words = (word if word in _KEYWORDS else normalize(word) for word in fields[4:])
+                text = " ".join((*fields[:4], *words))
+                rows.append((fields[0].lower(), fields[1].lower(), start, number, text))
             except (ValueError, IndexError):
                 raise UserError(
                     f"{path}, line {number}: found `{line[:80]}`. A line of {kind.upper()} is "
@@ -74,11 +134,15 @@ def _in_order(path: Path, kind: str, encoding: str | None) -> str:
     return "".join(f"{line}\n" for line in (*comments, *(row[-1] for row in sorted(rows))))
 
 
+def _is_installed(program: str) -> bool:
+    return bool(shutil.which(program) or shutil.which("sctk"))
+
+
 def _run(folder: Path, program: str, *arguments: str, given: str = "") -> str:
-    if not (shutil.which(program) or shutil.which("sctk")):
+    if not _is_installed(program):
         raise UserError(
-            f"CTM is scored by NIST's SCTK, and its {program} is not on the PATH. Install it, for "
-            "example with `apt install sctk`."
+            f"CTM, and TRN with alternatives, are scored by NIST's SCTK, and its {program} is not "
+            "on the PATH. Install it, for example with `apt install sctk`."
         )
     command = [program] if shutil.which(program) else ["sctk", program]  # Debian's wrapper.
     done = subprocess.run(

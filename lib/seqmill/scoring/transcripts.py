@@ -1,9 +1,10 @@
 """Files of hypotheses and references, paired by line or by id."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import zip_longest
 from pathlib import Path
 
 from seqmill.corpora.speech.tables import Row, read_table
@@ -11,7 +12,8 @@ from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 
 _TRN_LINE = re.compile(r"(?P<text>.*)\((?P<id>[^()\s]+)(?: -?\d+)?\)\s*")  # Sphinx adds a score.
-_SENTENCE_MARK = re.compile(r"</?s>")
+_TRN_COMMENT = (";;", "**")
+_NO_WORD = re.compile(r"</?s>|(?<=[^\s\\]);\S*")  # sclite takes what follows `;` for a word's tag.
 _LEADING_ID = re.compile(r"[A-Za-z_-]\S*\d\S*|\d\S*[A-Za-z_-]\S*|\d+")
 _PLACES_OF_IDS = (("kaldi", "starts", 0, _LEADING_ID), ("trn", "ends", -1, re.compile(r"\(\S+\)")))
 
@@ -39,6 +41,43 @@ class Transcripts:
     missing: int = 0
 
 
+def kaldi_line(name: str, text: str) -> str:
+    """A line of Kaldi's `text`, whose id ends at the first space."""
+    return f"{'_'.join(name.split())} {text}".rstrip() + "\n"
+
+
+def outputs_in_order(path: Path, ids: Sequence[str | None], split: str) -> list[str]:
+    """Another system's output for each item of a split. The file has a line for each: in order,
+    or in any order behind the item's id. Items that have no id, such as pairs, give None."""
+    lines = [line.strip() for line in read_lines(path, keep_blank_end=True)]
+    while len(lines) > len(ids) and not lines[-1]:
+        lines.pop()
+    names = ["_".join(name.split()) for name in ids if name is not None]
+    leading = Counter(line.split(maxsplit=1)[0] for line in lines if line)
+    known = leading.keys() & set(names)
+    # Where ids are numbers, so may the first words be, by chance.
+    has_ids = len(known) == len(ids) or (
+        2 * sum(leading[name] for name in known) > leading.total()
+        and not all(map(str.isdecimal, known))
+        and (len(known) > len(leading) / 2)
+    )
+    if known and has_ids:
+        rows = read_table(path)
+        if missing := [name for name in names if name not in rows]:
+            raise UserError(
+                f"{path} starts its lines with ids, but lacks {len(missing):,} of the split "
+                f"`{split}`, such as `{missing[0]}`. Give each a line, if only with its id."
+            )
+        if len(rows) == len(ids):
+            return [rows[name].value for name in names]
+    if len(lines) != len(ids):
+        raise UserError(
+            f"{path} has {len(lines):,} lines, but the split `{split}` has {len(ids):,} items. "
+            "It must be the output for that split, with one line for each."
+        )
+    return lines
+
+
 def guess_layout(hypotheses: Path, references: Path, encoding: str | None) -> Layout:
     suffixes = {suffix.lower() for path in (hypotheses, references) for suffix in path.suffixes}
     if suffixes & {".ctm", ".stm"}:
@@ -61,8 +100,13 @@ def read_transcripts(
     hypotheses: Path, references: Path, layout: Layout, mode: Mode, encoding: str | None
 ) -> Transcripts:
     if layout == Layout.LINES:
-        return _by_line(hypotheses, references, encoding)
+        heard_lines, said_lines = read_by_line([hypotheses, references], encoding)
+        ids = [f"line {number}" for number in range(1, len(said_lines) + 1)]
+        return Transcripts(ids, heard_lines, said_lines)
     read = read_table if layout == Layout.KALDI else _read_trn
+    with_ids = hypotheses.with_suffix(".text")
+    if layout == Layout.KALDI and hypotheses.suffix == ".hyp" and _is_twin(with_ids, hypotheses):
+        hypotheses = with_ids
     heard, said = read(hypotheses, encoding), read(references, encoding)
     missing = [name for name in said if name not in heard]
     if mode == Mode.STRICT and missing:
@@ -75,37 +119,53 @@ def read_transcripts(
             f"{heard[extra[0]].place}: {references} has no `{extra[0]}`. Name the references of "
             "the same split, or skip such lines with `--mode present`."
         )
+    if not heard.keys() & said.keys() and (heard or mode != Mode.ALL):
+        raise UserError(
+            f"{hypotheses} and {references} have no id in common. Check that both are of one "
+            "split, and that both have ids."
+        )
     ids = [name for name in said if name in heard or mode == Mode.ALL]
     found = [heard[name].value if name in heard else "" for name in ids]
     return Transcripts(ids, found, [said[name].value for name in ids], len(missing))
 
 
-def _by_line(hypotheses: Path, references: Path, encoding: str | None) -> Transcripts:
+def _is_twin(with_ids: Path, plain: Path) -> bool:
+    """Whether one file is the other with ids, as an experiment's `test.text` and `test.hyp` are."""
+    if not with_ids.is_file():
+        return False
+    ours, theirs = (read_lines(path, keep_blank_end=True) for path in (with_ids, plain))
+    return [line.split()[1:] for line in ours] == [line.split() for line in theirs]
+
+
+def read_by_line(paths: Sequence[Path], encoding: str | None) -> list[list[str]]:
+    """The lines of the hypotheses and of each file of references, which must be equally many."""
     sides = [
-        [line.strip() for line in read_lines(path, encoding, keep_blank_end=True)]
-        for path in (hypotheses, references)
+        [line.lstrip("\ufeff").strip() for line in read_lines(path, encoding, keep_blank_end=True)]
+        for path in paths
     ]
-    pairs = list(zip_longest(*sides))
-    while pairs and not any(pairs[-1]):
-        pairs.pop()
-    if not pairs or None in pairs[-1]:
+    count = max(map(len, sides))
+    while count and not any(side[count - 1] for side in sides if len(side) >= count):
+        count -= 1
+    if min(map(len, sides)) < max(count, 1):
+        others = zip(paths[1:], sides[1:], strict=True)
         raise UserError(
-            f"{hypotheses} has {len(sides[0]):,} line(s) and {references} has {len(sides[1]):,}. "
+            f"{paths[0]} has {len(sides[0]):,} line(s) and "
+            f"{' and '.join(f'{path} has {len(side):,}' for path, side in others)}. "
             "Each reference needs its hypothesis on the same line, if only an empty one."
         )
-    ids = [f"line {number}" for number in range(1, len(pairs) + 1)]
-    return Transcripts(ids, sides[0][: len(pairs)], sides[1][: len(pairs)])
+    return [side[:count] for side in sides]
 
 
 def _read_trn(path: Path, encoding: str | None) -> dict[str, Row]:
     rows: dict[str, Row] = {}
     for number, line in enumerate(read_lines(path, encoding), 1):
-        if line.strip():
+        line = line.lstrip("\ufeff")
+        if line.strip() and not line.startswith(_TRN_COMMENT):
             place, found = f"{path}, line {number}", _TRN_LINE.fullmatch(line)
             if not found or found["id"] in rows:
                 raise UserError(
                     f"{place}: found `{line[:80]}`. Each line must end with an id of its own, as "
                     "in `hello there (utt1)`."
                 )
-            rows[found["id"]] = Row(place, _SENTENCE_MARK.sub(" ", found["text"]).strip())
+            rows[found["id"]] = Row(place, _NO_WORD.sub(" ", found["text"]).strip())
     return rows

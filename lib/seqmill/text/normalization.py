@@ -4,6 +4,7 @@ import unicodedata
 from typing import Literal
 
 from seqmill.settings import Settings
+from seqmill.text.scripts import DOTLESS_I, primary_language
 
 APOSTROPHES = "'\u2019"
 
@@ -35,15 +36,26 @@ class Normalization(Settings):
     """Replace punctuation by spaces, except for apostrophes within words."""
     drop_words: tuple[str, ...] = ()
     """Words to leave out, in any case, such as `[noise]` or `uh`."""
+    language: str | None = None
+    """The text's language code. With `tr` or `az`, `case` pairs `I` with `ı`, and `İ` with `i`."""
 
     def apply(self, text: str) -> str:
-        if self.case != "keep":
-            text = text.lower() if self.case == "lower" else text.upper()
-        words = self._kept(tidy(text).split())
+        words = self._kept(tidy(self._cased(text)).split())
         if self.strip_punctuation:
             pieces = " ".join(words).translate(_WITHOUT_PUNCTUATION).split()
             words = self._kept([word for piece in pieces if (word := piece.strip("'"))])
         return " ".join(words)
+
+    def _cased(self, text: str) -> str:
+        if self.case == "keep":
+            return text
+        has_dotless_i = self.language is not None and primary_language(self.language) in DOTLESS_I
+        if self.case == "upper":
+            return (text.replace("i", "İ") if has_dotless_i else text).upper()
+        if has_dotless_i:
+            text = unicodedata.normalize("NFC", text).replace("I", "ı")
+        # Python lowers `İ` to `i` and a combining dot, which no writer of any language types.
+        return text.lower().replace("i\u0307", "i")
 
     def _kept(self, words: list[str]) -> list[str]:
         dropped = {word.casefold() for word in self.drop_words}

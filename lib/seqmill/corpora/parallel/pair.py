@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -38,6 +38,22 @@ class Pair(Item):
 
     source: str
     target: str | None = None
+    more_targets: tuple[str, ...] = ()
+    """Further references. Models learn from `target` alone."""
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        return () if self.target is None else (self.target, *self.more_targets)
+
+    @classmethod
+    def of(cls, source: str, *targets: str) -> Self:
+        return cls(source, targets[0], targets[1:]) if targets else cls(source)
+
+    @classmethod
+    def encode_lines(cls, items: Sequence[Self]) -> bytes:
+        # A pair with one reference is stored as two fields, so that its bytes, by which trained
+        # models are found again, are the same in every release.
+        return super().encode_lines(items).replace(b",[]]\n", b"]\n")
 
     def key(self) -> str:
         return self.source

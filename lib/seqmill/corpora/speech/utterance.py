@@ -12,7 +12,7 @@ from seqmill.text.normalization import Normalization
 
 SOUND_FILE = "sound.bin"
 # Parsing does not know an experiment's `text`, so overlap with train disregards all that it may.
-ANY_SPELLING = Normalization(case="lower", strip_punctuation=True)
+WITHOUT_PUNCTUATION = Normalization(strip_punctuation=True)
 
 
 class Utterance(Item, omit_defaults=True):
@@ -40,7 +40,7 @@ class Utterance(Item, omit_defaults=True):
     speaker_vector: tuple[float, ...] = ()
 
     def key(self) -> str:
-        return ANY_SPELLING.apply(self.text or "")
+        return WITHOUT_PUNCTUATION.apply((self.text or "").lower())
 
     def split_key(self) -> str:
         # By their text alone, spoken digits could not be divided.

@@ -6,6 +6,7 @@ from typing import Self
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.families.search import Output, Search
 from seqmill.scoring.nist import TimedWord, ctm_lines
+from seqmill.scoring.transcripts import kaldi_line
 
 TUNED_FILE = "tuned.json"
 
@@ -21,7 +22,11 @@ class Transcript(Output):
 
 class SpeechSearch(Search):
     def files(self, number: int, item: Utterance, output: Transcript) -> dict[str, str]:
-        return {**super().files(number, item, output), "ctm": ctm_lines(item, output.words)}
+        return {
+            **super().files(number, item, output),
+            "text": kaldi_line(item.id, output.text),
+            "ctm": ctm_lines(item, output.words),
+        }
 
 
 def spread_over(count: int, most: int) -> range:

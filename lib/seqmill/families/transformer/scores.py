@@ -6,7 +6,7 @@ from typing import Any
 
 from seqmill.corpora.parallel.pair import Pair
 from seqmill.families.family import Assets
-from seqmill.families.transformer.settings import TransformerSettings
+from seqmill.families.transformer.settings import ScoreSettings, TransformerSettings
 from seqmill.scoring.translation import score_translations
 
 
@@ -18,6 +18,13 @@ def score_pairs(
         hypotheses=(decoded / "hyp").read_bytes().decode().split("\n")[:-1],
         references=[pair.target or "" for pair in pairs],
         sources=[pair.source for pair in pairs],
-        tokenize=settings.score.tokenize,
+        tokenize=tokenizer_of(settings.score),
         lowercase=settings.score.lowercase,
+        more_references=[pair.more_targets for pair in pairs],
+        language=settings.score.language,
     )
+
+
+def tokenizer_of(settings: ScoreSettings) -> str | None:
+    """None leaves it to the language. A job cannot tell a written `13a` from the default."""
+    return None if settings.tokenize == "13a" else settings.tokenize

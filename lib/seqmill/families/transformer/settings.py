@@ -101,8 +101,11 @@ class DecodeSettings(Settings):
 
 
 class ScoreSettings(Settings):
-    tokenize: Literal["13a", "intl", "zh", "char", "none"] = "13a"
-    """sacrebleu's tokeniser for BLEU."""
+    tokenize: Literal["13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none"] = "13a"
+    """sacreBLEU's tokenizer for BLEU. For Chinese, Japanese and Korean, `13a` gives way to the
+    language's own."""
+    language: str | None = None
+    """The references' language code. If unset, it is told from their script."""
     lowercase: bool = False
     """Ignore case in BLEU and chrF, as TER always does."""
 

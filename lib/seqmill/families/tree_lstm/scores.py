@@ -40,9 +40,14 @@ class _Scope:
         self.fine.add(decisions)
         self.confusions.update(decisions)
         if "polarities" in output:
-            sides = [self._classes.polarity(label) if label else 0 for label in references]
+            sides = map(self._side, references)
             pairs = zip(sides, output["polarities"][self.nodes], strict=True)
             self.binary.add([(side, polarity) for side, polarity in pairs if side])
+
+    def _side(self, label: str | None) -> int | str:
+        """A label's polarity, or 0 if it has none. One that is no class equals no polarity."""
+        polarity = self._classes.polarity(label) if label else 0
+        return polarity if not polarity or label in self._classes.index else "no class"
 
 
 def score_trees(
@@ -71,7 +76,14 @@ def score_trees(
     if unlabelled:
         log.warning(f"{unlabelled:,} sentence(s) have no label: they are decoded, and not scored")
     references = {label for scope in scopes.values() for label, _ in scope.confusions}
-    if unknown := references - set(classes.names):
+    unknown = references - set(classes.names)
+    if unknown == references:
+        raise UserError(
+            f"no label of this split is a class of the model: it has `{min(unknown):.50}`, where "
+            f"training had {', '.join(classes.names[:10])}. If its labels are hidden, as GLUE "
+            "hides them behind -1, set `label_column: null` (for trees, `labels: none`)."
+        )
+    if unknown:
         log.warning(
             f"the model has no class for {len(unknown):,} label(s), such as `{min(unknown)}`, "
             "so it is wrong wherever they stand"

@@ -1,0 +1,51 @@
+"""What the script of a text says about its language, as far as scoring and casing depend on it."""
+
+from collections.abc import Sequence
+
+import regex
+
+LINES_SAMPLED = 2000
+
+UNSPACED = frozenset({"zh", "yue", "ja", "th", "lo", "km", "my", "bo"})
+"""Languages that are written without spaces between words."""
+DOTLESS_I = frozenset({"tr", "az"})
+"""Languages in which `I` pairs with `ı`, and `İ` with `i`."""
+
+_SCRIPTS = {
+    "zh": r"\p{Han}",
+    "ja": r"\p{Hiragana}\p{Katakana}",
+    "ko": r"\p{Hangul}",
+    "th": r"\p{Thai}",
+    "lo": r"\p{Lao}",
+    "km": r"\p{Khmer}",
+    "my": r"\p{Myanmar}",
+    "bo": r"\p{Tibetan}",
+}
+_RUNS = {language: regex.compile(f"[{script}]+") for language, script in _SCRIPTS.items()}
+_OTHER_WORD = regex.compile(rf"[\p{{L}}--[{''.join(_SCRIPTS.values())}]]+", regex.VERSION1)
+
+# Kana are over half of usual Japanese, and the dotless i is one letter in 20 of Turkish.
+_LEAST_KANA, _LEAST_TURKISH_I = 0.1, 0.01
+
+
+def primary_language(code: str) -> str:
+    """`zh` for `zh-TW` and `ZH_cn`."""
+    return code.strip().lower().replace("_", "-").partition("-")[0]
+
+
+def evident_language(lines: Sequence[str]) -> str | None:
+    """The language of `_SCRIPTS` that most of the lines are in, or `tr`, or None for any other.
+
+    A character of these scripts weighs as much as a word of another, so that English names and
+    terms in a Chinese text do not make it English.
+    """
+    text = "\n".join(lines[:: max(1, len(lines) // LINES_SAMPLED)])
+    if text.isascii():
+        return None
+    counts = {language: sum(map(len, runs.findall(text))) for language, runs in _RUNS.items()}
+    if sum(counts.values()) <= len(_OTHER_WORD.findall(text)):
+        turkish = text.count("ı") + text.count("İ")
+        return "tr" if turkish > _LEAST_TURKISH_I * len(text) else None
+    if counts["ja"] > _LEAST_KANA * (counts["ja"] + counts["zh"]):
+        counts["ja"] += counts.pop("zh")
+    return max(counts, key=counts.__getitem__)
