@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -26,7 +26,7 @@ _SCLITE_SUBSTITUTION, _SCLITE_GAP = 4, 3
 
 def fewest_edits(reference: Sequence[Any], hypothesis: Sequence[Any]) -> list[Edit]:
     """The Levenshtein alignment, whose total is that of Kaldi's compute-wer and of jiwer."""
-    return Levenshtein.editops(reference, hypothesis).as_list()
+    return cast(list[Edit], Levenshtein.editops(reference, hypothesis).as_list())
 
 
 def sclite_edits(reference: Sequence[int], hypothesis: Sequence[int]) -> list[Edit]:

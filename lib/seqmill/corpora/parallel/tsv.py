@@ -38,4 +38,4 @@ class Tsv(PairPart):
         )
         blank = [""] * len(columns)
         for _, cells in table.rows():
-            yield Pair(*map(one_line, cells or blank))
+            yield Pair.of(*map(one_line, cells or blank))
