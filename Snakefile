@@ -12,18 +12,11 @@ from seqmill.workflow import open_session
 session = open_session(workflow)
 
 
-wildcard_constraints:
-    hash="[0-9a-f]{16}",
-
-
 include: "workflow/rules/targets.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/models.smk"
+include: "workflow/rules/own.smk"
 include: "workflow/rules/bookkeeping.smk"
 
 
-workflow.localrules(*session.local_steps)
-
-
-onstart:
-    session.start()
+workflow.localrules(*session.local_rules)

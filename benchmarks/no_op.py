@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import chdir
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,7 @@ from seqmill.plan.plan import Plan
 from seqmill.reporting.runs import announce_run, tracked_variants
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
+from seqmill.store.record import write_record
 from tests.tiny import number_pairs, tiny_config, write_pairs
 
 SEEDS = 333  # With six jobs each.
@@ -62,9 +63,9 @@ def finished_sweep(folder: Path) -> int:
             shutil.copytree(store.folder(real.address).path, copy.path, copy_function=shutil.copy)
             read = {j.address: store.record(j.address).digest for j in job.inputs.values()}
             record = replace(store.record(real.address), read=read)
-            write_json(copy.path / "record.json", asdict(record))
+            write_record(copy.path, record)
     for pipeline in plan.pipelines.values():
-        announce_run(pipeline, plan, has_work=False)
+        announce_run(pipeline, plan, [job.address for job in pipeline.results], has_work=False)
     for variant in tracked_variants(plan.results):
         variant.mark_synced()
     return len(plan.graph.jobs)

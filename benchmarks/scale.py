@@ -62,7 +62,7 @@ def write_corpus(stem: Path, pairs: int, books: list[np.ndarray]) -> dict[str, s
 def measure(job: Job, results: Path, until: Callable[[Path], bool]) -> tuple[float, float]:
     """The CPU seconds and the peak of private memory in GB of a job's process, up to `until`."""
     folder = JobFolder.at(results, job.address)
-    site = Site(frozenset(), cores=1, gpus=0, trainings=1, grace_s=0)
+    site = Site(False, cores=1, gpus=0, trainings=1, grace_s=0)
     folder.place(JobSpec.of(job, grant(job.step, {}, site)), "benchmark")
     seconds, peak = 0.0, 0
     command = [sys.executable, "-m", "seqmill.runner", str(folder.done), "1"]
@@ -97,7 +97,7 @@ def run_size(folder: Path, pairs: int, books: list[np.ndarray]) -> dict[str, flo
     }
     experiments = {name: {**base, "train": train} for name, train in ORDERS.items()}
     plan = Plan({"corpora": {"generated": corpus}, "experiments": experiments}, folder / "results")
-    plan.graph.digests.save()
+    plan.local_files.digests.save()
 
     times = {}
     for job in with_ancestors(pipeline.weights for pipeline in plan.pipelines.values()):

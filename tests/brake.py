@@ -1,5 +1,6 @@
 """Holds a project's training at a chosen update, so that tests need not race it."""
 
+from tests.hooks import after_import
 from tests.project import wait_until
 
 PATCH = """
@@ -21,10 +22,7 @@ Trainer.update = _with_brake(Trainer.update)
 class Brake:
     def __init__(self, project):
         self._folder = project.folder
-        with (project.folder / "lib/seqmill/training/trainer.py").open(
-            "a", encoding="utf-8"
-        ) as file:
-            file.write(PATCH)
+        after_import(project, "seqmill.training.trainer", PATCH)
         self.release()
 
     def set(self, update):

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from seqmill.store.locks import locked
+from tests.cheap import cheap_project, use_cheap_steps
 from tests.project import Project
 from tests.tiny import tiny_config
 
@@ -34,7 +35,7 @@ def finished_original(shared_folder):
     folder = shared_folder / "finished"
     with locked(shared_folder / "finished.lock"):
         if not folder.exists():
-            Project.create(folder).snakemake()
+            Project.create(folder).run()
     return Project(folder, tiny_config(shared_folder / "unused"))
 
 
@@ -48,3 +49,17 @@ def finished(finished_original, tmp_path):
 def project(tmp_path):
     """A project that has never been run."""
     return Project.create(tmp_path / "project")
+
+
+@pytest.fixture
+def cheap(tmp_path, monkeypatch):
+    """A project that has never been run, and whose model is trained in no time."""
+    use_cheap_steps(monkeypatch)
+    return cheap_project(tmp_path / "project")
+
+
+@pytest.fixture
+def done(cheap):
+    """That project after its first run."""
+    assert len(cheap.run()) == 9
+    return cheap

@@ -1,27 +1,43 @@
-"""A copy of the checkout that tests drive as a user would, through the real commands."""
+"""A project that tests drive as a user would: in this process, or through the real commands."""
 
+import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
-from contextlib import chdir
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 from typer.testing import CliRunner
 
 from seqmill.cli import app
-from seqmill.plan.plan import Plan
+from seqmill.cli.init import WRITTEN
+from seqmill.plan.config_file import ConfigSource
+from seqmill.plan.plan import CheckedConfig, Plan
 from seqmill.plan.resources import Site, grant
+from seqmill.reporting.sync import sync, warn_of
 from seqmill.runner.execution import carry_out
+from seqmill.runner.logs import job_log
 from seqmill.steps import STEPS
-from seqmill.store.folder import JobFolder
+from seqmill.store.folder import JobFolder, results_folder
 from seqmill.store.job import JobSpec, with_ancestors
+from seqmill.store.sharing import writing_to
+from seqmill.workflow.command import Command, Request
+from seqmill.workflow.invocation import Invocation
 from tests.tiny import tiny_config
 
 CHECKOUT = Path(__file__).parent.parent
 PROGRAMS = Path(sys.executable).parent
+
+
+def block(page, language, number=0):
+    """The text of a code block in the docs."""
+    text = (CHECKOUT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)[number]
 
 
 def wait_until(condition, what, seconds=180, pause=0.02):
@@ -38,11 +54,27 @@ class Project:
 
     @classmethod
     def create(cls, folder, family="transformer"):
-        for name in ("lib", "workflow", "profiles"):
-            shutil.copytree(CHECKOUT / name, folder / name)
-        for name in ("Snakefile", "slurm"):
-            shutil.copy(CHECKOUT / name, folder / name, follow_symlinks=False)
+        shutil.copytree(CHECKOUT / "profiles", folder / "profiles")
+        shutil.copy(CHECKOUT / "slurm", folder)
+        (folder / "Snakefile").write_text(WRITTEN["Snakefile"], encoding="utf-8")
         return cls(folder, tiny_config(folder, family))
+
+    def take_own_copy_of_seqmill(self):
+        """From now on its commands run the code in its own `lib/`, which a test may edit."""
+        for name in ("lib", "workflow"):
+            shutil.copytree(CHECKOUT / name, self.folder / name)
+        shutil.copy(CHECKOUT / "Snakefile", self.folder)
+
+    def write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text, encoding="utf-8")
+
+    def read(self, name):
+        return (self.folder / name).read_text(encoding="utf-8")
+
+    def edit(self, name, old, new):
+        assert old in self.read(name)
+        self.write(name, self.read(name).replace(old, new))
 
     def copy_to(self, folder):
         shutil.copytree(self.folder, folder, symlinks=True, dirs_exist_ok=True)
@@ -62,19 +94,52 @@ class Project:
             text = json.dumps(self.config, indent=1)
             (self.folder / "config" / "config.yaml").write_text(text, encoding="utf-8")
 
-    def command(self, *arguments, stdin=None):
-        """As `seqmill`, but in this process, which is quicker."""
+    @contextmanager
+    def entered(self):
+        """Save the config, and take the project's working directory and environment."""
         self.save()
-        with chdir(self.folder):
-            return command(*arguments, stdin=stdin)
+        with chdir(self.folder), mock.patch.dict(os.environ, self.env):
+            yield
+
+    def command(self, *arguments, stdin=None, fails=False):
+        """As `seqmill`, but in this process, which is quicker. `notices` gets its stderr."""
+        with self.entered():
+            result = _invoke(arguments, stdin, fails)
+        self.notices = result.stderr
+        return result.stdout
+
+    def run(self, *targets, force=(), **request):
+        """As `snakemake <targets> -R <force>`, but in this process and one job at a time.
+
+        Returns the sorted steps of the jobs that computed. `output` gets what was printed.
+        """
+        before, printed = self.computations(), io.StringIO()
+        try:
+            with (
+                self.entered(),
+                redirect_stdout(printed),
+                redirect_stderr(printed),
+                # MLflow is told at the end and from here, which saves importing it anew.
+                mock.patch.object(Invocation, "follow_with_tracking"),
+                mock.patch.object(Invocation, "finish_tracking", lambda _: self._sync()),
+            ):
+                self.last = _run(targets or ["all"], force, request)
+        finally:
+            self.output = printed.getvalue()
+        return sorted(step for step, *_ in self.computations() - before)
+
+    def _sync(self):
+        if self.config.get("tracking", {}).get("enabled", True):
+            warn_of(sync(results_folder()))
 
     def start(self, program, *arguments):
         """Save the config and start a command, in a process group of its own."""
         self.save()
+        search_path = [self.folder / "hooks", self.folder / "lib", CHECKOUT / "lib"]
         return subprocess.Popen(
             [PROGRAMS / program, *map(str, arguments)],
             cwd=self.folder,
-            env={**os.environ, "PYTHONPATH": str(self.folder / "lib"), **self.env},
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, search_path)), **self.env},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -107,7 +172,7 @@ class Project:
             (job.path.parent.name, job.path.name, number)
             for job in self.jobs()
             if job.log.exists()
-            for number in range(job.log.read_text(encoding="utf-8").count(" finished in "))
+            for number in range(job.log.read_bytes().count(b" finished in "))
         }
 
     def computed_by(self, *arguments):
@@ -125,11 +190,45 @@ class Project:
         return path.read_bytes()
 
 
+def _run(targets, force, request):
+    source = ConfigSource()
+
+    def is_forced(job):
+        return job.options.get("name", job.step) in force
+
+    request = Request(source, is_forced=is_forced, **request)
+    run = Command(CheckedConfig(source.read()), results_folder(), request)
+
+    def make(wanted):
+        for job in run.schedule(wanted):
+            if request.executes:
+                folder = run.store.folder(job.address)
+                with writing_to(folder.results), job_log(folder.log, job.label):
+                    carry_out(folder, folder.spec(run.invocation.id))
+                folder.done.touch()
+                run.note_finished(job)
+
+    run.make_plan()
+    try:
+        while blockers := run.blockers(run.plan.jobs_of(targets)):
+            make(blockers)
+            run.make_plan(blockers)
+        make(run.plan.jobs_of(targets))
+    finally:
+        if request.executes:
+            run.end()
+    return run
+
+
+def _invoke(arguments, stdin, fails=False):
+    result = CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
+    assert bool(result.exit_code) == fails, result.output
+    return result
+
+
 def command(*arguments, stdin=None):
     """What `seqmill` prints, run in this process. A UserError is raised."""
-    result = CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
+    return _invoke(arguments, stdin).stdout
 
 
 def run_in_process(folder, config, steps=STEPS):
@@ -139,7 +238,7 @@ def run_in_process(folder, config, steps=STEPS):
     """
     with chdir(folder):
         plan = Plan(config, folder / "results")
-    site = Site(frozenset(), cores=1, gpus=0, trainings=1, grace_s=0)
+    site = Site(False, cores=1, gpus=0, trainings=1, grace_s=0)
     for job in with_ancestors(job for job in plan.graph.jobs.values() if job.step in steps):
         job_folder = JobFolder.at(plan.results, job.address)
         order = JobSpec.of(job, grant(job.step, {}, site))

@@ -1,5 +1,6 @@
 """The errors that users are meant to read."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -34,3 +35,20 @@ def check_format(found: object, supported: int, what: object) -> None:
             f"{what} has format {found}, and this seqmill reads formats up to {supported}. "
             "Upgrade seqmill to open it."
         )
+
+
+def explain(error: BaseException) -> str:
+    """The error in one message, with what to do about a full disk or a lack of permission."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"no room to write {error.filename or 'the result'}: {error.strerror}. Finished "
+            "results and the last checkpoint are whole. Free some space and run the command again."
+        )
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return (
+            f"cannot use {error.filename}: {error.strerror}. If it lies in a store that you share, "
+            "its owner can open it to your group with `chmod -R g+rwX` on the results folder."
+        )
+    return f"{type(error).__name__}: {error}"

@@ -1,10 +1,14 @@
-"""All that a family of your own may import from seqmill. These names stay in later releases."""
+"""All that code of your own may import from seqmill. These names stay in later releases."""
 
+from seqmill.corpora.dialogue.conversation import Conversation
+from seqmill.corpora.format import Part as Format
+from seqmill.corpora.labelled.tree import Tree
 from seqmill.corpora.parallel.pair import Pair
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.families.family import Family, FamilySettings, Preparation
 from seqmill.families.search import Output, Search
+from seqmill.files.lines import read_lines
 from seqmill.networks.dropout import Dropout
 from seqmill.networks.model import Loss, Model
 from seqmill.scoring.bootstrap import with_interval
@@ -13,10 +17,12 @@ from seqmill.settings import File, Settings
 from seqmill.training.settings import TrainSettings
 
 __all__ = [
+    "Conversation",
     "Dropout",
     "Family",
     "FamilySettings",
     "File",
+    "Format",
     "Loss",
     "Model",
     "Output",
@@ -25,8 +31,10 @@ __all__ = [
     "Search",
     "Settings",
     "TrainSettings",
+    "Tree",
     "UserError",
     "Utterance",
+    "read_lines",
     "score_translations",
     "with_interval",
 ]

@@ -18,6 +18,14 @@ def clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02d}:{second:02d}"
 
 
+def duration(seconds: float) -> str:
+    """Roughly, as a person would say it."""
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.{int(seconds < 10 * size)}f} {unit}"
+    return f"{seconds:.0f} s"
+
+
 class Progress:
     """Throughput and time left, measured from the end of the first step, which is slow."""
 

@@ -20,7 +20,8 @@ from seqmill.errors import UserError, did_you_mean
 Positive = Annotated[int, Field(gt=0)]
 Proportion = Annotated[float, Field(ge=0, le=1)]
 
-FILE_ORIGINS = {"path", "url", "pypi", "experiment"}
+FILE_ORIGINS = {"path", "url", "pypi", "experiment", "step", "corpus"}
+LARGEST_NUMBER = 2**64 - 1
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -71,6 +72,8 @@ class Settings(BaseModel):
         for key in values:
             if key not in fields:
                 raise UnknownKeyError(str(key), list(fields))
+            if isinstance(values[key], int) and abs(values[key]) > LARGEST_NUMBER:
+                raise ValueError(f"`{key}` is too large. Whole numbers must be below 2^64")
         return {
             key: value
             for key, value in values.items()
@@ -110,7 +113,7 @@ def _explain(fault: Mapping[str, Any], place: str) -> str:
 
 
 class File(Settings):
-    """A file or folder: a path, an address, a wheel or another experiment's output."""
+    """A file or folder: a path, an address, a wheel, or what a job of the pipeline writes."""
 
     path: str | None = None
     """A local path, relative to the working directory. A bare string means this."""
@@ -120,8 +123,15 @@ class File(Settings):
     """`name==version` of a wheel, which is read as an archive and never installed."""
     experiment: str | None = None
     """The experiment whose `output` this is."""
+    step: str | None = None
+    """The one of your `steps` whose `output` this is."""
     output: str | None = None
-    """One of that experiment's outputs, such as `test.hyp`."""
+    """An experiment's output, such as `test.hyp` or `model`, or a file or folder that a step
+    writes. For a step, by default all that it writes."""
+    corpus: str | None = None
+    """The corpus whose `split` this is."""
+    split: str | None = None
+    """A split of that corpus. The file holds its parsed items as JSON lines."""
     member: str | None = None
     """The files to take from an archive: a name, a folder or a pattern with `*`."""
     sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
@@ -140,10 +150,20 @@ class File(Settings):
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
         if sum(bool(getattr(self, origin)) for origin in FILE_ORIGINS) != 1:
-            raise ValueError("a file needs exactly one of `path`, `url`, `pypi` and `experiment`")
-        if bool(self.experiment) != bool(self.output):
+            origins = ", ".join(f"`{origin}`" for origin in sorted(FILE_ORIGINS))
+            raise ValueError(f"a file needs exactly one of {origins}")
+        if bool(self.experiment) != bool(self.output) and not self.step:
             raise ValueError("`experiment` and `output` go together")
+        if bool(self.corpus) != bool(self.split):
+            raise ValueError("`corpus` and `split` go together")
+        if self.output and (self.output.startswith("/") or ".." in self.output.split("/")):
+            raise ValueError("`output` must be a name within the job's own folder")
         return self
+
+    @property
+    def is_output(self) -> bool:
+        """Whether a job of the pipeline writes it."""
+        return bool(self.experiment or self.step or self.corpus)
 
     @property
     def local(self) -> Path:
@@ -168,6 +188,8 @@ def detach_files(
             return {"$file": prefix + ".".join(role)}
         if isinstance(value, Settings):
             return {key: detach(getattr(value, key), plain[key], (*role, key)) for key in plain}
+        if isinstance(value, dict) and any(map(_holds_file, value.values())):
+            return {key: detach(value[key], plain[key], (*role, key)) for key in plain}
         if isinstance(value, list | tuple):
             return [detach(item, plain[i], (*role, str(i))) for i, item in enumerate(value)]
         return plain
@@ -175,6 +197,10 @@ def detach_files(
     include = None if sections is None else set(sections)
     plain = settings.model_dump(mode="json", exclude_defaults=True, include=include)
     return detach(settings, plain, ()), files
+
+
+def _holds_file(value: Any) -> bool:
+    return isinstance(value, File) or (isinstance(value, tuple) and any(map(_holds_file, value)))
 
 
 def take_unhashed(settings: Settings, plain: dict[str, Any]) -> dict[str, Any]:
@@ -193,10 +219,19 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     """Plain settings with `changes` laid over them, section by section. A file is one value."""
     result = dict(base)
     for key, value in changes.items():
-        is_section = isinstance(value, dict) and not value.keys() & FILE_ORIGINS
         below = result.get(key)
-        result[key] = merged(below, value) if is_section and isinstance(below, dict) else value
+        if isinstance(value, dict) and isinstance(below, dict):
+            value = value if _names_a_file(value) and _names_a_file(below) else merged(below, value)
+        result[key] = value
     return result
+
+
+def _names_a_file(plain: Any) -> bool:
+    """A section may have a key such as `corpus` or `path` too, but then it has others beside it."""
+    origins = {key for key in plain.keys() & FILE_ORIGINS if isinstance(plain[key], str)}
+    if "split" not in plain:
+        origins.discard("corpus")
+    return bool(origins) and plain.keys() <= File.model_fields.keys()
 
 
 def flattened(plain: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -1,7 +1,9 @@
-"""A quicker start and end for seqmill's own processes."""
+"""How seqmill's own processes set up Python."""
 
 import atexit
 import gc
+import sys
+from io import TextIOWrapper
 
 
 def freeze_gc() -> None:
@@ -9,3 +11,9 @@ def freeze_gc() -> None:
     a million lasting objects, and searching those again and again costs a second."""
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+
+
+def escape_what_stdout_lacks() -> None:
+    """Where the output's encoding lacks a character, such as an arrow, print an escape for it."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -9,9 +9,11 @@ import pytest
 from seqmill.errors import UserError
 from seqmill.plan import listings
 from seqmill.plan.plan import Plan
+from seqmill.plan.schedule import awaited_by
 from seqmill.runner.preflight import check_files
 from seqmill.store.folder import JobFolder
 from seqmill.store.job import JobSpec
+from tests.hooks import after_import
 from tests.project import Project, run_in_process
 from tests.sounds import audio_file, spoken, write_manifest
 from tests.tiny import tiny_config
@@ -61,8 +63,10 @@ def test_a_job_refuses_audio_that_changed_after_planning(config, tmp_path):
 
 def test_planning_opens_no_audio_of_a_large_corpus(config, monkeypatch):
     monkeypatch.setattr(listings, "MOST_BYTES_READ", 0)
-    monkeypatch.delattr("seqmill.store.digests.sha256")
-    assert len(listings.awaited_digests([training(config)])) == 3
+    opened = []
+    monkeypatch.setattr("seqmill.store.digests.sha256", lambda path: opened.append(path) or "")
+    assert len(awaited_by([training(config)])) == 3
+    assert {path.suffix for path in opened} == {".jsonl"}
 
 
 def test_a_manifest_cannot_be_a_download(config):
@@ -76,8 +80,7 @@ def test_after_a_move_one_command_digests_a_large_corpus_goes_on_and_retrains_no
     project.base.update({"language_model": False, "train": {"epochs": 1}})
     run_in_process(tmp_path, project.config)
     move_audio(tmp_path)
-    with (tmp_path / "lib/seqmill/plan/listings.py").open("a", encoding="utf-8") as module:
-        module.write("MOST_BYTES_READ = 100_000\n")  # Between the sizes of dev and train.
+    after_import(project, "seqmill.plan.listings", "MOST_BYTES_READ = 100_000")  # Dev has fewer.
     project.base["score"] = {"case": "upper"}
     assert project.computed_by("all") == ["digest", "score"]
     assert "wer" in project.scores()["dev"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from seqmill.store.locks import locked
-from tests.project import Project, run_in_process
+from tests.project import Project
 from tests.tiny import number_pairs, write_pairs
 
 HOSTILE = ["<script>document.title = 'run'</script> one", "=1+1 two"]
@@ -30,8 +30,7 @@ def compared_original(shared_folder):
                 "twin": {"extends": "base", "decode": {"batch_tokens": 500}},
             }
             project.config["tracking"] = {}
-            run_in_process(folder, project.config)
-            project.snakemake()
+            project.run()
     return Project(folder, json.loads((folder / "config" / "config.yaml").read_bytes()))
 
 

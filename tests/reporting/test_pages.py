@@ -100,8 +100,8 @@ def test_the_report_follows_the_config_and_is_not_redrawn_for_nothing(compared):
     report = compared.results / "report.html"
     compared.config["tracking"] = {"enabled": False}
     before = report.stat().st_mtime_ns
-    compared.snakemake()
+    compared.run()
     assert report.stat().st_mtime_ns == before
     compared.config["experiments"]["twin"]["decode"]["beam"] = 4
-    compared.snakemake("base")
+    compared.run("base")
     assert "Not finished, and left out: twin" in report.read_text(encoding="utf-8")

@@ -1,6 +1,8 @@
 """Makes a project's training last as long as a test likes. Unlike one under `Brake`, a held
 training still answers a signal."""
 
+from tests.hooks import after_import
+
 PATCH = """
 
 def _with_hold(run):
@@ -32,8 +34,9 @@ class Hold:
 
     def __init__(self, researcher, condition=AFTER_A_FEW_UPDATES):
         self._researcher, self._folder = researcher, researcher.project.folder
-        with (self._folder / "lib/seqmill/training/trainer.py").open("a", encoding="utf-8") as file:
-            file.write(PATCH.format(condition=condition))
+        after_import(
+            researcher.project, "seqmill.training.trainer", PATCH.format(condition=condition)
+        )
 
     def wait(self):
         self._researcher.wait_until((self._folder / "held").exists, "the training is held")

@@ -45,6 +45,7 @@ def replace_snakemake(researcher):
 @pytest.mark.parametrize("arguments", [(), ("--configfile", "mine.yaml")], ids=["default", "given"])
 def test_a_queued_job_ignores_later_edits(researcher, open_queue, undisturbed_weights, arguments):
     project = researcher.project
+    project.take_own_copy_of_seqmill()
     (project.folder / "mine.yaml").write_text(json.dumps(project.config), encoding="utf-8")
     researcher.start(*arguments)
     researcher.wait_until(researcher.jobs, "the training is queued")

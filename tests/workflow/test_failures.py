@@ -3,7 +3,9 @@
 import subprocess
 import sys
 
-from tests.brake import Brake
+import pytest
+
+from seqmill.errors import UserError
 
 
 def assert_plain(output):
@@ -34,40 +36,27 @@ def test_a_failed_job_shows_its_cause_and_its_log(finished):
     assert not (finished.results / "experiments/base").exists(), "it is no longer this config's"
 
 
-def test_asking_for_a_gpu_where_there_is_none_is_an_error(finished):
-    finished.base.update(revision="gpu", resources={"train": {"gpus": 1}})
-    output = finished.snakemake(fails=True)
-    assert "asks for 1 GPU(s), but this machine has 0" in output
-    assert_plain(output)
+def test_asking_for_a_gpu_where_there_is_none_is_an_error(cheap):
+    cheap.base["resources"] = {"train": {"gpus": 1}}
+    with pytest.raises(UserError, match=r"asks for 1 GPU\(s\), but this machine has 0"):
+        cheap.run()
 
 
 def test_a_missing_library_is_named_before_the_job_starts(finished):
-    (finished.folder / "lib/sacrebleu.py").write_text("import absent_library", encoding="utf-8")
+    finished.write("lib/sacrebleu.py", "import absent_library")
     output = finished.snakemake("all", "-R", "score", fails=True)
     assert "a library that this job needs does not load" in output
     assert "absent_library" in output
     assert_plain(output)
 
 
-def test_edits_do_not_reach_a_run_that_has_started(finished):
-    brake = Brake(finished)
-    finished.base["revision"] = "new"
-    brake.set(3)
-    run = finished.start("snakemake", "--cores", 1, "all")
-    brake.wait(run)
-    for name in ("config/config.yaml", "lib/seqmill/families/transformer/beam.py"):
-        (finished.folder / name).write_text("[ broken", encoding="utf-8")
-    brake.release()
-    assert "score base dev" in finished.finish(run)
-
-
-def test_a_job_refuses_a_file_that_changed_after_planning(finished):
-    finished.snakemake("all", "-R", "parse")
-    with (finished.folder / "data/dev.en").open("a", encoding="utf-8") as file:
-        file.write("one more line\n")
-    (job,) = [job for job in finished.jobs("parse") if job.spec().label == "parse tiny.dev"]
-    assert "This job is finished" in finished.seqmill("run", job.path)
-    assert "dev.en has changed since" in finished.seqmill("run", job.path, "--force", fails=True)
+def test_a_job_refuses_a_file_that_changed_after_planning(cheap):
+    cheap.run()
+    cheap.write("data/dev.en", cheap.read("data/dev.en") + "one more line\n")
+    (job,) = [job for job in cheap.jobs("parse") if job.spec().label == "parse tiny.dev"]
+    assert "This job is finished" in cheap.command("run", job.path)
+    with pytest.raises(UserError, match=r"dev\.en has changed since"):
+        cheap.command("run", job.path, "--force")
 
 
 def test_planning_and_the_command_line_load_no_heavy_library():

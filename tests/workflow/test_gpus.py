@@ -15,7 +15,7 @@ from tests.project import wait_until
 
 def locally(step="train", request=None, **site):
     site = {"cores": 8, "gpus": 0, "trainings": 1, "grace_s": 60, **site}
-    return grant(step, request or {}, Site(frozenset(), **site))
+    return grant(step, request or {}, Site(False, **site))
 
 
 def test_local_trainings_share_the_cores():

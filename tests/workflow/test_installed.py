@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.project import CHECKOUT, Project, command
+from tests.project import CHECKOUT, Project, command, run_in_process
 from tests.tiny import tiny_config
 
 SOURCES = ("lib", "workflow", "profiles", "config", "Snakefile", "slurm", "pyproject.toml")
@@ -55,7 +55,8 @@ def test_a_wheel_from_the_sdist_and_a_git_url_give_a_working_project(tmp_path):
     assert "scheduled" in project.snakemake("--profile", "slurm", "-n", "all")
 
     project.config = tiny_config(project.folder)
-    project.finish(project.start("snakemake", "--cores", 2, "all"))
+    run_in_process(project.folder, project.config, ("decode",))
+    assert project.computed_by("all") == ["score"]
     assert project.scores()["dev"]["chrf"]["value"] > 0
     assert (project.results / "report.html").is_file()
 

@@ -1,10 +1,12 @@
 """Training survives signals. Every registered family takes part, through `tests/tiny.py`."""
 
 import json
+import math
 import os
 import random
 import shutil
 import signal
+import threading
 import time
 
 import pytest
@@ -12,9 +14,14 @@ import torch
 from safetensors.torch import load
 
 from seqmill.families import FAMILIES
+from seqmill.runner.execution import run_job
+from seqmill.store.folder import JobFolder
 from seqmill.store.locks import is_locked
+from seqmill.training.metrics import read_metrics
+from seqmill.training.trainer import Trainer
 from tests.brake import Brake
-from tests.project import Project, run_in_process, wait_until
+from tests.project import run_in_process, wait_until
+from tests.tiny import tiny_config
 from tests.tracking import curve, runs_of
 
 COMMAND = ("snakemake", "--cores", 1, "all")
@@ -36,35 +43,70 @@ def training_has_ended(project):
     return not any(map(is_locked, locks))
 
 
+def train_in_a_child(folder, update, stop):
+    """Run the job in a copy of this process, which gets the signal during the given update."""
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    try:
+        unchanged = Trainer.update
+
+        def update_and_signal(self, *arguments):
+            if self.state.updates >= update:
+                threading.Timer(
+                    random.Random(update).uniform(0, 0.01), os.kill, (os.getpid(), stop)
+                ).start()
+                time.sleep(0.01 * (self.state.updates > update))
+            unchanged(self, *arguments)
+
+        Trainer.update = update_and_signal
+        os._exit(0 if run_job(folder, None, threads=1) else 1)
+    finally:
+        os._exit(2)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_killed_at_random_points_a_training_ends_bit_for_bit_the_same(tmp_path, family):
-    project = Project.create(tmp_path, family)
-    project.base["train"] |= {"checkpoint_every": "0.05s", "log_every": 1}
-    project.config["tracking"] = {"every": "1h"}  # So it syncs once after each kill.
-    weights, updates = uninterrupted(project)
+    config = tiny_config(tmp_path, family)
+    config["experiments"]["base"]["train"] |= {"checkpoint_every": "0.05s", "log_every": 1}
+    out_of, plan = run_in_process(tmp_path, config, ("train",))
+    folder = JobFolder(out_of(plan.pipelines["base"].weights).parent)
+    weights = (folder.out / "model.safetensors").read_bytes()
+    updates = json.loads((folder.out / "training.json").read_bytes())["updates"]
+    shutil.rmtree(folder.out)
 
-    brake, draw = Brake(project), random.Random(family)
-    signals = [signal.SIGKILL, signal.SIGTERM, signal.SIGKILL]
-    for number, stop in enumerate(signals):
+    draw = random.Random(family)
+    for number, stop in enumerate([signal.SIGKILL, signal.SIGTERM, signal.SIGKILL]):
         update = draw.randrange(1, updates // 3 - 5) + number * updates // 3
-        brake.set(update)
-        run = project.start(*COMMAND)
-        brake.wait(run)
-        brake.set(update + 4)
-        time.sleep(draw.uniform(0, 0.05))
-        os.killpg(run.pid, stop)  # Snakemake and the job.
-        brake.set(update + 5)
-        output = project.finish(run, fails=True)
-        assert ("which is saved" in output) == (stop == signal.SIGTERM)
-        (tracked,) = runs_of(project)
-        assert tracked.info.status == "KILLED"
+        assert train_in_a_child(folder, update, stop) == (1 if stop == signal.SIGTERM else -stop)
+    assert train_in_a_child(folder, math.inf, None) == 0
+    log = folder.log.read_text(encoding="utf-8")
+    assert log.count("which is saved") == 1 and log.count("resuming after update") >= 2
+    assert (folder.out / "model.safetensors").read_bytes() == weights
+    points = read_metrics(folder.out / "metrics.jsonl")
+    assert sorted(each.step for each in points if each.key == "train/loss") == [
+        *range(1, updates + 1)
+    ]
 
-    brake.release()
-    assert "resuming after update" in project.finish(project.start(*COMMAND))
-    assert project.weights() == weights
-    (tracked,) = runs_of(project)
-    assert tracked.info.status == "FINISHED"
-    assert [step for step, _ in curve(project, tracked, "train/loss")] == [*range(1, updates + 1)]
+
+def test_a_killed_command_goes_on_in_the_same_run_of_mlflow(finished):
+    weights, brake = finished.weights(), Brake(finished)
+    finished.base["revision"] = "killed"
+    finished.base["train"] |= {"checkpoint_every": "0s", "log_every": 1}
+    finished.config["tracking"] = {"every": "1h"}  # So it syncs once after the kill.
+    brake.set(9)
+    run = finished.start(*COMMAND)
+    brake.wait(run)
+    os.killpg(run.pid, signal.SIGKILL)  # Snakemake and the job.
+    finished.finish(run, fails=True)
+    (tracked,) = runs_of(finished)
+    assert tracked.info.status == "KILLED"
+
+    finished.run()
+    assert "resuming after update 9" in finished.output
+    assert finished.weights() == weights
+    (tracked,) = runs_of(finished)
+    steps = [step for step, _ in curve(finished, tracked, "train/loss")]
+    assert tracked.info.status == "FINISHED" and steps == [*range(1, max(len(steps), 40) + 1)]
 
 
 def test_a_job_that_outlives_snakemake_is_waited_for_and_not_done_twice(finished):

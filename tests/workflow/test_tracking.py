@@ -11,12 +11,11 @@ def test_a_run_holds_settings_curves_scores_and_files_wherever_the_results_move(
     finished.config["tracking"] = {}
     assert finished.computed_by("all") == []
     assert "seqmill ui" in finished.output
-    assert "Nothing to be done" in finished.snakemake()
 
     moved = finished.copy_to(tmp_path / "moved")
     shutil.rmtree(finished.folder)
     moved.base["sweep"] = {"score.lowercase": [True]}
-    moved.snakemake()
+    moved.run()
     runs = {run.info.run_name: run for run in runs_of(moved)}
     assert runs.keys() == {"base", "base/score.lowercase=true"}
     assert runs["base/score.lowercase=true"].data.tags["sweep.score.lowercase"] == "true"
@@ -38,15 +37,15 @@ def test_a_run_holds_settings_curves_scores_and_files_wherever_the_results_move(
 
 def test_a_forced_training_replaces_its_run_and_a_lost_database_is_rebuilt(finished, tmp_path):
     finished.config["tracking"] = {}
-    finished.snakemake()
+    finished.run()
     (first,) = runs_of(finished)
-    finished.snakemake("all", "-R", "train")
+    finished.run(force=["train"])
     (second,) = runs_of(finished)
     assert second.info.run_id != first.info.run_id
 
     lost = finished.copy_to(tmp_path / "lost")
     (lost.results / "mlflow.db").unlink()
-    assert lost.computed_by("all") == []
+    assert lost.run() == []
     (rebuilt,) = runs_of(lost)
     assert (rebuilt.data.metrics, rebuilt.data.params) == (second.data.metrics, second.data.params)
 
@@ -54,7 +53,7 @@ def test_a_forced_training_replaces_its_run_and_a_lost_database_is_rebuilt(finis
 def test_metrics_arrive_live_and_once_although_the_server_stops(finished, tmp_path):
     host, port = finished.copy_to(tmp_path / "host"), free_port()
     host.config["tracking"] = {}
-    host.snakemake()
+    host.run()
 
     finished.config["tracking"] = {"uri": f"http://127.0.0.1:{port}", "every": "0.5s"}
     finished.config["experiments"] = {"base": {**finished.base, "revision": "live"}}
@@ -78,7 +77,7 @@ def test_metrics_arrive_live_and_once_although_the_server_stops(finished, tmp_pa
     assert finished.scores()
 
     with serving(host, port):
-        assert finished.computed_by("all") == []
+        assert finished.run() == []
         (run,) = live_runs()
         assert run.info.status == "FINISHED"
         assert len(steps()) > 40

@@ -12,6 +12,7 @@ import torch
 
 import seqmill
 from seqmill.corpora.parallel.pair import Pair
+from seqmill.errors import UserError
 from seqmill.families.transformer.vocabulary import encode_pairs
 from tests.project import Project, run_in_process
 from tests.tiny import NUMBERS, number_pairs, tiny_config, write_pairs
@@ -55,14 +56,15 @@ def test_a_download_is_fetched_once_and_held_to_its_checksum(finished, tmp_path)
         url = f"http://127.0.0.1:{server.server_port}/corpus.zip"
         test = {"source": {"url": url, "member": "*.en"}, "target": {"url": url, "member": "*.de"}}
         finished.config["corpora"]["tiny"]["splits"]["test"] = test
-        assert "train" not in finished.computed_by("all")
+        assert "train" not in finished.run()
         assert finished.scores()["test"] == finished.scores()["dev"]
 
         test["source"]["sha256"] = hashlib.sha256(archive.read_bytes()).hexdigest()
-        assert finished.computed_by("all") == []
+        assert finished.run() == []
         assert requests == ["/corpus.zip"]
         test["source"]["sha256"] = "0" * 64
-        assert "where the config expects 000" in finished.snakemake(fails=True)
+        with pytest.raises(UserError, match="where the config expects 000"):
+            finished.run()
         server.shutdown()
 
 
@@ -85,7 +87,7 @@ def test_back_translation_feeds_one_experiments_output_to_another(project):
     splits["train"] = [{**splits["train"], "repeat": 2}, synthetic]
 
     out_of, plan = run_in_process(project.folder, project.config)
-    assert "Nothing to be done" in project.snakemake("base")
+    assert project.run("base") == []
     assert list(project.scores("backward")) == ["dev"]
     sampled = lines(project.results / "experiments/backward/mono.hyp")
     nbest = [
@@ -125,9 +127,10 @@ def test_an_export_gives_the_same_log_probabilities_in_ctranslate2(finished):
     ctranslate2 = pytest.importorskip("ctranslate2")
     from sentencepiece import SentencePieceProcessor
 
-    finished.seqmill("export", "base", "exported")
-    assert "already exists" in finished.seqmill("export", "base", "exported", fails=True)
-    assert "Did you mean `base`?" in finished.seqmill("export", "bse", "other", fails=True)
+    finished.command("export", "base", "exported")
+    for name, message in (("base", "already exists"), ("bse", "Did you mean `base`?")):
+        with pytest.raises(UserError, match=message):
+            finished.command("export", name, "exported")
 
     folder, pairs = finished.folder / "exported", number_pairs(6, seed=5)
     pieces = [

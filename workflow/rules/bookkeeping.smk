@@ -1,9 +1,5 @@
-# Send settings, curves, scores, models and outputs to MLflow, once all jobs have ended.
+# Send what is new to MLflow. Every command does so by itself, while its jobs run and at its end.
 rule track:
-    input:
-        session.everything_scheduled,
-    output:
-        session.sync_marker,
     localrule: True
     message:
         "track in MLflow"

@@ -1,4 +1,4 @@
-# Every experiment of the config.
+# Every experiment and step of the config.
 rule all:
     default_target: True
     input:
@@ -7,13 +7,30 @@ rule all:
         "all experiments"
 
 
-# Each experiment by its name, with all the variants of its sweep.
-for experiment in session.targets:
+# Each experiment, each variant of a sweep and each of your steps, by its name.
+for target in session.targets:
 
     rule:
         name:
-            experiment
+            target
         input:
-            session.target(experiment),
+            session.target(target),
         message:
-            "experiment {rule}"
+            "target {rule}"
+
+
+# Stands for a file in results/experiments/ or results/steps/ that a command or a rule asks for.
+rule:
+    name:
+        "seqmill:file"
+    input:
+        session.link_inputs,
+    output:
+        touch(session.link_marker),
+    localrule: True
+    params:
+        path=session.link_path,
+    message:
+        "file {params.path}"
+    shell:
+        "test -e {params.path:q}"

@@ -4,9 +4,10 @@ import sys
 
 import typer
 
-from seqmill.cli import chat, compare, export, gc, init, predict, run, score, status, ui
-from seqmill.errors import UserError
-from seqmill.startup import freeze_gc
+from seqmill.cli import chat, compare, export, gc, init, predict, run, score, status, ui, verify
+from seqmill.cli.config import WithConfig
+from seqmill.errors import UserError, explain
+from seqmill.startup import escape_what_stdout_lacks, freeze_gc
 
 app = typer.Typer(
     help="Work with the results of the pipeline, which `snakemake` runs.",
@@ -16,20 +17,22 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(init.init)
-app.command()(status.status)
-app.command()(compare.compare)
+app.command(cls=WithConfig)(status.status)
+app.command(cls=WithConfig)(compare.compare)
 app.command()(predict.predict)
 app.command()(chat.chat)
 app.command()(ui.ui)
 app.command()(score.score)
 app.command()(export.export)
 app.command()(gc.gc)
+app.command()(verify.verify)
 app.command()(run.run)
 
 
 def main() -> None:
     freeze_gc()
+    escape_what_stdout_lacks()
     try:
         app(prog_name="seqmill")
-    except UserError as error:
-        sys.exit(f"seqmill: {error}")
+    except (UserError, OSError) as error:
+        sys.exit(f"seqmill: {explain(error)}")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from seqmill.cli.config import ConfigOption, ExperimentsArgument, read_plan
+from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, read_plan
 from seqmill.store.freshness import Freshness
 
 
@@ -31,18 +31,22 @@ def compare(
     ] = None,
     form: Annotated[Form, typer.Option("--format")] = Form.TERMINAL,
     configfile: ConfigOption = None,
+    config: OverridesOption = None,
 ) -> None:
     """Say which experiment is better, and whether the difference is more than luck."""
     from seqmill.reporting.comparison import tables
     from seqmill.reporting.comparison.ranking import compare_systems
     from seqmill.reporting.comparison.selection import select_groups
     from seqmill.reporting.comparison.systems import gather_systems
-    from seqmill.reporting.terminal import print_table
+    from seqmill.reporting.status import status_notices
+    from seqmill.reporting.terminal import print_table, say
 
-    plan = read_plan(configfile, experiments)
+    plan = read_plan(configfile, experiments, config)
     store = Freshness(plan.results)
     names = dict.fromkeys(experiments or ["all"])
     pipelines = dict.fromkeys(each for name in names for each in plan.of_targets([name]))
+    for notice in status_notices(plan, list(names), store):
+        say(notice)
     systems = gather_systems(pipelines, store)
     groups = select_groups(
         systems, store, split, metric, baseline, outside or [], as_one="all" not in names

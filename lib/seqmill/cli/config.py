@@ -1,9 +1,11 @@
 """How commands name a config and its experiments."""
 
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from seqmill.errors import UserError, did_you_mean
 from seqmill.store.folder import results_folder
@@ -13,18 +15,57 @@ if TYPE_CHECKING:
 
 ConfigOption = Annotated[
     list[Path] | None,
-    typer.Option("--configfile", help="As for snakemake. By default config/config.yaml."),
+    typer.Option(
+        "--configfile", "--configfiles", help="As for snakemake. By default config/config.yaml."
+    ),
+]
+OverridesOption = Annotated[
+    list[str] | None,
+    typer.Option("--config", "-C", help="As for snakemake: KEY=VALUE, laid over the config files."),
 ]
 ExperimentsArgument = Annotated[list[str] | None, typer.Argument(help="By default, all.")]
 
 
-def read_plan(configfiles: list[Path] | None, experiments: list[str] | None) -> "Plan":
-    """The plan, which must have these experiments."""
+class WithConfig(TyperCommand):
+    """A command whose `--config` and `--configfile` take several values, as snakemake's do."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelled_out: list[str] = []
+        for word in args:
+            option = spelled_out[-2] if len(spelled_out) > 1 else ""
+            is_file = (
+                option.startswith("--configfile") and "=" not in option and Path(word).is_file()
+            )
+            if is_file or (
+                option in ("--config", "-C") and re.match(r"[\w-]+=", word) and word[0] != "-"
+            ):
+                spelled_out.append(option)
+            spelled_out.append(word)
+        return super().parse_args(ctx, spelled_out)
+
+
+def read_plan(
+    configfiles: list[Path] | None, targets: list[str] | None, overrides: list[str] | None = None
+) -> "Plan":
+    """The plan, which must have these experiments, variants or steps."""
     from seqmill.plan.plan import Plan
 
-    plan = Plan.read(configfiles or [], results_folder())
-    for name in experiments or []:
-        if name != "all" and name not in plan.config.experiments:
-            known = plan.config.experiments
+    plan = Plan.read(configfiles or [], results_folder(), _parsed(overrides))
+    for name in targets or []:
+        if name != "all" and name not in (known := plan.checked.targets):
             raise UserError(f"there is no experiment `{name}`. {did_you_mean(name, known)}")
     return plan
+
+
+def _parsed(overrides: list[str] | None) -> dict[str, Any]:
+    if not overrides:
+        return {}
+    from snakemake.cli import parse_config  # Its own parser, so both commands mean the same jobs.
+
+    try:
+        return parse_config(overrides)
+    except ValueError:
+        raise UserError(
+            "`--config` takes a top-level key and a value, as in "
+            "`--config 'experiments={base: {train: {epochs: 3}}}'`"
+        ) from None

@@ -1,5 +1,7 @@
 """`seqmill gc`."""
 
+import shutil
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,49 +9,110 @@ import typer
 
 from seqmill.errors import UserError, did_you_mean
 from seqmill.files.tsv import printable
+from seqmill.progress import duration
 from seqmill.store.folder import results_folder
+from seqmill.store.freshness import Freshness
+from seqmill.store.sharing import is_read_only, writing_to
 
 if TYPE_CHECKING:
     from seqmill.plan.garbage import Garbage
+    from seqmill.plan.plan import Plan
+    from seqmill.plan.registry import KnownConfig
+
+
+def _flag(name: str, meaning: str) -> typer.models.OptionInfo:
+    return typer.Option(name, help=meaning)
 
 
 def gc(
-    delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
+    delete: Annotated[bool, _flag("--delete", "Delete what is listed.")] = False,
     forget: Annotated[
         list[str] | None, typer.Option(help="The id of a config that is no longer in use.")
     ] = None,
+    forget_last_run: Annotated[
+        bool,
+        _flag("--forget-last-run", "Keep only what this folder's configs reach as they now stand."),
+    ] = False,
+    optimizer_states: Annotated[
+        bool,
+        _flag(
+            "--optimizer-states",
+            "Also those of finished trainings, which only `continue_from` needs.",
+        ),
+    ] = False,
+    mlflow_models: Annotated[
+        bool, _flag("--mlflow-models", "Also MLflow's copies of the models that no config reaches.")
+    ] = False,
+    yes: Annotated[bool, _flag("--yes", "Do not ask before deleting.")] = False,
 ) -> None:
     """List the jobs that no config which has used this store still reaches."""
-    from seqmill.plan.garbage import find_garbage
+    from seqmill.plan.garbage import find_garbage, find_optimizer_states, reached_jobs
     from seqmill.plan.registry import forget_config, known_configs, registry_lock
+    from seqmill.reporting.mlflow_copies import unused_model_copies
 
     results, forgotten = results_folder(), set(forget or ())
     if not (results / "store" / "configs").is_dir():
         raise UserError(
             f"no config has used {results}. Run from the project's folder, or set SEQMILL_RESULTS."
         )
-    with registry_lock(results):  # No command starts to rely on a job while it is deleted.
-        configs = known_configs(results)
-        if unknown := min(forgotten - configs.keys(), default=None):
-            raise UserError(
-                f"`--forget`: no config has the id `{unknown}`. {did_you_mean(unknown, configs)}"
-            )
-        print("Configs that have used this store:")
-        for config_id, config in configs.items():
-            paths = config.paths(results)
-            remark = "" if all(map(_is_there, paths)) else " (not found; `--forget` frees its jobs)"
-            remark = " (to forget)" if config_id in forgotten else remark
-            overrides = f" --config {config.overrides}" if config.overrides else ""
-            print(printable(f"  {config_id}  {' '.join(map(str, paths))}{overrides}{remark}"))
+    if delete and is_read_only(results):
+        raise UserError(f"you cannot write to {results}, so you cannot delete from it")
 
-        garbage = find_garbage(results, (configs[name] for name in configs.keys() - forgotten))
-        _list(garbage)
-        if delete:
-            _delete(garbage, results)
-            for config_id in forgotten:
-                forget_config(results, config_id)
-        elif garbage or forgotten:
-            print("Nothing was changed. To do it, add --delete.")
+    def survey() -> tuple[list["Garbage"], list["Plan"], list[Path], list[Path]]:
+        configs = known_configs(results)
+        kept = [config for name, config in configs.items() if name not in forgotten]
+        reached, plans = reached_jobs(results, kept, keep_last_run=not forget_last_run)
+        garbage = find_garbage(results, reached)
+        doomed = {each.folder.path for each in garbage}
+        states = find_optimizer_states(results, plans) if optimizer_states else []
+        copies = unused_model_copies(results, reached) if mlflow_models else []
+        return garbage, plans, [each for each in states if each.parents[1] not in doomed], copies
+
+    _list_configs(known_configs(results), forgotten, results)
+    garbage, plans, states, copies = survey()
+    _list_jobs(garbage)
+    _list_trainings(garbage, plans, results)
+    if optimizer_states:
+        print(f"{len(states):,} finished trainings hold an optimizer state, of {_size(states)}.")
+    if mlflow_models:
+        print(f"MLflow holds {len(copies):,} copies of unused models, of {_size(copies)}.")
+    if not (garbage or forgotten or states or copies):
+        return
+    if not delete:
+        print("Nothing was changed. To do it, add --delete.")
+        return
+    if not yes and _is_on_a_terminal():
+        typer.confirm("Delete all this?", abort=True)
+
+    # No command starts to rely on a job while it is deleted, but one may have since the listing.
+    with writing_to(results), registry_lock(results):
+        still_garbage, _, still_states, still_copies = survey()
+        listed = {each.folder for each in garbage}
+        _delete_jobs([each for each in still_garbage if each.folder in listed], results)
+        for state in set(states) & set(still_states):
+            state.unlink()
+        for copy in set(copies) & set(still_copies):
+            shutil.rmtree(copy)
+        for config_id in forgotten:
+            forget_config(results, config_id)
+
+
+def _is_on_a_terminal() -> bool:
+    return sys.stdin.isatty()
+
+
+def _list_configs(configs: dict[str, "KnownConfig"], forgotten: set[str], results: Path) -> None:
+    if unknown := min(forgotten - configs.keys(), default=None):
+        raise UserError(
+            f"`--forget`: no config has the id `{unknown}`. {did_you_mean(unknown, configs)}"
+        )
+    print("Configs that have used this store:")
+    for config_id, config in configs.items():
+        paths = config.paths(results)
+        remark = "" if all(map(_is_there, paths)) else " (not found; `--forget` frees its jobs)"
+        remark = " (to forget)" if config_id in forgotten else remark
+        overrides = f" --config {config.overrides}" if config.overrides else ""
+        print(printable(f"  {config_id}  {' '.join(map(str, paths))}{overrides}{remark}"))
 
 
 def _is_there(path: Path) -> bool:
@@ -59,7 +122,14 @@ def _is_there(path: Path) -> bool:
         return True
 
 
-def _list(garbage: list["Garbage"]) -> None:
+def _size(paths: list[Path]) -> str:
+    from rich.filesize import decimal
+
+    files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
+    return decimal(sum({file.stat().st_ino: file.stat().st_size for file in files}.values()))
+
+
+def _list_jobs(garbage: list["Garbage"]) -> None:
     from rich.filesize import decimal
 
     from seqmill.reporting.terminal import print_table
@@ -72,8 +142,34 @@ def _list(garbage: list["Garbage"]) -> None:
     print(f"None reaches these {len(garbage):,} jobs, of {decimal(sum(g.size for g in garbage))}.")
 
 
-def _delete(garbage: list["Garbage"], results: Path) -> None:
-    from seqmill.plan.garbage import delete_job
+def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path) -> None:
+    """Each with what it cost, and why no config reaches it."""
+    from seqmill.plan.outlook import Outlook
+    from seqmill.reporting.reasons import Reasons
+
+    store = Freshness(results)
+    reasons = Reasons(store, Outlook(store))
+    planned = {
+        f"train {name}": pipeline.weights
+        for plan in plans
+        for name, pipeline in plan.pipelines.items()
+    }
+    trainings = [each for each in garbage if each.folder.step == "train"]
+    if trainings:
+        print("These trainings are among them:")
+    for each in trainings:
+        record = store.record(each.folder.address)
+        cost = f"took {duration(record.seconds)}" if record else "unfinished"
+        why = "no config that is kept has an experiment of that name with these settings"
+        if now := planned.get(each.label):
+            why = "the config now differs: " + "; ".join(
+                reasons.differences(now, each.folder.address)
+            )
+        print(printable(f"  {each.label} ({each.folder.address}, {cost}): {why}"))
+
+
+def _delete_jobs(garbage: list["Garbage"], results: Path) -> None:
+    from seqmill.plan.garbage import delete_job, tidy_index
     from seqmill.reporting.links import remove_dead_links
 
     deleted = 0
@@ -82,5 +178,6 @@ def _delete(garbage: list["Garbage"], results: Path) -> None:
             deleted += delete_job(each.folder)
         except OSError as error:
             print(f"Cannot delete {each.folder.path}: {error.strerror}")
+    tidy_index(results)
     remove_dead_links(results)
     print(f"Deleted {deleted:,} jobs.")

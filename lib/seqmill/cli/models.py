@@ -1,6 +1,7 @@
 """How commands name a trained model."""
 
 import sys
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,6 +10,7 @@ import typer
 
 from seqmill.errors import UserError, did_you_mean
 from seqmill.store.folder import JobFolder, results_folder
+from seqmill.store.freshness import Freshness
 
 if TYPE_CHECKING:
     from seqmill.families.trained import TrainedModel
@@ -27,15 +29,47 @@ DeviceOption = Annotated[Device, typer.Option(help="`auto` takes a GPU if there 
 def find_model(name: str) -> Path:
     if (Path(name) / "model.json").is_file():
         return Path(name)
+    return _find_experiment(name)[0]
+
+
+def _find_experiment(name: str) -> tuple[Path, JobFolder | None]:
+    """An experiment's model folder, and the job that decoded its dev set with it."""
     root = results_folder() / "experiments"
     models = [*root.glob("*/model"), *root.glob("*/*=*/model")]
-    finished = {model.parent.relative_to(root).as_posix(): model for model in models}
-    if name not in finished:
-        raise UserError(
-            f"`{name}` is neither a model folder nor a finished experiment in {root}. "
-            + did_you_mean(name, finished)
-        )
-    return finished[name]
+    linked = {
+        model.parent.relative_to(root).as_posix(): model for model in models if model.exists()
+    }
+    planned = _as_the_config_stands(name)
+    if name in linked and not (planned and planned[0].resolve() != linked[name].resolve()):
+        output = linked[name].parent / "dev.hyp"
+        return linked[name], JobFolder.holding(output) if output.exists() else None
+    if planned:
+        return planned
+    raise UserError(
+        f"`{name}` is neither a model folder nor a finished experiment in {root}. "
+        + did_you_mean(name, linked)
+    )
+
+
+def _as_the_config_stands(name: str) -> tuple[Path, JobFolder | None] | None:
+    """Links follow a config only when `snakemake` runs. After an edit is undone, the model that
+    the config means again has none yet."""
+    from seqmill.plan.plan import Plan
+    from seqmill.plan.registry import read_known_config
+    from seqmill.reporting.links import config_behind
+
+    results = results_folder()
+    with suppress(UserError):
+        config_id = config_behind(results, name.partition("/")[0])
+        config = read_known_config(results, config_id) if config_id else None
+        if config and config.ran_from_here(results):
+            pipeline = Plan(config.source.read(), results).pipelines.get(name)
+            store = Freshness(results)
+            if pipeline and store.is_fresh(pipeline.model.address):
+                decodings = (store.folder(job.address) for job in pipeline.decoded.values())
+                decoded = next((each for each in decodings if each.last_spec()), None)
+                return store.folder(pipeline.model.address).out, decoded
+    return None
 
 
 def open_model(name: str, device: Device) -> "TrainedModel":
@@ -62,11 +96,10 @@ def decode_settings(name: str, changes: list[str]) -> dict[str, Any]:
 
 
 def _last_decoded_with(experiment: str) -> dict[str, Any]:
-    from seqmill.steps.task import Task
+    from seqmill.step import Task
 
-    output = find_model(experiment).parent / "dev.hyp"
-    if not output.exists():
+    job = _find_experiment(experiment)[1]
+    if job is None:
         print(f"seqmill: `{experiment}` has yet to decode, so defaults apply", file=sys.stderr)
         return {}
-    job = JobFolder(output.resolve().parent.parent)
     return Task(job, job.spec()).settings["sections"].get("decode", {})

@@ -9,6 +9,7 @@ import typer
 
 from seqmill.errors import Interrupted
 from seqmill.store.folder import JobFolder
+from seqmill.store.sharing import writing_to
 
 
 def run(
@@ -21,7 +22,7 @@ def run(
 
     folder = JobFolder(job_folder.resolve())
     spec = replace(folder.spec(), forced_by=secrets.token_hex(6) if force else None)
-    with job_log(folder.log, spec.label):
+    with writing_to(folder.results), job_log(folder.log, spec.label):
         try:
             if not carry_out(folder, spec):
                 print("This job is finished. To redo it, add --force.")

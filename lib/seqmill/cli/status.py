@@ -1,13 +1,22 @@
 """`seqmill status`."""
 
-from seqmill.cli.config import ConfigOption, ExperimentsArgument, read_plan
+from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, read_plan
 from seqmill.files.tsv import printable
+from seqmill.store.freshness import Freshness
 
 
-def status(experiments: ExperimentsArgument = None, configfile: ConfigOption = None) -> None:
+def status(
+    experiments: ExperimentsArgument = None,
+    configfile: ConfigOption = None,
+    config: OverridesOption = None,
+) -> None:
     """Show what is done, running, failed or to do, and why each job must run."""
-    from seqmill.reporting.status import status_lines
+    from seqmill.reporting.status import status_lines, status_notices
+    from seqmill.reporting.terminal import say
 
-    plan = read_plan(configfile, experiments)
-    for line in status_lines(plan, plan.of_targets(experiments or ["all"])):
+    plan, targets = read_plan(configfile, experiments, config), experiments or ["all"]
+    store = Freshness(plan.results)
+    for line in status_lines(plan, targets, store):
         print(printable(line).rstrip())
+    for notice in status_notices(plan, targets, store):
+        say(notice)

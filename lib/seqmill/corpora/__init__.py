@@ -1,5 +1,7 @@
 """Corpus formats, by the name that a config gives them. Planning imports this: keep it light."""
 
+import inspect
+
 from seqmill.corpora.dialogue.conversations import Conversations
 from seqmill.corpora.dialogue.cornell import Cornell
 from seqmill.corpora.dialogue.reddit import Reddit
@@ -18,6 +20,8 @@ from seqmill.corpora.speech.lhotse import Lhotse
 from seqmill.corpora.speech.librispeech import LibriSpeech
 from seqmill.corpora.speech.manifest import Manifest
 from seqmill.corpora.speech.sphinx import Sphinx
+from seqmill.errors import UserError, did_you_mean
+from seqmill.own_code import import_own
 
 FORMATS: dict[str, type[Part]] = {
     "parallel-text": ParallelText,
@@ -38,3 +42,18 @@ FORMATS: dict[str, type[Part]] = {
     "conversations": Conversations,
     "transcript": Transcript,
 }
+
+
+def find_format(name: str) -> type[Part]:
+    """One of the registry, or the user's own as `module:Class`."""
+    if name in FORMATS:
+        return FORMATS[name]
+    if ":" not in name:
+        fault = f"there is no format `{name}`" if name else "this key is required"
+        raise UserError(f"{fault}. {did_you_mean(name, FORMATS)}")
+    cls = import_own(name)
+    if not (isinstance(cls, type) and issubclass(cls, Part)):
+        raise UserError(f"`{name}` is no subclass of `seqmill.extend.Format`")
+    if not hasattr(cls, "item") or inspect.isabstract(cls):
+        raise UserError(f"`{name}` must set `item`, and have a method `read`")
+    return cls

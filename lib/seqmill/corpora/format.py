@@ -37,6 +37,14 @@ class Item(msgspec.Struct, array_like=True, gc=False):
         """What a report puts beside a model's output: the question and the right answer."""
         return self.texts()
 
+    def as_json(self) -> dict[str, Any]:
+        """The item with named fields, as users' steps read it. These names are public."""
+        return msgspec.structs.asdict(self)
+
+    def export_file(self) -> tuple[str, bytes] | None:
+        """The suffix and content of the file that belongs to the item, if it has one."""
+        return None
+
     @classmethod
     def from_input(cls, given: Any) -> Self:
         """The item for something that a user hands to `predict`."""

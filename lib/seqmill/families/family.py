@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from seqmill.corpora.format import Item
 from seqmill.errors import UserError
 from seqmill.settings import Settings
-from seqmill.store.code import modules_behind
+from seqmill.store.code import is_seqmills, modules_behind
 from seqmill.training.settings import TrainSettings
 
 if TYPE_CHECKING:
@@ -146,6 +146,11 @@ class Family:
     def part(self, name: str) -> Any:
         """Import what the attribute `encoder`, `model`, `search` or `scorer` names."""
         return resolve_name(getattr(self, name))
+
+    def own_modules(self) -> list[str]:
+        """The user's modules that hold the family or its settings, and so its defaults."""
+        classes = (*type(self).__mro__[:-1], self.settings)
+        return [cls.__module__ for cls in classes if not is_seqmills(cls.__module__)]
 
     def modules_of(self, method: str) -> list[str]:
         """The modules that do the work of one of PART_OF_METHOD. An edit to them is reported."""

@@ -10,6 +10,7 @@ from seqmill.families import find_family
 from seqmill.families.family import Assets, Family, FamilySettings
 from seqmill.files.atomic import link_or_copy, read_json, write_json
 from seqmill.settings import checked
+from seqmill.store.integrity import check_served
 
 MODEL_FORMAT = 1
 WEIGHTS_FILE = "model.safetensors"
@@ -34,6 +35,7 @@ class ModelFolder:
 
     @classmethod
     def open(cls, path: Path) -> Self:
+        check_served(path)
         stored = read_json(path / "model.json")
         if stored is None or not (path / WEIGHTS_FILE).is_file():
             raise UserError(
@@ -61,7 +63,8 @@ def write_model_folder(
     assets: Assets,
     inheritance: Inheritance,
 ) -> None:
-    link_or_copy(weights, path / WEIGHTS_FILE)
+    # A real copy: if one of the two files is damaged, the other can replace it.
+    shutil.copyfile(weights, path / WEIGHTS_FILE)
     for name, folder in assets.items():
         shutil.copytree(folder, path / name, copy_function=link_or_copy)
     description = {

@@ -1,25 +1,80 @@
 """Reading config files as YAML 1.2, where `no` is a word and `1e-4` a number."""
 
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
+from ruamel.yaml.constructor import ConstructorError, DuplicateKeyError, SafeConstructor
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.scanner import Scanner, ScannerError
 
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
+from seqmill.settings import merged
+
+DEFAULT_CONFIG = Path("config/config.yaml")
+MOST_LEVELS, MOST_VALUES = 50, 1_000_000
+TOO_DEEP = f"it is nested more than {MOST_LEVELS} levels deep. Is a closing bracket missing?"
+
+
+@dataclass(frozen=True)
+class ConfigSource:
+    """What `--configfile` and `--config` give. Later files change earlier ones."""
+
+    files: Iterable[Path] = ()
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(map(Path, self.files)) or [DEFAULT_CONFIG]
+
+    def read(self) -> dict[str, Any]:
+        written: dict[str, Any] = {}
+        for path in self.paths:
+            written = merged(written, read_config(path))
+        return merged(written, self.overrides)
+
+
+class _Scanner(Scanner):
+    def fetch_more_tokens(self) -> Any:
+        if self.flow_level + len(self.indents) > MOST_LEVELS:
+            raise ScannerError(problem=TOO_DEEP, problem_mark=self.reader.get_mark())
+        return super().fetch_more_tokens()
 
 
 class _Constructor(SafeConstructor):
-    """Dates stay text, as `revision: 2026-03-01` is a label."""
+    def construct_document(self, node: Node) -> Any:
+        _measure(node, 0, {})
+        return super().construct_document(node)
 
 
+# Dates stay text, as `revision: 2026-03-01` is a label.
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _measure(node: Node, level: int, known: dict[int, tuple[int, int]]) -> tuple[int, int]:
+    """The values and levels that a node has with its aliases written out, within the limits."""
+    if id(node) not in known and level <= MOST_LEVELS:
+        children = node.value if isinstance(node, SequenceNode) else []
+        if isinstance(node, MappingNode):
+            children = [child for pair in node.value for child in pair]
+        sizes = [_measure(child, level + 1, known) for child in children]
+        levels = 1 + max((levels for _, levels in sizes), default=0)
+        known[id(node)] = (1 + sum(values for values, _ in sizes), levels)
+    values, levels = known.get(id(node), (1, 1))
+    if level + levels > MOST_LEVELS + 1:
+        raise ConstructorError(problem=TOO_DEEP, problem_mark=node.start_mark)
+    if values > MOST_VALUES:
+        problem = f"with its aliases written out, it has over {MOST_VALUES:,} values, the limit"
+        raise ConstructorError(problem=problem, problem_mark=node.start_mark)
+    return values, levels
 
 
 def _load(text: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
+    yaml.Scanner, yaml.Constructor = _Scanner, _Constructor
     return yaml.load(text)
 
 
@@ -31,7 +86,28 @@ def read_value(text: str) -> Any:
         return text
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A config file, laid over the files that it names in `include`."""
+    config = _read_one(path)
+    names = config.pop("include", None) or []
+    names = [names] if isinstance(names, str) else names
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise UserError(f"{path}: `include` must be the path of a config file, or a list of them")
+    chain, below = (*including, path), dict[str, Any]()
+    for included in (path.parent / Path(name).expanduser() for name in names):
+        if not included.is_file():
+            raise UserError(
+                f"{path}: `include`: there is no file {included}. A relative path starts from the "
+                "folder of the file that includes it."
+            )
+        if included.resolve() in (each.resolve() for each in chain):
+            circle = " -> ".join(map(str, (*chain, included)))
+            raise UserError(f"{path}: `include` goes in a circle: {circle}")
+        below = merged(below, read_config(included, chain))
+    return merged(below, config)
+
+
+def _read_one(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"there is no config at {path}. Name one with `--configfile`.")
     try:

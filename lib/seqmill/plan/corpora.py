@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from seqmill.corpora import FORMATS
+from seqmill.corpora import FORMATS, find_format
 from seqmill.corpora.format import Item, Part
 from seqmill.errors import UserError, did_you_mean
 from seqmill.plan.settings import Name
@@ -47,6 +47,13 @@ class Corpus:
     def item(self) -> type[Item]:
         return self.splits["train"].parts[0][1].item
 
+    def check_has(self, split: str) -> None:
+        if split not in self.splits:
+            raise UserError(
+                f"the corpus `{self.name}` has no split `{split}`. "
+                + did_you_mean(split, self.splits)
+            )
+
 
 def check_corpus(name: str, written: dict[str, Any]) -> Corpus:
     place = f"corpora.{name}"
@@ -76,9 +83,10 @@ def check_corpus(name: str, written: dict[str, Any]) -> Corpus:
 def _check_defaults(keys: CorpusKeys, defaults: PartKeys, place: str) -> None:
     """A key of the corpus must mean something to one of its formats."""
     parts = [part for parts in (keys.splits or {"": keys.parts or []}).values() for part in parts]
-    names = {str(part.get("format")) for part in (defaults, *parts)} & FORMATS.keys()
+    names = {str(part["format"]) for part in (defaults, *parts) if "format" in part}
+    formats = [_format(name, place) for name in names if name in FORMATS or ":" in name]
     known = {"format", *CorpusKeys.model_fields}
-    known.update(*(FORMATS[name].model_fields for name in names or FORMATS))
+    known.update(*(each.model_fields for each in formats or FORMATS.values()))
     for key in defaults:
         if key not in known:
             raise UserError(f"{place}.{key}: unknown key. {did_you_mean(str(key), known)}")
@@ -121,10 +129,15 @@ def _check_parts(
     for index, own in enumerate(parts):
         here = f"{place}.{index}" if len(parts) > 1 else place
         name = str(own.get("format", defaults.get("format", "")))
-        if name not in FORMATS:
-            fault = f"there is no format `{name}`" if name else "this key is required"
-            raise UserError(f"{here}.format: {fault}. {did_you_mean(name, FORMATS)}")
-        inherited = {k: v for k, v in defaults.items() if k in FORMATS[name].model_fields}
+        cls = _format(name, here)
+        inherited = {key: value for key, value in defaults.items() if key in cls.model_fields}
         values = merged(inherited, {key: own[key] for key in own if key != "format"})
-        checked_parts.append((name, checked(FORMATS[name], values, here)))
+        checked_parts.append((name, checked(cls, values, here)))
     return tuple(checked_parts)
+
+
+def _format(name: str, place: str) -> type[Part]:
+    try:
+        return find_format(name)
+    except UserError as error:
+        raise UserError(f"{place}.format: {error}") from None

@@ -1,5 +1,6 @@
 """The `experiments` section: inheritance, sweeps and origins."""
 
+import math
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -9,12 +10,11 @@ from seqmill.errors import UserError, did_you_mean
 from seqmill.families.model_folder import ModelFolder
 from seqmill.plan.corpora import Corpus
 from seqmill.plan.origins import heritable, named_origin
-from seqmill.plan.settings import ExperimentKeys
+from seqmill.plan.settings import RULE_NAMES, ExperimentKeys
 from seqmill.plan.variant import Variant, check_variant, shown
 from seqmill.settings import checked, merged
-from seqmill.steps import STEPS
 
-RESERVED_NAMES = ("all", *STEPS, "track", "join")
+MOST_VARIANTS = 10_000
 
 
 class Experiments:
@@ -74,15 +74,19 @@ def _sweep(
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """For each combination: the experiment as if it were written with those values, and they."""
     place = f"experiments.{name}"
-    if name in RESERVED_NAMES:
+    if name in RULE_NAMES:
         raise UserError(
             f"{place}: `{name}` is the name of a rule. Call the experiment anything but "
-            f"{', '.join(RESERVED_NAMES)}."
+            f"{', '.join(RULE_NAMES)}."
         )
     written = _inherited(name, experiments, [])
     # A swept `family` or `corpus` need not stand outside the sweep too.
     sweep_alone = {"family": "", "corpus": "", "sweep": written.get("sweep") or {}}
     sweep = checked(ExperimentKeys, sweep_alone, place).sweep
+    if (count := math.prod(map(len, sweep.values()))) > MOST_VARIANTS:
+        raise UserError(
+            f"{place}.sweep: it has {count:,} combinations, and the limit is {MOST_VARIANTS:,}"
+        )
     for key, values in sweep.items():
         if key.partition(".")[0] in ("extends", "sweep"):
             raise UserError(f"{place}.sweep: `{key}` cannot be swept")

@@ -1,22 +1,26 @@
 """How audio enters hashes: by content and without its paths, whichever file lists it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seqmill.corpora.speech.part import SpeechPart
 from seqmill.errors import UserError
 from seqmill.families.family import reference_to
 from seqmill.files.transfer import verify
 from seqmill.settings import File, Settings, attach_files, detach_files
-from seqmill.store.digests import Digests
+from seqmill.step import output_of
 from seqmill.store.freshness import Freshness
-from seqmill.store.job import Job, LocalFile, with_ancestors
+from seqmill.store.job import Job, LocalFile, hash_of
 from seqmill.store.listings import IDENTITY_FILE, Listing
+
+if TYPE_CHECKING:
+    from seqmill.plan.graph import Graph
 
 # Planning, which may be on a login node, reads no more audio than this for a part. A job does.
 MOST_BYTES_READ = 256 << 20
+LIST_SUFFIXES = ("", ".scp", ".txt", ".tsv", ".csv", ".json", ".jsonl")
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,18 @@ def with_lists(
     marked: dict[str, File | ListFile] = dict(files)
     for place, part in _parts_within(settings, prefix) if files else ():
         own = detach_files(part, place)[1]
-        if remote := [role for role, file in own.items() if file.member or not file.path]:
-            if part.sound_lies == "anywhere":
+        remote = [role for role, file in own.items() if file.member or not file.path]
+        if part.sound_lies == "anywhere":
+            if downloads := [
+                role for role in remote if own[role].member or not own[role].is_output
+            ]:
                 raise UserError(
-                    f"`{remote[0].removeprefix(place)}` names audio files, so it must be a plain "
-                    "path. Download or unpack it first."
+                    f"`{downloads[0].removeprefix(place)}` names audio files, so it must be a "
+                    "plain path or the output of a step. Download or unpack it first."
                 )
-        elif part.sound_lies != "in its file":
-            marked |= {role: ListFile(own[role], part) for role in own.keys() & files.keys()}
+        elif remote or part.sound_lies == "in its file":
+            continue
+        marked |= {role: ListFile(own[role], part) for role in own.keys() & files.keys()}
     return marked
 
 
@@ -54,46 +62,76 @@ def _parts_within(value: Any, place: str) -> Iterator[tuple[str, SpeechPart]]:
 
 
 class Listings:
-    """Finds each part's identity. Until a large part's `digest` job has run, it is unknown: jobs
-    that need it then have that job as an input, and provisional hashes under which none may run."""
+    """Finds each part's identity. That may have to wait: for the step or rule that writes the
+    list, or for the `digest` job of a large part. Jobs that read the part then get provisional
+    hashes, and `awaits` keeps them from running."""
 
-    def __init__(self, digests: Digests, add_job: Callable[[Job], Job]) -> None:
-        self._digests, self._add_job = digests, add_job
-        self._store = Freshness(digests.results)
-        self._known: dict[SpeechPart, tuple[LocalFile, Job | None]] = {}
+    def __init__(self, graph: "Graph") -> None:
+        self._graph, self._local = graph, graph.local_files
+        self._store = Freshness(self._local.digests.results)
+        self._known: dict[SpeechPart, tuple[LocalFile, list[Job | Path]]] = {}
 
     def supply(self, job: Job, role: str, listed: ListFile) -> None:
         if listed.part not in self._known:
             self._known[listed.part] = self._identify(listed)
         identified, awaited = self._known[listed.part]
-        job.files[role] = replace(identified, path=str(_path_of(listed.file)))
-        if listed.file.sha256:
-            verify(_path_of(listed.file), listed.file.sha256)
-        if awaited:
-            job.inputs[f"digest:{role}"] = awaited
+        path = self._path_of(listed.file)
+        job.files[role] = replace(identified, path=str(path))
+        job.awaits += awaited
+        if listed.file.sha256 and path.exists():
+            verify(path, listed.file.sha256)
 
-    def _identify(self, listed: ListFile) -> tuple[LocalFile, Job | None]:
+    def _path_of(self, file: File) -> Path:
+        if not file.is_output:
+            return file.local.expanduser().absolute()
+        job, name = self._graph.find_output(file)
+        folder = self._store.folder(job.address)
+        is_written = self._store.is_fresh(job.address)
+        return (output_of(folder, name) if is_written else folder.out / name).absolute()
+
+    def _identify(self, listed: ListFile) -> tuple[LocalFile, list[Job | Path]]:
         plain, files = detach_files(listed.part)
-        paths = {role: _path_of(file) for role, file in files.items()}
+        writers = [self._graph.find_output(file)[0] for file in files.values() if file.is_output]
+        written = [file.local.expanduser() for file in files.values() if file.path]
+        awaited: list[Job | Path] = [
+            *writers,
+            *(p for f in written for p in self._local.awaited(f)),
+        ]
+        path = self._path_of(listed.file)
+        if not all(self._store.is_fresh(job.address) for job in writers):
+            self._local.is_provisional = True
+            return LocalFile(str(path), hash_of([job.hash for job in writers])), awaited
+
+        paths = {role: self._path_of(file) for role, file in files.items()}
         listing = Listing(reference_to(type(listed.part)), attach_files(plain, paths))
-        stamp, size = listing.survey()
-        stamped = LocalFile(str(_path_of(listed.file)), stamp, asdict(listing), stamp)
+        # What was last seen counts if the lists are gone too, or if only their audio is.
+        origins = [*map(str, written), *(job.hash for job in writers)]
+        key_of_lists = f"{listed.file.path} {hash_of([plain, origins])}"
+        key_of_audio = f"{key_of_lists} {self._digest_of_lists(written)}"
+        try:
+            stamp, size = listing.survey()
+        except UserError as error:
+            key = key_of_audio if path.exists() else key_of_lists
+            shown = listed.file.local.expanduser() if listed.file.path else path
+            return self._local.as_last_seen(shown, key, str(error)), awaited
+
+        file = LocalFile(str(path), stamp, asdict(listing), stamp)
         if size <= MOST_BYTES_READ:
-            return replace(stamped, digest=listing.identity(self._digests.of)), None
+            identity = listing.identity(self._local.digests.of)
+        else:
+            label = f"digest the audio of {listed.file.path or listed.file.output}"
+            job = Job("digest", {}, {}, files={"list": file}, label=label, options={"bytes": size})
+            job.awaits += awaited
+            job = self._graph.add(job)
+            if not self._store.is_fresh(job.address):
+                self._local.is_provisional = True
+                return file, [job]
+            identity = (self._store.folder(job.address).out / IDENTITY_FILE).read_text("utf-8")
+        self._local.seen |= {key_of_audio: identity, key_of_lists: identity}
+        return replace(file, digest=identity), awaited
 
-        label = f"digest the audio of {listed.file.path}"
-        job = Job("digest", {}, {}, files={"list": stamped}, label=label, options={"bytes": size})
-        job = self._add_job(job)
-        if not self._store.is_fresh(job.address):
-            return stamped, job
-        identity = (self._store.folder(job.address).out / IDENTITY_FILE).read_text("utf-8")
-        return replace(stamped, digest=identity), None
-
-
-def _path_of(file: File) -> Path:
-    return file.local.expanduser().absolute()
-
-
-def awaited_digests(jobs: Iterable[Job]) -> list[Job]:
-    """The jobs that must run before these can be planned for good."""
-    return [job for job in with_ancestors(jobs) if job.step == "digest"]
+    def _digest_of_lists(self, paths: list[Path]) -> str:
+        """Of a folder, such as Kaldi's, the text files at its top are the lists."""
+        files = [file for path in paths for file in (sorted(path.glob("*")) or [path])]
+        lists = [f for f in files if f.is_file() and (f in paths or f.suffix in LIST_SUFFIXES)]
+        return hash_of([self._local.digests.of(file) for file in lists])

@@ -1,86 +1,120 @@
 """A whole config, checked and turned into jobs. Making a plan writes nothing."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from seqmill.corpora.export import EXPORT_FILE, export_items
 from seqmill.errors import UserError, did_you_mean
+from seqmill.families.family import Preparation, reference_to
 from seqmill.networks.dropout_schedule import schedule_warnings
-from seqmill.plan.config_file import read_config
+from seqmill.plan.config_file import ConfigSource
 from seqmill.plan.corpora import check_corpus
 from seqmill.plan.experiments import Experiments
 from seqmill.plan.graph import Graph
-from seqmill.plan.listings import awaited_digests
+from seqmill.plan.local_files import LocalFiles, RuleFinder
 from seqmill.plan.pipeline import Pipeline
-from seqmill.plan.settings import Config
-from seqmill.settings import checked, merged
-from seqmill.store.digests import Digests
+from seqmill.plan.settings import Config, Resources
+from seqmill.settings import File, Settings, checked
+from seqmill.steps.own import OwnStep
+from seqmill.steps.prepare import Prepare
+from seqmill.store.folder import SCORES_FILE
 from seqmill.store.job import Job, with_ancestors
 
-DEFAULT_CONFIG = Path("config/config.yaml")
+
+class CheckedConfig:
+    """All that can be known of a config without looking at its data."""
+
+    def __init__(self, written: Mapping[str, Any]) -> None:
+        self.keys = keys = checked(Config, written)
+        self.corpora = {name: check_corpus(name, corpus) for name, corpus in keys.corpora.items()}
+        experiments = Experiments(keys.experiments, self.corpora)
+        self.variants = [each for name in keys.experiments for each in experiments.variants(name)]
+
+    @property
+    def targets(self) -> list[str]:
+        """Experiments, the variants of sweeps, and steps."""
+        swept = [variant.name for variant in self.variants if variant.swept]
+        return [*self.keys.experiments, *swept, *self.keys.steps]
 
 
 class Plan:
-    def __init__(self, written: Mapping[str, Any], results: Path) -> None:
-        self.results = results
-        self.config = config = checked(Config, written)
-        corpora = {name: check_corpus(name, corpus) for name, corpus in config.corpora.items()}
-        self.graph = Graph(Digests(results), self._find_output)
-        experiments = Experiments(config.experiments, corpora)
+    def __init__(
+        self,
+        config: CheckedConfig | Mapping[str, Any],
+        results: Path,
+        find_rule: RuleFinder = lambda path: None,
+    ) -> None:
+        self.checked = config if isinstance(config, CheckedConfig) else CheckedConfig(config)
+        self.config, self.results = self.checked.keys, results
+        self.local_files = LocalFiles(results, find_rule)
+        self.graph = Graph(self.local_files, self._find_output)
         self.pipelines: dict[str, Pipeline] = {
             variant.name: Pipeline(variant, self.graph, lambda name: self.pipelines[name])
-            for name in config.experiments
-            for variant in experiments.variants(name)
+            for variant in self.checked.variants
         }
-        self._under_way: list[str] = []
+        self.steps: dict[str, Job] = {}
+        for name in self.config.steps:
+            self._step(name)
         for pipeline in self.pipelines.values():
-            try:
+            with _errors_at(f"experiments.{pipeline.variant.experiment}"):
                 pipeline.results  # noqa: B018 (builds the jobs)
-            except UserError as error:
-                raise UserError(f"experiments.{pipeline.variant.experiment}: {error}") from None
 
     @classmethod
     def read(
         cls, paths: Iterable[Path], results: Path, overrides: Mapping[str, Any] | None = None
     ) -> "Plan":
-        """The plan of config files, of which later ones change earlier ones."""
-        written: dict[str, Any] = {}
-        for path in list(paths) or [DEFAULT_CONFIG]:
-            written = merged(written, read_config(Path(path)))
-        return cls(merged(written, overrides or {}), results)
+        return cls(ConfigSource(list(paths), overrides or {}).read(), results)
 
-    @property
-    def is_provisional(self) -> bool:
-        """Whether some hashes wait for a job that digests audio."""
-        return bool(
-            awaited_digests(job for each in self.pipelines.values() for job in each.results)
-        )
+    @cached_property
+    def _by_target(self) -> dict[str, list[Pipeline]]:
+        found = {"all": list(self.pipelines.values())}
+        for name, pipeline in self.pipelines.items():
+            for target in {name, pipeline.variant.experiment}:
+                found.setdefault(target, []).append(pipeline)
+        return found
 
     def of_targets(self, targets: Iterable[str]) -> list[Pipeline]:
-        """The variants of these experiments, or all for the target `all`."""
-        names = set(targets)
-        return [
-            pipeline
-            for pipeline in self.pipelines.values()
-            if names & {"all", pipeline.variant.experiment}
-        ]
+        """The variants that these targets name. `all` names every one."""
+        found = (pipeline for name in targets for pipeline in self._by_target.get(name, ()))
+        return list(dict.fromkeys(found))
 
-    def requests(self, pipelines: Iterable[Pipeline]) -> dict[Job, dict[str, Any]]:
-        """The resources that the config sets for each job. Of variants that share a job, the
-        first decides."""
-        placement = self.config.cluster.model_dump(exclude={"local_steps", "grace"})
-        pipelines = list(pipelines)
+    def steps_of(self, targets: Iterable[str]) -> dict[str, Job]:
+        names = set(targets)
+        return {name: job for name, job in self.steps.items() if names & {"all", name}}
+
+    def jobs_of(self, targets: Iterable[str]) -> list[Job]:
+        """The jobs that must be fresh for these targets to be done."""
+        names = list(targets)
+        results = [job for pipeline in self.of_targets(names) for job in pipeline.results]
+        return list(dict.fromkeys([*self.steps_of(names).values(), *results]))
+
+    def requests(self, first: Iterable[Pipeline] = ()) -> dict[Job, dict[str, Any]]:
+        """The resources that the config sets for each job. Of the variants that share a job, the
+        earliest decides, and those in `first` come before all others."""
+        config = self.config
+        requests: dict[Job, dict[str, Any]] = {}
+
+        def ask(job: Job, name: str, own: Resources | None) -> None:
+            if job not in requests:
+                request = config.cluster.model_dump(exclude={"local_steps", "grace"})
+                for asked in filter(None, (config.resources.get(name), own)):
+                    request |= {key: getattr(asked, key) for key in asked.model_fields_set}
+                requests[job] = request | {"is_local": name in config.cluster.local_steps}
+
+        for name, job in self.steps.items():
+            ask(job, name, config.steps[name].resources)
+        pipelines = list(dict.fromkeys([*first, *self.pipelines.values()]))
         # Another experiment's jobs are among the ancestors if its output is read here.
         owned = [(pipeline, pipeline.own_jobs) for pipeline in pipelines]
         reached = [(pipeline, with_ancestors(pipeline.results)) for pipeline in pipelines]
-        requests: dict[Job, dict[str, Any]] = {}
         for pipeline, jobs in owned + reached:
             for job in jobs:
-                if job not in requests:
-                    requests[job] = dict(placement)
-                    for by_step in (self.config.resources, pipeline.variant.keys.resources):
-                        if asked := by_step.get(job.step):
-                            requests[job] |= {k: getattr(asked, k) for k in asked.model_fields_set}
+                ask(job, job.step, pipeline.variant.keys.resources.get(job.step))
+        for job in self.graph.jobs.values():
+            ask(job, job.step, None)
         return requests
 
     def warnings(self) -> list[str]:
@@ -89,9 +123,36 @@ class Plan:
             for pipeline in self.pipelines.values()
             for warning in schedule_warnings(pipeline.variant.settings.train.dropout_schedule)
         ]
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys([*found, *self.local_files.missing.values()]))
 
-    def _find_output(self, name: str, output: str) -> tuple[Job, str]:
+    def _step(self, name: str) -> Job:
+        if name not in self.config.steps:
+            raise UserError(f"there is no step `{name}`. {did_you_mean(name, self.config.steps)}")
+        if name not in self.steps:
+            with _errors_at(f"steps.{name}"), self.graph.building(f"the step {name}"):
+                self.steps[name] = OwnStep().plan_step(self.graph, name, self.config.steps[name])
+        return self.steps[name]
+
+    def _find_output(self, file: File) -> tuple[Job, str]:
+        if file.step:
+            return self._step(file.step), file.output or "."
+        if file.corpus:
+            return self._exported_split(file.corpus, str(file.split)), EXPORT_FILE
+        return self._output_of_experiment(str(file.experiment), str(file.output))
+
+    def _exported_split(self, name: str, split: str) -> Job:
+        corpora = self.checked.corpora
+        if name not in corpora:
+            raise UserError(f"there is no corpus `{name}`. {did_you_mean(name, corpora)}")
+        # By name, so that the job's code is that module and not what its function imports.
+        export = Preparation("items", reference_to(export_items), Settings())
+        inputs = {"parsed.items": self.graph.parsed_split(corpora[name], split)}
+        label = f"export {name}.{split}"
+        job = Prepare().plan_preparation(self.graph, export, inputs, corpora[name].item, label)
+        job.options["names_own_address"] = corpora[name].item.comes_as_file  # In paths of audio.
+        return job
+
+    def _output_of_experiment(self, name: str, output: str) -> tuple[Job, str]:
         if name not in self.pipelines:
             fault = (
                 "sweeps, so name one variant" if name in self.config.experiments else "is unknown"
@@ -99,13 +160,30 @@ class Plan:
             raise UserError(
                 f"the experiment `{name}` {fault}. {did_you_mean(name, self.pipelines)}"
             )
-        if name in self._under_way:
-            circle = " -> ".join([*self._under_way, name])
-            raise UserError(f"an experiment needs its own output: {circle}")
+        top, _, within = output.partition("/")
         split, _, suffix = output.rpartition(".")
-        if split in ("", "train"):
-            raise UserError(f"`{output}` is no output. Name a decoded split's, such as `test.hyp`.")
-        self._under_way.append(name)
-        job = self.pipelines[name].job(f"decoded.{split}")
-        self._under_way.pop()
-        return job, suffix
+        with self.graph.building(f"the experiment {name}"):
+            if top == "model":
+                return self.pipelines[name].model, within or "."
+            if split in ("", "train"):
+                raise UserError(
+                    f"`{output}` is no output. Name a decoded split's, such as `test.hyp`, or "
+                    "`model`."
+                )
+            if suffix == "scores":
+                return self.pipelines[name].job(f"scored.{split}"), SCORES_FILE
+            return self.pipelines[name].job(f"decoded.{split}"), suffix
+
+
+class _PlacedError(UserError):
+    """It already names its place in the config."""
+
+
+@contextmanager
+def _errors_at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except _PlacedError:
+        raise
+    except UserError as error:
+        raise _PlacedError(f"{place}: {error}") from None

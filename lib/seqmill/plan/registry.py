@@ -1,16 +1,17 @@
-"""The configs that have used a store, and the jobs that each still reaches."""
+"""The configs that have used a store, with the jobs and files that each had when it last ran."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from seqmill.errors import UserError, check_format
-from seqmill.files.atomic import read_json, write_json
-from seqmill.plan.plan import DEFAULT_CONFIG, Plan
-from seqmill.store.job import STORE_FORMAT, hash_of
+from seqmill.files.atomic import read_json_object, write_json
+from seqmill.plan.config_file import ConfigSource
+from seqmill.store.folder import JobFolder
+from seqmill.store.job import STORE_FORMAT, Job, hash_of
 from seqmill.store.locks import locked
 
 
@@ -20,52 +21,100 @@ class KnownConfig:
     """The working directory. It is relative to the results if they lie in it, as both may move."""
     files: list[str]
     overrides: dict[str, Any]
-    jobs: list[str]
+    jobs: list[str] = field(default_factory=list)
     """The addresses that it reached when it last ran."""
+    superseded: list[str] = field(default_factory=list)
+    """Finished trainings of its earlier versions, until those that replace them have finished."""
+    seen: dict[str, str] = field(default_factory=dict)
+    """The digest of each of its files, by the path that it gives."""
+    results: str = "results"
+    """The results folder, as seen from `folder`. Another name means that it was moved aside."""
     format: int = STORE_FORMAT
+
+    @classmethod
+    def of(cls, source: ConfigSource, results: Path) -> "KnownConfig":
+        names = list(map(_within_working_folder, source.paths))
+        place = _within_working_folder(results)
+        return cls(_working_folder(results), names, dict(source.overrides), results=place)
 
     @property
     def id(self) -> str:
         return hash_of([self.folder, self.files, self.overrides])[:8]
 
+    @property
+    def source(self) -> ConfigSource:
+        return ConfigSource(list(map(Path, self.files)), self.overrides)
+
     def paths(self, results: Path) -> list[Path]:
         return [Path(os.path.normpath(results.resolve() / self.folder / f)) for f in self.files]
 
-    def jobs_now(self, results: Path) -> set[str] | None:
-        """What it reaches as it now stands, or None if that cannot be told from here.
-
-        Another folder's config is never planned: its paths, code and version are not ours.
-        """
-        if self.folder != _working_folder(results):
-            return None
-        try:
-            plan = Plan.read(map(Path, self.files), results, self.overrides)
-        except UserError:
-            return None
-        return None if plan.is_provisional else _addresses(plan)
+    def ran_from_here(self, results: Path) -> bool:
+        """Another folder's config is never planned: its paths, code and version are not ours."""
+        same_store = Path(self.results).resolve() == results.resolve()
+        return self.folder == _working_folder(results) and same_store
 
 
-def registry_lock(results: Path) -> AbstractContextManager[None]:
+def registry_lock(results: Path) -> AbstractContextManager[object]:
     return locked(results / "store" / "configs.lock")
 
 
-def register_config(plan: Plan, files: Sequence[Path], overrides: Mapping[str, Any]) -> None:
-    results = plan.results
-    names = [_within_working_folder(Path(file)) for file in files or [DEFAULT_CONFIG]]
-    config = KnownConfig(_working_folder(results), names, dict(overrides), sorted(_addresses(plan)))
+def register_config(
+    config: KnownConfig,
+    results: Path,
+    jobs: Iterable[Job],
+    seen: Mapping[str, str],
+    *,
+    is_provisional: bool,
+) -> None:
+    jobs = list(jobs)
     with registry_lock(results):
-        if plan.is_provisional and (before := known_configs(results).get(config.id)):
-            config.jobs.extend(sorted(set(before.jobs) - set(config.jobs)))
-        write_json(_path(results, config.id), asdict(config))
+        before, addresses = read_known_config(results, config.id), addresses_of(jobs, results)
+        superseded = _superseded(before, jobs, results) if before else []
+        if is_provisional and before:
+            addresses, seen = addresses | set(before.jobs), {**before.seen, **seen}
+        stored = asdict(
+            replace(config, jobs=sorted(addresses), superseded=superseded, seen=dict(seen))
+        )
+        write_json(_path(results, config.id), stored | {"checksum": hash_of(stored)}, durable=True)
+
+
+def _superseded(before: KnownConfig, jobs: list[Job], results: Path) -> list[str]:
+    """An experiment's last model is kept for as long as the experiment has no newer one."""
+    gone = {*before.jobs, *before.superseded} - {job.address for job in jobs}
+    folders = [JobFolder.at(results, address) for address in sorted(gone)]
+    if not (folders := [each for each in folders if each.step in ("train", "package")]):
+        return []
+    unfinished = {
+        job.label
+        for job in jobs
+        if job.step in ("train", "package") and not JobFolder.at(results, job.address).record()
+    }
+    return [
+        folder.address
+        for folder in folders
+        if folder.record() and (spec := folder.last_spec()) and spec.label in unfinished
+    ]
+
+
+def read_known_config(results: Path, config_id: str) -> KnownConfig | None:
+    """None if there is no such config, or if its file is damaged."""
+    path = _path(results, config_id)
+    stored = read_json_object(path)
+    checksum = stored.pop("checksum", None)
+    if not stored or (checksum != hash_of(stored) and (checksum or stored.get("format") != 1)):
+        return None
+    check_format(stored["format"], STORE_FORMAT, path)
+    with suppress(TypeError):
+        return KnownConfig(**stored)
+    return None
 
 
 def known_configs(results: Path) -> dict[str, KnownConfig]:
     configs = {}
     for path in sorted(results.glob("store/configs/*.json")):
-        if (stored := read_json(path)) is None:
-            raise UserError(f"{path} is damaged. Delete it, and run its config again.")
-        check_format(stored.get("format"), STORE_FORMAT, path)
-        configs[path.stem] = KnownConfig(**stored)
+        if (config := read_known_config(results, path.stem)) is None:
+            raise UserError(f"{path} is damaged. Run its config again, or else delete the file.")
+        configs[path.stem] = config
     return configs
 
 
@@ -73,14 +122,42 @@ def forget_config(results: Path, config_id: str) -> None:
     _path(results, config_id).unlink()
 
 
+def last_seen(results: Path) -> Callable[[str], str | None]:
+    """A function from a file's path to the digest that it had when a config of this working
+    directory last ran."""
+    paths = sorted(results.glob("store/configs/*.json"), key=lambda path: -path.stat().st_mtime)
+    found = filter(None, (read_known_config(results, path.stem) for path in paths))
+    configs = [config for config in found if config.folder == _working_folder(results)]
+
+    def look_up(key: str) -> str | None:
+        for config in configs:
+            if digest := config.seen.get(key) or _seen_by_jobs(config, results, key):
+                return digest
+        return None
+
+    return look_up
+
+
+def _seen_by_jobs(config: KnownConfig, results: Path, key: str) -> str | None:
+    """In format 1, only the jobs know the digests, and by absolute paths."""
+    for address in config.jobs if config.format == 1 else ():
+        spec = JobFolder.at(results, address).last_spec()
+        for file in spec.files.values() if spec else ():
+            name = key.rpartition(" ")[0] if file.get("listing") else key
+            if name and Path(file["path"]).parts[-len(Path(name).parts) :] == Path(name).parts:
+                return file["digest"]
+    return None
+
+
 def _path(results: Path, config_id: str) -> Path:
     return results / "store" / "configs" / f"{config_id}.json"
 
 
-def _addresses(plan: Plan) -> set[str]:
-    jobs = plan.graph.jobs.values()
+def addresses_of(jobs: Iterable[Job], results: Path) -> set[str]:
+    """Those of the jobs, and of the jobs in whose results their files lie."""
+    jobs = list(jobs)
     paths = {file.path for job in jobs for file in job.files.values()}
-    return {job.address for job in jobs} | jobs_holding(paths, plan.results)
+    return {job.address for job in jobs} | jobs_holding(paths, results)
 
 
 def jobs_holding(paths: Iterable[str], results: Path) -> set[str]:

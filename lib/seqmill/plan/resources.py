@@ -12,19 +12,18 @@ MOST_DEFAULT_THREADS = 8
 
 @dataclass(frozen=True)
 class Site:
-    cluster_steps: frozenset[str]
-    """The steps whose jobs go to SLURM."""
+    is_cluster: bool
+    """Whether jobs go to SLURM, unless their step is one of `cluster.local_steps`."""
     cores: int
     gpus: int
     trainings: int
-    """How many the targets hold, finished ones included: a restart must not change the number of
-    threads, on which a CPU's rounding depends."""
+    """How many trainings the command computes. Locally they share the cores."""
     grace_s: float
 
 
 def grant(step: str, request: dict[str, Any], site: Site) -> dict[str, Any]:
     """The resources in a job's spec."""
-    on_cluster, uses_gpu = step in site.cluster_steps, STEPS[step].gpu
+    on_cluster, uses_gpu = site.is_cluster and not request.get("is_local"), STEPS[step].gpu
     gpus, device = request.get("gpus"), "cuda"
     if gpus is None:
         gpus = int(uses_gpu and (on_cluster or site.gpus > 0))
@@ -36,10 +35,10 @@ def grant(step: str, request: dict[str, Any], site: Site) -> dict[str, Any]:
     threads = 1
     if uses_gpu and on_cluster:
         threads = THREADS_PER_GPU * max(1, gpus)
-    elif step == "train":
+    elif STEPS[step].distributed:
         threads = min(max(1, site.cores // max(1, site.trainings)), MOST_DEFAULT_THREADS)
     processes = request.get("processes") or max(1, request.get("gpus") or 1)
-    default_memory_mb = (8192 if uses_gpu else 4096) if on_cluster else None
+    default_memory_mb = STEPS[step].memory_mb if on_cluster else None
     runtime_s = request.get("runtime") or DEFAULT_RUNTIME_S
     return {
         **{key: request.get(key) for key in ("partition", "account", "qos", "constraint")},

@@ -1,21 +1,33 @@
 """Which jobs must run. Planning decides this, because Snakemake would go by file times."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
+from seqmill.runner.shortcuts import Shortcut, find_shortcut
 from seqmill.steps import STEPS
-from seqmill.store.code import fingerprints
 from seqmill.store.freshness import Freshness
-from seqmill.store.job import Job, with_ancestors
+from seqmill.store.job import Job, JobSpec, with_ancestors
 
 
 def is_fresh(job: Job, store: Freshness) -> bool:
-    return store.is_fresh(job.address) and _passes_checksum(job, store)
+    return store.is_fresh(job.address) and passes_checksum(job, store)
 
 
-def _passes_checksum(job: Job, store: Freshness) -> bool:
+def passes_checksum(job: Job, store: Freshness) -> bool:
     record = store.record(job.address)
     return record is None or record.has_checksum(job.options.get("sha256"))
+
+
+def shortcut_of(job: Job, store: Freshness) -> Shortcut | None:
+    """How the job could become fresh without computing, given its inputs' records as they are."""
+    return find_shortcut(store.folder(job.address), JobSpec.of(job, {}))
+
+
+def foundations(jobs: Iterable[Job], store: Freshness) -> set[Job]:
+    """The jobs on which a finished training rests. If one of them is lost and rebuilt, it must
+    come out the same, since anything else would repeat that training unasked."""
+    finished = [job for job in jobs if job.step == "train" and store.record(job.address)]
+    return {job for job in with_ancestors(finished) if job.step != "train"}
 
 
 def must_run(wanted: Collection[Job], forced: Collection[Job], store: Freshness) -> list[Job]:
@@ -24,39 +36,53 @@ def must_run(wanted: Collection[Job], forced: Collection[Job], store: Freshness)
     Some may find that their inputs came out as before. Those do no work.
     """
     jobs = with_ancestors(wanted)
-    running = {job for job in jobs if job in forced or not _passes_checksum(job, store)}
-    needed = set(wanted) | running
+    running = {job for job in jobs if job in forced or not passes_checksum(job, store)}
+    needed, repeatable = set(wanted) | running, foundations(jobs, store)
     while True:
-        changing: set[Job] = set()
+        changing: set[Job] = set()  # May end up with another digest.
+        repaired: set[Job] = set()  # Trainings that need no data to become whole again.
         for job in jobs:
-            if any(earlier in changing for earlier in job.inputs.values()) or (
-                job in running and (job in forced or not _comes_out_the_same(job, store))
-            ):
+            if job in forced or not changing.isdisjoint(job.inputs.values()):
                 changing.add(job)
-        before = len(running)
+            elif job in running and _is_repaired(job, store):
+                repaired.add(job)
+            elif job in running and not _comes_out_the_same(job, store, job in repeatable):
+                changing.add(job)
+        before = (len(running), len(needed))
         for job in reversed(jobs):
             if job in needed and (job in running or job in changing or not is_fresh(job, store)):
+                if job in running and job not in repaired:
+                    needed.update(_needed_inputs(job, store, changing))
                 running.add(job)
-                needed.update(job.inputs.values())
-        if len(running) == before:
+        if (len(running), len(needed)) == before:
             return [job for job in jobs if job in running]
 
 
-def _comes_out_the_same(job: Job, store: Freshness) -> bool:
-    """Rebuilding purged data must not send the models that learned from it back to the queue."""
-    return (
-        STEPS[job.step].bulky and store.is_consistent(job.address) and _passes_checksum(job, store)
-    )
+def _needed_inputs(job: Job, store: Freshness, changing: set[Job]) -> list[Job]:
+    return [
+        earlier
+        for role, earlier in job.inputs.items()
+        if role not in job.kept_only
+        or earlier in changing
+        or not store.has_kept_files(earlier.address)
+    ]
 
 
-def code_changes(jobs: Iterable[Job], store: Freshness) -> dict[str, set[str]]:
-    """By step, the modules that differ from those which made these finished jobs."""
-    changes: dict[str, set[str]] = defaultdict(set)
-    now_by_modules: dict[tuple[str, ...], dict[str, str]] = {}
-    for job in jobs:
-        if record := store.record(job.address):
-            if job.modules not in now_by_modules:
-                now_by_modules[job.modules] = fingerprints(job.modules)
-            if differing := record.code.items() ^ now_by_modules[job.modules].items():
-                changes[job.step].update(module for module, _ in differing)
-    return changes
+def _is_repaired(job: Job, store: Freshness) -> bool:
+    """Whether a finished training gets its old result back from copies of its files."""
+    if job.step != "train" or not store.folder(job.address).out.is_dir():
+        return False
+    inputs_hold = all(store.is_consistent(earlier.address) for earlier in job.inputs.values())
+    shortcut = inputs_hold and shortcut_of(job, store)
+    return bool(shortcut and shortcut.is_repair)
+
+
+def _comes_out_the_same(job: Job, store: Freshness, is_foundation: bool) -> bool:
+    """Rebuilding lost data must not send the models that learned from it back to the queue."""
+    is_checked = STEPS[job.step].bulky or (is_foundation and store.record(job.address) is not None)
+    return is_checked and store.is_consistent(job.address) and passes_checksum(job, store)
+
+
+def awaited_by(jobs: Iterable[Job]) -> list[Job | Path]:
+    """What decides the hashes of these jobs, and may not be final yet."""
+    return list(dict.fromkeys(each for job in with_ancestors(jobs) for each in job.awaits))

@@ -1,14 +1,35 @@
 """The keys of a config that belong to no family and to no corpus format."""
 
+import json
 import re
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PlainSerializer
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PlainSerializer,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
+from seqmill.commands.placeholders import check_placeholders
 from seqmill.errors import did_you_mean
-from seqmill.settings import Positive, Seconds, Settings
+from seqmill.settings import File, Positive, Seconds, Settings
 from seqmill.steps import STEPS
+from seqmill.steps.own import OwnStep
 
+BUILT_IN_STEPS = [name for name in STEPS if name != OwnStep.name]
+RULE_NAMES = (
+    *("all", "download", "digest", "parse", "bpe", "prepare", "encode", "train", "package"),
+    *("decode", "score", "track", "join"),
+)
+"""No experiment can have these names. Later rules get a prefix, so this never grows."""
 MEGABYTES = {"m": 1, "g": 1024, "t": 1024**2}
 
 
@@ -21,9 +42,9 @@ def _check_name(name: str) -> str:
     return name
 
 
-def _check_step(name: str) -> str:
-    if name not in STEPS:
-        raise ValueError(f"there is no step `{name}`. {did_you_mean(name, STEPS)}")
+def _check_step(name: str, own_steps: Iterable[str] = ()) -> str:
+    if name not in (known := [*BUILT_IN_STEPS, *own_steps]):
+        raise ValueError(f"there is no step `{name}`. {did_you_mean(name, known)}")
     return name
 
 
@@ -41,11 +62,16 @@ def _to_megabytes(value: Any) -> int:
 
 
 Name = Annotated[str, AfterValidator(_check_name)]
-StepName = Annotated[str, AfterValidator(_check_step)]
+StepName = Annotated[str, AfterValidator(lambda name: _check_step(name))]
+Key = Annotated[str, Field(pattern=r"^[A-Za-z_][\w-]*$")]
 Megabytes = Annotated[
     int,
     BeforeValidator(_to_megabytes, json_schema_input_type=str),
     PlainSerializer(lambda megabytes: f"{megabytes}M"),
+]
+Files = Annotated[
+    Annotated[File, Tag("file")] | Annotated[tuple[File, ...], Tag("list")],
+    Discriminator(lambda value: "list" if isinstance(value, list | tuple) else "file"),
 ]
 
 
@@ -68,7 +94,7 @@ class Resources(Placement):
     threads: Positive | None = None
     """Cores. By default 1, but a share of the machine for `train`, or 4 per cluster GPU."""
     gpus: NonNegativeInt | None = None
-    """For `train` and `decode`. By default 1 on a cluster, and 1 locally if there is one."""
+    """For `train` and `decode`, by default 1 on a cluster, and 1 locally if there is one."""
     device: Literal["cpu"] | None = None
     """Compute on the CPU, even in an allocation with GPUs."""
     processes: Positive | None = None
@@ -82,8 +108,8 @@ class Resources(Placement):
 class Cluster(Placement):
     """Defaults for all cluster jobs."""
 
-    local_steps: tuple[StepName, ...] = ("download", "package", "score")
-    """The steps that run where Snakemake does, on the login node."""
+    local_steps: tuple[str, ...] = ("download", "package", "score")
+    """The steps, built in or your own, that run where Snakemake does, on the login node."""
     grace: Seconds = 120.0
     """How long before the time limit a training is told to save."""
 
@@ -97,15 +123,76 @@ class Tracking(Settings):
     """The time between syncs while jobs run."""
 
 
+class StepKeys(Settings):
+    """A step of the user's own."""
+
+    command: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """A list of words, which runs with no shell, or a script for bash. It may hold `{out}`,
+    `{inputs.<name>}`, `{params.<name>}` and `{threads}`."""
+    function: Annotated[str, Field(pattern=r"^\w+(\.\w+)*:\w+$")] | None = None
+    """`module:function`, which is called as `function(inputs, params, out)`."""
+    inputs: dict[Key, Files] = {}
+    """The files that it reads, by name. Each is one file or a list of them."""
+    params: dict[Key, JsonValue] = {}
+    """Any values, by name."""
+    code: tuple[str, ...] = ()
+    """Further files or folders that count as its code."""
+    conda: str | None = None
+    """The file of a conda environment to run in. Snakemake then needs `--sdm conda`."""
+    resources: Resources = Resources()
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _words_as_text(cls, command: Any) -> Any:
+        if isinstance(command, dict) or (
+            isinstance(command, list) and any(isinstance(word, dict) for word in command)
+        ):
+            raise ValueError('YAML reads bare braces as a section. Put quotes around them: "{out}"')
+        if isinstance(command, list):
+            return [word if isinstance(word, str) else json.dumps(word) for word in command]
+        return command
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if bool(self.command) == bool(self.function):
+            raise ValueError("a step needs exactly one of `command` and `function`")
+        check_placeholders(self.command or (), self.inputs, self.params)
+        return self
+
+
 class Config(Settings):
-    corpora: dict[Name, dict[str, Any]]
+    include: tuple[str, ...] | str = ()
+    """Config files that this one adds to and changes. Their paths start from this file's folder."""
+    corpora: dict[Name, dict[str, Any]] = {}
     """Corpora by name."""
-    experiments: Annotated[dict[Name, dict[str, Any]], Field(min_length=1)]
+    experiments: dict[Name, dict[str, Any]] = {}
     """Experiments by name. Each is a target."""
-    resources: dict[StepName, Resources] = {}
+    steps: dict[Name, StepKeys] = {}
+    """Steps of your own, by name. Each is a target."""
+    resources: dict[str, Resources] = {}
     """Defaults by step, for all experiments."""
     cluster: Cluster = Cluster()
     tracking: Tracking = Tracking()
+
+    @model_validator(mode="after")
+    def _names_fit(self) -> Self:
+        if not self.experiments and not self.steps:
+            raise ValueError("a config needs at least one entry in `experiments` or `steps`")
+        if self.include:
+            raise ValueError("`include` belongs in a config file")
+        for name in self.steps:
+            if name in (*RULE_NAMES, *BUILT_IN_STEPS, *self.experiments):
+                raise ValueError(f"steps.{name}: an experiment or a built-in rule has that name")
+        named = [(f"resources.{name}", name) for name in self.resources]
+        for place, name in [
+            *named,
+            *(("cluster.local_steps", each) for each in self.cluster.local_steps),
+        ]:
+            try:
+                _check_step(name, self.steps)
+            except ValueError as error:
+                raise ValueError(f"{place}: {error}") from None
+        return self
 
 
 class ExperimentKeys(Settings):

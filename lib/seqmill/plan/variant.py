@@ -14,7 +14,8 @@ from seqmill.networks.dropout_schedule import rule_of_each_site
 from seqmill.plan.corpora import Corpus
 from seqmill.plan.origins import check_continuation
 from seqmill.plan.settings import ExperimentKeys
-from seqmill.settings import checked, flattened
+from seqmill.settings import Settings, checked, flattened
+from seqmill.store.code import is_seqmills
 from seqmill.store.job import hash_of
 
 LONGEST_FOLDER_NAME = 200
@@ -112,6 +113,8 @@ def _check_fit(variant: Variant) -> None:
             f"corpus `{corpus.name}` holds {corpus.item.__name__} items"
         )
     family.check(variant.settings)
+    if not is_seqmills(type(family).__module__):
+        _check_every_setting_is_hashed(family, variant.settings)
     if train.select_by not in family.statistics:
         raise UserError(
             f"`train.select_by`: the model has no statistic `{train.select_by}`. "
@@ -125,3 +128,27 @@ def _check_fit(variant: Variant) -> None:
         raise UserError(f"a `{family.name}` cannot start from a `{origin.family.name}`")
     if train.continue_from and isinstance(origin, Variant):
         check_continuation(origin.settings.train, train)
+
+
+def _check_every_setting_is_hashed(family: Family, settings: FamilySettings) -> None:
+    """A job sees a section that it does not hash at its defaults, so to set it would do nothing."""
+    hashed = {section for sections in family.sections.values() for section in sections}
+    for name, field in type(settings).model_fields.items():
+        value, default = getattr(settings, name), field.get_default(call_default_factory=True)
+        if name in hashed or value == default or field.is_required():
+            continue
+        reverted = {name: default}
+        if isinstance(value, Settings) and type(default) is type(value):
+            reverted = {
+                f"{name}.{key}": value.model_copy(update={key: usual})
+                for key, usual in default
+                if getattr(value, key) != usual and key not in value.unhashed
+            }
+        for key, section in reverted.items():
+            without = settings.model_copy(update={name: section})
+            if family.preparations(without) == family.preparations(settings):
+                raise UserError(
+                    f"`{key}` would have no effect, because no step of `{family.name}` is given "
+                    f"the section `{name}`. Add it to the family's `sections`, under each step "
+                    "that reads it."
+                )

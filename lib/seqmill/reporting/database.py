@@ -7,6 +7,7 @@ from pathlib import Path
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json, replacing, write_json
 from seqmill.reporting.runs import DATABASE
+from seqmill.store.sharing import is_group_writable
 
 MLFLOW_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -41,13 +42,48 @@ def create_database(results: Path) -> None:
     with replacing(results / DATABASE) as draft:
         uri = database_uri(results, draft.name)
         SqlAlchemyStore(uri, artifacts_folder(results).as_uri()).engine.dispose()
+        if is_group_writable(
+            results
+        ):  # SQLite gives the group no right to write, whatever the umask.
+            draft.chmod(draft.stat().st_mode | 0o060)
 
 
-def follow_move(results: Path) -> None:
+def damage_of_database(results: Path, *, thorough: bool = True) -> str | None:
+    """What to tell the user if the file is damaged. Only a `thorough` look reads all of it."""
+    path = results / DATABASE
+    if not path.exists():
+        return None
+    try:
+        with closing(open_read_only(results)) as database:
+            database.execute("SELECT count(*) FROM experiments")
+            if not thorough or database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
+                return None
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname.startswith(("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
+            return None
+    return (
+        f"{path} is damaged. Move it away, and the next command rebuilds it from the store, "
+        "without your own notes and tags"
+    )
+
+
+def open_read_only(results: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{(results / DATABASE).absolute().as_uri()}?mode=ro", 60, uri=True)
+
+
+def prepare_database(results: Path) -> str | None:
+    """Make the file ready for a sync, or say why it cannot be used."""
+    if fault := damage_of_database(results, thorough=False):
+        return fault
+    _follow_move(results)
+    return None
+
+
+def _follow_move(results: Path) -> None:
     """MLflow stores absolute paths. If the results have moved, point them at the new place."""
     note = results / "tracking" / "artifacts.json"
     before, now = read_json(note), artifacts_folder(results).as_uri()
-    if before not in (None, now) and (results / DATABASE).exists():
+    if isinstance(before, str) and before != now and (results / DATABASE).exists():
         with closing(sqlite3.connect(results / DATABASE, timeout=60)) as database, database:
             for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
                 change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"

@@ -1,73 +1,149 @@
-"""`results/experiments/` and `summary.tsv`: the fresh results of a config, under their names."""
+"""`results/experiments/`, `results/steps/` and `summary.tsv`: a config's fresh results, by name."""
 
 import os
+from collections import defaultdict
 from contextlib import suppress
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 
-from seqmill.files.atomic import link, read_json, write_json, write_text
+from seqmill.files.atomic import link, read_json_object, write_json, write_text
 from seqmill.files.tsv import tsv
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.reporting.scores import Scores, fresh_scores
-from seqmill.store.folder import RESAMPLES_FILE, SCORES_FILE
+from seqmill.reporting.terminal import say
+from seqmill.store.folder import SCORES_FILE
 from seqmill.store.freshness import Freshness
-from seqmill.store.job import hash_of
+from seqmill.store.job import Job, hash_of
 from seqmill.store.locks import locked
 
 SCORES_FORMAT = 1
 SUMMARY_FILE = "summary.tsv"
+SUMMARY_NAME = SUMMARY_FILE + "/"  # No experiment's name has a slash.
 
 
-def link_results(plan: Plan, store: Freshness, *, claim: bool) -> bool:
+def config_behind(results: Path, experiment: str) -> str | None:
+    """The id of the config that last claimed this experiment's name."""
+    return read_json_object(results / "store" / "names.json").get(f"{experiment}/config")
+
+
+class Links:
     """Names that this config does not have are left alone, and so are the user's own files.
 
-    A command claims its names when it starts. When it ends, perhaps days later, it leaves alone
-    those that another command has since given other settings. Returns whether the summary is
-    this config's.
+    A command claims its names when it starts. As its jobs finish, perhaps days later, it leaves
+    alone those that another command has since given other settings.
     """
-    root, claims_file = plan.results / "experiments", plan.results / "store" / "names.json"
-    scores = {name: fresh_scores(pipeline, store) for name, pipeline in plan.pipelines.items()}
-    meanings = {name: _meaning(plan.of_targets([name])) for name in plan.config.experiments}
-    meanings[SUMMARY_FILE + "/"] = hash_of(meanings)  # No experiment's name has a slash.
-    with locked(plan.results / "store" / "names.lock"):
-        claims = read_json(claims_file) or {}
-        if claim:
-            write_json(claims_file, claims := claims | meanings)
-        mine = {name for name, meaning in meanings.items() if claims.get(name) == meaning}
-        for experiment in mine & plan.config.experiments.keys():
-            wanted: set[Path] = set()
-            for pipeline in plan.of_targets([experiment]):
-                name = pipeline.variant.name
-                wanted |= _link_variant(root / name, _targets(pipeline, store), scores[name])
-            _remove_others(root / experiment, wanted)
-        if has_summary := SUMMARY_FILE + "/" in mine:
-            write_text(plan.results / SUMMARY_FILE, _summary(scores))
-    return has_summary
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._results = plan, plan.results
+        self._claims_file = plan.results / "store" / "names.json"
+
+    @cached_property
+    def _meanings(self) -> dict[str, str]:
+        plan = self._plan
+        meanings = {
+            name: hash_of(
+                {p.variant.name: [j.hash for j in p.results] for p in plan.of_targets([name])}
+            )
+            for name in plan.config.experiments
+        }
+        steps = {f"steps/{name}": job.hash for name, job in plan.steps.items()}
+        return meanings | steps | {SUMMARY_NAME: hash_of(meanings)}
+
+    @cached_property
+    def _showing(self) -> dict[str, list[Pipeline]]:
+        """The variants that have each job among their results, by its address."""
+        found = defaultdict(list)
+        for pipeline in self._plan.pipelines.values():
+            for job in pipeline.results:
+                found[job.address].append(pipeline)
+        return found
+
+    def claim(self, config_id: str) -> None:
+        owners = {f"{name}/config": config_id for name in self._plan.config.experiments}
+        with locked(self._results / "store" / "names.lock"):
+            claims = read_json_object(self._claims_file)
+            write_json(self._claims_file, claims | self._meanings | owners)
+
+    def update(self, store: Freshness) -> bool:
+        """Bring all links up to date, and say whether the summary is this config's."""
+        plan = self._plan
+        scores = {name: fresh_scores(pipeline, store) for name, pipeline in plan.pipelines.items()}
+        with locked(self._results / "store" / "names.lock"):
+            claimed = self._still_claimed()
+            for experiment in claimed & plan.config.experiments.keys():
+                wanted: set[Path] = set()
+                for pipeline in plan.of_targets([experiment]):
+                    wanted |= self._link_variant(pipeline, store, scores[pipeline.variant.name])
+                _remove_others(self._results / "experiments" / experiment, wanted)
+            self._link_steps(claimed, store)
+            if has_summary := SUMMARY_NAME in claimed:
+                write_text(self._results / SUMMARY_FILE, _summary(scores))
+        return has_summary
+
+    def update_after(self, job: Job, store: Freshness) -> None:
+        """Bring up to date only those links that a job which has just finished bears on."""
+        if job.step != "step" and job.address not in self._showing:
+            return
+        with locked(self._results / "store" / "names.lock"):
+            claimed = self._still_claimed()
+            self._link_steps(claimed, store)
+            for pipeline in self._showing.get(job.address, ()):
+                if pipeline.variant.experiment in claimed:
+                    wanted = self._link_variant(pipeline, store, fresh_scores(pipeline, store))
+                    _remove_others(self._results / "experiments" / pipeline.variant.name, wanted)
+
+    def _still_claimed(self) -> set[str]:
+        claims = read_json_object(self._claims_file)
+        return {name for name, meaning in self._meanings.items() if claims.get(name) == meaning}
+
+    def _link_variant(self, pipeline: Pipeline, store: Freshness, scores: Scores) -> set[Path]:
+        """Returns the paths that it writes."""
+        folder = self._results / "experiments" / pipeline.variant.name
+        if _is_real_folder(folder / "model"):
+            self._move_aside(folder)
+        targets = link_targets(pipeline, store)
+        for name, target in targets.items():
+            link(folder / name, os.path.relpath(target, folder))
+        if scores:
+            write_json(folder / SCORES_FILE, {"format": SCORES_FORMAT, "splits": scores})
+        return {folder / name for name in (*targets, *([SCORES_FILE] if scores else []))}
+
+    def _link_steps(self, claimed: set[str], store: Freshness) -> None:
+        for name, job in self._plan.steps.items():
+            path = self._results / "steps" / name
+            if f"steps/{name}" not in claimed:
+                continue
+            if _is_real_folder(path):
+                self._move_aside(path)
+            if store.is_fresh(job.address):
+                link(path, os.path.relpath(store.folder(job.address).out, path.parent))
+            else:
+                path.unlink(missing_ok=True)
+
+    def _move_aside(self, folder: Path) -> None:
+        """A copy made with `cp -rL` has real files for links, which would not follow the config."""
+        place = self._results / "copied" / folder.relative_to(self._results)
+        names = (place.with_name(f"{place.name}-{number}") for number in count(2))
+        place = next(name for name in names if not name.exists()) if place.exists() else place
+        place.parent.mkdir(parents=True, exist_ok=True)
+        folder.rename(place)
+        say(f"{folder} held copies in the place of links. It was moved to {place}.")
 
 
-def _meaning(variants: list[Pipeline]) -> str:
-    return hash_of({each.variant.name: [job.hash for job in each.results] for each in variants})
-
-
-def _link_variant(folder: Path, targets: dict[str, Path], scores: Scores) -> set[Path]:
-    """The paths that it writes."""
-    for name, target in targets.items():
-        link(folder / name, os.path.relpath(target, folder))
-    if scores:
-        write_json(folder / SCORES_FILE, {"format": SCORES_FORMAT, "splits": scores})
-    return {folder / name for name in (*targets, *([SCORES_FILE] if scores else []))}
-
-
-def _targets(pipeline: Pipeline, store: Freshness) -> dict[str, Path]:
-    targets = {}
-    if store.is_fresh(pipeline.model.address):
-        targets["model"] = store.folder(pipeline.model.address).out
-        targets["train.log"] = store.folder(pipeline.weights.address).log
-    for split, job in (*pipeline.decoded.items(), *pipeline.scored.items()):
+def link_targets(pipeline: Pipeline, store: Freshness) -> dict[str, Path]:
+    """Where each link of a variant must point, by its name."""
+    targets: dict[str, Path] = {}
+    for job, results in pipeline.result_of.items():
         if store.is_fresh(job.address) and (record := store.record(job.address)):
-            for name in record.wrote.keys() - {SCORES_FILE, RESAMPLES_FILE}:
-                targets[f"{split}.{name}"] = store.folder(job.address).out / name
+            for step, split, _ in results:
+                targets |= step.links(store.folder(job.address), record, split)
     return targets
+
+
+def _is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def _remove_others(folder: Path, wanted: set[Path]) -> None:
@@ -85,6 +161,9 @@ def _remove_others(folder: Path, wanted: set[Path]) -> None:
 
 def remove_dead_links(results: Path) -> None:
     """Those into jobs that were deleted, and the scores beside them."""
+    for link_path in results.glob("steps/*"):
+        if link_path.is_symlink() and not link_path.exists():
+            link_path.unlink()
     for link_path in list((results / "experiments").glob("**/*")):
         if link_path.is_symlink() and not link_path.exists():
             folder = link_path.parent

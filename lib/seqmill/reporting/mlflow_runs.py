@@ -9,6 +9,7 @@ from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlparse
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, ViewType
@@ -41,6 +42,15 @@ def _pyfunc_description(run_id: str, variant: TrackedVariant) -> dict[str, Any]:
     return {"run_id": run_id, "artifact_path": "model", "flavors": {"python_function": flavor}}
 
 
+def _remove_local_copies(run: Any, place: str, result: Path) -> None:
+    """MLflow's copies of results are read-only as they are, so it could not overwrite them."""
+    address = urlparse(run.info.artifact_uri)
+    if address.scheme in ("", "file"):
+        for path in result.rglob("*"):
+            if path.is_file():
+                Path(unquote(address.path), place, path.relative_to(result)).unlink(missing_ok=True)
+
+
 class MlflowRuns:
     def __init__(self, uri: str, artifacts: Path | None) -> None:
         """`artifacts` is where files go if the tracking store has no place of its own for them."""
@@ -50,7 +60,7 @@ class MlflowRuns:
     def update(self, variant: TrackedVariant) -> None:
         experiment = self._experiment(variant.run["family"])
         found = self._client.search_runs(
-            [experiment], f"tags.`seqmill.variant` = '{variant.folder.name}'", ViewType.ALL
+            [experiment], f"tags.`seqmill.variant` = '{variant.key}'", ViewType.ALL
         )
         runs = {run.data.tags["seqmill.attempt"]: run for run in found}
         for attempt in variant.attempts:
@@ -78,11 +88,11 @@ class MlflowRuns:
         tags = {
             **{_key(key): value for key, value in variant.run["tags"].items()},
             "seqmill.format": str(RUN_FORMAT),
-            "seqmill.variant": variant.folder.name,
+            "seqmill.variant": variant.key,
             "seqmill.attempt": attempt.id,
         }
-        if commit := variant.store.folder(variant.run["weights"]).spec().commit:
-            tags["mlflow.source.git.commit"] = commit
+        if (spec := variant.store.folder(variant.run["weights"]).last_spec()) and spec.commit:
+            tags["mlflow.source.git.commit"] = spec.commit
         first = next(read_metrics(attempt.metrics), None)
         started = first and int(first.time * 1000)
         return self._client.create_run(experiment, started, tags, variant.run["name"])
@@ -110,6 +120,7 @@ class MlflowRuns:
         for role, digest in attempt.digests.items():  # Last, as a large file may be refused.
             if run.data.tags.get(tag := f"seqmill.digest.{role}") != digest:
                 place = "model" if role == "model" else f"outputs/{role.partition('/')[2]}"
+                _remove_local_copies(run, place, attempt.results[role])
                 client.log_artifacts(run_id, str(attempt.results[role]), place)
                 if role == "model":
                     client.log_dict(run_id, _pyfunc_description(run_id, variant), "model/MLmodel")

@@ -1,53 +1,88 @@
 """Why a job must run: how it differs from the nearest one that has finished."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from seqmill.files.atomic import read_json
+from seqmill.plan.outlook import Outlook, Prospect
+from seqmill.plan.schedule import shortcut_of
 from seqmill.plan.variant import shown
-from seqmill.store.folder import JobFolder
+from seqmill.progress import duration
 from seqmill.store.freshness import Freshness
+from seqmill.store.integrity import DAMAGED, describe_faults, essential_files, find_faults
 from seqmill.store.job import Job
 
 # Levels of a job's settings that a config does not have.
 HIDDEN_KEYS = ("sections", "settings", "parts")
 # Jobs that differ in these have nothing to do with each other.
 KINDS = ("family", "kind")
+REASONS_SHOWN, TRAININGS_SHOWN = 3, 10
+ONLY_IF_DIFFERENT = "only if its data turns out different"
+
+
+def announce_trainings(trainings: Sequence[Job], store: Freshness, outlook: Outlook) -> str:
+    """Which of these trainings will compute, why, and what that last cost. "" if none will."""
+    reasons = Reasons(store, outlook)
+    computing = [job for job in trainings if outlook.of(job) != Prospect.REUSES]
+    lines = []
+    for job in computing[:TRAININGS_SHOWN]:
+        why, seconds = reasons.of(job)
+        cost = "" if seconds is None else f" (last time: {duration(seconds)})"
+        lines.append(f"  {job.label}: {why}{cost}")
+    if more := len(computing) - len(lines):
+        lines.append(f"  and {more:,} more, which `seqmill status` lists")
+    return "\n".join(["trainings to run:", *lines]) if lines else ""
 
 
 class Reasons:
-    def __init__(self, results: Path, store: Freshness) -> None:
-        self._results, self._store = results, store
-        self._spec = cache(self._read_spec)
-        self._finished = cache(self._list_finished)
-        self._differences = cache(self._find_differences)
+    def __init__(self, store: Freshness, outlook: Outlook) -> None:
+        self._store, self._outlook = store, outlook
+        self.differences = cache(self._find_differences)
 
-    def of(self, job: Job) -> tuple[list[str], float | None]:
-        """The reasons, and the seconds that the nearest finished job took."""
+    def of(self, job: Job) -> tuple[str, float | None]:
+        """Why the job must run, and the seconds that the nearest finished job took."""
+        found, seconds = self._causes(job)
+        if len(found) > REASONS_SHOWN:
+            found = [*found[:REASONS_SHOWN], f"{len(found) - REASONS_SHOWN} more"]
+        prospect = self._outlook.of(job)
+        if prospect == Prospect.REUSES:
+            shortcut = shortcut_of(job, self._store)
+            return (shortcut and shortcut.description) or "it reuses a finished result", 0.0
+        if prospect == Prospect.DEPENDS:
+            return f"{ONLY_IF_DIFFERENT}: {'; '.join(found)}", seconds
+        return "; ".join(found), seconds
+
+    def _causes(self, job: Job) -> tuple[list[str], float | None]:
         if record := self._store.record(job.address):
             return [self._why_again(job)], record.seconds
+        specs = self._outlook.finished(job.step)
         candidates = [
             address
-            for address in self._finished(job.step)
-            if all(self._spec(address)["settings"].get(k) == job.settings.get(k) for k in KINDS)
+            for address, spec in specs.items()
+            if all(spec.settings.get(key) == job.settings.get(key) for key in KINDS)
+            and (job.step != "step" or spec.label == job.label)
         ]
         if not candidates:
             return ["nothing like it has finished"], None
 
         def distance(address: str) -> tuple[int, bool]:
-            return len(self._differences(job, address)), self._spec(address)["label"] != job.label
+            return len(self.differences(job, address)), specs[address].label != job.label
 
-        nearest = min(candidates, key=distance)
+        nearest = min(candidates, key=distance)  # Of equally near ones, that is the newest.
         record = self._store.record(nearest)
-        return self._differences(job, nearest), record.seconds if record else None
+        return self.differences(job, nearest), record.seconds if record else None
 
     def _why_again(self, job: Job) -> str:
         store = self._store
         record = store.record(job.address)
         assert record is not None
-        if not store.folder(job.address).is_whole(record):
+        if self._outlook.is_forced(job):
+            return "it is forced"
+        folder = store.folder(job.address)
+        if faults := find_faults(folder, record, essential_files(folder, record)):
+            if damaged := {name: fault for name, fault in faults.items() if fault == DAMAGED}:
+                return describe_faults(folder, damaged)
             return "its result was purged or is incomplete"
         if not record.has_checksum(job.options.get("sha256")):
             return "its `sha256` has changed"
@@ -57,43 +92,30 @@ class Reasons:
                 return f"`{needed.label}` has a new result"
         return "a job that it reads must run again"
 
-    def _read_spec(self, address: str) -> dict[str, Any]:
-        return read_json(self._store.folder(address).spec_file) or {}
-
-    def _list_finished(self, step: str) -> list[str]:
-        """Newest first, so that of equally near jobs the latest is named."""
-        folders = [
-            folder
-            for folder in JobFolder.all_in(self._results, step)
-            if self._store.record(folder.address) and self._spec(folder.address)
-        ]
-        folders.sort(key=lambda folder: -folder.record_file.stat().st_mtime)
-        return [folder.address for folder in folders]
-
     def _find_differences(self, job: Job, address: str) -> list[str]:
         """In the job itself and in all that it reads, so that the first cause is named."""
         if job.address == address:
             return []
-        if not (old := self._spec(address)):
+        if not (old := self._outlook.spec_at(address)):
             return [f"`{job.label}` is new"]
         found = [
-            *_changes(_leaves(old["settings"]), _leaves(job.settings), "{}"),
-            *_changes(old["versions"], job.versions, "seqmill's version of {}"),
+            *_changes(_leaves(old.settings), _leaves(job.settings), "{}"),
+            *_changes(old.versions, job.versions, "seqmill's version of {}"),
         ]
         for role, file in job.files.items():
-            before = old["files"].get(role, {})
+            before = old.files.get(role, {})
             if before.get("digest") != file.digest:
                 was, now = _short(before.get("path", "")), _short(file.path)
                 found.append(
                     f"{now} has changed" if was == now else f"file: {was or 'none'} → {now}"
                 )
-        for role in dict.fromkeys([*job.inputs, *old["inputs"]]):
+        for role in dict.fromkeys([*job.inputs, *old.inputs]):
             if role not in job.inputs:
                 found.append(f"it no longer reads `{role}`")
-            elif role not in old["inputs"]:
+            elif role not in old.inputs:
                 found.append(f"it reads `{job.inputs[role].label}`")
             else:
-                found += self._differences(job.inputs[role], old["inputs"][role])
+                found += self.differences(job.inputs[role], old.inputs[role])
         return list(dict.fromkeys(found))
 
 

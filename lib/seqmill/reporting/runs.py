@@ -4,14 +4,14 @@ Planning describes each variant in `tracking/<key>/run.json`. A sync compares th
 variant's jobs with the state that it last sent.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from seqmill.errors import check_format
-from seqmill.files.atomic import read_json, write_json
+from seqmill.files.atomic import read_json, read_json_object, write_json
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.plan.variant import shown
@@ -22,13 +22,15 @@ from seqmill.store.job import hash_of, with_ancestors
 from seqmill.training.metrics import METRICS_FILE
 
 RUN_FORMAT = 1
+RUN_KEYS = {"format", "uri", "weights", "model", "decoded", "scored", "jobs"}
 DATABASE = "mlflow.db"
 UNFINISHED = "unfinished"
 """Marks a variant that a command has set out to finish. Any other only gets finished runs, or a
 forced training would show as a killed run of every variant that once used the same model."""
 
 
-def announce_run(pipeline: Pipeline, plan: Plan, has_work: bool) -> None:
+def announce_run(pipeline: Pipeline, plan: Plan, wanted: Collection[str], has_work: bool) -> None:
+    """`wanted` holds the addresses of those of its results that the command is after."""
     variant = pipeline.variant
     identity: dict[str, Any] = {
         "name": variant.name,
@@ -40,6 +42,7 @@ def announce_run(pipeline: Pipeline, plan: Plan, has_work: bool) -> None:
     path = plan.results / "tracking" / hash_of(identity) / "run.json"
     run = {
         "format": RUN_FORMAT,
+        "identity": identity,
         "uri": plan.config.tracking.uri,
         "name": variant.name,
         "family": variant.family.name,
@@ -57,7 +60,7 @@ def announce_run(pipeline: Pipeline, plan: Plan, has_work: bool) -> None:
         "scored": {split: job.address for split, job in pipeline.scored.items()},
         "jobs": [job.address for job in with_ancestors(pipeline.results)],
     }
-    write_json(path, run)
+    write_json(path, run | {"wanted": sorted(wanted)})
     if has_work:
         path.with_name(UNFINISHED).touch()
 
@@ -81,11 +84,25 @@ class TrackedVariant:
     store: Freshness
 
     @cached_property
+    def key(self) -> str:
+        """What its runs are tagged with. If it reuses another job's model, it has that one's key,
+        so that an edit which changes no data adds no run."""
+        identity = self.run.get("identity")
+        if identity is None:
+            return self.folder.name
+        for role in ("weights", "model"):
+            if (record := self.store.record(self.run[role])) and record.origin:
+                identity = identity | {role: record.origin.partition("/")[2]}
+        return hash_of(identity)
+
+    @cached_property
     def attempts(self) -> list[Attempt]:
         """The finished training if it is fresh, and the one under way if there is one."""
         address, attempts = self.run["weights"], []
         training, record = self.store.folder(address), self.store.record(address)
-        if record and self.store.is_fresh(address):
+        # Which run a reused training belongs to is known only once its model is packaged.
+        is_placed = record and (not record.origin or self.store.is_fresh(self.run["model"]))
+        if record and is_placed and self.store.is_fresh(address):
             attempts.append(self._finished(record.attempt, training))
         begun = training.attempt()
         if begun and not (record and record.attempt == begun["id"]):
@@ -115,14 +132,15 @@ class TrackedVariant:
         for role, address in jobs.items():
             if self.store.is_fresh(address) and (record := self.store.record(address)):
                 results[role], digests[role] = self.store.folder(address).out, record.digest
-        status = "FINISHED" if len(results) == len(jobs) else self._status(self.run["jobs"])
+        is_finished = all(map(self.store.is_fresh, self.run.get("wanted", jobs.values())))
+        status = "FINISHED" if is_finished else self._status(self.run["jobs"])
         return Attempt(attempt, status, training.out / METRICS_FILE, results, digests)
 
     def _status(self, addresses: list[str]) -> str:
         folders = [self.store.folder(address) for address in addresses]
-        failures = [failure for folder in folders if (failure := read_json(folder.failure))]
+        failures = [failure for folder in folders if (failure := read_json_object(folder.failure))]
         if failures:
-            return "KILLED" if all(failure["stopped"] for failure in failures) else "FAILED"
+            return "KILLED" if all(failure.get("stopped") for failure in failures) else "FAILED"
         return "RUNNING" if any(map(is_awaited, folders)) else "KILLED"
 
 
@@ -136,7 +154,7 @@ def _size(path: Path) -> int:
 def tracked_variants(results: Path, store: Freshness | None = None) -> Iterator[TrackedVariant]:
     store = store or Freshness(results)
     for path in sorted(results.glob("tracking/*/run.json")):
-        if run := read_json(path):
+        if (run := read_json_object(path)).keys() >= RUN_KEYS:  # Planning rewrites a damaged one.
             check_format(run["format"], RUN_FORMAT, path)
             yield TrackedVariant(path.parent, run, store)
 

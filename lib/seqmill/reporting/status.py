@@ -6,21 +6,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from seqmill.files.atomic import read_json
-from seqmill.plan.listings import awaited_digests
-from seqmill.plan.pipeline import Pipeline
+from seqmill.files.atomic import read_json_object
+from seqmill.plan.outlook import Outlook
 from seqmill.plan.plan import Plan
-from seqmill.plan.schedule import must_run
-from seqmill.progress import clock
+from seqmill.plan.schedule import awaited_by, must_run
+from seqmill.progress import clock, duration
+from seqmill.reporting.code_changes import code_notices
 from seqmill.reporting.reasons import Reasons
 from seqmill.runner.liveness import is_awaited
+from seqmill.steps import STEPS
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
+from seqmill.store.integrity import DAMAGED, describe_faults, find_faults
 from seqmill.store.job import Job, with_ancestors
 from seqmill.store.locks import is_locked
 
 DONE, RUNNING, FAILED, TO_DO = "done", "running", "failed", "to do"
-REASONS_SHOWN, LOG_TAIL_BYTES = 3, 8192
+LOG_TAIL_BYTES = 8192
 _PROGRESS = re.compile(r"\[[= ]+\] +(.*)")
 
 
@@ -32,29 +34,48 @@ class Standing:
     """For a job that has yet to run, what the nearest finished one took."""
 
 
-def status_lines(plan: Plan, pipelines: list[Pipeline]) -> Iterator[str]:
-    store = Freshness(plan.results)
-    wanted = [job for pipeline in pipelines for job in pipeline.results]
-    if digests := awaited_digests(wanted):
-        yield "A job must first read the audio. Until it has, the jobs that use it count as new."
-    scheduled, reasons = set(must_run([*digests, *wanted], (), store)), Reasons(plan.results, store)
+def status_notices(plan: Plan, targets: list[str], store: Freshness) -> list[str]:
+    """What a user should know before relying on the finished results of these targets."""
+    finished = [job for job in with_ancestors(plan.jobs_of(targets)) if store.record(job.address)]
+    notices = [f"warning: {each}" for each in plan.local_files.missing.values()]
+    for job in finished:
+        folder, record = store.folder(job.address), store.record(job.address)
+        # Bulky data is checked when a job needs it, because that may mean reading all of it.
+        if record and not STEPS[job.step].bulky:
+            faults = find_faults(folder, record)
+            if damaged := {name: fault for name, fault in faults.items() if fault == DAMAGED}:
+                notices.append(f"warning: {describe_faults(folder, damaged)}")
+    return notices + code_notices(finished, store)
+
+
+def status_lines(plan: Plan, targets: list[str], store: Freshness) -> Iterator[str]:
+    wanted = plan.jobs_of(targets)
+    awaited = [job for job in awaited_by(wanted) if isinstance(job, Job)]
+    if first := [job for job in awaited if not store.is_fresh(job.address)]:
+        yield f"`{first[0].label}` must run first. Until then, the jobs after it count as new."
+    scheduled, reasons = (
+        set(must_run([*awaited, *wanted], (), store)),
+        Reasons(store, Outlook(store)),
+    )
 
     @cache
     def standing(job: Job) -> Standing:
         return _standing(job, store.folder(job.address), job in scheduled, reasons)
 
-    for pipeline in pipelines:
-        jobs = with_ancestors(pipeline.results)
+    groups = {name: [job] for name, job in plan.steps_of(targets).items()}
+    groups |= {pipeline.variant.name: pipeline.results for pipeline in plan.of_targets(targets)}
+    for name, results in groups.items():
+        jobs = with_ancestors(results)
         counts = Counter(standing(job).state for job in jobs)
         states = (f"{counts[s]} {s}" for s in (DONE, RUNNING, FAILED, TO_DO) if counts[s])
-        yield f"{pipeline.variant.name}: {', '.join(states)}"
+        yield f"{name}: {', '.join(states)}"
         if counts[DONE] < len(jobs):
             yield from _job_lines({job: standing(job) for job in jobs})
 
     left = [standing(job).seconds for job in scheduled if standing(job).state != RUNNING]
     if known := [seconds for seconds in left if seconds is not None]:
-        rest = f", and {len(left) - len(known)} have none" * (len(known) < len(left))
-        yield f"{len(left)} jobs must run. Their precedents took {clock(sum(known))} in all{rest}."
+        rest = f", and {len(left) - len(known)} jobs with no estimate" * (len(known) < len(left))
+        yield f"{len(left)} jobs must run. Estimated time: {duration(sum(known))}{rest}."
 
 
 def _job_lines(standings: dict[Job, Standing]) -> Iterator[str]:
@@ -72,19 +93,18 @@ def _job_lines(standings: dict[Job, Standing]) -> Iterator[str]:
 def _standing(job: Job, folder: JobFolder, is_scheduled: bool, reasons: Reasons) -> Standing:
     if is_locked(folder.lock):
         return Standing(RUNNING, _progress(folder))
-    failure, is_waiting = read_json(folder.failure), is_awaited(folder)
+    failure, is_waiting = read_json_object(folder.failure), is_awaited(folder)
     if not (is_scheduled or is_waiting):
         return Standing(DONE)
-    why, seconds = reasons.of(job) if is_scheduled else (["forced"], None)
+    why, seconds = reasons.of(job) if is_scheduled else ("forced", None)
     if failure and not is_waiting:
-        return Standing(FAILED, f"{failure['cause']} (log: {folder.log})", seconds)
-    if len(why) > REASONS_SHOWN:
-        why = [*why[:REASONS_SHOWN], f"{len(why) - REASONS_SHOWN} more"]
+        cause = str(failure.get("cause")).partition(" Its last lines")[0]
+        return Standing(FAILED, f"{cause} (log: {folder.log})", seconds)
     if is_waiting:
-        why = ["queued", *why]
+        why = f"queued; {why}"
     elif folder.attempt():
-        why = ["it was killed", *why]
-    return Standing(TO_DO, "; ".join(why), seconds)
+        why = f"it was killed; {why}"
+    return Standing(TO_DO, why, seconds)
 
 
 def _progress(folder: JobFolder) -> str:

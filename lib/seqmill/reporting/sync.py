@@ -12,13 +12,15 @@ from seqmill.reporting.database import (
     MLFLOW_ENVIRONMENT,
     artifacts_folder,
     create_database,
+    damage_of_database,
     database_uri,
-    follow_move,
+    prepare_database,
 )
 from seqmill.reporting.runs import DATABASE, TrackedVariant, pending_runs, tracked_variants
 from seqmill.startup import freeze_gc
 from seqmill.store.folder import results_folder
 from seqmill.store.locks import locked
+from seqmill.store.sharing import writing_to
 
 LAST_LOOKS = 15
 
@@ -28,8 +30,10 @@ def sync(results: Path) -> dict[str, str]:
     faults: dict[str, str] = {}
     unreachable: set[str] = set()
     with locked(results / "tracking" / "lock"):
-        follow_move(results)
         pending = pending_runs(results)
+        if fault := prepare_database(results):
+            faults[str(results / DATABASE)] = fault
+            unreachable.add(str(results / DATABASE))
         if not (results / DATABASE).exists():  # It is about to, and then this would not show.
             for variant in pending:
                 (variant.folder / "synced.json").unlink(missing_ok=True)
@@ -40,6 +44,9 @@ def sync(results: Path) -> dict[str, str]:
                     _send(variant, results)
                 except Exception as error:  # Each of MLflow's back ends has its own errors.
                     faults[uri] = f"{type(error).__name__}: {str(error)[:300]}"
+                    if not variant.run["uri"] and (fault := damage_of_database(results)):
+                        faults[uri] = fault
+                        unreachable.add(uri)
                     if _is_from_network(error):
                         unreachable.add(uri)
     return faults
@@ -82,7 +89,7 @@ def follow(results: Path, every_s: float) -> None:
         warned = set(faults)
     if not sys.stdin.read():  # Snakemake was killed, and its jobs may be dying with it.
         _let_jobs_end(results)
-    sync(results)
+    warn_of(sync(results))
 
 
 def _let_jobs_end(results: Path) -> None:
@@ -97,10 +104,9 @@ if __name__ == "__main__":
     freeze_gc()
     parser = ArgumentParser()
     parser.add_argument("--follow", type=float, metavar="SECONDS")
-    parser.add_argument("--touch", type=Path, metavar="MARKER")
-    arguments = parser.parse_args()
-    if arguments.touch:
-        warn_of(sync(results_folder()))
-        arguments.touch.touch()
-    else:
-        follow(results_folder(), arguments.follow)
+    every_s = parser.parse_args().follow
+    with writing_to(results_folder()):
+        if every_s is None:
+            warn_of(sync(results_folder()))
+        else:
+            follow(results_folder(), every_s)

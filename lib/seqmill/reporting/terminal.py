@@ -1,4 +1,4 @@
-"""Tables on the terminal, whose cells are never read as markup."""
+"""Messages and tables on the terminal. A table's cells are never read as markup."""
 
 import shutil
 import sys
@@ -7,6 +7,10 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 GAP = "  "
+
+
+def say(message: str) -> None:
+    print(f"seqmill: {message}", file=sys.stderr, flush=True)
 
 
 def print_table(

@@ -1,14 +1,20 @@
-"""What each Snakemake rule runs: `python -m seqmill.runner <job's done marker> <threads>`."""
+"""What each Snakemake rule runs: `python -m seqmill.runner <job's marker> <threads>`."""
 
 import os
 import sys
 from pathlib import Path
 
-from seqmill.runner.execution import run_job
 from seqmill.startup import freeze_gc
-from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder
 
-freeze_gc()
-marker, threads = sys.argv[1:]
-folder = JobFolder(Path(marker).parent)
-sys.exit(0 if run_job(folder, os.environ.get(INVOCATION_VARIABLE), int(threads)) else 1)
+freeze_gc()  # Before the imports, which make most of the objects.
+
+from seqmill.runner.execution import run_job  # noqa: E402
+from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder  # noqa: E402
+from seqmill.store.sharing import writing_to  # noqa: E402
+
+marker, threads = Path(sys.argv[1]), int(sys.argv[2])
+folder = JobFolder(marker.parent)
+with writing_to(folder.results):
+    if not run_job(folder, os.environ.get(INVOCATION_VARIABLE), threads):
+        sys.exit(1)
+    marker.touch()

@@ -11,12 +11,12 @@ def is_awaited(folder: JobFolder, *, if_unknown: bool = False) -> bool:
 
     `if_unknown` is the answer for a cluster job where SLURM cannot be asked.
     """
-    results, invocations = folder.path.parents[2], folder.requested_by()
+    results, invocations = folder.results, folder.requested_by()
     locks = [folder.lock, *(invocation_lock(results, name) for name in invocations)]
     if any(map(is_locked, locks)):
         return True
     try:
-        on_cluster = bool(invocations) and folder.spec().resources["on_cluster"]
+        on_cluster = bool(invocations) and folder.spec(invocations[0]).resources["on_cluster"]
         return on_cluster and bool(in_queue([folder]))
     except UserError:
         return if_unknown

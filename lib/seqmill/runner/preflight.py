@@ -8,14 +8,17 @@ from pathlib import Path
 from seqmill.errors import UserError
 from seqmill.own_code import allow_own_modules
 from seqmill.steps import STEPS
+from seqmill.steps.own import CODE_ROLE
 from seqmill.store.digests import Digests
 from seqmill.store.folder import JobFolder
+from seqmill.store.integrity import describe_faults, has_kept_files, set_aside_damaged_extras
 from seqmill.store.job import JobSpec
 from seqmill.store.listings import Listing
 
 log = logging.getLogger(__name__)
 
 REPORTED_LIBRARIES = ("torch", "numpy", "sentencepiece", "sacrebleu")
+REBUILD = "Run the pipeline again to rebuild it."
 
 
 def _report(spec: JobSpec, line: str) -> None:
@@ -28,11 +31,13 @@ def check_inputs(folder: JobFolder, spec: JobSpec) -> dict[str, str]:
     for role, address in spec.inputs.items():
         needed = folder.sibling(address)
         record = needed.record()
-        if record is None or not needed.is_whole(record):
-            raise UserError(
-                f"its input `{role}` is missing from {needed.out}. Run the pipeline again to "
-                "rebuild it."
-            )
+        if record is None:
+            raise UserError(f"its input {needed.out} is missing. {REBUILD}")
+        if role in spec.kept_only and needed.kept.is_dir():
+            if not has_kept_files(needed, record):
+                raise UserError(f"its input {needed.kept} is damaged. {REBUILD}")
+        elif faults := set_aside_damaged_extras(needed, record):
+            raise UserError(f"its input {describe_faults(needed, faults)}. {REBUILD}")
         read[address] = record.digest
         size += sum(file["size"] for file in record.wrote.values())
     if read:
@@ -44,15 +49,18 @@ def check_files(folder: JobFolder, spec: JobSpec, *, quiet: bool = False) -> Non
     """A result must come from the contents that are in its hash."""
     if not spec.files:
         return
-    digests = Digests(folder.path.parents[2])
-    for file in spec.files.values():
+    digests = Digests(folder.results)
+    for role, file in spec.files.items():
+        path = Path(file["path"])
+        if role.startswith(CODE_ROLE) and file["path"] in spec.frozen:
+            path = folder.results / "store" / spec.frozen[file["path"]]
         if listing := file.get("listing"):
             if Listing(**listing).survey()[0] != file["stamp"]:
                 raise UserError(
                     f"{file['path']} or its audio has changed since this job was planned. Run the "
                     "pipeline again."
                 )
-        elif digests.of(Path(file["path"])) != file["digest"]:
+        elif digests.of(path) != file["digest"]:
             raise UserError(
                 f"{file['path']} has changed since this job was planned. Run the pipeline again."
             )

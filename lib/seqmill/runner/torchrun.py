@@ -7,17 +7,18 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import asdict
-from importlib import import_module
 from pathlib import Path
 
 import psutil
 
-from seqmill.errors import Interrupted, UserError
+from seqmill.errors import Interrupted, UserError, explain
 from seqmill.files.atomic import read_json, write_json
-from seqmill.runner.execution import explain
+from seqmill.own_code import allow_own_modules
 from seqmill.runner.logs import job_log
-from seqmill.steps.task import Task
+from seqmill.step import Task
+from seqmill.steps import STEPS
 from seqmill.store.folder import JobFolder
+from seqmill.store.frozen import import_from_copies
 from seqmill.store.job import JobSpec
 from seqmill.training.stopping import StopRequest
 
@@ -74,6 +75,8 @@ def _stop_trainers(torchrun: subprocess.Popen) -> bool:
 
 def _take_part(folder: JobFolder) -> int:
     spec = JobSpec.from_json(read_json(folder.work / SPEC_FILE), folder.work)
+    allow_own_modules()
+    import_from_copies(folder.results, spec.frozen)
     rank = int(os.environ["RANK"])
     outcome: dict[str, object] = {"finished": True}
     with job_log(folder.log, spec.label, sys.stdout):
@@ -81,7 +84,7 @@ def _take_part(folder: JobFolder) -> int:
         if rank:
             logger.setLevel(logging.ERROR)
         try:
-            import_module("seqmill.steps.train").run(Task(folder, spec))
+            STEPS[spec.step].run(Task(folder, spec))
         except Interrupted as stop:
             outcome = {"advanced": stop.advanced}
         except Exception as error:

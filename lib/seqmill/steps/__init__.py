@@ -1,28 +1,10 @@
-"""The steps. Each is a module with a function `run(task)`, which `runner.py` calls."""
+"""The steps. Each is one module in this folder, which ends with `STEP = <its Step>`."""
 
-from dataclasses import dataclass
+from importlib import import_module
+from pkgutil import iter_modules
 
+from seqmill.step import Step
 
-@dataclass(frozen=True)
-class Step:
-    version: int = 1
-    """Raise it when the same job comes to give another result."""
-    bulky: bool = False
-    """The result is large and can be rebuilt exactly, so it may lie on scratch and be purged."""
-    resumes: bool = False
-    """A retry goes on from what the last try left in `work/`."""
-    gpu: bool = False
+_modules = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
 
-
-STEPS = {
-    "download": Step(bulky=True, resumes=True),
-    "digest": Step(),
-    "parse": Step(bulky=True),
-    "bpe": Step(),
-    "prepare": Step(),
-    "encode": Step(bulky=True),
-    "train": Step(resumes=True, gpu=True),
-    "package": Step(),
-    "decode": Step(gpu=True),
-    "score": Step(),
-}
+STEPS: dict[str, Step] = {module.STEP.name: module.STEP for module in _modules}

@@ -1,5 +1,10 @@
 """Learn subwords. This is a preparation with a rule of its own, so that `-R bpe` can name it."""
 
-from seqmill.steps.prepare import run
+from seqmill.steps.prepare import Prepare
 
-__all__ = ["run"]
+
+class Bpe(Prepare):
+    name = "bpe"
+
+
+STEP = Bpe()

@@ -2,33 +2,52 @@
 
 import logging
 from contextlib import ExitStack
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-from seqmill.corpora.splits import ParsedSplit
-from seqmill.encoded.dataset import Dataset
-from seqmill.families.trained import TrainedModel
-from seqmill.networks.devices import describe_device, open_device
 from seqmill.progress import with_progress
-from seqmill.steps.task import Task
+from seqmill.step import Step, Task
+
+if TYPE_CHECKING:
+    from seqmill.plan.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
 
-def run(task: Task) -> None:
-    device = open_device(task.spec.resources["device"], task.spec.resources["threads"])
-    log.info(f"device: {describe_device(device)}")
-    model = TrainedModel(task.inputs["model"], device)
-    search = model.search(task.settings["sections"].get("decode", {}))
+class Decode(Step):
+    name = "decode"
+    product = "decoded"
+    reads = {"parsed": "parsed.{split}", "encoded": "encoded.{split}", "model": "model"}
+    family_methods = ("build_model", "build_search")
+    always_links = ("{split}.hyp",)
+    gpu = True
+    memory_mb = 8192
 
-    items = ParsedSplit(task.inputs["parsed"], task.family.item)
-    examples = Dataset(task.inputs["encoded"])
-    outputs = search.run(examples[index] for index in range(len(examples)))
-    with ExitStack() as stack:
-        files: dict[str, TextIO] = {}
-        pairs = with_progress(zip(items, outputs, strict=True), len(items), "items")
-        for number, (item, output) in enumerate(pairs):
-            for suffix, text in search.files(number, item, output).items():
-                if suffix not in files:
-                    path = task.out / suffix
-                    files[suffix] = stack.enter_context(path.open("w", encoding="utf-8"))
-                files[suffix].write(text)
+    def result_splits(self, pipeline: "Pipeline") -> list[str]:
+        return [split for split in pipeline.variant.corpus.splits if split != "train"]
+
+    def run(self, task: Task) -> None:
+        from seqmill.corpora.splits import ParsedSplit
+        from seqmill.encoded.dataset import Dataset
+        from seqmill.families.trained import TrainedModel
+        from seqmill.networks.devices import describe_device, open_device
+
+        device = open_device(task.spec.resources["device"], task.spec.resources["threads"])
+        log.info(f"device: {describe_device(device)}")
+        model = TrainedModel(task.inputs["model"], device)
+        search = model.search(task.settings["sections"].get("decode", {}))
+
+        items = ParsedSplit(task.inputs["parsed"], task.family.item)
+        examples = Dataset(task.inputs["encoded"])
+        outputs = search.run(examples[index] for index in range(len(examples)))
+        with ExitStack() as stack:
+            files: dict[str, TextIO] = {}
+            pairs = with_progress(zip(items, outputs, strict=True), len(items), "items")
+            for number, (item, output) in enumerate(pairs):
+                for suffix, text in search.files(number, item, output).items():
+                    if suffix not in files:
+                        path = task.out / suffix
+                        files[suffix] = stack.enter_context(path.open("w", encoding="utf-8"))
+                    files[suffix].write(text)
+
+
+STEP = Decode()

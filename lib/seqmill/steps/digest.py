@@ -3,14 +3,23 @@
 import logging
 
 from seqmill.files.atomic import write_text
-from seqmill.steps.task import Task
+from seqmill.step import Step, Task
 from seqmill.store.digests import sha256
 from seqmill.store.listings import IDENTITY_FILE, Listing
 
 log = logging.getLogger(__name__)
 
 
-def run(task: Task) -> None:
-    log.info(f"reading {task.spec.options['bytes'] / 1e9:,.1f} GB")
-    listing = Listing(**task.spec.files["list"]["listing"])
-    write_text(task.out / IDENTITY_FILE, listing.identity(sha256))
+class Digest(Step):
+    """`plan/listings.py` plans it, where planning itself would have to read too much."""
+
+    name = "digest"
+    reusable = False
+
+    def run(self, task: Task) -> None:
+        log.info(f"reading {task.spec.options['bytes'] / 1e9:,.1f} GB")
+        listing = Listing(**task.spec.files["list"]["listing"])
+        write_text(task.out / IDENTITY_FILE, listing.identity(sha256))
+
+
+STEP = Digest()

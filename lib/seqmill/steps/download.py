@@ -2,16 +2,28 @@
 
 from pathlib import Path
 
-from seqmill.files.archives import extract
-from seqmill.files.transfer import fetch
 from seqmill.settings import File
-from seqmill.steps.task import Task
+from seqmill.step import Step, Task
 
 
-def run(task: Task) -> None:
-    settings, options = task.settings, task.spec.options
-    if "member" in settings:
-        extract(Path(settings["archive"]), settings["member"], task.out)
-    else:
-        file = File(**settings, sha256=options.get("sha256"), name=options.get("name"))
-        fetch(file, task.out, task.work / "partial")
+class Download(Step):
+    """`plan/graph.py` plans it, for each file that has such an origin."""
+
+    name = "download"
+    bulky = True
+    resumes = True
+    reusable = False
+
+    def run(self, task: Task) -> None:
+        from seqmill.files.archives import extract
+        from seqmill.files.transfer import fetch
+
+        settings, options = task.settings, task.spec.options
+        if "member" in settings:
+            extract(Path(settings["archive"]), settings["member"], task.out)
+        else:
+            file = File(**settings, sha256=options.get("sha256"), name=options.get("name"))
+            fetch(file, task.out, task.work / "partial")
+
+
+STEP = Download()

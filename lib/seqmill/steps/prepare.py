@@ -1,21 +1,61 @@
 """Run one of a family's preparations."""
 
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from seqmill.corpora.splits import ParsedSplit
-from seqmill.encoded.dataset import Dataset
+from seqmill.families.family import Preparation, reference_to
 from seqmill.settings import checked
-from seqmill.steps.task import Task
+from seqmill.step import Step, Task
+from seqmill.store.code import modules_behind
+from seqmill.store.job import Job
+
+if TYPE_CHECKING:
+    from seqmill.plan.graph import Graph
 
 
-def run(task: Task) -> None:
-    options = task.spec.options
-    inputs: dict[str, Any] = {}
-    for role, folder in task.inputs.items():
-        if role.startswith("parsed."):
-            inputs[role] = ParsedSplit(folder, resolve_name(options["item"]))
-        else:
-            inputs[role] = Dataset(folder) if role.startswith("encoded.") else folder
-    settings = checked(resolve_name(options["settings_class"]), task.settings["settings"])
-    resolve_name(options["function"])(settings, inputs, task.out)
+class Prepare(Step):
+    name = "prepare"
+
+    def plan_preparation(
+        self,
+        graph: "Graph",
+        preparation: Preparation,
+        inputs: dict[str, Job],
+        item: type,
+        label: str,
+    ) -> Job:
+        """`inputs` has a job for each name that the preparation `reads`."""
+        plain, unhashed, files = graph.for_job(preparation.settings)
+        settings_class = type(preparation.settings)
+        job = Job(
+            preparation.step,
+            versions={"preparation": preparation.version},
+            settings={"kind": preparation.kind, "settings": plain},
+            inputs=inputs,
+            label=label,
+            options={
+                "function": reference_to(preparation.function),
+                "settings_class": reference_to(settings_class),
+                "item": reference_to(item),
+                "unhashed": {"settings": unhashed},
+            },
+            modules=(*modules_behind(preparation.function), settings_class.__module__),
+        )
+        return graph.add(job, files)
+
+    def run(self, task: Task) -> None:
+        from seqmill.corpora.splits import ParsedSplit
+        from seqmill.encoded.dataset import Dataset
+
+        options = task.spec.options
+        inputs: dict[str, Any] = {}
+        for role, folder in task.inputs.items():
+            if role.startswith("parsed."):
+                inputs[role] = ParsedSplit(folder, resolve_name(options["item"]))
+            else:
+                inputs[role] = Dataset(folder) if role.startswith("encoded.") else folder
+        settings = checked(resolve_name(options["settings_class"]), task.settings["settings"])
+        resolve_name(options["function"])(settings, inputs, task.out)
+
+
+STEP = Prepare()

@@ -1,11 +1,10 @@
-"""The code behind a result: its fingerprint, and a frozen copy for jobs that wait."""
+"""The code behind a result: which modules it consists of, and their fingerprints."""
 
 import ast
 import dis
 import hashlib
-import shutil
+import re
 import subprocess
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -13,46 +12,75 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-from seqmill.files.atomic import read_json, write_json
+from seqmill.files.atomic import read_json_object, write_json
 from seqmill.store.job import hash_of
 
 PACKAGE = Path(__file__).resolve().parent.parent
 
-# These move data about and compute none of it.
+# These modules and packages move data about and compute none of it.
 PLUMBING = (
-    "seqmill.errors",
-    "seqmill.extend",
-    "seqmill.settings",
-    "seqmill.store",
-    "seqmill.files.atomic",
-    "seqmill.families.family",
-    "seqmill.steps.task",
-    "seqmill.runner.torchrun",
-    "seqmill.progress",
+    "seqmill.errors.",
+    "seqmill.extend.",
+    "seqmill.own_code.",
+    "seqmill.progress.",
+    "seqmill.settings.",
+    "seqmill.step.",
+    "seqmill.store.",
+    "seqmill.files.atomic.",
+    "seqmill.families.family.",
 )
-MOST_REMEMBERED = 1000
+MOST_REMEMBERED = 2000
 
 _parsed: dict[str, tuple[str, list[str]]] = {}
 """The fingerprint and the imports of a source, by its digest."""
+_used: set[str] = set()
+
+
+def is_seqmills(module: str) -> bool:
+    return module.partition(".")[0] == "seqmill"
 
 
 def fingerprints(modules: Iterable[str]) -> dict[str, str]:
-    """A fingerprint for each of these modules, and for all that they import from their own
-    packages, from seqmill or from the working directory."""
-    found: dict[str, str] = {}
+    """A fingerprint for each module of `source_files`."""
+    return {module: _read(path)[0] for module, path in source_files(modules).items()}
+
+
+def source_files(modules: Iterable[str], folder: Path | None = None) -> dict[str, Path]:
+    """The file of each of these modules, and of all that they import from their own packages,
+    from seqmill or from the working directory. With `folder`, the user's modules are looked for
+    only there."""
+    found: dict[str, Path] = {}
     waiting = list(modules)
-    roots = {top: _root_of(top) for top in {module.partition(".")[0] for module in waiting}}
+    tops = set() if folder else {name.partition(".")[0] for name in waiting}
+    roots = {top: _root_of(top) for top in tops} | {"seqmill": PACKAGE.parent}
+    folder = folder or Path.cwd()
+    seen: set[str] = set()
     while waiting:
         module = waiting.pop()
-        if module in found or module.startswith(PLUMBING):
+        if module in seen or _is_left_out(module):
             continue
-        path = _path_of(module, roots | {"seqmill": PACKAGE.parent})
-        if read := _read(path):
-            found[module], imports = read
-            package = module if path.stem == "__init__" else module.rpartition(".")[0]
+        seen.add(module)
+        parent = module.rpartition(".")[0]
+        if parent and not is_seqmills(module):  # Importing a module also runs its package.
+            waiting.append(parent)
+        path = _path_of(module, roots.get(module.partition(".")[0], folder))
+        if path.is_file():
+            found[module] = path
             with suppress(ImportError):  # The job itself reports a wrong relative import.
-                waiting += [resolve_name(name, package) for name in imports]
+                package = module if path.stem == "__init__" else parent
+                waiting += [resolve_name(name, package) for name in _read(path)[1]]
     return dict(sorted(found.items()))
+
+
+def imports_of(script: Path) -> list[str]:
+    """The modules that a Python script imports by their full names."""
+    return [name for name in _read(script)[1] if not name.startswith(".")]
+
+
+def _is_left_out(module: str) -> bool:
+    # A built-in family's registration imports all its parts. Each job names those that it uses.
+    is_registration = module.startswith("seqmill.families.") and module.endswith(".family")
+    return is_registration or f"{module}.".startswith(PLUMBING)
 
 
 @cache
@@ -82,49 +110,69 @@ def _root_of(top: str) -> Path:
     return Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]
 
 
-def _path_of(module: str, roots: dict[str, Path]) -> Path:
-    names = module.split(".")
-    path = roots.get(names[0], Path.cwd()).joinpath(*names)
+def _path_of(module: str, root: Path) -> Path:
+    path = root.joinpath(*module.split("."))
     # In seqmill a package's own file is left out: it holds a registry, which imports every member.
-    return (
-        path / "__init__.py" if path.is_dir() and names[0] != "seqmill" else path.with_suffix(".py")
-    )
+    if not is_seqmills(module) and (path / "__init__.py").is_file():
+        return path / "__init__.py"
+    return path.with_name(f"{path.name}.py")
 
 
 @contextmanager
 def remembered_fingerprints(results: Path, *, save: bool) -> Iterator[None]:
     """Within the block, no source is parsed that an earlier command has parsed."""
-    path = results / "store" / "fingerprints.json"
-    _parsed.update(read_json(path) or {})
-    known = len(_parsed)
+    path = results / "store" / "sources.json"
+    stored = read_json_object(path)
+    sources = stored.get("sources", {})
+    sources = sources if stored.get("checksum") == hash_of(sources) else {}
+    _parsed.update(sources)
+    _used.clear()
     yield
-    if save and len(_parsed) > known:
-        write_json(path, dict(list(_parsed.items())[-MOST_REMEMBERED:]))
+    if save and not _used <= sources.keys():
+        others = [digest for digest in sources if digest not in _used][-MOST_REMEMBERED:]
+        sources = {digest: _parsed[digest] for digest in (*others, *sorted(_used))}
+        write_json(path, {"sources": sources, "checksum": hash_of(sources)})
 
 
-def _read(path: Path) -> tuple[str, list[str]] | None:
-    if not path.is_file():
-        return None
+def _read(path: Path) -> tuple[str, list[str]]:
     source = path.read_bytes()
     if (digest := hashlib.sha256(source).hexdigest()[:16]) not in _parsed:
         _parsed[digest] = _parse(source)
+    _used.add(digest)
     return _parsed[digest]
 
 
 def _parse(source: bytes) -> tuple[str, list[str]]:
     try:
         tree = ast.parse(source)
-    except SyntaxError:
+    except (SyntaxError, ValueError):
         return "unparsable", []
-    imports = []
-    for node in tree.body:
-        if isinstance(node, ast.ImportFrom):
-            origin = "." * node.level + (node.module or "")
-            below = origin + "." * bool(node.module)
-            imports += [origin, *(below + alias.name for alias in node.names)]
-        elif isinstance(node, ast.Import):
-            imports += [alias.name for alias in node.names]
-    return hash_of(_essence(tree)), imports
+    return hash_of(_essence(tree)), list(dict.fromkeys(_imports_within(tree)))
+
+
+def _imports_within(node: ast.AST) -> Iterator[str]:
+    """At any depth, so also those inside functions. Imports for type checkers are left out."""
+    if isinstance(node, ast.ImportFrom):
+        origin = "." * node.level + (node.module or "")
+        below = origin + "." * bool(node.module)
+        yield from (origin, *(below + alias.name for alias in node.names if alias.name != "*"))
+    elif isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.Call) and (name := _imported_by_call(node)):
+        yield name
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
+        for child in ast.iter_child_nodes(node):
+            yield from _imports_within(child)
+
+
+def _imported_by_call(call: ast.Call) -> str | None:
+    """The name in `import_module("name")` or `__import__("name")`."""
+    function = getattr(call.func, "attr", getattr(call.func, "id", None))
+    if function in ("import_module", "__import__") and call.args:
+        name = getattr(call.args[0], "value", None)
+        if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*", name):
+            return name
+    return None
 
 
 def _essence(node: Any) -> Any:
@@ -155,29 +203,3 @@ def git_commit() -> str | None:
         return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
     except OSError:
         return None
-
-
-def freeze_package(results: Path) -> Path:
-    """A folder for PYTHONPATH that holds seqmill as it is now, safe from later edits."""
-    contents = {
-        path.relative_to(PACKAGE): path.read_bytes()
-        for path in sorted(PACKAGE.rglob("*"))
-        if path.is_file() and "__pycache__" not in path.parts and not path.name.startswith(".")
-    }
-    digests = {str(name): hashlib.sha256(content).hexdigest() for name, content in contents.items()}
-    frozen = (results / "store" / "code" / hash_of(digests)).absolute()
-    if not frozen.is_dir():
-        frozen.parent.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(dir=frozen.parent, prefix="."))
-        shutil.copymode(frozen.parent, draft)  # Colleagues who share the store must read it.
-        for name, content in contents.items():
-            path = draft / "seqmill" / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        try:
-            draft.rename(frozen)
-        except OSError:
-            shutil.rmtree(draft)
-            if not frozen.is_dir():  # Otherwise another run froze the same code first.
-                raise
-    return frozen

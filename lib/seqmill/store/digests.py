@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from seqmill.errors import UserError
-from seqmill.files.atomic import read_json, write_json
+from seqmill.files.atomic import read_json_object, write_json
 from seqmill.files.streams import list_files
 from seqmill.store.job import hash_of
 
@@ -30,7 +30,7 @@ class Digests:
     def __init__(self, results: Path) -> None:
         self.results = results
         self._path = results / "store" / "digests.json"
-        self._known: dict[str, list] = read_json(self._path) or {}
+        self._known: dict[str, list] = read_json_object(self._path)
         self._this_run: dict[Path, str] = {}
         self._learned = False
 

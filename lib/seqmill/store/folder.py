@@ -1,18 +1,20 @@
-"""The folders of the store, and what a finished job records in its own."""
+"""The folders of the store."""
 
 import os
-import shutil
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from seqmill.errors import UserError, check_format
-from seqmill.files.atomic import link, read_json, write_json
-from seqmill.store.job import STORE_FORMAT, JobSpec
+from seqmill.errors import UserError
+from seqmill.files.atomic import read_json_object, write_json
+from seqmill.store.job import JobSpec, hash_of
+from seqmill.store.record import RECORD_FILES, Record, read_record
 
 INVOCATION_VARIABLE = "SEQMILL_INVOCATION"
 SCORES_FILE, RESAMPLES_FILE = "scores.json", "resamples.json"
+NO_STEPS = ("code", "keys")
+"""The other folders of the store whose entries are named by hashes."""
 
 
 def results_folder() -> Path:
@@ -24,25 +26,9 @@ def invocation_lock(results: Path, invocation: str) -> Path:
     return results / "store" / "invocations" / invocation
 
 
-@dataclass(frozen=True)
-class Record:
-    """What a finished job read and wrote. It outlives a purged `out/`."""
-
-    digest: str
-    """Of the whole of `out/`."""
-    read: dict[str, str]
-    """The digest of each input, by its address."""
-    wrote: dict[str, dict[str, Any]]
-    """The size and sha256 of each file in `out/`."""
-    code: dict[str, str]
-    """The fingerprint of each module that took part."""
-    attempt: str
-    forced_by: str | None
-    seconds: float
-    format: int = STORE_FORMAT
-
-    def has_checksum(self, sha256: str | None) -> bool:
-        return sha256 is None or any(file["sha256"] == sha256 for file in self.wrote.values())
+def scratch_name(results: Path) -> str:
+    """The store's own folder on scratch. Two stores share none, as each has its own locks."""
+    return f"store-{hash_of(str((results / 'store').resolve()))}"
 
 
 @dataclass(frozen=True)
@@ -57,9 +43,26 @@ class JobFolder:
 
     @classmethod
     def all_in(cls, results: Path, step: str) -> list["JobFolder"]:
-        return [cls(path) for path in sorted(results.glob(f"store/{step}/{'[0-9a-f]' * 16}"))]
+        """The jobs of a step, or with `*` of all steps."""
+        paths = results.glob(f"store/{step}/{'[0-9a-f]' * 16}")
+        return [cls(path) for path in sorted(paths) if path.parent.name not in NO_STEPS]
+
+    @classmethod
+    def holding(cls, path: Path) -> "JobFolder | None":
+        """The job in whose `out/` a path really lies, as an experiment's links do."""
+        real = path.resolve()
+        outs = (each for each in (real, *real.parents) if each.name == "out")
+        return next((cls(out.parent) for out in outs if out.parts[-4:-3] == ("store",)), None)
 
     @property
+    def results(self) -> Path:
+        return self.path.parents[2]
+
+    @property
+    def step(self) -> str:
+        return self.path.parent.name
+
+    @cached_property
     def address(self) -> str:
         return f"{self.path.parent.name}/{self.path.name}"
 
@@ -75,12 +78,22 @@ class JobFolder:
         return self.path / "work"
 
     @property
+    def kept(self) -> Path:
+        """Holds those files of `out/` that must outlive a purge."""
+        return self.path / "kept"
+
+    @property
     def done(self) -> Path:
         return self.path / "done"
 
     @property
     def log(self) -> Path:
         return self.path / "log"
+
+    @property
+    def origin_log(self) -> Path:
+        """If the result was reused, a copy of the log of the job that computed it."""
+        return self.path / "origin.log"
 
     @property
     def lock(self) -> Path:
@@ -92,7 +105,7 @@ class JobFolder:
 
     @property
     def record_file(self) -> Path:
-        return self.path / "record.json"
+        return self.path / RECORD_FILES[0]
 
     @property
     def failure(self) -> Path:
@@ -100,45 +113,20 @@ class JobFolder:
         return self.path / "failure"
 
     def attempt(self) -> dict[str, Any] | None:
-        """The stamp of `work/`: its `id`, what it `read`, its `code` and who `forced` it."""
-        return read_json(self.work / "attempt.json")
+        """The stamp of `work/`: its `id`, what it `read`, its `code` and who forced it."""
+        stored = read_json_object(self.work / "attempt.json")
+        return stored if {"id", "read", "code", "forced_by"} <= stored.keys() else None
 
     def record(self) -> Record | None:
-        stored = read_json(self.record_file)
-        if stored is None:
-            return None
-        check_format(stored.get("format"), STORE_FORMAT, self.path)
-        return Record(**stored)
+        return read_record(self.path)
 
-    def is_whole(self, record: Record) -> bool:
-        """Whether `out/` still holds every file that the job wrote."""
-        try:
-            return self.out.is_dir() and all(
-                (self.out / name).stat().st_size == file["size"]
-                for name, file in record.wrote.items()
-            )
-        except OSError:
-            return False
-
-    def publish(self, result: Path, home: Path, record: Record) -> None:
-        """Make `result` the job's `out/`, lying in `home`: this folder, or one on scratch."""
-        # With no record, a kill between the renames leaves a job to redo, never a wrong one.
-        self.record_file.unlink(missing_ok=True)
-        old = home / "out.old"
-        shutil.rmtree(old, ignore_errors=True)
-        if self.out.is_symlink():
-            self.out.unlink()
-        if (home / "out").exists():
-            (home / "out").rename(old)
-        result.rename(home / "out")
-        if home != self.path:
-            shutil.rmtree(self.out, ignore_errors=True)
-            link(self.out, home / "out")
-        write_json(self.record_file, asdict(record))
-        shutil.rmtree(old, ignore_errors=True)
+    def finished_at(self) -> float:
+        """When its record was written, or 0 if it has none."""
+        paths = (self.path / name for name in RECORD_FILES)
+        return next((path.stat().st_mtime for path in paths if path.exists()), 0.0)
 
     # Each invocation leaves a spec of its own beside job.json. So a later plan cannot change a
-    # queued job, and a force is void for everyone else.
+    # queued job, and `-R` applies only to the command that it was given to.
 
     def spec_path(self, invocation: str) -> Path:
         return self.path / f"job.{invocation}.json"
@@ -148,14 +136,20 @@ class JobFolder:
         return [path.suffixes[0][1:] for path in self.path.glob("job.*.json")]
 
     def place(self, spec: JobSpec, invocation: str) -> None:
-        write_json(self.spec_file, asdict(replace(spec, forced_by=None)))
+        write_json(self.spec_file, asdict(replace(spec, forced_by=None, code=None, frozen={})))
         write_json(self.spec_path(invocation), asdict(spec))
 
     def spec(self, invocation: str | None = None) -> JobSpec:
-        stored = read_json(self.spec_path(invocation)) if invocation else None
-        stored = stored or read_json(self.spec_file)
-        if stored is None:
-            raise UserError(
-                f"{self.path} holds no job.json. Name a folder like results/store/train/<hash>."
-            )
-        return JobSpec.from_json(stored, self.path)
+        for path in (self.spec_path(invocation) if invocation else None, self.spec_file):
+            if path and (stored := read_json_object(path)):
+                return JobSpec.from_json(stored, path)
+        raise UserError(
+            f"{self.path} holds no whole job.json. Name a folder like results/store/train/<hash>."
+        )
+
+    def last_spec(self) -> JobSpec | None:
+        """How the job was last asked for, or None if job.json is missing or damaged."""
+        try:
+            return self.spec()
+        except UserError:
+            return None

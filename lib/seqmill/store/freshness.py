@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
-from seqmill.store.folder import JobFolder, Record
+from seqmill.store.folder import JobFolder
+from seqmill.store.integrity import has_kept_files, is_whole
+from seqmill.store.record import Record
 
 
 class Freshness:
     """A view of the store at one moment. Each record is read once."""
 
-    def __init__(self, results: Path) -> None:
-        self._results = results
+    def __init__(self, results: Path, *, remember: bool = False) -> None:
+        """With `remember`, files that had to be read are stamped, so nobody reads them again."""
+        self.results, self._remember = results, remember
         self._folders: dict[str, JobFolder] = {}
         self._records: dict[str, Record | None] = {}
         self._consistent: dict[str, bool] = {}
@@ -17,7 +20,7 @@ class Freshness:
 
     def folder(self, address: str) -> JobFolder:
         if address not in self._folders:
-            self._folders[address] = JobFolder.at(self._results, address)
+            self._folders[address] = JobFolder.at(self.results, address)
         return self._folders[address]
 
     def record(self, address: str) -> Record | None:
@@ -27,10 +30,24 @@ class Freshness:
 
     def is_fresh(self, address: str) -> bool:
         """Whether the job's `out/` is whole, and what it read is still what its inputs record."""
+        return self.is_consistent(address) and self.is_whole(address)
+
+    def is_whole(self, address: str) -> bool:
         if address not in self._whole:
-            record = self.record(address)
-            self._whole[address] = record is not None and self.folder(address).is_whole(record)
-        return self._whole[address] and self.is_consistent(address)
+            folder, record = self.folder(address), self.record(address)
+            self._whole[address] = record is not None and is_whole(
+                folder, record, remember=self._remember
+            )
+        return self._whole[address]
+
+    def has_kept_files(self, address: str) -> bool:
+        """Whether the files that outlive a purge of the job's `out/` can be served."""
+        record = self.record(address)
+        return (
+            record is not None
+            and self.is_consistent(address)
+            and has_kept_files(self.folder(address), record, remember=self._remember)
+        )
 
     def is_consistent(self, address: str) -> bool:
         """Whether no input has changed since the job ran, all the way up.

@@ -5,11 +5,13 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
-from seqmill.errors import check_format
+from seqmill.errors import UserError, check_format
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
+"""Format 2 only adds fields and files to format 1, so both are read by the same code."""
 
 
 def hash_of(value: Any) -> str:
@@ -26,6 +28,8 @@ class LocalFile:
     """If the file lists others, a `Listing`. The digest is then its identity."""
     stamp: str | None = None
     """What that listing's survey found when the job was planned."""
+    missing: str | None = None
+    """If the file is gone, why it cannot be read. The digest is then the one last seen there."""
 
 
 @dataclass(eq=False)
@@ -44,6 +48,11 @@ class Job:
     """What the step needs to know but cannot change its result."""
     modules: tuple[str, ...] = ()
     """The code that computes the result. What these modules import is included."""
+    kept_only: tuple[str, ...] = ()
+    """The roles of inputs from which only the files that outlive a purge are read."""
+    awaits: list["Job | Path"] = field(default_factory=list)
+    """What decides this job's hash but may not be final yet: a file that one of the user's rules
+    makes, or a job whose result planning reads. The job must not run before those have."""
 
     @cached_property
     def hash(self) -> str:
@@ -96,7 +105,19 @@ class JobSpec:
     """The invocation that wants the job redone although it is fresh."""
     commit: str | None = None
     """The git commit of the working directory, if it has one."""
+    kept_only: list[str] = field(default_factory=list)
+    code: dict[str, str] | None = None
+    """The fingerprints of the code as it was frozen. With None, the job takes them itself."""
+    frozen: dict[str, str] = field(default_factory=dict)
+    """For each of the user's source files by path, where its copy lies within the store."""
+    must_repeat: bool = False
+    """Whether finished work rests on the job's lost result, so that it must come out the same."""
     format: int = STORE_FORMAT
+
+    @property
+    def config_name(self) -> str:
+        """What a config and `-R` call the job's step."""
+        return self.options["name"] if self.step == "step" else self.step
 
     @classmethod
     def of(cls, job: Job, resources: dict[str, Any], forced_by: str | None = None) -> Self:
@@ -111,9 +132,15 @@ class JobSpec:
             resources=resources,
             modules=list(job.modules),
             forced_by=forced_by,
+            kept_only=list(job.kept_only),
         )
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], origin: object) -> Self:
         check_format(stored.get("format"), STORE_FORMAT, origin)
-        return cls(**stored)
+        try:
+            return cls(**stored)
+        except TypeError:
+            raise UserError(
+                f"{origin} is damaged. Run the pipeline again to write it anew."
+            ) from None

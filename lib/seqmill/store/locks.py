@@ -26,7 +26,7 @@ def _flock(file: IO[bytes], mode: int) -> bool:
 
 
 @contextmanager
-def locked(path: Path, waiting: str | None = None) -> Iterator[None]:
+def locked(path: Path, waiting: str | None = None) -> Iterator[IO[bytes]]:
     """Hold the lock, after logging `waiting` if another process has it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
@@ -34,7 +34,10 @@ def locked(path: Path, waiting: str | None = None) -> Iterator[None]:
             if waiting:
                 log.info(waiting)
             _flock(file, fcntl.LOCK_EX)
-        yield
+        try:
+            yield file
+        finally:  # To close the file is not enough if a child process has inherited it.
+            _flock(file, fcntl.LOCK_UN)
 
 
 def try_lock(path: Path) -> IO[bytes] | None:

@@ -31,9 +31,10 @@ def read_metrics(path: Path) -> Iterator[Point]:
         for line in file:
             try:
                 entry = json.loads(line)
-            except json.JSONDecodeError:
+                step, moment, values = entry["step"], entry["time"], entry["values"].items()
+            except (json.JSONDecodeError, KeyError, TypeError, AttributeError):
                 continue
-            for key, value in entry["values"].items():
-                if (key, entry["step"]) not in seen:
-                    seen.add((key, entry["step"]))
-                    yield Point(key, entry["step"], value, entry["time"])
+            for key, value in values:
+                if (key, step) not in seen:
+                    seen.add((key, step))
+                    yield Point(key, step, value, moment)

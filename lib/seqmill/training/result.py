@@ -37,9 +37,15 @@ def best_combination(
 def adopt_result(origin: Path, checkpoints: Checkpoints, metrics: Path) -> Checkpoint:
     """The last checkpoint of the training that finished in `origin`, to go on from. Its curves
     and those epochs' weights that it kept are brought over."""
-    checkpoint = read_checkpoint(origin / CHECKPOINT_FILE)
+    files = [origin / name for name in (CHECKPOINT_FILE, SUMMARY_FILE, METRICS_FILE)]
+    lost = [path for path in files if not path.is_file()]
+    checkpoint = None if lost else read_checkpoint(files[0])
     if checkpoint is None:
-        raise UserError(f"{origin / CHECKPOINT_FILE} is damaged. Train it again with `-R train`.")
+        raise UserError(
+            f"{(lost or files)[0]} was deleted or is damaged, so that training cannot be "
+            "continued. Use `init_from`, which needs only its weights, or train it again with "
+            "`-R train`."
+        )
     state = checkpoint.facts["state"]
     last, kept = len(state["epochs"]), read_json(origin / SUMMARY_FILE)["kept_epochs"]
     weights = {last: checkpoint.tensors["model"]}

@@ -10,7 +10,7 @@ def open_session(workflow: Any) -> RuleSupport:
     """The main process plans. A cluster worker, which parses the Snakefile again, does not."""
     freeze_gc()
     if workflow.is_main_process:
-        from seqmill.workflow.session import open_main_session
+        from seqmill.workflow.session import Session
 
-        return open_main_session(workflow)
+        return Session(workflow)
     return Worker()

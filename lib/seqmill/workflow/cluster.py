@@ -10,16 +10,20 @@ import re
 import shlex
 import time
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import snakemake_executor_plugin_slurm as plugin
+from snakemake.deployment.conda import Conda
+from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_json
 from seqmill.runner import slurm
-from seqmill.steps import STEPS
+from seqmill.runner.execution import finish_without_computing
 from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder
+from seqmill.store.sharing import writing_to
 
 GO_ON = "The same command starts it again, and a training goes on from its checkpoint."
 # The states in which SLURM, not the job, knows why it ended.
@@ -48,7 +52,13 @@ class Executor(plugin.Executor):
 
     def run_jobs(self, jobs: list[Any]) -> None:
         self.run_uuid = slurm.job_name(os.environ[INVOCATION_VARIABLE])
-        super().run_jobs(jobs)
+        waiting = []
+        for job in jobs:
+            if _is_step(job) and _finishes_at_once(job):
+                self.report_job_success(SubmittedJobInfo(job))
+            else:
+                waiting.append(job)
+        super().run_jobs(waiting)
 
     def get_account_arg(self, job: Any) -> Iterator[str]:
         """sbatch checks an account and knows the default. The plugin would ask the accounting."""
@@ -58,13 +68,16 @@ class Executor(plugin.Executor):
     def format_job_exec(self, job: Any) -> str:
         """A step's own command, in place of two nested Snakemakes. So a job reads no Snakefile
         that may have been edited since, and SLURM's warning reaches the runner alone."""
-        if job.name not in STEPS:
+        if not _is_step(job):
             return super().format_job_exec(job)
-        return f"export OMP_NUM_THREADS={job.threads}; {job.shellcmd}"
+        command = f"export OMP_NUM_THREADS={job.threads}; {job.shellcmd}"
+        if job.conda_env_spec:  # sbatch wraps a command for sh, and conda's scripts need bash.
+            return f"exec bash -c {shlex.quote(Conda().shellcmd(job.conda_env.address, command))}"
+        return command
 
     def report_job_submission(self, job_info: Any, register_job: bool = True) -> None:
         job, slurm_id = job_info.job, job_info.external_jobid
-        if job.name in STEPS:
+        if _is_step(job):
             label, log = job.params.label, _folder(job).log
         else:
             label, log = job.name, job_info.aux["slurm_logfile"]
@@ -72,7 +85,7 @@ class Executor(plugin.Executor):
         super().report_job_submission(job_info, register_job)
 
     def report_job_error(self, job_info: Any, msg: str | None = None, **details: Any) -> None:
-        if job_info.job.name in STEPS and job_info.external_jobid is None:
+        if _is_step(job_info.job) and job_info.external_jobid is None:
             failure = {"cause": _refusal(job_info.job, msg or ""), "stopped": False, "log": None}
             write_json(_folder(job_info.job).failure, failure)
         super().report_job_error(job_info, msg, **details)
@@ -98,10 +111,10 @@ class Executor(plugin.Executor):
     def _report_ending(self, job_info: Any, state: str) -> None:
         job, slurm_log = job_info.job, str(job_info.aux["slurm_logfile"])
         subject = f"SLURM job {job_info.external_jobid}"
-        if job.name in STEPS:
+        if _is_step(job):
             folder = _folder(job)
             if state in ENDINGS:
-                cause = f"{subject} {ENDINGS[state].format(step=job.name)}"
+                cause = f"{subject} {ENDINGS[state].format(step=folder.spec().config_name)}"
                 write_json(folder.failure, {"cause": cause, "stopped": True})
             elif not folder.failure.exists():
                 cause = f"{subject} could not start, or was killed. {GO_ON}"
@@ -117,7 +130,7 @@ class Executor(plugin.Executor):
             self.logger.warning(f"seqmill: the jobs go on, because {error}")
             return
         for job_info in active_jobs:  # They are still saving when tracking takes its last look.
-            if job_info.job.name in STEPS:
+            if _is_step(job_info.job):
                 failure = {"cause": f"it {ENDINGS['CANCELLED']}", "stopped": True}
                 write_json(_folder(job_info.job).failure, failure)
 
@@ -126,6 +139,21 @@ class Executor(plugin.Executor):
         until = time.monotonic() + self.next_seconds_between_status_checks
         while self.wait and time.monotonic() < until:
             await asyncio.sleep(0.2)
+
+
+def _is_step(job: Any) -> bool:
+    """Whether it is one of seqmill's jobs, and not a rule of the user's."""
+    return not job.is_group() and "-m seqmill.runner " in (job.rule.shellcmd or "")
+
+
+def _finishes_at_once(job: Any) -> bool:
+    """A job that takes a finished result needs no allocation, least of all one with a GPU."""
+    folder = _folder(job)
+    with suppress(UserError, OSError), writing_to(folder.results):  # Else it is submitted.
+        if finish_without_computing(folder, os.environ[INVOCATION_VARIABLE]):
+            Path(job.output[0]).touch()
+            return True
+    return False
 
 
 def _folder(job: Any) -> JobFolder:
@@ -137,7 +165,7 @@ _plugin_gres = plugin.set_gres_string
 
 def _with_any_gpu_type(job: Any) -> str:
     """The plugin refuses a hyphen, as in `a100-80gb`."""
-    if job.name in STEPS and (gres := job.resources.get("gres")):
+    if _is_step(job) and (gres := job.resources.get("gres")):
         return f" --gres={shlex.quote(gres)}"
     return _plugin_gres(job)
 
@@ -148,5 +176,5 @@ def _refusal(job: Any, report: str) -> str:
     )
     return (
         f"SLURM refused it ({'; '.join(reasons) or report.strip()}). "
-        f"Check `cluster` and `resources.{job.name}` in the config."
+        f"Check `cluster` and `resources.{_folder(job).spec().config_name}` in the config."
     )

@@ -1,20 +1,23 @@
-"""All that seqmill reads from, or changes in, Snakemake's internals."""
+"""What seqmill reads from, or changes in, Snakemake's internals. `cluster.py` does the same for
+its SLURM plugin."""
 
 import logging
 import os
 import re
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from snakemake.io import flag
+from snakemake.io import _IOFile, checkpoint_target, flag
 from snakemake.logging import logger
+
+from seqmill.reporting.terminal import say
 
 # Lines that Snakemake prints around every job, and that would drown the jobs' own.
 CHATTER = re.compile(
     r"Select jobs to execute|Execute \d+ jobs|Finished jobid|Assuming unrestricted"
-    r"|\d+ jobs have missing provenance"
+    r"|\d+ jobs have missing provenance|Updating checkpoint dependencies"
+    r"|Touching output file \.snakemake/seqmill/|Conda environments: ignored"
 )
 
 
@@ -38,7 +41,15 @@ class Engine:
         if count and self._workflow.global_resources.get("gpu").value is None:
             self._workflow.register_resource("gpu", count)
 
-    # What follows is known only once the Snakefile has been parsed.
+    def before_building_dag(self, callback: Callable[[], None]) -> None:
+        """Call this once all rules, targets and flags are known. What follows needs them."""
+        build = self._workflow._build_dag
+
+        def call_then_build() -> None:
+            callback()
+            build()
+
+        self._workflow._build_dag = call_then_build
 
     @property
     def executes(self) -> bool:
@@ -62,26 +73,104 @@ class Engine:
         return self._workflow.resource_settings.cores or os.cpu_count() or 1
 
     @property
-    def targets(self) -> list[str]:
-        """Names of rules and of files."""
-        return list(map(str, self._workflow.dag_settings.targets)) or ["all"]
+    def uses_conda(self) -> bool:
+        methods = self._workflow.deployment_settings.deployment_method
+        return any(method.name == "CONDA" for method in methods)
 
     @property
-    def forced_names(self) -> set[str]:
+    def target_rules(self) -> list[str]:
+        return sorted(rule.name for rule in self._workflow.dag.targetrules)
+
+    @property
+    def target_files(self) -> list[str]:
+        return sorted(map(str, self._workflow.dag.targetfiles))
+
+    @property
+    def forces_all(self) -> bool:
+        return bool(self._workflow.dag_settings.forceall)
+
+    @property
+    def named_after_dash_r(self) -> set[str]:
         return set(map(str, self._workflow.dag_settings.forcerun))
 
-    def is_forced(self, rule: str, output: Path | None = None) -> bool:
-        settings, forced = self._workflow.dag_settings, self.forced_names
-        if settings.forcetargets:
-            forced.update(self.targets)
-        return settings.forceall or rule in forced or str(output) in forced
+    def forced_rules_and_files(self) -> tuple[set[str], list[str]]:
+        """What `-R` and `-f` name."""
+        dag = self._workflow.dag
+        rules = self.named_after_dash_r
+        if self._workflow.dag_settings.forcetargets:
+            rules.update(self.target_rules)
+        return rules, list(map(str, dag.forcefiles))
 
-    def pretend_missing(self, paths: Iterable[Path]) -> None:
-        """Show these files' jobs in a dry run, which must not remove the files."""
-        self._workflow.dag.forcefiles.update(map(str, paths))
+    def force(self, output: object) -> None:
+        """Run the job that makes this file, whatever the files' times say."""
+        self._workflow.dag.forcefiles.add(str(output))
 
-    def outputs_to_make(self) -> set[Path]:
-        return {Path(output) for job in self._workflow.dag.needrun_jobs() for output in job.output}
+    def output_of_own_rule(self, path: Path) -> Path | None:
+        """If a rule of the user's makes the file, or a folder that holds it: that output."""
+        index, relative = self._workflow.dag.output_index, Path(os.path.relpath(path))
+        for spelling in dict.fromkeys([path, relative, path.absolute()]):
+            for place in (spelling, *spelling.parents[:-1]):
+                for rule in index.match_producers(str(place)):
+                    if place is spelling or any(each.is_directory for each in rule.output):
+                        return place
+        return None
+
+    def has_passed(self, checkpoint_output: str) -> bool:
+        """Whether that checkpoint has run, or was found up to date."""
+        return checkpoint_output in self._workflow.checkpoints.created_output
+
+    def redirect_files(self, stand_in: Callable[[str], str | None]) -> None:
+        """Let the job that makes `stand_in(file)`, if that gives anything, count as the file's
+        maker. Results cannot be outputs of a rule: Snakemake would delete and touch them."""
+        dag = self._workflow.dag
+        find_jobs = dag.file2jobs
+
+        async def file2jobs(targetfile: str, wildcards_dict: Any = None) -> Any:
+            if other := stand_in(str(targetfile)):
+                return await find_jobs(other)
+            return await find_jobs(targetfile, wildcards_dict)
+
+        dag.file2jobs = file2jobs
+
+    def count_links_as_changes(self, link_of: Callable[[str], Path | None]) -> None:
+        """An input is also new if its link is. Snakemake goes by the time of the link's target,
+        so it would miss a link that now leads to an older result."""
+        is_newer = _IOFile.is_newer
+
+        async def is_or_has_newer_link(file: Any, time: float) -> bool:
+            link = None if file.is_ancient else link_of(str(file))
+            return bool(link and link.lstat().st_mtime > time) or await is_newer(file, time)
+
+        _IOFile.is_newer = is_or_has_newer_link
+
+    def after_each_job(self, callback: Callable[[str], None]) -> None:
+        """Call this with each output of a job that has succeeded, before its dependents start."""
+        dag = self._workflow.dag
+        finish = dag.finish
+
+        async def call_then_finish(job: Any, **options: Any) -> Any:
+            for output in job.output:
+                callback(str(output))
+            return await finish(job, **options)
+
+        dag.finish = call_then_finish
+
+    def show_names(self, name_of: Callable[[str], str | None]) -> None:
+        """In `--dag` and `--summary`, show `name_of(output)` for a job, if that gives anything."""
+        dag = self._workflow.dag
+        new_wildcards, summary = dag.new_wildcards, dag.summary
+
+        def named_wildcards(job: Any) -> set[tuple[str, str]]:
+            name = name_of(str(job.output[0])) if job.output else None
+            return {("job", re.sub(r'["\\]', "'", name))} if name else new_wildcards(job)
+
+        async def named_summary(detailed: bool = False) -> AsyncIterator[str]:
+            async for line in summary(detailed):
+                output, date, rule, rest = line.split("\t", 3)
+                if not output.startswith(".snakemake/seqmill/"):
+                    yield "\t".join([output, date, name_of(output) or rule, rest])
+
+        dag.new_wildcards, dag.summary = named_wildcards, named_summary
 
     def explain_failures(self, explain: Callable[[str], str | None]) -> None:
         """Show `explain(report)`, if it gives anything, in place of Snakemake's report of a
@@ -99,12 +188,17 @@ class Engine:
         logger.addFilter(rewrite)
 
 
-def ancient(path: Path) -> str:
+def ancient(path: object) -> str:
     """An input that orders jobs, but whose time starts none."""
     return flag(str(path), "ancient")
 
 
+def pending_checkpoint(output: str) -> str:
+    """An input that makes Snakemake ask for a job's inputs again once that checkpoint has run."""
+    return checkpoint_target(output)
+
+
 def exit_with(message: str) -> NoReturn:
     """End the command. Snakemake would wrap any exception in a traceback."""
-    print(f"seqmill: {message}", file=sys.stderr, flush=True)
+    say(message)
     os._exit(2)

@@ -7,17 +7,24 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from seqmill.errors import UserError
-from seqmill.files.atomic import read_json
+from seqmill.files.atomic import read_json_object
 from seqmill.runner.slurm import in_queue
-from seqmill.store.code import freeze_package, git_commit
+from seqmill.store.code import (
+    fingerprints,
+    git_commit,
+    is_seqmills,
+    remembered_fingerprints,
+    source_files,
+)
 from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder, invocation_lock
+from seqmill.store.frozen import freeze_own_files, freeze_package
 from seqmill.store.job import JobSpec
 from seqmill.store.locks import locked
 
-LAST_SYNC_TIMEOUT_S = 60
 SCROLLED_AWAY_AFTER_S = 5
 
 
@@ -25,30 +32,62 @@ class Invocation:
     def __init__(self, results: Path) -> None:
         self.id = secrets.token_hex(6)
         self._results = results
-        self.sync_marker = results / "tracking" / f"{self.id}.synced"
         self._folders: dict[str, JobFolder] = {}
         self._held = ExitStack()
+        self._commit: str | None = None
         self._follower: subprocess.Popen | None = None
         self._reports: dict[str, tuple[float, str]] = {}
+        self._freeze = cache(self._freeze_code)
 
-    def start(self, specs: dict[JobFolder, JobSpec], joined: list[JobFolder]) -> None:
+    def place(self, folder: JobFolder, spec: JobSpec) -> None:
+        """Leave the job its spec, with the user's code as it is now."""
+        self.watch(folder)
+        code, frozen = self._freeze(tuple(spec.modules), tuple(spec.options.get("freeze", ())))
+        folder.place(replace(spec, commit=self._commit, code=code, frozen=frozen), self.id)
+        folder.failure.unlink(missing_ok=True)
+
+    def watch(self, folder: JobFolder) -> None:
+        """Count the job among this command's, so that its failure is explained."""
+        if not self._folders:
+            self._start()
+        self._folders[folder.path.name] = folder
+
+    def _start(self) -> None:
         self._held.enter_context(locked(invocation_lock(self._results, self.id)))
-        self._folders = {folder.path.name: folder for folder in (*specs, *joined)}
-        commit = git_commit()
-        for folder, spec in specs.items():
-            folder.place(replace(spec, commit=commit), self.id)
-            folder.failure.unlink(missing_ok=True)
+        self._commit = git_commit()
         # Every job inherits these, on the cluster too, and so runs the code as it is now.
-        frozen = freeze_package(self._results)
-        search_path = filter(None, [str(frozen), os.environ.get("PYTHONPATH")])
+        frozen = str(freeze_package(self._results))
+        search_path = os.pathsep.join(filter(None, [frozen, os.environ.get("PYTHONPATH")]))
         os.environ.update(
-            {INVOCATION_VARIABLE: self.id, "PYTHONPATH": os.pathsep.join(search_path)}
+            {
+                INVOCATION_VARIABLE: self.id,
+                "PYTHONPATH": search_path,
+                "SEQMILL_PYTHONPATH": search_path,
+            }
         )
+
+    def _freeze_code(
+        self, modules: tuple[str, ...], files: tuple[str, ...]
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        with remembered_fingerprints(self._results, save=True):
+            own = [path for name, path in source_files(modules).items() if not is_seqmills(name)]
+            code = fingerprints(modules)
+        return code, freeze_own_files(self._results, [*own, *map(Path, files)])
 
     def follow_with_tracking(self, every_s: float) -> None:
         """Start the live sync. It makes a last pass when this process ends, however it ends."""
-        command = [sys.executable, "-P", "-m", "seqmill.reporting.sync", "--follow", str(every_s)]
-        self._follower = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        if self._follower is None:
+            command = [
+                sys.executable,
+                "-P",
+                "-m",
+                "seqmill.reporting.sync",
+                "--follow",
+                str(every_s),
+            ]
+            self._follower = subprocess.Popen(
+                command, stdin=subprocess.PIPE, start_new_session=True
+            )
 
     def explain_failure(self, report: str) -> str | None:
         """The cause and the log of the job that Snakemake's report is about, or "" if they have
@@ -58,12 +97,12 @@ class Invocation:
                 continue
             if job_hash in self._reports:
                 return ""
-            failure = read_json(folder.failure)
-            if failure is None and folder.attempt() is None:
+            failure = read_json_object(folder.failure)
+            if not failure and folder.attempt() is None:
                 return None
-            cause = failure["cause"] if failure else _KILLED
+            cause = failure.get("cause", _KILLED)
             text = f"`{folder.spec().label}` failed: {cause}"
-            if log := (failure or {}).get("log", folder.log):
+            if log := failure.get("log", folder.log):
                 text += f"\n  Its log is {log}"
             self._reports[job_hash] = (time.monotonic(), text)
             return f"seqmill: {text}"
@@ -73,18 +112,20 @@ class Invocation:
         earlier = time.monotonic() - SCROLLED_AWAY_AFTER_S
         return [text for shown_at, text in self._reports.values() if shown_at < earlier]
 
-    def end(self, on_cluster: bool) -> None:
-        """Withdraw the open specs, and with them any force."""
+    def withdraw(self, on_cluster: bool) -> None:
+        """Take back the specs of jobs that have not run, and with them any `-R`."""
         folders = set(self._folders.values())
         with suppress(UserError):
             for folder in folders - in_queue(folders) if on_cluster else folders:
                 folder.spec_path(self.id).unlink(missing_ok=True)
         self._held.close()
-        for path in (invocation_lock(self._results, self.id), self.sync_marker):
-            path.unlink(missing_ok=True)
+        invocation_lock(self._results, self.id).unlink(missing_ok=True)
+
+    def finish_tracking(self) -> None:
+        """Wait for the live sync's last pass."""
         if self._follower:
-            with suppress(subprocess.TimeoutExpired):
-                self._follower.communicate(b"ended", timeout=LAST_SYNC_TIMEOUT_S)
+            with suppress(KeyboardInterrupt):  # It then finishes by itself.
+                self._follower.communicate(b"ended")
 
 
 _KILLED = (

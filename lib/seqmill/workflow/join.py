@@ -29,8 +29,7 @@ def join(folder: JobFolder) -> bool:
     while _is_under_way(folder):
         time.sleep(pause)
         pause = min(1.2 * pause, LONGEST_PAUSE_S)
-    address = "/".join(folder.path.parts[-2:])
-    if Freshness(folder.path.parents[2]).is_fresh(address) and not folder.failure.exists():
+    if Freshness(folder.results).is_fresh(folder.address) and not folder.failure.exists():
         return True
     if not folder.failure.exists():
         cause = "it left the queue unfinished. Run the same command again to submit it anew."

@@ -1,5 +1,6 @@
 """What the rules ask of a session, and a worker's answers."""
 
+import json
 import math
 import os
 import shlex
@@ -7,13 +8,14 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from seqmill.files.atomic import link
 from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder, results_folder
 from seqmill.store.job import hash_of
 
 PYTHON = f"exec {shlex.quote(sys.executable)} -P"
+OWN_STEPS_VARIABLE = "SEQMILL_OWN_STEPS"
 
 
 def literal(text: object) -> str:
@@ -30,24 +32,33 @@ def _without_braces(folder: Path) -> Path:
     return alias
 
 
+class OwnStepRule(NamedTuple):
+    """What the rule of one of the user's steps needs before anything is planned."""
+
+    name: str
+    conda: str | None
+    is_local: bool
+
+
 class RuleSupport(ABC):
     """Methods with a `wildcards` argument are called by Snakemake, once per job."""
 
     run = literal(PYTHON) + " -m seqmill.runner {output:q} {threads}"
+    # Snakemake clears PYTHONPATH for a conda environment, but the runner is not part of that.
+    run_beside_conda = 'export PYTHONPATH="$SEQMILL_PYTHONPATH"; ' + run
     wait = literal(PYTHON) + " -m seqmill.workflow.join {output:q}"
-    sync = literal(PYTHON) + " -m seqmill.reporting.sync --touch {output:q}"
+    sync = literal(PYTHON) + " -m seqmill.reporting.sync"
+    link_marker = ".snakemake/seqmill/link-{hash}"
+    plan_marker = ".snakemake/seqmill/plan-{hash}"
 
     def __init__(self) -> None:
         self.results = _without_braces(results_folder())
         self.targets: list[str] = []
-        self.local_steps: tuple[str, ...] = ()
+        self.local_rules: list[str] = []
+        self.own_steps: list[OwnStepRule] = []
 
     def marker(self, step: str, name: str = "done") -> str:
-        return f"{self.results}/store/{step}/{{hash}}/{name}"
-
-    @property
-    def sync_marker(self) -> str:
-        return f"{self.results}/tracking/{{invocation}}.synced"
+        return f"{self.results}/store/{step}/{{hash,[0-9a-f]+}}/{name}"
 
     def inputs(self, wildcards: Any) -> list[str]:
         return []
@@ -55,7 +66,13 @@ class RuleSupport(ABC):
     def target(self, name: str) -> Callable[[Any], list[str]]:
         return lambda wildcards: []
 
-    def everything_scheduled(self, wildcards: Any) -> list[str]:
+    def link_inputs(self, wildcards: Any) -> list[str]:
+        return []
+
+    def link_path(self, wildcards: Any) -> str:
+        return ""
+
+    def awaited(self, wildcards: Any) -> list[str]:
         return []
 
     @abstractmethod
@@ -103,6 +120,11 @@ def snakemake_resources(granted: dict[str, Any]) -> dict[str, Any]:
 class Worker(RuleSupport):
     """For a Snakemake that another one starts, as for a user's own rule on the cluster. It
     answers from a job's spec alone, so that no edit to the config reaches a queued job."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        steps = json.loads(os.environ.get(OWN_STEPS_VARIABLE, "[]"))
+        self.own_steps = [OwnStepRule(*step) for step in steps]
 
     def label(self, wildcards: Any) -> str:
         return self._folder(wildcards.hash).spec(os.environ.get(INVOCATION_VARIABLE)).label

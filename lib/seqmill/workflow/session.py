@@ -1,266 +1,295 @@
-"""One `snakemake` command in its main process: plan, schedule, place specs, show results."""
+"""What the rules are told in Snakemake's main process.
+
+Snakemake sees each job as one marker file. A job that must run is forced, and any other is left out
+or marked as ancient, so that file times decide nothing. Where a job's hash depends on something
+that has yet to be made, a checkpoint stands in for it, and all is planned again after that.
+"""
 
 import atexit
-import sys
-from collections.abc import Callable
-from functools import cached_property
+import json
+import os
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from seqmill.errors import UserError
-from seqmill.plan.listings import awaited_digests
-from seqmill.plan.pipeline import Pipeline
-from seqmill.plan.plan import Plan
-from seqmill.plan.registry import register_config
-from seqmill.plan.resources import Site, grant
-from seqmill.plan.schedule import code_changes, is_fresh, must_run
-from seqmill.reporting.links import link_results
-from seqmill.reporting.report import update_report
-from seqmill.reporting.runs import announce_run, pending_runs
-from seqmill.reporting.table import print_scores
+from seqmill.errors import UserError, explain
+from seqmill.plan.config_file import ConfigSource
+from seqmill.plan.plan import CheckedConfig
+from seqmill.plan.schedule import awaited_by
+from seqmill.plan.settings import RULE_NAMES
+from seqmill.reporting.terminal import say
 from seqmill.runner import slurm
 from seqmill.runner.gpus import local_gpus
-from seqmill.steps import STEPS
-from seqmill.store.code import remembered_fingerprints
-from seqmill.store.folder import JobFolder
-from seqmill.store.freshness import Freshness
-from seqmill.store.job import Job, JobSpec, with_ancestors
+from seqmill.startup import escape_what_stdout_lacks
+from seqmill.store.job import Job, hash_of, with_ancestors
 from seqmill.workflow.cluster import Executor
-from seqmill.workflow.engine import Engine, ancient, exit_with
-from seqmill.workflow.invocation import Invocation
-from seqmill.workflow.join import JOINED, jobs_under_way
-from seqmill.workflow.restart import Restart
-from seqmill.workflow.rules import RuleSupport
+from seqmill.workflow.command import Command, Request
+from seqmill.workflow.engine import Engine, ancient, exit_with, pending_checkpoint
+from seqmill.workflow.files import ResultFile
+from seqmill.workflow.join import JOINED
+from seqmill.workflow.rules import OWN_STEPS_VARIABLE, OwnStepRule, RuleSupport
 
 
-def open_main_session(workflow: Any) -> "Session":
+@contextmanager
+def _exiting_on_errors() -> Iterator[None]:
     try:
-        return Session(Engine(workflow))
-    except UserError as error:
-        exit_with(str(error))
-
-
-def say(message: str) -> None:
-    print(f"seqmill: {message}", file=sys.stderr, flush=True)
+        yield
+    except (UserError, OSError) as error:
+        exit_with(explain(error))
 
 
 class Session(RuleSupport):
-    def __init__(self, engine: Engine) -> None:
+    _command: Command
+
+    @_exiting_on_errors()
+    def __init__(self, workflow: Any) -> None:
+        """The config's names are needed for the rules. All else waits until those are parsed."""
         super().__init__()
-        self._engine, self._restart = engine, Restart()
-        self._config_files = engine.take_config_files()
-        self._plan = Plan.read(self._config_files, self.results, engine.config_overrides)
-        self._invocation = Invocation(self.results)
-        self._store = Freshness(self.results)
-        self._joined: set[Job] = set()
-        self._fresh: set[Job] = set()
+        escape_what_stdout_lacks()
+        self._engine = engine = Engine(workflow)
+        self._source = ConfigSource(engine.take_config_files(), engine.config_overrides)
+        self._config = CheckedConfig(self._source.read())
+        self._files: dict[str, ResultFile] = {}  # By the hash in their link's marker.
+        self._awaited: dict[str, Job | Path] = {}  # By the hash in their checkpoint's marker.
+        self._passed: set[str] = set()
+        self._explained: set[str] = set()
         self._gpus = len(local_gpus())
         engine.limit_gpus(self._gpus)
-        self.targets = list(self._plan.config.experiments)
-        self.local_steps = self._plan.config.cluster.local_steps
 
-    # Snakemake calls these while it builds its graph.
-
-    def target(self, name: str) -> Callable[[Any], list[str]]:
-        def inputs(wildcards: Any) -> list[str]:
-            results = [job for each in self._plan.of_targets([name]) for job in each.results]
-            markers = self._markers(self._digests or with_ancestors(results))
-            if self._needs_sync:
-                markers.append(str(self._invocation.sync_marker))
-            return markers
-
-        return inputs
-
-    def inputs(self, wildcards: Any) -> list[str]:
-        job = self._plan.graph.jobs[wildcards.hash]
-        needed = list(job.inputs.values())
-        if job not in self._scheduled:  # Rebuilding what it once read is no reason to run it.
-            needed = [earlier for earlier in needed if earlier not in self._scheduled]
-        return self._markers(needed)
-
-    def everything_scheduled(self, wildcards: Any) -> list[str]:
-        return self._markers(list(self._scheduled))
-
-    def label(self, wildcards: Any) -> str:
-        return self._plan.graph.jobs[wildcards.hash].label
-
-    def granted(self, job_hash: str) -> dict[str, Any]:
-        return self._grants[self._plan.graph.jobs[job_hash]]
-
-    def _markers(self, jobs: list[Job]) -> list[str]:
-        """The files by which Snakemake waits for those of the jobs that must run. Fresh ones are
-        named too, where they are marked, so that `--dag` shows the whole pipeline."""
-        scheduled = self._scheduled
-        return [
-            str(self._marker_of(job)) if job in scheduled else ancient(self._marker_of(job))
-            for job in jobs
-            if job in scheduled or job in self._marked
+        keys = self._config.keys
+        self.targets = self._config.targets
+        built_in = [name for name in keys.cluster.local_steps if name not in keys.steps]
+        self.local_rules = [name if name in RULE_NAMES else f"seqmill_{name}" for name in built_in]
+        self.own_steps = [
+            OwnStepRule(
+                name,
+                step.conda and str(Path(step.conda).absolute()),
+                name in keys.cluster.local_steps,
+            )
+            for name, step in keys.steps.items()
         ]
+        os.environ[OWN_STEPS_VARIABLE] = json.dumps(self.own_steps)
+        engine.before_building_dag(self._open)
 
-    def _marker_of(self, job: Job) -> Path:
-        folder = self._folder(job)
-        return folder.path / JOINED if job in self._joined else folder.done
-
-    def _folder(self, job: Job) -> JobFolder:
-        return self._store.folder(job.address)
-
-    # The schedule. Targets and forced rules are known only after parsing, so it is made on demand.
-
-    @cached_property
-    def _digests(self) -> list[Job]:
-        """While there are any, only they run, and then the command starts over."""
-        targeted = self._plan.of_targets(self._engine.targets)
-        return awaited_digests(job for each in targeted for job in each.results)
-
-    @cached_property
-    def _pipelines(self) -> list[Pipeline]:
-        return [] if self._digests else self._plan.of_targets(self._engine.targets)
-
-    @cached_property
-    def _wanted(self) -> list[Job]:
-        jobs = self._plan.graph.jobs
-        named = [jobs.get(Path(target).parent.name) for target in self._engine.targets]
-        results = [job for each in self._pipelines for job in each.results]
-        return self._digests or [*filter(None, named), *results]
-
-    @cached_property
-    def _forced(self) -> set[Job]:
-        reached = with_ancestors(self._wanted)
-        return {job for job in reached if self._engine.is_forced(job.step, self._folder(job).done)}
-
-    @cached_property
-    def _scheduled(self) -> dict[Job, None]:
-        try:
-            return dict.fromkeys(self._schedule())
-        except (UserError, OSError) as error:
-            exit_with(str(error))
-
-    def _schedule(self) -> list[Job]:
-        engine, store, reached = self._engine, self._store, with_ancestors(self._wanted)
-        if misplaced := sorted(engine.forced_names & {"all", *self.targets}):
+    @_exiting_on_errors()
+    def _open(self) -> None:
+        """Plan, hook into Snakemake, and schedule what the command line names."""
+        engine = self._engine
+        experiments = {"all", *self.targets} - self._config.keys.steps.keys()
+        if misplaced := sorted(engine.named_after_dash_r & experiments):
             raise UserError(
                 f"`-R` takes all the words after it for steps to redo, `{misplaced[0]}` too. "
                 f"Name the target first, as in `snakemake {misplaced[0]} -R decode`."
             )
-        if engine.executes:  # Before anything is found fresh, so that no `gc` then deletes it.
-            self.results.resolve().mkdir(parents=True, exist_ok=True)  # It may be a link.
-            register_config(self._plan, self._config_files, engine.config_overrides)
         if engine.on_slurm:
             slurm.check_installed()
             engine.use_executor(Executor)
-            self._joined = jobs_under_way({job: self._folder(job) for job in reached})
-        scheduled = must_run(self._wanted, self._forced | self._joined, store)
-        left_alone = set(reached) - set(scheduled)
-        self._fresh = {job for job in left_alone if is_fresh(job, store)}
-        for warning in self._plan.warnings():
-            say(f"warning: {warning}")
-        if self._digests:
-            say("a job must first read the audio. All other jobs are planned when it is done.")
-        self._announce_code_changes([job for job in reached if job in left_alone])
-        if engine.executes:
-            self._begin(scheduled)
-        else:
-            engine.pretend_missing(self._folder(job).done for job in scheduled)
-        return scheduled
-
-    @cached_property
-    def _marked(self) -> set[Job]:
-        """Fresh jobs that Snakemake may see without wanting to start them."""
-        shown = self._fresh
-        if self._engine.executes:  # Each costs a millisecond, and one marks a target as finished.
-            targets = (self._plan.of_targets([name])[:1] for name in self._engine.targets)
-            shown = shown & {pipeline.weights for first in targets for pipeline in first}
-        return {job for job in shown if self._folder(job).done.exists()}
-
-    def _announce_code_changes(self, finished: list[Job]) -> None:
-        with remembered_fingerprints(self.results, save=self._engine.executes):
-            changes = code_changes(finished, self._store)
-        if changes:
-            lines = [f"  {step}: {', '.join(sorted(modules))}" for step, modules in changes.items()]
-            say(
-                "the code has changed since some results were made:\n" + "\n".join(lines) + "\n"
-                "  They are kept. `-R <step>`, as in `-R train`, computes them again, and a new "
-                "`revision` in an experiment trains beside the old result."
-            )
-
-    def _begin(self, scheduled: list[Job]) -> None:
-        """Markers, links and tracking come to reflect this plan."""
-        self._plan.graph.digests.save()
-        for job in self._plan.graph.jobs.values():
-            done = self._folder(job).done
-            if job in self._fresh:
-                if not done.exists():
-                    done.touch()
-            elif not is_fresh(job, self._store):
-                done.unlink(missing_ok=True)
-        for job in scheduled:
-            self._marker_of(job).unlink(missing_ok=True)
-        link_results(self._plan, self._store, claim=True)
-        if self._plan.config.tracking.enabled:
-            for pipeline in self._pipelines:
-                has_work = not self._fresh.issuperset(pipeline.results)
-                announce_run(pipeline, self._plan, has_work)
-        atexit.register(self._end, has_work=bool(scheduled))
-
-    @cached_property
-    def _needs_sync(self) -> bool:
-        if not self._plan.config.tracking.enabled or self._digests:
-            return False
-        return bool(
-            self._scheduled
-            or self._engine.is_forced("track")
-            or pending_runs(self.results, self._store)
-        )
-
-    @cached_property
-    def _grants(self) -> dict[Job, dict[str, Any]]:
-        engine, cluster = self._engine, self._plan.config.cluster
-        site = Site(
-            frozenset(STEPS.keys() - set(self.local_steps) if engine.on_cluster else ()),
+        self._forced_rules, self._forced_files = engine.forced_rules_and_files()
+        request = Request(
+            self._source,
+            engine.executes,
+            self._is_forced,
+            engine.output_of_own_rule,
             engine.cores,
             self._gpus,
-            trainings=sum(job.step == "train" for job in with_ancestors(self._wanted)),
-            grace_s=cluster.grace,
+            engine.on_cluster,
+            engine.on_slurm,
         )
-        requests = self._plan.requests([*self._pipelines, *self._plan.pipelines.values()])
-        return {job: grant(job.step, request, site) for job, request in requests.items()}
+        self._command = Command(self._config, self.results, request)
+        self._make_plan([])
+        engine.redirect_files(self._link_marker_of)
+        engine.count_links_as_changes(self._link_behind)
+        engine.show_names(self._name_of)
+        engine.explain_failures(self._explain_failure)
+        if engine.executes:
+            engine.after_each_job(self._note_output)
+        named = [job for path in engine.target_files for job in self._makers_of(path)]
+        self._schedule([*self._command.plan.jobs_of(engine.target_rules), *named])
+        if engine.executes:
+            atexit.register(_exiting_on_errors()(self._command.end))
 
-    # Execution.
+    # Snakemake calls these while it builds its graph. Each schedules the jobs that it names.
 
-    def start(self) -> None:
-        """Place a spec for each job that Snakemake is about to start."""
-        if not self._engine.executes:
-            return
-        invocation, outputs = self._invocation, self._engine.outputs_to_make()
-        specs = {
-            self._folder(job): JobSpec.of(
-                job, self._grants[job], forced_by=invocation.id if job in self._forced else None
+    def target(self, name: str) -> Callable[[Any], list[str]]:
+        @_exiting_on_errors()
+        def inputs(wildcards: Any) -> list[str]:
+            self._plan_again_after_checkpoints()
+            # A rule with no input would always run.
+            return self._schedule(self._command.plan.jobs_of([name])) or [ancient(self.results)]
+
+        return inputs
+
+    @_exiting_on_errors()
+    def link_inputs(self, wildcards: Any) -> list[str]:
+        self._plan_again_after_checkpoints()
+        command, file = self._command, self._files[wildcards.hash]
+        makers = file.makers(command.plan, command.store)
+        inputs = self._schedule(makers)
+        if not command.blockers(makers) and not file.is_up_to_date(command.plan, command.store):
+            if self._engine.executes and not command.would_run(makers):
+                raise UserError(file.explain_absence(command.plan, command.store))
+            self._engine.force(self.link_marker.format(hash=wildcards.hash))
+        return inputs
+
+    @_exiting_on_errors()
+    def awaited(self, wildcards: Any) -> list[str]:
+        awaited = self._awaited[wildcards.hash]
+        return [str(awaited)] if isinstance(awaited, Path) else self._schedule([awaited])
+
+    def inputs(self, wildcards: Any) -> list[str]:
+        command, job = self._command, self._command.jobs[wildcards.hash]
+        if self._engine.executes and job.address not in command.scheduled:
+            with _exiting_on_errors():  # A rule of the user's names its marker.
+                self._schedule([job])
+        needed = list(job.inputs.values())
+        if job.address not in command.scheduled:  # To rebuild what it read is no reason to run it.
+            needed = [earlier for earlier in needed if earlier.address not in command.scheduled]
+        return self._markers(needed)
+
+    def label(self, wildcards: Any) -> str:
+        if awaited := self._awaited.get(wildcards.hash):
+            return f"plan what needs {awaited if isinstance(awaited, Path) else awaited.label}"
+        return self._command.jobs[wildcards.hash].label
+
+    def link_path(self, wildcards: Any) -> str:
+        return str(self._files[wildcards.hash].path)
+
+    def granted(self, job_hash: str) -> dict[str, Any]:
+        job = self._command.jobs[job_hash]
+        granted = self._command.granted(job)
+        if granted["gpus"] and not granted["on_cluster"] and self._command.needs_no_computing(job):
+            return granted | {"gpus": 0}  # Snakemake asks again when the job is ready to start.
+        return granted
+
+    # From jobs to the files by which Snakemake knows them.
+
+    def _schedule(self, wanted: list[Job]) -> list[str]:
+        """Schedule those of the jobs whose hashes are final, and return the inputs by which a
+        rule waits for all of them."""
+        command, engine = self._command, self._engine
+        blockers = command.blockers(wanted)
+        ready = [job for job in wanted if not (blockers and command.blockers([job]))]
+        for job in command.schedule(ready):
+            self._check_conda(job)
+            engine.force(self._marker_of(job))
+        checkpoints = [pending_checkpoint(self._checkpoint_of(each, wanted)) for each in blockers]
+        # Those that have passed keep the rules before the pipeline in the graph.
+        passed = [
+            ancient(self.plan_marker.format(hash=key))
+            for key in map(_key_of, awaited_by(ready) if self._passed else ())
+            if key in self._passed
+        ]
+        return [*self._markers(with_ancestors(ready)), *checkpoints, *passed]
+
+    def _markers(self, jobs: list[Job]) -> list[str]:
+        """A command that only looks gets fresh jobs too, so `--dag` shows the whole pipeline."""
+        command, markers = self._command, []
+        for job in jobs:
+            if job.address in command.scheduled:
+                markers.append(str(self._marker_of(job)))
+            elif not self._engine.executes and self._marker_of(job).exists():
+                markers.append(ancient(self._marker_of(job)))
+        return markers
+
+    def _marker_of(self, job: Job) -> Path:
+        folder = self._command.store.folder(job.address)
+        if job.address in self._command.joined:
+            return folder.path / JOINED
+        return folder.path / f"{job.options['name']}.done" if job.step == "step" else folder.done
+
+    def _job_of_marker(self, path: str) -> Job | None:
+        return self._command.jobs.get(Path(path).parent.name)
+
+    def _checkpoint_of(self, awaited: Job | Path, wanted: list[Job]) -> str:
+        self._awaited[key := _key_of(awaited)] = awaited
+        marker = self.plan_marker.format(hash=key)
+        # Snakemake makes a missing file only for a job that runs.
+        is_missing = isinstance(awaited, Path) and not awaited.exists()
+        if is_missing and any(awaited in job.awaits for job in self._command.would_run(wanted)):
+            self._engine.force(marker)
+        return marker
+
+    def _plan_again_after_checkpoints(self) -> None:
+        waiting = self._awaited.keys() - self._passed
+        if passed := [
+            key for key in waiting if self._engine.has_passed(self.plan_marker.format(hash=key))
+        ]:
+            self._passed.update(passed)
+            self._make_plan([self._awaited[key] for key in passed])
+
+    def _make_plan(self, now_final: list[Job | Path]) -> None:
+        self._command.make_plan(now_final)
+        makers = (job for path in self._forced_files for job in self._makers_of(path))
+        self._forced_jobs = {job.address for job in makers}
+
+    def _makers_of(self, path: str) -> list[Job]:
+        """The jobs behind a result file or a marker."""
+        if file := self._result_file(path):
+            return file.makers(self._command.plan, self._command.store)
+        job = self._job_of_marker(path)
+        return [job] if job else []
+
+    def _result_file(self, path: str) -> ResultFile | None:
+        """None also for a file that the user, or a rule of theirs, has put among the results."""
+        command = self._command
+        file = ResultFile.at(path, command.plan)
+        if file is None or file.known_makers(command.plan, command.store):
+            return file
+        is_users = file.link.exists() and not file.link.is_symlink()
+        return None if is_users or self._engine.output_of_own_rule(Path(path)) else file
+
+    def _link_marker_of(self, path: str) -> str | None:
+        if file := self._result_file(path):
+            self._files[key := hash_of(str(file.path))] = file
+            return self.link_marker.format(hash=key)
+        return None
+
+    def _link_behind(self, path: str) -> Path | None:
+        file = ResultFile.at(path, self._command.plan)
+        return file.link if file and file.link.is_symlink() else None
+
+    def _is_forced(self, job: Job) -> bool:
+        name = job.options["name"] if job.step == "step" else job.step
+        return (
+            self._engine.forces_all
+            or job.address in self._forced_jobs
+            or not self._forced_rules.isdisjoint([name, f"step:{name}", f"seqmill_{name}"])
+        )
+
+    def _check_conda(self, job: Job) -> None:
+        if job.options.get("conda") and self._engine.executes and not self._engine.uses_conda:
+            raise UserError(
+                f"`{job.label}` has a `conda` environment. Add `--sdm conda` to the command."
             )
-            for job in with_ancestors(self._wanted)
-            if self._folder(job).done in outputs
-        }
-        for job in self._joined:
-            say(f"`{job.label}` is already on the cluster, so this run waits for it")
-        try:
-            invocation.start(specs, joined=[self._folder(job) for job in self._joined])
-        except (UserError, OSError) as error:
-            exit_with(str(error))
-        self._engine.explain_failures(invocation.explain_failure)
-        if self._needs_sync and self._scheduled:
-            invocation.follow_with_tracking(self._plan.config.tracking.every)
 
-    def _end(self, has_work: bool) -> None:
-        self._invocation.end(self._engine.on_slurm)
-        store = Freshness(self.results) if has_work else self._store
-        if self._digests and all(store.is_fresh(job.address) for job in self._digests):
-            self._restart.now()
-        if not has_work or link_results(self._plan, store, claim=False):
+    # While jobs run.
+
+    def _note_output(self, output: str) -> None:
+        if job := self._job_of_marker(output):
             try:
-                update_report(self._plan, store)
-            except (UserError, OSError) as error:
-                say(f"warning: the report was not written: {error}")
-        print_scores(self._pipelines, self._plan, store)
-        for report in self._invocation.reports_to_repeat():
-            say(report)
-        if outdated := [job for job in self._wanted if not store.is_consistent(job.address)]:
-            say(f"`{outdated[0].label}` is out of date and left out. Run the command again.")
+                self._command.note_finished(job)
+            except (UserError, OSError) as error:  # Other jobs are running, and should go on.
+                say(f"warning: the links of `{job.label}` were not written: {explain(error)}")
+
+    def _name_of(self, output: str) -> str | None:
+        key = output.rpartition("-")[2]
+        if key in self._files:
+            return str(self._files[key].path)
+        if awaited := self._awaited.get(key):
+            return str(awaited) if isinstance(awaited, Path) else awaited.label
+        return job.label if (job := self._job_of_marker(output)) else None
+
+    def _explain_failure(self, report: str) -> str | None:
+        command = self._command
+        for key, file in self._files.items():
+            if key in report or f"test -e {shlex.quote(str(file.path))}" in report:
+                is_new = key not in self._explained
+                self._explained.add(key)
+                return f"seqmill: {file.explain_absence(command.plan, command.store)}" * is_new
+        return command.invocation.explain_failure(report)
+
+
+def _key_of(awaited: Job | Path) -> str:
+    return hash_of(str(awaited) if isinstance(awaited, Path) else awaited.address)

@@ -58,6 +58,9 @@ class Conversation(Item):
     def transcript(self) -> str:
         return "\n".join(self.lines()) + "\n"
 
+    def as_json(self) -> dict[str, Any]:
+        return {"turns": self.turns, "thread": self.thread}
+
     def key(self) -> str:
         return "\n".join(self.turns)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 from seqmill.corpora.format import Filters, Item, Part
-from seqmill.corpora.labelled.brackets import MAX_WORDS, parse_trees
+from seqmill.corpora.labelled.brackets import MAX_WORDS, NO_LABEL, bracketed, parse_trees
 from seqmill.corpora.parallel.pair import one_line
 from seqmill.errors import UserError
 from seqmill.files.lines import Encoding
@@ -50,6 +50,10 @@ class Tree(Item):
 
     def texts(self) -> dict[str, str]:
         return {"text": " ".join(self.words)}
+
+    def as_json(self) -> dict[str, Any]:
+        tree = bracketed(self.words, self.sizes, [label or NO_LABEL for label in self.labels])
+        return {**self.texts(), "label": self.labels[-1], "tree": tree}
 
     def shown(self) -> dict[str, str]:
         return {**self.texts(), "label": self.labels[-1] or ""}

@@ -18,6 +18,7 @@ from seqmill.files.compression import BLOCK_BYTES, reporting_damage
 from seqmill.files.streams import open_binary
 
 MAX_RECORDING_BYTES = 1 << 32
+_WRITTEN_BY_STEP = re.compile(r".*/store/step/[0-9a-f]{16}/work/out/(.+)")
 
 DigestOf = Callable[[Path], str]
 
@@ -34,6 +35,10 @@ def locate(name: str, listed_in: Path, place: str) -> Path:
     """The file that a list names: from the working directory, or else from the list's folder."""
     for spelling in (name, name.replace("\\", "/")):
         path = Path(spelling).expanduser() if spelling.startswith("~/") else Path(spelling)
+        # A step that lists the audio which it writes knows only the folder that it worked in.
+        if written := _WRITTEN_BY_STEP.fullmatch(spelling):
+            outs = (each for each in listed_in.absolute().parents if each.name == "out")
+            path = next((out / written[1] for out in outs if (out / written[1]).is_file()), path)
         for candidate in (path, listed_in.parent / path):
             if isfile(candidate):  # noqa: PTH113 (Path.is_file raises for a name that is too long.)
                 return candidate

@@ -11,6 +11,7 @@ from seqmill.errors import UserError
 from seqmill.text.normalization import Normalization
 
 SOUND_FILE = "sound.bin"
+SUFFIXES = {b"RIFF": ".wav", b"fLaC": ".flac", b"OggS": ".ogg", b"NIST": ".sph", b"\x93NUM": ".npy"}
 # Parsing does not know an experiment's `text`, so overlap with train disregards all that it may.
 WITHOUT_PUNCTUATION = Normalization(strip_punctuation=True)
 
@@ -48,6 +49,19 @@ class Utterance(Item, omit_defaults=True):
 
     def texts(self) -> dict[str, str]:
         return {} if self.text is None else {"text": self.text}
+
+    def as_json(self) -> dict[str, Any]:
+        """With the names of an `audio-manifest`."""
+        return {
+            "id": self.id,
+            "text": self.text,
+            "speaker": self.speaker,
+            "duration": self.duration_s,
+        }
+
+    def export_file(self) -> tuple[str, bytes]:
+        content = self.read()
+        return SUFFIXES.get(content[:4], ".audio"), content
 
     @classmethod
     def from_input(cls, given: Any) -> Self:

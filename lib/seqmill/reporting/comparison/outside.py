@@ -9,7 +9,7 @@ from seqmill.files.atomic import write_text
 from seqmill.reporting.comparison.systems import Scored, System
 from seqmill.scoring.bootstrap import take_resamples
 from seqmill.scoring.transcripts import outputs_in_order
-from seqmill.steps.task import Task
+from seqmill.step import Task
 from seqmill.store.freshness import Freshness
 
 

@@ -16,7 +16,7 @@ from seqmill.reporting.scores import decimals, fresh_scores
 from seqmill.store.freshness import Freshness
 
 
-def render(plan: Plan, store: Freshness) -> str:
+def render(plan: Plan, store: Freshness, notices: list[str]) -> str:
     systems = gather_systems(plan.pipelines.values(), store)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -24,6 +24,7 @@ def render(plan: Plan, store: Freshness) -> str:
     template = files(__package__).joinpath("template.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         sections=[_section(group, split, store) for split, group in by_test_set(systems, None)],
+        notices=[notice[0].upper() + notice[1:] for notice in notices],
         unfinished=[system.name for system in systems if not system.pipelines],
     )
 

@@ -1,0 +1,67 @@
+"""The user's own files, as planning sees them: by content, even after they are moved away."""
+
+import difflib
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from seqmill.errors import UserError
+from seqmill.plan.registry import last_seen
+from seqmill.store.digests import Digests
+from seqmill.store.job import LocalFile, hash_of
+
+RuleFinder = Callable[[Path], Path | None]
+"""If one of the user's Snakemake rules makes the file, the output of that rule."""
+
+
+class LocalFiles:
+    def __init__(self, results: Path, find_rule: RuleFinder) -> None:
+        self.digests, self._find_rule = Digests(results), find_rule
+        self.seen: dict[str, str] = {}
+        """The digest of each file, for the config's entry in the registry."""
+        self.missing: dict[str, str] = {}
+        """For each file that is gone but was seen before, what to tell the user."""
+        self.is_provisional = False
+        """Whether some hash stands in for content that is not known yet."""
+
+    @cached_property
+    def last_seen(self) -> Callable[[str], str | None]:
+        return last_seen(self.digests.results)
+
+    def awaited(self, path: Path) -> list[Path]:
+        """What one of the user's rules must bring up to date before the file is read."""
+        return [output] if (output := self._find_rule(path)) else []
+
+    def identify(self, path: Path, sha256: str | None = None) -> LocalFile:
+        if not path.exists():
+            return self.as_last_seen(path, str(path), _explain_missing(path))
+        digest = self.seen[str(path)] = self.digests.of(path)
+        if sha256 and digest != sha256.lower():
+            fault = f"{path} has the sha256 {digest}, where the config expects {sha256}"
+            if not self.awaited(path):
+                raise UserError(fault)
+            return LocalFile(str(path.absolute()), digest, missing=fault)
+        return LocalFile(str(path.absolute()), digest)
+
+    def as_last_seen(self, path: Path, key: str, fault: str) -> LocalFile:
+        """Finished work needs no raw data, so only a job that must run fails with the `fault`."""
+        if digest := self.last_seen(key):
+            self.seen[key] = digest
+            if not self.awaited(path):
+                gone = fault.partition(". ")[0].rstrip(".")
+                self.missing[key] = (
+                    f"{gone}. Results that were made from the content last seen there (digest "
+                    f"{digest[:12]}) are still used."
+                )
+        elif self.awaited(path):
+            digest, self.is_provisional = hash_of(key), True
+        else:
+            raise UserError(fault)
+        return LocalFile(str(path.absolute()), digest, missing=fault)
+
+
+def _explain_missing(path: Path) -> str:
+    beside = [entry.name for entry in path.parent.glob("*")]
+    nearest = difflib.get_close_matches(path.name, beside, n=1)
+    hint = f" Did you mean {path.with_name(nearest[0])}?" if nearest else ""
+    return f"there is no file {path} (from {Path.cwd()}).{hint}"

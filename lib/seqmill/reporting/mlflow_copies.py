@@ -1,0 +1,36 @@
+"""MLflow's own copies of models, and which of them nobody uses."""
+
+from collections.abc import Collection
+from contextlib import closing
+from pathlib import Path
+
+from seqmill.errors import UserError
+from seqmill.reporting.database import artifacts_folder, damage_of_database, open_read_only
+from seqmill.reporting.runs import DATABASE, tracked_variants
+
+_RUNS = """
+SELECT runs.run_uuid, runs.lifecycle_stage, tags.value FROM runs JOIN tags USING (run_uuid)
+WHERE tags.key = 'seqmill.variant'
+"""
+_REGISTERED = "SELECT run_id, source FROM model_versions WHERE current_stage != 'Deleted_Internal'"
+
+
+def unused_model_copies(results: Path, reached: Collection[str]) -> list[Path]:
+    """The `model` folders of runs that are deleted, or whose model is not among the `reached`
+    jobs. A model in MLflow's Model Registry is in use."""
+    if not (results / DATABASE).exists():
+        return []
+    if fault := damage_of_database(results):
+        raise UserError(f"{fault}.")
+    in_use = {each.key for each in tracked_variants(results) if each.run["model"] in reached}
+    with closing(open_read_only(results)) as database:
+        registered = " ".join(map(str, database.execute(_REGISTERED)))
+        unused = {
+            run_id
+            for run_id, stage, key in database.execute(_RUNS)
+            if (stage != "active" or key not in in_use) and run_id not in registered
+        }
+    if (results / "mlflow-artifacts").is_symlink():  # They may be another store's.
+        return []
+    copies = sorted(artifacts_folder(results).glob("*/*/artifacts/model"))
+    return [copy for copy in copies if copy.parent.parent.name in unused]

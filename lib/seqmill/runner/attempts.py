@@ -1,0 +1,122 @@
+"""`work/`, the folder of a job's current attempt: where it lies, and when it is resumed."""
+
+import logging
+import os
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any
+
+from seqmill.files.atomic import link, link_or_copy, write_json
+from seqmill.steps import STEPS
+from seqmill.store.folder import JobFolder, scratch_name
+from seqmill.store.index import content_key, jobs_with_key, stored_key
+from seqmill.store.job import JobSpec
+
+log = logging.getLogger(__name__)
+
+
+def home_of(folder: JobFolder, spec: JobSpec) -> Path:
+    """The folder that really holds `work/` and `out/`."""
+    scratch = os.environ.get("SEQMILL_SCRATCH")
+    if not (scratch and STEPS[spec.step].bulky):
+        return folder.path
+    return Path(scratch).expanduser().absolute() / scratch_name(folder.results) / folder.address
+
+
+def open_attempt(
+    folder: JobFolder, spec: JobSpec, read: dict[str, str], code: dict[str, str]
+) -> str:
+    """Prepare `work/`, and return the id of the attempt that it belongs to."""
+    step, work = STEPS[spec.step], _link_work(folder, spec)
+    attempt = folder.attempt() if step.resumes else None
+    if step.resumes and not attempt and not spec.forced_by:
+        attempt = _attempt_without_stamp(folder, read, code) or _take_over(folder, spec, read, work)
+    if attempt and _may_resume(attempt, spec, read, code):
+        if attempt["code"] != code:
+            log.warning(f"the code has changed since this job began; `-R {spec.step}` restarts it")
+        shutil.rmtree(work / "out", ignore_errors=True)
+    else:
+        if attempt:
+            log.info(f"starting afresh; an unfinished attempt is kept in {work}.old")
+        _set_aside(work)
+        attempt = {
+            "id": secrets.token_hex(8),
+            "read": read,
+            "forced_by": spec.forced_by,
+            "code": code,
+        }
+    attempt["threads"] = spec.resources["threads"]
+    write_json(work / "attempt.json", attempt, durable=step.resumes)
+    (work / "out").mkdir()
+    return attempt["id"]
+
+
+def open_empty_work(folder: JobFolder, spec: JobSpec) -> Path:
+    """An empty `work/out/`, for a result that is not computed."""
+    work = _link_work(folder, spec)
+    _set_aside(work)
+    (work / "out").mkdir(parents=True)
+    return work / "out"
+
+
+def _link_work(folder: JobFolder, spec: JobSpec) -> Path:
+    work = home_of(folder, spec) / "work"
+    if folder.work.is_symlink():
+        folder.work.unlink()
+    if work != folder.work:
+        shutil.rmtree(folder.work, ignore_errors=True)
+        link(folder.work, work)
+    return work
+
+
+def _set_aside(work: Path) -> None:
+    if work.exists():
+        shutil.rmtree(work.with_name("work.old"), ignore_errors=True)
+        work.rename(work.with_name("work.old"))
+
+
+def _may_resume(
+    attempt: dict[str, Any], spec: JobSpec, read: dict[str, str], code: dict[str, str]
+) -> bool:
+    if attempt["read"] != read:
+        return False
+    # To repeat the command of an interrupted forced run goes on with it, unless the code changed.
+    is_repeated = attempt["forced_by"] is not None and attempt["code"] == code
+    return spec.forced_by in (None, attempt["forced_by"]) or is_repeated
+
+
+def _attempt_without_stamp(
+    folder: JobFolder, read: dict[str, str], code: dict[str, str]
+) -> dict[str, Any] | None:
+    """A damaged attempt.json must not cost the checkpoints beside it."""
+    if not (folder.work / "attempt.json").exists():
+        return None
+    log.warning(f"{folder.work / 'attempt.json'} is damaged. The job goes on from its last state.")
+    return {"id": secrets.token_hex(8), "read": read, "forced_by": None, "code": code}
+
+
+def _take_over(
+    folder: JobFolder, spec: JobSpec, read: dict[str, str], work: Path
+) -> dict[str, Any] | None:
+    """Copy the unfinished attempt of a job that has the same settings and data. So an edit that
+    leaves the data alone does not restart an interrupted training."""
+    key = content_key(spec, read)
+    twins = [
+        twin
+        for twin in (jobs_with_key(folder, key) if STEPS[spec.step].reusable else ())
+        if (attempt := twin.attempt()) and stored_key(twin, attempt["read"]) == key
+    ]
+    if not twins:
+        return None
+    twin = max(twins, key=lambda twin: (twin.work / "attempt.json").stat().st_mtime)
+    log.info(f"going on from the unfinished {twin.address}, which has the same data")
+    _set_aside(work)
+    left_out = shutil.ignore_patterns("attempt.json", "out", "*.lock")
+    shutil.copytree(twin.work, work, ignore=left_out, copy_function=_share_or_copy)
+    return {**(twin.attempt() or {}), "read": read, "forced_by": None}
+
+
+def _share_or_copy(source: str, destination: str) -> None:
+    """Checkpoints are replaced whole, so two jobs may share one. Other files are appended to."""
+    (link_or_copy if source.endswith(".safetensors") else shutil.copyfile)(source, destination)

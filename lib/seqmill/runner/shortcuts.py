@@ -1,0 +1,178 @@
+"""The ways in which a job can become fresh without computing.
+
+Finding a shortcut writes nothing, so planning asks too. Taking one needs the job's lock.
+"""
+
+import logging
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from seqmill.files.atomic import link_or_copy, read_json_object
+from seqmill.runner.attempts import home_of, open_empty_work
+from seqmill.steps import STEPS
+from seqmill.store.digests import sha256
+from seqmill.store.folder import JobFolder
+from seqmill.store.index import add_to_index, content_key, jobs_with_key, stored_key
+from seqmill.store.integrity import WEIGHTS_FILE, find_faults, is_whole, stamp_files
+from seqmill.store.job import JobSpec, hash_of
+from seqmill.store.publishing import copy_read_only, describe_files, publish
+from seqmill.store.record import Record, write_record
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    description: str
+    action: Callable[[], None]
+    is_repair: bool = False
+    """Whether the job gets back the result that it had, so that later jobs stay fresh."""
+
+    def take(self) -> None:
+        if self.description:
+            log.info(self.description)
+        self.action()
+
+
+def input_digests(folder: JobFolder, spec: JobSpec) -> dict[str, str] | None:
+    """What the job would read, by address. An input's record is enough: it may be purged."""
+    records = {address: folder.sibling(address).record() for address in spec.inputs.values()}
+    digests = {address: record.digest for address, record in records.items() if record}
+    return digests if len(digests) == len(records) else None
+
+
+def find_shortcut(folder: JobFolder, spec: JobSpec) -> Shortcut | None:
+    record = folder.record()
+    if spec.forced_by not in (None, record and record.forced_by):
+        return None
+    if record and _is_current(folder, spec, record):
+        if is_whole(folder, record):
+            return Shortcut("", lambda: None)
+        if shortcut := _restore_weights(folder, record):
+            return shortcut
+    else:
+        record = None
+    read = input_digests(folder, spec)
+    return _recover_record(folder, spec, read) or _reuse(folder, spec, read, record)
+
+
+def _is_current(folder: JobFolder, spec: JobSpec, record: Record) -> bool:
+    inputs = {address: folder.sibling(address).record() for address in record.read}
+    return record.has_checksum(spec.options.get("sha256")) and all(
+        not now or now.digest == record.read[address] for address, now in inputs.items()
+    )
+
+
+def _reuse(
+    folder: JobFolder, spec: JobSpec, read: dict[str, str] | None, lost: Record | None
+) -> Shortcut | None:
+    """Take the result of a job with the same settings, whose inputs had the same digests."""
+    step = STEPS[spec.step]
+    if read is None or not step.can_reuse(spec):
+        return None
+    key = content_key(spec, read)
+    twins = [(twin, record) for twin in jobs_with_key(folder, key) if (record := twin.record())]
+    twins.sort(key=lambda pair: -pair[0].finished_at())  # After `-R`, the newest is what is meant.
+    for twin, record in twins:
+        if lost and (step.bulky or spec.must_repeat) and record.digest != lost.digest:
+            continue
+        if (record.key or stored_key(twin, record.read)) == key and is_whole(twin, record):
+            own = replace(
+                record, read=read, forced_by=None, key=key, origin=record.origin or twin.address
+            )
+            return Shortcut(
+                f"takes the result of {twin.address}, which had the same settings and data",
+                partial(_adopt, folder, spec, twin, own),
+            )
+    return None
+
+
+def _adopt(folder: JobFolder, spec: JobSpec, twin: JobFolder, record: Record) -> None:
+    result = open_empty_work(folder, spec)
+    names = record.wrote.keys() - find_faults(twin, record).keys()
+    for name in names:
+        (result / name).parent.mkdir(parents=True, exist_ok=True)
+        link_or_copy(twin.out / name, result / name)
+    with suppress(FileNotFoundError):
+        source = twin.log if record.origin == twin.address else twin.origin_log
+        shutil.copyfile(source, folder.origin_log)
+    assert record.key is not None
+    add_to_index(folder, record.key)
+    publish(folder, home_of(folder, spec), record)
+    stamp_files(twin, record, names)  # A new hard link changes a file's stamp.
+
+
+def _packaged_from(training: JobFolder) -> Iterator[Record]:
+    for package in JobFolder.all_in(training.results, "package"):
+        if (record := package.record()) and training.address in record.read:
+            yield record
+
+
+def _restore_weights(folder: JobFolder, record: Record) -> Shortcut | None:
+    """Replace a training's damaged weights by a copy: a model folder's, or MLflow's."""
+    # Whoever deletes the whole of `out/` wants the model gone.
+    if folder.step != "train" or WEIGHTS_FILE not in record.wrote or not folder.out.is_dir():
+        return None
+    wanted = record.wrote[WEIGHTS_FILE]
+
+    def restore(copy: Path) -> None:
+        copy_read_only(copy, folder.out / WEIGHTS_FILE)
+        stamp_files(folder, record, [WEIGHTS_FILE])
+
+    for copy in _copies_of_weights(folder.results, wanted["sha256"]):
+        with suppress(OSError):
+            if copy.stat().st_size == wanted["size"] and sha256(copy) == wanted["sha256"]:
+                description = f"restores its missing or damaged weights from {copy}"
+                return Shortcut(description, partial(restore, copy), is_repair=True)
+    return None
+
+
+def _copies_of_weights(results: Path, digest: str) -> Iterator[Path]:
+    for job in (*JobFolder.all_in(results, "package"), *JobFolder.all_in(results, "train")):
+        if (record := job.record()) and record.wrote.get(WEIGHTS_FILE, {}).get("sha256") == digest:
+            yield job.out / WEIGHTS_FILE
+    yield from results.glob(f"mlflow-artifacts/*/*/artifacts/model/{WEIGHTS_FILE}")
+
+
+def _is_read_by_any(training: JobFolder) -> bool:
+    records = (job.record() for job in JobFolder.all_in(training.results, "*"))
+    return any(record and training.address in record.read for record in records)
+
+
+def _recover_record(
+    folder: JobFolder, spec: JobSpec, read: dict[str, str] | None
+) -> Shortcut | None:
+    """Write a training's record anew, if both its copies are lost but its weights are there.
+
+    `out/` appears only by the renaming of a finished result, so the weights were complete.
+    """
+    weights = folder.out / WEIGHTS_FILE
+    if folder.step != "train" or not weights.is_file() or folder.record() or folder.attempt():
+        return None
+    wrote = describe_files(folder.out)
+    # Later jobs know the result by its old digest, and a model folder can vouch for the weights.
+    digests = {
+        record.read[folder.address]: record.wrote.get(WEIGHTS_FILE) == wrote[WEIGHTS_FILE]
+        for record in _packaged_from(folder)
+    }
+    digest = next((each for each, vouches in digests.items() if vouches), hash_of(wrote))
+    if digest not in digests and _is_read_by_any(folder):
+        return None
+    seconds = float(read_json_object(folder.out / "training.json").get("seconds", 0))
+    key = None if read is None else content_key(spec, read)
+    record = Record(digest, read or {}, wrote, {}, secrets.token_hex(8), None, seconds, key=key)
+
+    def recover() -> None:
+        write_record(folder.path, record)
+        stamp_files(folder, record, wrote)
+        if key:
+            add_to_index(folder, key)
+
+    return Shortcut(
+        "writes its damaged record anew, as its weights are there", recover, is_repair=True
+    )

@@ -1,0 +1,91 @@
+"""Run one of the user's own `steps`: a command or a Python function."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqmill.commands import call_function
+from seqmill.commands.code import find_code
+from seqmill.commands.placeholders import command_line, placeholder_values
+from seqmill.commands.process import environment_for, run_command
+from seqmill.errors import UserError
+from seqmill.settings import File, detach_files
+from seqmill.step import Step, Task
+from seqmill.store.job import Job
+
+if TYPE_CHECKING:
+    from seqmill.plan.graph import Graph
+    from seqmill.plan.settings import StepKeys
+
+CODE_ROLE = "code:"
+
+
+class OwnStep(Step):
+    name = "step"
+
+    def plan_step(self, graph: "Graph", name: str, keys: "StepKeys") -> Job:
+        plain, inputs = detach_files(keys, sections=("command", "function", "inputs", "params"))
+        code = find_code(keys.command, keys.function, [*keys.code, *filter(None, [keys.conda])])
+        files = {CODE_ROLE + path: File(path=path) for path in (*code.frozen, *code.in_place)}
+        options = {
+            "name": name,
+            "conda": bool(keys.conda),
+            "freeze": [str(Path(path).absolute()) for path in code.frozen],
+        }
+        job = Job(self.name, {}, plain, label=f"step {name}", options=options)
+        return graph.add(job, inputs | files)
+
+    def run(self, task: Task) -> None:
+        settings, out = task.settings, task.out.absolute()
+        inputs = {name: _absolute(paths) for name, paths in settings.get("inputs", {}).items()}
+        params, threads = task.spec.settings.get("params", {}), task.spec.resources["threads"]
+        store = (task.folder.results / "store").absolute()
+        copies = {Path(path): store / copy for path, copy in task.spec.frozen.items()}
+        environment = environment_for(threads, in_conda=task.spec.options["conda"])
+        if "command" in settings:
+            values = placeholder_values(inputs, params, out, threads)
+            words, variables = command_line(task.spec.settings["command"], values, copies)
+            environment |= variables
+        else:
+            call = {"function": settings["function"], "inputs": inputs, "params": params}
+            call |= {"out": str(out), "folder": str(_frozen_working_folder(copies))}
+            (task.work / "call.json").write_text(json.dumps(call), encoding="utf-8")
+            python = "python" if task.spec.options["conda"] else sys.executable
+            words = [python, call_function.__file__, str(task.work / "call.json")]
+        run_command(words, environment, task.folder, copies)
+        _make_self_contained(out)
+
+
+def _absolute(paths: Any) -> Any:
+    """So that a step may change its directory, and no name is taken for an option."""
+    return list(map(_absolute, paths)) if isinstance(paths, list) else str(Path(paths).absolute())
+
+
+def _frozen_working_folder(copies: dict[Path, Path]) -> Path:
+    """Where the copies of the working directory's modules lie."""
+    for original, copy in copies.items():
+        return Path(os.path.normpath(copy.parent / os.path.relpath(Path.cwd(), original.parent)))
+    return Path.cwd()
+
+
+def _make_self_contained(out: Path) -> None:
+    """Replace links by copies, as what they point to may be edited or deleted."""
+    for path in sorted(out.rglob("*")):
+        if not path.exists():
+            raise UserError(f"it wrote `{path.relative_to(out)}`, a link that leads nowhere")
+        if path.is_symlink() or (path.is_file() and path.stat().st_nlink > 1):
+            copy = out.with_name("copy")
+            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, copy)
+            path.unlink()
+            copy.rename(path)
+    if not any(path.is_file() for path in out.rglob("*")):
+        raise UserError(
+            "it wrote no file into its folder. A command gets that folder as `{out}`, and a "
+            "function as its third argument."
+        )
+
+
+STEP = OwnStep()

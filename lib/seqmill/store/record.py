@@ -1,0 +1,88 @@
+"""What a finished job records of itself, stored twice and with a checksum."""
+
+from dataclasses import asdict, dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from seqmill.errors import check_format
+from seqmill.files.atomic import read_json_object, write_json
+from seqmill.store.job import STORE_FORMAT, hash_of
+
+RECORD_FILES = ("record.json", "record.copy.json")
+
+
+@cache
+def this_release() -> str:
+    return version("seqmill")
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a finished job read and wrote. It outlives a purged `out/`."""
+
+    digest: str
+    """Of the whole of `out/`."""
+    read: dict[str, str]
+    """The digest of each input, by its address."""
+    wrote: dict[str, dict[str, Any]]
+    """The size and sha256 of each file in `out/`."""
+    code: dict[str, str]
+    """The fingerprint of each module that took part."""
+    attempt: str
+    forced_by: str | None
+    seconds: float
+    release: str = "0.1.0"
+    """The seqmill that computed the result. Records of format 1 do not say."""
+    origin: str | None = None
+    """If the result was reused, the address of the job that computed it."""
+    key: str | None = None
+    """The content key under which other jobs may reuse the result (see `index.py`)."""
+    format: int = STORE_FORMAT
+
+    def has_checksum(self, sha256: str | None) -> bool:
+        return sha256 is None or any(file["sha256"] == sha256 for file in self.wrote.values())
+
+
+def read_record(folder: Path) -> Record | None:
+    """From the first of its two files that is whole, or None if neither is."""
+    newer, old = None, None
+    for name in RECORD_FILES:
+        stored = read_json_object(folder / name)
+        found = stored.get("format")
+        if isinstance(found, int) and found > STORE_FORMAT:
+            newer = found  # Or one digit is damaged, and then the other file is of our format.
+        elif stored and (record := _checked(stored)):
+            if record.format == 1:  # It has no checksum, so a copy of it is more reliable.
+                old = record
+            elif old is None or old.digest == record.digest:
+                return record
+    if newer and not old:
+        check_format(newer, STORE_FORMAT, folder)
+    return old
+
+
+def _checked(stored: dict[str, Any]) -> Record | None:
+    checksum = stored.pop("checksum", None)
+    try:
+        record = msgspec.convert(stored, Record)
+        if checksum is None:  # Of format 1, only the list of files can be checked.
+            is_whole = stored.get("format") == 1 and record.digest == hash_of(record.wrote)
+            return record if is_whole and "key" not in stored else None
+        return record if checksum == hash_of(stored) else None
+    except (msgspec.ValidationError, ValueError):
+        return None
+
+
+def write_record(folder: Path, record: Record, *, copy_only: bool = False) -> None:
+    stored = asdict(record) | {"format": STORE_FORMAT}
+    for name in RECORD_FILES[copy_only:]:
+        write_json(folder / name, stored | {"checksum": hash_of(stored)}, durable=True)
+
+
+def delete_record(folder: Path) -> None:
+    for name in RECORD_FILES:
+        (folder / name).unlink(missing_ok=True)

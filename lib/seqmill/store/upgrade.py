@@ -1,0 +1,35 @@
+"""Giving a store of format 1 what format 2 adds. Nothing that it holds is changed or removed."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from seqmill.files.atomic import write_text
+from seqmill.store.folder import JobFolder
+from seqmill.store.index import add_to_index, stored_key
+from seqmill.store.integrity import KEPT_FILES, find_faults
+from seqmill.store.job import STORE_FORMAT
+from seqmill.store.publishing import keep_files, make_read_only
+from seqmill.store.record import write_record
+
+
+def upgrade_store(results: Path) -> None:
+    """Index each finished job, copy its record, and make its files read-only."""
+    stamp = results / "store" / f"format-{STORE_FORMAT}"
+    if stamp.exists():
+        return
+    for folder in JobFolder.all_in(results, "*"):
+        record, attempt = folder.record(), folder.attempt()
+        if attempt and (key := stored_key(folder, attempt["read"])):
+            add_to_index(folder, key)
+        if record is None or record.format == STORE_FORMAT:
+            continue
+        record = replace(record, key=stored_key(folder, record.read))
+        if record.key:
+            add_to_index(folder, record.key)
+        write_record(folder.path, record, copy_only=True)
+        for path in (folder.out / name for name in record.wrote):
+            if path.is_file() and not folder.out.is_symlink():  # Scratch may be another store's.
+                make_read_only(path)
+        if not find_faults(folder, record, KEPT_FILES.get(folder.step, ())):
+            keep_files(folder, record)
+    write_text(stamp, "")

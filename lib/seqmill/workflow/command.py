@@ -1,0 +1,288 @@
+"""One `snakemake` command, as far as it concerns the store: what it schedules, says and links.
+
+Nothing here imports Snakemake. `session.py` tells a Command what Snakemake wants and has done.
+"""
+
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from seqmill.errors import UserError
+from seqmill.plan.config_file import ConfigSource
+from seqmill.plan.local_files import RuleFinder
+from seqmill.plan.outlook import Outlook, Prospect
+from seqmill.plan.pipeline import Pipeline
+from seqmill.plan.plan import CheckedConfig, Plan
+from seqmill.plan.registry import KnownConfig, register_config
+from seqmill.plan.resources import Site, grant
+from seqmill.plan.schedule import awaited_by, foundations, must_run, shortcut_of
+from seqmill.reporting.code_changes import code_notices
+from seqmill.reporting.links import Links
+from seqmill.reporting.reasons import announce_trainings
+from seqmill.reporting.report import update_report
+from seqmill.reporting.runs import announce_run, pending_runs
+from seqmill.reporting.table import print_scores
+from seqmill.reporting.terminal import say
+from seqmill.steps import STEPS
+from seqmill.store.freshness import Freshness
+from seqmill.store.integrity import (
+    DAMAGED,
+    describe_faults,
+    find_faults,
+    set_aside_damaged_extras,
+)
+from seqmill.store.job import Job, JobSpec, with_ancestors
+from seqmill.store.sharing import is_read_only, writing_to
+from seqmill.store.upgrade import upgrade_store
+from seqmill.workflow.invocation import Invocation
+from seqmill.workflow.join import jobs_under_way
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the command line says, and what machine this is."""
+
+    source: ConfigSource = field(default_factory=ConfigSource)
+    executes: bool = True
+    """False for a dry run, and for commands that only look, such as `--dag`."""
+    is_forced: Callable[[Job], bool] = lambda job: False
+    find_rule: RuleFinder = lambda path: None
+    cores: int = 1
+    gpus: int = 0
+    on_cluster: bool = False
+    on_slurm: bool = False
+
+
+class Command:
+    """Jobs are scheduled as Snakemake comes to want them, which may be after others have run.
+    A new plan has new Job objects, so all that outlasts a plan is kept by address."""
+
+    plan: Plan
+
+    def __init__(self, config: CheckedConfig, results: Path, request: Request) -> None:
+        self._config, self._results, self._request = config, results, request
+        self._writes = request.executes and not is_read_only(results)
+        self.invocation = Invocation(results)
+        self.jobs: dict[str, Job] = {}
+        """Those of every plan so far, by hash."""
+        self.scheduled: dict[str, Job] = {}
+        self.joined: set[str] = set()
+        """The scheduled jobs that another command has already put on the cluster."""
+        self._wanted: dict[str, Job] = {}
+        self._finished: set[str] = set()
+        self._forced: set[str] = set()
+        self._final: set[str | Path] = set()  # What jobs awaited, and no longer do.
+        self._prospects: dict[str, Prospect] = {}  # Of the scheduled trainings.
+        self._said: set[str] = set()
+        self._look_again()
+
+    def make_plan(self, now_final: Iterable[Job | Path] = ()) -> None:
+        """Plan, and let the registry and the links reflect that plan. Call it again whenever
+        something that jobs await has become final."""
+        self._look_again()
+        self._final.update(each if isinstance(each, Path) else each.address for each in now_final)
+        self.plan = Plan(self._config, self._results, self._request.find_rule)
+        self.jobs |= self.plan.graph.jobs
+        self._links = Links(self.plan)
+        self._requests: dict[str, dict[str, Any]] = {}
+        for warning in self.plan.warnings():
+            self._say_once(f"warning: {warning}")
+        if self._writes:
+            self._results.resolve().mkdir(parents=True, exist_ok=True)  # It may be a link.
+            with writing_to(self._results):
+                config_id = self._register()  # First, so that no `gc` deletes what is relied on.
+                upgrade_store(self._results)
+                self.plan.local_files.digests.save()
+                self._links.claim(config_id)
+                self._links.update(self.store)
+
+    def blockers(self, jobs: Iterable[Job]) -> list[Job | Path]:
+        """What must run, or be brought up to date, before these jobs' hashes are final."""
+        found: list[Job | Path] = []
+        for awaited in awaited_by(jobs):
+            if isinstance(awaited, Path):
+                found += [awaited] * (awaited not in self._final)
+            elif awaited.address not in self._final:
+                found += self.blockers([awaited]) or [awaited] * bool(self.would_run([awaited]))
+            elif not self.store.is_fresh(awaited.address):
+                raise UserError(f"`{awaited.label}` has lost its result. Run the command again.")
+        return list(dict.fromkeys(found))
+
+    def would_run(self, wanted: list[Job]) -> list[Job]:
+        forced = {job for job in with_ancestors(wanted) if self._is_yet_to_be_redone(job)}
+        return must_run(wanted, forced, self.store)
+
+    def schedule(self, wanted: Iterable[Job]) -> list[Job]:
+        """Decide what must run for these jobs to be fresh, say so, and leave those jobs their
+        specs. Returns the jobs that were not scheduled before."""
+        wanted = [job for job in wanted if job.address not in self._wanted]
+        if not wanted:
+            return []
+        self._wanted |= {job.address: job for job in wanted}
+        reached = with_ancestors(wanted)
+        unplanned = [job for job in reached if job.address not in self.scheduled]
+        self._forced.update(job.address for job in unplanned if self._request.is_forced(job))
+        if self._request.on_slurm:
+            folders = {job: self.store.folder(job.address) for job in unplanned}
+            self.joined.update(job.address for job in jobs_under_way(folders))
+        jobs = [job for job in self.would_run(wanted) if job.address not in self.scheduled]
+        self._check_can_run(jobs)
+        self.scheduled |= {job.address: job for job in jobs}
+        with writing_to(self._results) if self._writes else nullcontext():
+            self._announce(jobs, [job for job in reached if job.address not in self.scheduled])
+            if self._writes:
+                self._place(jobs)
+                self._track(wanted)
+        return jobs
+
+    def granted(self, job: Job) -> dict[str, Any]:
+        """The job's resources. Ask again when it is ready to start: by then more is known."""
+        if not self._requests:
+            requests = self.plan.requests(self._pipelines())
+            self._requests = {each.address: request for each, request in requests.items()}
+        request, folder = self._requests.get(job.address, {}), self.store.folder(job.address)
+        site = Site(
+            self._request.on_cluster,
+            self._request.cores,
+            self._request.gpus,
+            trainings=self._count_trainings() if STEPS[job.step].distributed else 1,
+            grace_s=self._config.keys.cluster.grace,
+        )
+        granted = grant(job.step, request, site)
+        if STEPS[job.step].distributed and not (granted["on_cluster"] or request.get("threads")):
+            # A CPU's rounding depends on the number of threads, so a resumed training keeps it.
+            granted["threads"] = (folder.attempt() or {}).get("threads", granted["threads"])
+        return granted
+
+    def needs_no_computing(self, job: Job) -> bool:
+        return job.address not in self._forced and shortcut_of(job, self.store) is not None
+
+    def note_finished(self, job: Job) -> None:
+        self._finished.add(job.address)
+        self._look_again()
+        with writing_to(self._results):
+            self._links.update_after(job, self.store)
+
+    def end(self) -> None:
+        """Withdraw what did not run, bring links, report and MLflow up to date, and show scores."""
+        if self.scheduled:
+            self._look_again()
+        if self._writes:
+            with writing_to(self._results):
+                self._write_last_state()
+        print_scores(self._pipelines(), self.plan, self.store)
+        for report in self.invocation.reports_to_repeat():
+            say(report)
+        if outdated := [
+            job for at, job in self._wanted.items() if not self.store.is_consistent(at)
+        ]:
+            say(f"`{outdated[0].label}` is out of date and left out. Run the command again.")
+
+    def _write_last_state(self) -> None:
+        self.invocation.withdraw(self._request.on_slurm)
+        tracking = self._config.keys.tracking
+        if tracking.enabled and not self.scheduled and pending_runs(self._results, self.store):
+            self.invocation.follow_with_tracking(tracking.every)
+        if self.scheduled:
+            self._register()
+        if not self.scheduled or self._links.update(self.store):
+            try:
+                update_report(self.plan, self.store)
+            except (UserError, OSError) as error:
+                say(f"warning: the report was not written: {error}")
+        self.invocation.finish_tracking()
+
+    def _look_again(self) -> None:
+        self.store = Freshness(self._results, remember=self._writes)
+        self._outlook = Outlook(self.store, self._forced - self._finished)
+
+    def _is_yet_to_be_redone(self, job: Job) -> bool:
+        is_forced = job.address in self.joined or self._request.is_forced(job)
+        return is_forced and job.address not in self._finished
+
+    def _pipelines(self) -> list[Pipeline]:
+        """The variants of which some result is wanted."""
+        every = self.plan.pipelines.values()
+        return [each for each in every if any(job.address in self._wanted for job in each.results)]
+
+    def _count_trainings(self) -> int:
+        """Those that compute in this command. One that takes a finished result needs no core."""
+        for address, prospect in self._prospects.items():
+            if prospect == Prospect.DEPENDS and address not in self._finished:
+                self._prospects[address] = self._outlook.of(self.scheduled[address])
+        return sum(prospect != Prospect.REUSES for prospect in self._prospects.values())
+
+    def _register(self) -> str:
+        config, files = KnownConfig.of(self._request.source, self._results), self.plan.local_files
+        jobs = self.plan.graph.jobs.values()
+        register_config(
+            config, self._results, jobs, files.seen, is_provisional=files.is_provisional
+        )
+        return config.id
+
+    def _check_can_run(self, jobs: list[Job]) -> None:
+        if jobs and self._request.executes and not self._writes:
+            raise UserError(
+                f"`{jobs[0].label}` must run, but you cannot write to {self._results}. Ask its "
+                "owner for `chmod -R g+rwX` on it, or copy it and set SEQMILL_RESULTS."
+            )
+        for job in jobs:
+            faults = [file.missing for file in job.files.values() if file.missing]
+            if faults and not self.needs_no_computing(job):
+                raise UserError(f"`{job.label}` must run, but {faults[0]}")
+
+    def _announce(self, jobs: list[Job], left_alone: list[Job]) -> None:
+        for job in (*jobs, *(job for job in left_alone if job.step == "train")):
+            self._report_damage(job)
+        for notice in code_notices(left_alone, self.store, save=self._writes):
+            self._say_once(notice)
+        trainings = [job for job in jobs if job.step == "train" and job.address not in self.joined]
+        self._outlook = Outlook(self.store, self._forced - self._finished)
+        self._prospects |= {job.address: self._outlook.of(job) for job in trainings}
+        if announcement := announce_trainings(trainings, self.store, self._outlook):
+            say(announcement)
+        for job in jobs:
+            if job.address in self.joined:
+                say(f"`{job.label}` is already on the cluster, so this run waits for it")
+
+    def _report_damage(self, job: Job) -> None:
+        folder, record = self.store.folder(job.address), self.store.record(job.address)
+        faults = find_faults(folder, record, remember=self._writes) if record else {}
+        if record and (damaged := {name: kind for name, kind in faults.items() if kind == DAMAGED}):
+            is_mended = job.address in self.scheduled
+            outcome = f"`{job.label}` is scheduled to replace it" if is_mended else "it is left out"
+            self._say_once(f"warning: {describe_faults(folder, damaged)}, so {outcome}")
+            if self._writes:
+                set_aside_damaged_extras(folder, record)
+
+    def _place(self, jobs: list[Job]) -> None:
+        if not jobs:
+            return
+        fixed = foundations(self.plan.graph.jobs.values(), self.store)
+        for job in jobs:
+            folder = self.store.folder(job.address)
+            if job.address in self.joined:
+                self.invocation.watch(folder)
+            else:
+                forced_by = self.invocation.id if job.address in self._forced else None
+                spec = JobSpec.of(job, self.granted(job), forced_by)
+                self.invocation.place(folder, replace(spec, must_repeat=job in fixed))
+
+    def _track(self, wanted: list[Job]) -> None:
+        tracking, newly = self._config.keys.tracking, set(wanted)
+        if not tracking.enabled:
+            return
+        for pipeline in self._pipelines():
+            if not newly.isdisjoint(pipeline.results):
+                addresses = [job.address for job in pipeline.results]
+                has_work = not self.scheduled.keys().isdisjoint(addresses)
+                announce_run(pipeline, self.plan, self._wanted.keys() & addresses, has_work)
+        if self.scheduled:
+            self.invocation.follow_with_tracking(tracking.every)
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            say(message)

@@ -1,0 +1,94 @@
+"""The files under `results/experiments/` and `results/steps/`, as Snakemake targets and inputs."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from seqmill.errors import did_you_mean
+from seqmill.plan.plan import Plan
+from seqmill.reporting.links import link_targets
+from seqmill.store.folder import SCORES_FILE
+from seqmill.store.freshness import Freshness
+from seqmill.store.job import Job
+
+
+@dataclass(frozen=True)
+class ResultFile:
+    """A path that names a result of this config, such as `results/experiments/base/test.hyp`."""
+
+    owner: str
+    """The variant or step."""
+    is_step: bool
+    link: Path
+    """The link itself, or the variant's folder if the path names all of that."""
+    name: str
+    """The link's name in the variant's folder."""
+    within: str
+    """The rest of the path, if the link leads to a folder."""
+
+    @classmethod
+    def at(cls, path: str, plan: Plan) -> "ResultFile | None":
+        results = os.path.abspath(plan.results) + os.sep  # noqa: PTH100 (It must follow no link.)
+        if not (whole := os.path.abspath(path)).startswith(results):  # noqa: PTH100
+            return None
+        kind, *names = whole.removeprefix(results).split(os.sep)  # noqa: PTH206
+        if kind == "steps" and names and names[0] in plan.steps:
+            return cls(names[0], True, plan.results / kind / names[0], "", "/".join(names[1:]))
+        for length in (2, 1) if kind == "experiments" else ():
+            owner, (name, *within) = "/".join(names[:length]), names[length:] or [""]
+            if owner in plan.pipelines:
+                return cls(owner, False, plan.results / kind / owner / name, name, "/".join(within))
+        return None
+
+    @property
+    def path(self) -> Path:
+        return self.link / self.within
+
+    def known_makers(self, plan: Plan, store: Freshness) -> list[Job]:
+        """The jobs that are sure to write it. Empty if that is known only once they have run."""
+        if self.is_step:
+            return [plan.steps[self.owner]]
+        pipeline = plan.pipelines[self.owner]
+        if not self.name:
+            return pipeline.results
+        if self.name == SCORES_FILE:
+            return list(pipeline.scored.values())
+        for job, results in pipeline.result_of.items():
+            for step, split, _ in results:
+                names = [name.format(split=split) for name in step.always_links]
+                if record := store.record(job.address):
+                    names += step.links(store.folder(job.address), record, split)
+                if self.name in names:
+                    return [job]
+        return []
+
+    def makers(self, plan: Plan, store: Freshness) -> list[Job]:
+        """The jobs that write it, or else those of its split that may."""
+        return self.known_makers(plan, store) or [
+            job
+            for job, results in plan.pipelines[self.owner].result_of.items()
+            if not store.is_fresh(job.address)
+            and any(self.name.startswith(f"{split}.") for _, split, _ in results if split)
+        ]
+
+    def is_up_to_date(self, plan: Plan, store: Freshness) -> bool:
+        """Whether the link leads where this config wants it to."""
+        if self.is_step:
+            target = store.folder(plan.steps[self.owner].address).out
+        else:
+            target = link_targets(plan.pipelines[self.owner], store).get(self.name, self.link)
+        return self.path.exists() and self.link.resolve() == target.resolve()
+
+    def explain_absence(self, plan: Plan, store: Freshness) -> str:
+        """Why it is not there, although its jobs have finished."""
+        if self.is_step:
+            record = store.record(plan.steps[self.owner].address)
+            names = list(record.wrote) if record else []
+            wanted, maker = self.within, f"the step `{self.owner}`"
+        else:
+            names = [SCORES_FILE, *link_targets(plan.pipelines[self.owner], store)]
+            wanted, maker = (
+                f"{self.name}/{self.within}".rstrip("/"),
+                f"the experiment `{self.owner}`",
+            )
+        return f"{maker} writes no `{wanted}`. {did_you_mean(wanted, names[:100])}"

@@ -1,0 +1,71 @@
+"""Steps that take no time, for tests of what runs and what is kept.
+
+Planning, the runner and the store are the real ones. Only the arithmetic is replaced: each result
+is a digest of the job's settings and of the data that it read, so a stale one shows.
+"""
+
+import hashlib
+import json
+import secrets
+
+from seqmill.steps import STEPS
+from tests.project import Project
+from tests.tiny import number_pairs, write_pairs
+
+READ = ("items.jsonl", "content", "model.safetensors", "hyp")
+
+
+def digest_of(task):
+    digest = hashlib.sha256(json.dumps(task.spec.settings, sort_keys=True).encode())
+    for role, folder in sorted(task.inputs.items()):
+        for path in (
+            folder / name for name in READ if role != "parsed.train" or task.spec.step == "bpe"
+        ):
+            digest.update(path.read_bytes() if path.exists() else b"")
+    return digest.hexdigest()
+
+
+def write_content(task):
+    (task.out / "content").write_text(digest_of(task), encoding="utf-8")
+
+
+def train(task):
+    (task.out / "model.safetensors").write_text(digest_of(task), encoding="utf-8")
+    (task.out / "checkpoint.safetensors").write_text(3 * digest_of(task), encoding="utf-8")
+    # As a real training's times do, this makes each one's digest differ.
+    summary = {"seconds": 7200, "noise": secrets.token_hex(4)}
+    (task.out / "training.json").write_text(json.dumps(summary), encoding="utf-8")
+
+
+def decode(task):
+    (task.out / "hyp").write_text(digest_of(task) + "\n", encoding="utf-8")
+
+
+def score(task):
+    value = int(digest_of(task)[:4], 16) / 1000
+    scores = {"bleu": {"value": value}, "overlap": {"value": 0, "items": 1}}
+    assert (task.inputs["parsed.train"] / "keys.u64").is_file()
+    (task.out / "scores.json").write_text(json.dumps(scores), encoding="utf-8")
+    (task.out / "resamples.json").write_text("{}", encoding="utf-8")
+
+
+def use_cheap_steps(monkeypatch):
+    runs = {"bpe": write_content, "encode": write_content, "train": train, "decode": decode}
+    for name, run in (runs | {"score": score}).items():
+        monkeypatch.setitem(vars(STEPS[name]), "run", run)
+    monkeypatch.setattr("seqmill.workflow.invocation.freeze_package", lambda results: "")
+    monkeypatch.setattr("seqmill.workflow.invocation.git_commit", lambda: None)
+    monkeypatch.setattr("seqmill.workflow.command.update_report", lambda plan, store: None)
+
+
+def cheap_project(folder):
+    splits = {
+        name: write_pairs(folder, name, number_pairs(4, seed))
+        for seed, name in enumerate(("train", "dev"))
+    }
+    config = {
+        "corpora": {"tiny": {"format": "parallel-text", "splits": splits}},
+        "experiments": {"base": {"family": "transformer", "corpus": "tiny", "train": {}}},
+        "tracking": {"enabled": False},
+    }
+    return Project(folder, config)
