@@ -8,6 +8,7 @@ from seqmill.audio.features import compute_features
 from seqmill.audio.settings import FeatureSettings
 from seqmill.errors import UserError
 from seqmill.files.audio import cut, duration_of, read_samples
+from seqmill.files.audio_headers import survey_mp3
 from seqmill.files.matrices import read_kaldi_matrix, read_npy, to_npy
 from tests.sounds import RATE, audio_file, tone
 
@@ -45,7 +46,7 @@ SHORTEN = b"NIST_1A\n   1024\nsample_coding -s26 pcm,embedded-shorten-v2.00\nend
     "content, message",
     [
         (SHORTEN.ljust(2000), "sph2pipe"),
-        (b"", "damaged or of an unknown kind"),
+        (b"", "file is empty"),
         (b"<html>", "damaged or of an unknown kind"),
         (audio_file(tone(440, 1))[:5000], "cut short: it has 4,956 of 16,000 bytes"),
         (audio_file(chord(RATE), format="FLAC")[:-500], "damaged"),
@@ -116,3 +117,41 @@ def test_flac_of_unknown_length_is_explained():
     content[22:26] = bytes(4)
     with pytest.raises(UserError, match="does not say how long it is"):
         duration_of(bytes(content))
+
+
+def mp3_without_length(samples, rate):
+    """As ffmpeg writes to a pipe: a variable bit rate, and no Xing frame."""
+    content = audio_file(samples, rate, "MPEG_LAYER_III", "MP3")
+    return content[survey_mp3(content).start :]
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 44100])
+@pytest.mark.parametrize("starts_loud", [True, False])
+def test_an_mp3_without_its_length_is_read_to_its_end(rate, starts_loud):
+    halves = [np.random.default_rng(0).uniform(-0.5, 0.5, rate), np.zeros(rate)]
+    content = mp3_without_length(np.concatenate(halves if starts_loud else halves[::-1]), rate)
+    tagged = b"ID3\3\0\0\0\0\1\0" + b"\xff\xfb\x90\0" * 32 + content + b"TAG" + bytes(125)
+    for variant in (content, tagged):
+        assert duration_of(variant) == pytest.approx(2.1, abs=0.1)
+        assert len(read_samples(variant, RATE)) == pytest.approx(duration_of(variant) * RATE, abs=1)
+    loud_second = 0.3 if starts_loud else 1.3
+    assert read_samples(cut(content, loud_second, loud_second + 0.5, []), rate).std() > 0.1
+
+
+def test_joined_mp3s_are_read_past_the_first():
+    content = audio_file(tone(440, 1), subtype="MPEG_LAYER_III", format="MP3")
+    assert duration_of(content) == 1 and duration_of(content * 3) == pytest.approx(3.4, abs=0.4)
+
+
+@pytest.mark.parametrize("stated_bytes", [0, 1000])
+def test_a_wav_that_was_never_closed_is_read_to_its_end(stated_bytes):
+    content = audio_file(tone(440, 1))
+    assert duration_of(content[:40] + stated_bytes.to_bytes(4, "little") + content[44:]) == 1
+    assert duration_of(content + b"LIST" + (2000).to_bytes(4, "little") + b"x" * 2000) == 1
+
+
+@pytest.mark.parametrize("format, subtype", [("FLAC", "PCM_16"), ("MP3", "MPEG_LAYER_III")])
+def test_compressed_audio_that_is_cut_short_is_noticed_without_decoding_it(format, subtype):
+    content = audio_file(tone(440, 2), subtype=subtype, format=format)
+    with pytest.raises(UserError, match=r"cut short|damaged"):
+        duration_of(content[: len(content) * 2 // 3])

@@ -6,8 +6,8 @@ import pytest
 
 from seqmill.corpora import splits
 from seqmill.corpora.parallel.pair import Pair
-from seqmill.corpora.parallel.tsv import Tsv
-from seqmill.corpora.splits import ParsedSplit, write_split
+from seqmill.corpora.parallel.table import Tsv
+from seqmill.corpora.splits import Destination, ParsedSplit, write_split
 from seqmill.errors import UserError
 from seqmill.text.hashes import hash_texts, unit_interval
 
@@ -103,3 +103,16 @@ def test_overlap_counts_test_items_whose_source_is_in_train(part, split):
 def test_an_empty_split_says_where_its_items_went(part, split, rows, share, message):
     with pytest.raises(UserError, match=f"no items. part0.tsv: .*{message}"):
         split(part(rows), share=share)
+
+
+def test_one_pass_writes_each_split_as_a_pass_of_its_own_would(part, split, tmp_path):
+    rows = [(f"sentence {number}", "Satz" * (number % 9)) for number in range(100)]
+    repeated, shares = part(rows, repeat=2), [(0, 0.2), (0.2, 0.3, 0.9, 1), (0.3, 0.9)]
+    once = repeated.model_copy(update={"repeat": 1})
+    others = [Destination(tmp_path / "b", shares[1]), Destination(tmp_path / "c", shares[2], [2])]
+    write_split([once], tmp_path / "a", filtered=True, share=shares[0], others=others)
+    alone = [split(each, share=s) for each, s in zip((once, once, repeated), shares, strict=True)]
+    for name, expected in zip("abc", alone, strict=True):
+        for file in expected.folder.iterdir():
+            assert (tmp_path / name / file.name).read_bytes() == file.read_bytes()
+    assert len({source for each in alone for source in sources(each)}) == 88

@@ -1,6 +1,5 @@
 import pytest
 
-from seqmill.corpora.parallel import tmx
 from seqmill.errors import UserError
 
 MEMORY = """<?xml version="1.0" encoding="{encoding}"?>
@@ -72,7 +71,26 @@ def test_an_external_entity_is_never_read(read, write):
 
 def test_the_limit_is_on_a_unit_and_not_on_the_file(read, monkeypatch):
     monkeypatch.setattr("seqmill.files.lines.BLOCK_BYTES", 100)
-    monkeypatch.setattr(tmx, "MAX_UNIT_CHARS", 500)
+    monkeypatch.setattr("seqmill.files.xml_units.MAX_UNIT_CHARS", 500)
     assert read(CLEAN) == PAIRS
     with pytest.raises(UserError, match="limit of 500 characters"):
         read(CLEAN.replace("Alone", "x" * 1000))
+
+
+@pytest.mark.parametrize(
+    ("code", "between"),
+    [
+        ('<ph type="lb"/>', " "),
+        ("<ph>&lt;BR /&gt;</ph>", " "),
+        ("<ut>\\line </ut>", " "),
+        ('<ph type="x-tab">{1}</ph>', " "),
+        ('<ept i="1">&lt;/li&gt;</ept>', " "),
+        ('<bpt i="1" type="bold">&lt;b&gt;</bpt>', ""),
+        ("<ph>&lt;param/&gt;</ph>", ""),
+    ],
+)
+def test_a_code_for_a_break_leaves_a_space(write, read_pairs, code, between):
+    sides = "".join(f'<tuv xml:lang="{name}"><seg>a{code}b</seg></tuv>' for name in ("en", "de"))
+    file = write("a.tmx", f"<tmx><body><tu>{sides}</tu></body></tmx>")
+    pairs = read_pairs("tmx", file=file, source_language="en", target_language="de")
+    assert pairs == [(f"a{between}b",) * 2]

@@ -108,3 +108,13 @@ def test_the_usual_forms_of_a_lexicon_read_alike(tmp_path, content):
 def test_a_word_without_phones_is_named(build):
     with pytest.raises(UserError, match="line 2: found `b`, but a line of a lexicon"):
         build(lexicon="a A\nb\n")
+
+
+def test_an_abbreviation_adds_nothing_to_a_word_with_its_own_entry(tmp_path):
+    lines = "in. IH N CH\nin IH N\nin.(2) IH N CH IH Z\nMR. M IH S T ER\nIN(2) IH0 N\n"
+    (tmp_path / "lexicon").write_text(lines, encoding="utf-8")
+    text = Normalization(case="lower", strip_punctuation=True)
+    assert read_lexicon(tmp_path / "lexicon", None, text) == {
+        "in": [("IH", "N"), ("IH0", "N")],
+        "mr": [("M", "IH", "S", "T", "ER")],
+    }

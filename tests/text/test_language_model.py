@@ -123,3 +123,32 @@ def test_the_model_that_comes_with_an4(build, tmp_path):
     [path] = extract(mirrored("an4.tar.gz"), "an4/etc/an4.lm", tmp_path)
     assert read_arpa(path)[0] == [107, 1]
     assert probabilities(build(["YES"], file=path), ["YES"])["NO"] == pytest.approx(10**-2.0253)
+
+
+UNIGRAMS = "\\1-grams:\n-99\t<s>\t-0.3\n-0.5\t</s>\n-0.4\tyes\t-0.2\n-0.6\tno\n"
+
+
+@pytest.mark.parametrize(
+    ("sizes", "more", "expected"),
+    [
+        ([4], "", -0.4),
+        ([4, 0], "\\2-grams:\n", -0.4),
+        ([4, 1], "\\2-grams:\n4e-08\t<s> yes\t-0.1\n", 0),
+        ([4, 1], "\\2-grams:\n0.5\t<s> yes\n", "line 10: found `0.5"),
+    ],
+    ids=["unigrams", "an empty order", "rounded above 0", "no log probability"],
+)
+def test_models_that_kenlm_refuses_are_made_to_fit(tmp_path, sizes, more, expected):
+    counts = "".join(f"ngram {length}={size}\n" for length, size in enumerate(sizes, 1))
+    (source := tmp_path / "given").write_text(
+        f"\\data\\\n{counts}{UNIGRAMS}{more}\\end\\\n", "utf-8"
+    )
+    job = LanguageModelJob(language_model={"file": str(source)})
+    (out := tmp_path / "out").mkdir()
+    if isinstance(expected, str):
+        with pytest.raises(UserError, match=expected):
+            build_language_model(job, {"parsed.train": []}, out)
+        return
+    build_language_model(job, {"parsed.train": []}, out)
+    model = LanguageModel(out).load(["yes"])
+    assert model.score(model.start(False), 0)[1] == pytest.approx(expected)

@@ -68,9 +68,21 @@ def test_rows_go_on_across_blocks(look_up):
         ("the,0.5,1\n", "line 1: expected a word and its finite numbers"),
         ("5 2\n" + GLOVE, "announces 5 words, but 4 follow"),
         ("", "holds no word vectors"),
-        (b"1 2\nthe " + struct.pack("<2f", 0.5, -1.25), "binary form"),
+        (b"2 2\nthe " + struct.pack("<2f", 0.5, -1.25) + b"a \0\0", "cut short .* after 1 vector"),
+        (b"2 2\nthe " + struct.pack("<2f", 0.5, -1.25), "announces 2 words, but 1 follow"),
+        (struct.pack("<2i", 793712314, 12), "fastText model.*`.vec`"),
     ],
 )
 def test_a_broken_file_names_the_fault(look_up, content, message):
     with pytest.raises(UserError, match=message):
         look_up(content, [])
+
+
+@pytest.mark.parametrize("line_end", [b"", b"\n"], ids=["gensim", "word2vec"])
+def test_binary_vectors(look_up, monkeypatch, line_end):
+    monkeypatch.setattr("seqmill.text.word_vectors.BLOCK_BYTES", 21)
+    # The second has the bytes of a space and of a line feed in its numbers.
+    vectors = {"the": [0.5, -1.25], "café": list(struct.unpack("<2f", b" \n ?\n \n@")), "a": [0, 1]}
+    records = [f"{word} ".encode() + struct.pack("<2f", *each) for word, each in vectors.items()]
+    content = b"4 2\n" + line_end.join([*records, b"cut\xc3 " + bytes(8), b""])
+    assert look_up(gzip.compress(content), list(vectors)) == vectors

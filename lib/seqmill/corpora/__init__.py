@@ -11,9 +11,11 @@ from seqmill.corpora.labelled.sentences import LabelledSentences
 from seqmill.corpora.labelled.treebank import Treebank
 from seqmill.corpora.parallel.gettext import Gettext
 from seqmill.corpora.parallel.parallel_text import ParallelText
+from seqmill.corpora.parallel.table import ParallelTable, Tsv
 from seqmill.corpora.parallel.tmx import Tmx
-from seqmill.corpora.parallel.tsv import Tsv
 from seqmill.corpora.parallel.wmt_sgml import WmtSgml
+from seqmill.corpora.parallel.wmt_xml import WmtXml
+from seqmill.corpora.parallel.xliff import Xliff
 from seqmill.corpora.speech.arrays import FeatureArrays
 from seqmill.corpora.speech.kaldi import KaldiDirectory
 from seqmill.corpora.speech.lhotse import Lhotse
@@ -22,13 +24,18 @@ from seqmill.corpora.speech.manifest import Manifest
 from seqmill.corpora.speech.sphinx import Sphinx
 from seqmill.errors import UserError, did_you_mean
 from seqmill.own_code import import_own
+from seqmill.corpora.speech.table import AudioTable
 
 FORMATS: dict[str, type[Part]] = {
     "parallel-text": ParallelText,
+    "parallel-table": ParallelTable,
     "tsv": Tsv,
+    "wmt-xml": WmtXml,
     "wmt-sgml": WmtSgml,
     "tmx": Tmx,
+    "xliff": Xliff,
     "gettext": Gettext,
+    "audio-table": AudioTable,
     "audio-manifest": Manifest,
     "kaldi": KaldiDirectory,
     "lhotse": Lhotse,

@@ -3,13 +3,16 @@
 from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import msgspec
 
-from seqmill.settings import Positive, Settings
+from seqmill.errors import UserError
+from seqmill.files.records import OnBroken, refuse
+from seqmill.settings import Positive, Proportion, Settings
 
 
 class Item(msgspec.Struct, array_like=True, gc=False):
@@ -51,6 +54,11 @@ class Item(msgspec.Struct, array_like=True, gc=False):
         raise NotImplementedError
 
     @classmethod
+    def make_distinct(cls, items: Sequence[Self], taken: Counter[str]) -> int:
+        """Give another id to each item whose id is `taken` in its split, and count them."""
+        return 0
+
+    @classmethod
     def encode_lines(cls, items: Sequence[Self]) -> bytes:
         """The items as a parsed split holds them."""
         return msgspec.json.Encoder().encode_lines(items)
@@ -67,6 +75,10 @@ class Item(msgspec.Struct, array_like=True, gc=False):
 class Filters(Settings):
     """Reasons to drop items. They never apply to a dev or test set."""
 
+    max_broken: Proportion = 0.01
+    """The share of a part's rows or utterances that may be unreadable. Those are dropped, counted
+    and listed in the log. More are an error that names them."""
+
     def apply(self, items: Iterator[Any], dropped: Counter[str]) -> Iterator[Any]:
         """Yield the items to keep, and count the others by reason."""
         return items
@@ -74,7 +86,7 @@ class Filters(Settings):
 
 @dataclass
 class Workspace:
-    """What a job offers to a reader whose files take hours."""
+    """What a job offers to a reader: room, processes, and ways to report."""
 
     scratch: Path | None = None
     """A folder for temporary files. By default, the system's."""
@@ -83,6 +95,35 @@ class Workspace:
     """Shows progress, from the share of a part's files and the number of lines that are read."""
     tallies: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """Counts to report. Each is written beside the split's items, as `<name>.tsv`."""
+    on_broken: OnBroken = refuse
+    """Is told of each record that cannot be read. Unless it raises, reading goes on."""
+    warnings: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """How often each was given, and its first example."""
+    downloaded: tuple[Path, ...] = ()
+    """The files and folders that are hashed by their address, and not by what they list."""
+
+    def warn(self, message: str, example: str) -> None:
+        """For what is read, but may not be what the user means. Neither text may hold a path, or
+        the split would change when its files move."""
+        count, first = self.warnings.get(message, (0, example))
+        self.warnings[message] = (count + 1, first)
+
+    @contextmanager
+    def one_record(self) -> Iterator[None]:
+        """A UserError within it is the fault of one record."""
+        try:
+            yield
+        except UserError as error:
+            self.on_broken(error)
+
+    def require_hashed(self, file: Path, listed_in: Path, place: str) -> None:
+        """Refuse a local file that a download lists, since a change to it would go unnoticed."""
+        for download in self.downloaded:
+            if listed_in.is_relative_to(download) and not file.is_relative_to(download):
+                raise UserError(
+                    f"{place}: a downloaded table names the local file {file}. Download the table "
+                    "first, and name it by its path."
+                )
 
 
 class Part(Settings):
@@ -101,6 +142,10 @@ class Part(Settings):
         """Whether outputs for this part can be scored. Planning asks, so it reads no file."""
         return True
 
+    @property
+    def names_several_references(self) -> bool:
+        return False
+
     @abstractmethod
     def read(self, skipped: Counter[str]) -> Iterator[Any]:
         """Stream the items in file order. Entries that are no item at all (a message with no
@@ -109,3 +154,14 @@ class Part(Settings):
     def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Any]:
         """The same items as `read`, for a format that has a use for the workspace."""
         return self.read(skipped)
+
+
+class RecordPart(Part):
+    """A part whose records can be read one by one, so that a broken one need not end it."""
+
+    def read(self, skipped: Counter[str]) -> Iterator[Any]:
+        return self.read_in(Workspace(), skipped)
+
+    @abstractmethod
+    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Any]:
+        """Tells `workspace.on_broken` of each record that it cannot read."""

@@ -4,6 +4,8 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, islice
 from pathlib import Path
@@ -12,7 +14,8 @@ from typing import IO, Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
-from seqmill.corpora.format import Item, Part, Workspace
+from seqmill.corpora.broken import BrokenRecords
+from seqmill.corpora.format import Item, Part, RecordPart, Workspace
 from seqmill.errors import UserError
 from seqmill.settings import detach_files
 from seqmill.text.hashes import HASH_TYPE, Hashes, contains, hash_texts, unit_interval
@@ -20,7 +23,8 @@ from seqmill.text.hashes import HASH_TYPE, Hashes, contains, hash_texts, unit_in
 log = logging.getLogger(__name__)
 
 ItemT = TypeVar("ItemT", bound=Item)
-Share = tuple[float, float]
+Share = tuple[float, ...]
+"""The low and high end of one range of [0, 1), or of several in a row."""
 
 ITEMS = "items.jsonl"
 KEYS = "keys.u64"
@@ -41,6 +45,17 @@ class _Account(msgspec.Struct):
     skipped: Counter[str] = msgspec.field(default_factory=Counter)
 
 
+@dataclass(frozen=True)
+class Destination:
+    """A split that a pass over some parts writes."""
+
+    folder: Path
+    share: Share | None = None
+    """Keep the items whose key hashes into it, which depends on no other item and on no seed."""
+    repeats: Sequence[int] | None = None
+    """How many times each part stands in the split, if not as its `repeat` says."""
+
+
 def write_split(
     parts: Sequence[Part],
     folder: Path,
@@ -48,35 +63,31 @@ def write_split(
     filtered: bool,
     share: Share | None = None,
     workspace: Workspace | None = None,
+    others: Sequence[Destination] = (),
 ) -> None:
     """Parse the parts into `folder`, in order and in bounded memory.
 
-    Each part's filters apply only if `filtered`. Of what they leave, `share` keeps the items whose
-    key hashes into [low, high), which depends on no other item and on no seed.
+    Each part's filters apply only if `filtered`, and `share` picks from what they leave. `others`
+    are written in the same pass, exactly as a pass of their own would write them. One of those
+    that has no items gets no summary.
     """
-    folder.mkdir(parents=True, exist_ok=True)
     workspace = workspace or Workspace()
-    with (folder / ITEMS).open("w+b") as items, (folder / KEYS).open("w+b") as keys:
-        accounts = [
-            _write_part(part, folder, items, keys, filtered, share, workspace) for part in parts
-        ]
-    for part, account in zip(parts, accounts, strict=True):
+    with ExitStack() as files:
+        own = _Writer(Destination(folder, share), files)
+        writers = [own, *(_Writer(other, files) for other in others)]
+        for part in parts:
+            _write_part(part, writers, filtered, workspace)
+    for part, account in zip(parts, own.accounts, strict=True):
         log.info("%s", _describe(part, account))
     for name, counts in workspace.tallies.items():
-        _write_tally(counts, folder / f"{name}.tsv")
-
-    summary = {
-        "format": 1,
-        "items": sum(account.items for account in accounts),
-        "read": sum(account.read for account in accounts),
-        "dropped": sum((account.dropped for account in accounts), Counter[str]()),
-        "skipped": sum((account.skipped for account in accounts), Counter[str]()),
-        "parts": [msgspec.structs.asdict(account) for account in accounts],
-    }
-    if not summary["items"]:
-        found = " ".join(map(_describe, parts, accounts))
-        raise UserError(f"The split has no items. {found} {_remedy(accounts)}")
-    (folder / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+        _log_tally(name, counts)
+    for warning in own.warnings(workspace):
+        log.warning("%s", warning)
+    for writer in writers:
+        writer.finish(workspace)
+    if not any(account.items for account in own.accounts):
+        found = " ".join(map(_describe, parts, own.accounts))
+        raise UserError(f"The split has no items. {found} {_remedy(own.accounts)}")
 
 
 class ParsedSplit(Generic[ItemT]):
@@ -115,37 +126,94 @@ class ParsedSplit(Generic[ItemT]):
                 yield np.frombuffer(block, HASH_TYPE)
 
 
-def _write_part(
-    part: Part,
-    folder: Path,
-    items: IO[bytes],
-    keys: IO[bytes],
-    filtered: bool,
-    share: Share | None,
-    workspace: Workspace,
-) -> _Account:
-    account = _Account(part.repeat)
-    starts = {file: file.tell() for file in (items, keys)}
-    stream = part.read_in(workspace, account.skipped)
-    if filtered:
-        stream = part.filters.apply(stream, account.dropped)
+class _Writer:
+    """Takes one split's items from the batches of each part in turn."""
 
-    while batch := list(islice(stream, part.item.per_batch)):
-        if share is not None:
-            position = unit_interval(hash_texts([item.split_key() for item in batch]))
-            inside = (share[0] <= position) & (position < share[1])
+    def __init__(self, destination: Destination, files: ExitStack) -> None:
+        self._destination, self._folder = destination, destination.folder
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._items = files.enter_context((self._folder / ITEMS).open("w+b"))
+        self._keys = files.enter_context((self._folder / KEYS).open("w+b"))
+        self._ids = Counter[str]()
+        self._renamed = 0
+        self.is_share = destination.share is not None
+        self.accounts: list[_Account] = []
+
+    def start_part(self, part: Part) -> None:
+        repeats = self._destination.repeats
+        self.accounts.append(_Account(repeats[len(self.accounts)] if repeats else part.repeat))
+        self._starts = {file: file.tell() for file in (self._items, self._keys)}
+
+    def take(self, item: type[Item], batch: list[Any], positions: np.ndarray | None) -> None:
+        account, share = self.accounts[-1], self._destination.share
+        if share is not None and positions is not None:
+            inside = np.searchsorted(share, positions, side="right") % 2 == 1
             batch = list(compress(batch, inside.tolist()))
             account.other_splits += len(inside) - len(batch)
-        part.item.store(batch, folder)
-        items.write(part.item.encode_lines(batch))
-        keys.write(hash_texts([item.key() for item in batch]).tobytes())
+        self._renamed += item.make_distinct(batch, self._ids)
+        item.store(batch, self._folder)
+        self._items.write(item.encode_lines(batch))
+        self._keys.write(hash_texts([each.key() for each in batch]).tobytes())
         account.items += len(batch)
 
-    account.read = account.items + account.other_splits + account.dropped.total()
-    account.items *= part.repeat
-    for file, start in starts.items():
-        _repeat_tail(file, start, part.repeat - 1)
-    return account
+    def end_part(self, dropped: Counter[str], skipped: Counter[str]) -> None:
+        account = self.accounts[-1]
+        account.dropped, account.skipped = dropped, skipped
+        account.read = account.items + account.other_splits + dropped.total()
+        account.items *= account.repeat
+        for file, start in self._starts.items():
+            _repeat_tail(file, start, account.repeat - 1)
+
+    def warnings(self, workspace: Workspace) -> list[str]:
+        found = [
+            f"{message}: {example}" + f" (and {count - 1:,} more)" * (count > 1)
+            for message, (count, example) in workspace.warnings.items()
+        ]
+        if self._renamed:
+            found.append(f"{self._renamed:,} item(s) repeat an earlier id, and get a suffix to it")
+        return found
+
+    def finish(self, workspace: Workspace) -> None:
+        for name, counts in workspace.tallies.items():
+            lines = (f"{key}\t{count}\n" for key, count in _largest_first(counts))
+            (self._folder / f"{name}.tsv").write_text("".join(lines), encoding="utf-8")
+        accounts = self.accounts
+        summary = {
+            "format": 1,
+            "items": sum(account.items for account in accounts),
+            "read": sum(account.read for account in accounts),
+            "dropped": sum((account.dropped for account in accounts), Counter[str]()),
+            "skipped": sum((account.skipped for account in accounts), Counter[str]()),
+            "parts": [msgspec.structs.asdict(account) for account in accounts],
+        }
+        if warnings := self.warnings(workspace):
+            summary["warnings"] = warnings
+        if summary["items"]:
+            text = json.dumps(summary, indent=2) + "\n"
+            (self._folder / SUMMARY).write_text(text, encoding="utf-8")
+
+
+def _write_part(part: Part, writers: list[_Writer], filtered: bool, workspace: Workspace) -> None:
+    dropped, skipped = Counter[str](), Counter[str]()
+    broken = BrokenRecords(part.filters.max_broken if filtered else None)
+    stream = part.read_in(replace(workspace, on_broken=broken.add), skipped)
+    if isinstance(part, RecordPart):
+        stream = broken.count_good(stream)
+    if filtered:
+        stream = part.filters.apply(stream, dropped)
+
+    for writer in writers:
+        writer.start_part(part)
+    while batch := list(islice(stream, part.item.per_batch)):
+        positions = None
+        if any(writer.is_share for writer in writers):
+            positions = unit_interval(hash_texts([item.split_key() for item in batch]))
+        for writer in writers:
+            writer.take(part.item, batch, positions)
+    broken.check()
+    broken.report(dropped)
+    for writer in writers:
+        writer.end_part(dropped, skipped)
 
 
 def _repeat_tail(file: IO[bytes], start: int, times: int) -> None:
@@ -159,11 +227,15 @@ def _repeat_tail(file: IO[bytes], start: int, times: int) -> None:
             end += file.write(block)
 
 
-def _write_tally(counts: Counter[str], path: Path) -> None:
-    rows = sorted(counts.items(), key=lambda row: (-row[1], row[0]))
-    path.write_text("".join(f"{name}\t{count}\n" for name, count in rows), encoding="utf-8")
-    largest = ", ".join(f"{name} {count:,}" for name, count in rows[:_LARGEST_SHOWN])
-    log.info("%s", f"{path.name} counts {len(rows):,}. The largest: {largest or 'none'}.")
+def _largest_first(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda row: (-row[1], row[0]))
+
+
+def _log_tally(name: str, counts: Counter[str]) -> None:
+    largest = ", ".join(
+        f"{key} {count:,}" for key, count in _largest_first(counts)[:_LARGEST_SHOWN]
+    )
+    log.info("%s", f"{name}.tsv counts {len(counts):,}. The largest: {largest or 'none'}.")
 
 
 def _describe(part: Part, account: _Account) -> str:

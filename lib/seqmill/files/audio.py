@@ -10,10 +10,12 @@ import soundfile
 import soxr
 
 from seqmill.errors import UserError
+from seqmill.files.audio_headers import survey_mp3, wav_with_true_length
 
 # Segment times are often rounded up past the end. Kaldi forgives as much.
 MAX_OVERSHOOT_S = 0.5
 
+_MP3_SLACK_FRAMES = 1  # Encoders differ in whether they count the Xing frame itself.
 _MISSING_DATA = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
 _SPHERE_LENGTH = re.compile(rb"NIST_1A.*?sample_count -i (\d+)", re.DOTALL)
 _UNKNOWN_FRAMES = 2**62  # What libsndfile reports, at least, for FLAC written to a pipe.
@@ -21,9 +23,19 @@ _UNKNOWN_SIZE = 0x7FFF0000  # Programs that write WAV to a pipe declare at least
 
 
 def duration_of(content: bytes) -> float:
-    """In seconds, from the header."""
+    """In seconds. It decodes only as much as it takes to know that the audio is whole."""
     with _opened(content) as sound:
+        if sound.format == "FLAC" and sound.frames:
+            sound.seek(sound.frames - 1)
+            if not len(sound.read()):
+                raise UserError("the audio is cut short. Download or copy it again.")
         return sound.frames / sound.samplerate
+
+
+def layout_of(content: bytes) -> tuple[int, int]:
+    """The sample rate and the number of channels."""
+    with _opened(content) as sound:
+        return sound.samplerate, sound.channels
 
 
 def read_samples(content: bytes, sample_rate: int) -> np.ndarray:
@@ -73,7 +85,10 @@ def _opened(content: bytes) -> Iterator[soundfile.SoundFile]:
             "the audio is SPHERE compressed with shorten. Convert it with sph2pipe, as in "
             "`sph2pipe -f wav in.sph out.wav`, or let a Kaldi wav.scp run that command."
         )
+    if not content:
+        raise UserError("its file is empty. Copy it again, or remove the utterance.")
     try:
+        content = _with_true_length(content)
         with soundfile.SoundFile(BytesIO(content)) as sound:
             _check_length(sound, content)
             yield sound
@@ -82,6 +97,22 @@ def _opened(content: bytes) -> Iterator[soundfile.SoundFile]:
             f"the audio is damaged or of an unknown kind ({error.error_string.rstrip('.')}). "
             "Copy it again, or convert it to WAV or FLAC."
         ) from None
+
+
+def _with_true_length(content: bytes) -> bytes:
+    if content.startswith(b"RIFF"):
+        return wav_with_true_length(content)
+    if not content.startswith((b"ID3", b"\xff")) or (mp3 := survey_mp3(content)) is None:
+        return content
+    if mp3.stated_frames:
+        if mp3.frames + _MP3_SLACK_FRAMES < 0.99 * mp3.stated_frames:
+            raise _cut_short(mp3.frames, mp3.stated_frames, "MP3 frames")
+        is_right = mp3.frames <= mp3.stated_frames + _MP3_SLACK_FRAMES
+    else:  # At a constant bit rate, libsndfile's guess is close enough.
+        with soundfile.SoundFile(BytesIO(content)) as sound:
+            shortfall = (mp3.samples - sound.frames) / mp3.samples
+            is_right = sound.format != "MP3" or -0.01 < shortfall < _MP3_SLACK_FRAMES / mp3.frames
+    return content if is_right else mp3.with_true_length()
 
 
 def _check_length(sound: soundfile.SoundFile, content: bytes) -> None:

@@ -16,6 +16,7 @@ from typing import IO, Any
 import zstandard
 
 from seqmill.errors import UserError
+from seqmill.files.kinds import refuse_placeholder
 
 BLOCK_BYTES = 1 << 20
 MAX_ZSTD_WINDOW_BYTES = 1 << 31  # What `zstd --long=31` writes, as in the Reddit dumps.
@@ -143,6 +144,8 @@ def open_decompressed(
     """
     if path.is_dir():
         raise UserError(f"{path} is a folder, where one file is needed. Name a file inside it.")
+    if "*" in path.name and not path.exists():
+        raise UserError(f"{path} is a pattern, where one file is needed. List each as a part.")
     try:
         file = path.open("rb")
     except OSError as error:
@@ -155,4 +158,6 @@ def open_decompressed(
         return size
 
     with file:
-        yield decompress(_Reader(readinto, path), path)
+        stream = decompress(_Reader(readinto, path), path)
+        refuse_placeholder(path, stream.peek())
+        yield stream

@@ -10,6 +10,7 @@ from pydantic import AfterValidator
 
 from seqmill.errors import UserError
 from seqmill.files.compression import BLOCK_BYTES
+from seqmill.files.kinds import refuse_any_binary, refuse_known_binary, refuse_web_page
 from seqmill.files.streams import open_binary
 
 MAX_LINE_CHARS = 16_000_000
@@ -64,7 +65,10 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
     """
     with open_binary(path) as stream:
         data = stream.read(BLOCK_BYTES)
+        refuse_known_binary(path, data)
         encoding = _evident_encoding(data) or check_encoding(encoding or "utf-8")
+        if not codecs.lookup(encoding).name.startswith(("utf-16", "utf-32", "iso2022")):
+            refuse_any_binary(path, data)
         decoder = codecs.getincrementaldecoder(encoding)()
         line, is_first = 1, True
         while data:
@@ -73,7 +77,10 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
                 text = decoder.decode(data, final=not following)
             except UnicodeError as error:
                 raise _undecodable(path, line, encoding, error) from error
-            yield text.removeprefix("\ufeff") if is_first else text
+            if is_first:
+                text = text.removeprefix("\ufeff")
+                refuse_web_page(path, text)
+            yield text
             line += text.count("\n")
             data, is_first = following, False
 

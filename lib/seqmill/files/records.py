@@ -1,38 +1,202 @@
-"""Files of JSON objects: one a line, or all in one list."""
+"""Files of JSON values, streamed: one value a line, one after another, or all in one list.
 
-from collections.abc import Iterator
-from itertools import chain
+They are read as Python's `json.dumps` and pandas write them, which is looser than the standard:
+NaN and Infinity count as null, and half an emoji is left out.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from seqmill.errors import UserError
-from seqmill.files.lines import read_lines, read_text
+from seqmill.files.lines import MAX_LINE_CHARS, read_blocks, read_lines
 
-MAX_LIST_CHARS = 1_000_000_000
+MAX_VALUE_CHARS = 256_000_000
 
 Record = TypeVar("Record")
+OnBroken = Callable[[UserError], None]
+"""Is told of each record that cannot be read. Unless it raises, reading goes on with the next."""
+
+_LENIENT = json.JSONDecoder(parse_constant=lambda name: None, strict=False)
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_SPACE = re.compile(r"[\s\ufeff]*")
+
+
+class Value(NamedTuple):
+    place: str
+    plain: Any
+    number_in_list: int = 0
+    """Its place, from 1, if the file is one list."""
+
+
+def refuse(error: UserError) -> None:
+    raise error from None
 
 
 def read_records(
-    path: Path, encoding: str | None, record: type[Record], example: str
+    path: Path,
+    encoding: str | None,
+    record: type[Record],
+    example: str,
+    on_broken: OnBroken = refuse,
 ) -> Iterator[tuple[str, Record]]:
     """Each object with its place. A fault is explained by `example`, a right one."""
-    place = str(path)
+    remedy = f"Each line needs an object like {example}"
+    for place, plain, _ in read_values(path, encoding, remedy, on_broken):
+        try:
+            converted = msgspec.convert(plain, record, strict=False)
+        except msgspec.ValidationError as error:
+            on_broken(UserError(f"{place}: {error}. {remedy}"))
+        else:
+            yield place, converted
+
+
+def read_values(
+    path: Path, encoding: str | None, remedy: str, on_broken: OnBroken = refuse
+) -> Iterator[Value]:
+    """Of a file that is one list, the values are its entries."""
+    if _is_one_a_line(path, encoding):
+        return _lines(path, encoding, remedy, on_broken)
+    return _Document(path, encoding, remedy).values()
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError or RecursionError."""
     try:
-        lines = (pair for pair in enumerate(read_lines(path, encoding), 1) if pair[1].strip())
-        if (first := next(lines, None)) is None:
-            return
-        if first[1].lstrip().startswith("["):
-            objects: list[Any] = msgspec.json.decode(read_text(path, encoding, MAX_LIST_CHARS))
-            for number, plain in enumerate(objects, 1):
-                place = f"{path}, entry {number}"
-                yield place, msgspec.convert(plain, record, strict=False)
-            return
-        decoder = msgspec.json.Decoder(record, strict=False)
-        for number, line in chain([first], lines):
-            place = f"{path}, line {number}"
-            yield place, decoder.decode(line.lstrip("\ufeff"))
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise UserError(f"{place}: {error}. Each line needs an object like {example}") from None
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return _without_half_emojis(_LENIENT.decode(text.lstrip("\ufeff")), text)
+
+
+def _without_half_emojis(value: Any, text: str) -> Any:
+    """A program that cuts text by UTF-16 units leaves them, and no encoding can write them."""
+    if not _SURROGATE.search(text):
+        return value
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="ignore"))
+
+
+def _is_one_a_line(path: Path, encoding: str | None) -> bool:
+    """Whether the first line is a whole value, or a broken object before a whole one."""
+    head = ""
+    for block in read_blocks(path, encoding):
+        head = (head + block).lstrip()
+        first, _, rest = head.partition("\n")
+        if rest.strip():
+            second = rest.lstrip("\r\n").partition("\n")[0]
+            return _is_whole(first) or (first[0] == second[0] == "{" and _is_whole(second))
+        if len(head) > MAX_LINE_CHARS:
+            break
+    return False
+
+
+def _is_whole(text: str) -> bool:
+    try:
+        parse_json(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _lines(path: Path, encoding: str | None, remedy: str, on_broken: OnBroken) -> Iterator[Value]:
+    prefix, fault = f"{path}, line ", None
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if not line.strip():
+            continue
+        if fault:
+            on_broken(fault)
+        try:
+            plain, fault = parse_json(line), None
+        except (ValueError, RecursionError) as error:
+            fault = _no_json(f"{prefix}{number}", error, remedy)
+        else:
+            yield Value(f"{prefix}{number}", plain)
+    if fault:  # Never skipped, because all that should follow may be missing.
+        raise UserError(f"{fault} This is the last line, so the file may be cut short.")
+
+
+def _no_json(place: str, error: Exception, remedy: str, columns_before: int = 0) -> UserError:
+    if isinstance(error, json.JSONDecodeError):
+        where = f"{error.msg.removesuffix(' at')} at column {columns_before + error.colno}"
+        return UserError(f"{place}: this is no JSON ({where}). {remedy}")
+    return UserError(f"{place}: it is nested too deep, or has too long a number.")
+
+
+class _Document:
+    """JSON whose values may span lines. Little more than one of them is in memory at a time."""
+
+    def __init__(self, path: Path, encoding: str | None, remedy: str) -> None:
+        self._path, self._remedy, self._blocks = path, remedy, read_blocks(path, encoding)
+        self._text, self._position = "", 0
+        self._line, self._counted, self._columns_dropped = 1, 0, 0
+
+    def values(self) -> Iterator[Value]:
+        entries = 0
+        while first := self._peek():
+            if first != "[":
+                yield Value(self._place(self._position), self._decode())
+                continue
+            self._position += 1
+            while self._peek() != "]":
+                entries += 1
+                yield Value(f"{self._path}, entry {entries}", self._decode(), entries)
+                if self._peek() not in (",", "]"):
+                    expected = "Expecting ',' or ']'" if self._peek() else "The list never ends"
+                    raise self._fault(json.JSONDecodeError(expected, self._text, self._position))
+                self._position += self._peek() == ","
+            self._position += 1
+
+    def _peek(self) -> str:
+        """The next character that is no space, or nothing at the end."""
+        while True:
+            if space := _SPACE.match(self._text, self._position):
+                self._position = space.end()
+            if self._position < len(self._text) or not self._read_more():
+                return self._text[self._position : self._position + 1]
+
+    def _decode(self) -> Any:
+        while True:
+            try:
+                value, end = _LENIENT.raw_decode(self._text, self._position)
+            except json.JSONDecodeError as error:
+                may_go_on = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
+                if not (may_go_on and self._read_more()):
+                    raise self._fault(error) from None
+            except (ValueError, RecursionError) as error:
+                raise _no_json(self._place(self._position), error, self._remedy) from None
+            else:
+                if end < len(self._text) or not self._read_more():
+                    source, self._position = self._text[self._position : end], end
+                    return _without_half_emojis(value, source)
+
+    def _read_more(self) -> bool:
+        """Drop what is consumed and double the rest, so that a long value needs few tries."""
+        rest = self._text[self._position :]
+        if len(rest) > MAX_VALUE_CHARS:
+            raise UserError(
+                f"{self._place(self._position)}: this value is over the limit of "
+                f"{MAX_VALUE_CHARS:,} characters. Write one record a line, or all in one list."
+            )
+        blocks, size = [], 0
+        while size <= len(rest) and (block := next(self._blocks, None)) is not None:
+            blocks.append(block)
+            size += len(block)
+        if not size:
+            return False
+        self._place(self._position)
+        newline = self._text.rfind("\n", 0, self._position)
+        self._columns_dropped = self._position - newline - 1 + self._columns_dropped * (newline < 0)
+        self._text, self._position, self._counted = "".join([rest, *blocks]), 0, 0
+        return True
+
+    def _place(self, position: int) -> str:
+        self._line += self._text.count("\n", self._counted, position)
+        self._counted = position
+        return f"{self._path}, line {self._line}"
+
+    def _fault(self, error: json.JSONDecodeError) -> UserError:
+        dropped = self._columns_dropped if error.lineno == 1 else 0
+        return _no_json(self._place(error.pos), error, self._remedy, dropped)

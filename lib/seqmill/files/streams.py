@@ -1,5 +1,6 @@
 """The bytes of a file, however it is packed, and the files of a folder."""
 
+import glob
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from io import BufferedReader
@@ -9,6 +10,8 @@ from pathlib import Path
 from seqmill.errors import UserError
 from seqmill.files.archives import NAMES_SHOWN, is_archive, members, open_member
 from seqmill.files.compression import decompress, open_decompressed
+
+_NAMES_SEARCHED = 32
 
 
 @contextmanager
@@ -29,8 +32,20 @@ def open_binary(
         yield decompress(open_member(path, next(entries)), path)
 
 
+def is_pattern(path: Path) -> bool:
+    """Whether it stands for the files that its `*` match, as `data/train-*.parquet` does."""
+    return "*" in str(path) and not path.exists()
+
+
 def list_files(path: Path) -> list[Path]:
-    """The file itself, or a folder's files at any depth, sorted. Hidden ones are left out."""
+    """The file itself, or the files of a pattern, or of a folder at any depth, sorted. Hidden ones
+    are left out."""
+    if is_pattern(path):
+        pattern = glob.escape(str(path)).replace("[*]", "*")
+        matches = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (It may be absolute.)
+        if not (files := sorted({file for match in matches for file in list_files(match)})):
+            raise UserError(f"no file matches {path}. Check the pattern.")
+        return files
     if not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
     if not path.is_dir():
@@ -57,9 +72,11 @@ def _walk(folder: Path, parents: frozenset[Path]) -> Iterator[Path]:
 
 def _require_one_member(archive: Path) -> None:
     with closing(members(archive)) as entries:
-        names = [member.name for member in islice(entries, NAMES_SHOWN + 1)]
+        names = [member.name for member in islice(entries, _NAMES_SEARCHED)]
     if not names:
         raise UserError(f"{archive} is an archive with no files in it.")
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        raise UserError(f"{archive} is a spreadsheet or another office file. Save it as CSV.")
     if len(names) > 1:
         shown = ", ".join(names[:NAMES_SHOWN]) + (", ..." if len(names) > NAMES_SHOWN else "")
         raise UserError(

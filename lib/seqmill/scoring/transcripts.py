@@ -9,7 +9,8 @@ from pathlib import Path
 
 from seqmill.corpora.speech.tables import Row, read_table
 from seqmill.errors import UserError
-from seqmill.files.lines import read_lines
+from seqmill.files.kinds import refuse_other_format
+from seqmill.files.lines import read_blocks, read_lines
 
 _TRN_LINE = re.compile(r"(?P<text>.*)\((?P<id>[^()\s]+)(?: -?\d+)?\)\s*")  # Sphinx adds a score.
 _TRN_COMMENT = (";;", "**")
@@ -139,6 +140,8 @@ def _is_twin(with_ids: Path, plain: Path) -> bool:
 
 def read_by_line(paths: Sequence[Path], encoding: str | None) -> list[list[str]]:
     """The lines of the hypotheses and of each file of references, which must be equally many."""
+    for path in paths:
+        refuse_other_format(path, next(read_blocks(path, encoding), ""))
     sides = [
         [line.lstrip("\ufeff").strip() for line in read_lines(path, encoding, keep_blank_end=True)]
         for path in paths

@@ -13,6 +13,9 @@ START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 Ngram = tuple[float, str, float]
 """log10 of its probability, its words, and log10 of its back-off weight."""
 
+# Writers that round may leave a log probability just above 0, which KenLM refuses.
+MAX_ROUNDING_ERROR = 1e-3
+
 _SIZE = re.compile(r"ngram\s*\d+\s*=\s*(\d+)")
 _FIELD = re.compile(r"[^ \t]+")
 
@@ -51,13 +54,35 @@ def read_arpa(
     return sizes, (_section(path, lines, length, size) for length, size in enumerate(sizes, 1))
 
 
+def copy_for_kenlm(source: Path, encoding: str | None, target: Path) -> None:
+    """The same model in a form that KenLM loads, which needs bigrams and no empty order."""
+    sizes, sections = read_arpa(source, encoding)
+    while len(sizes) > 1 and not sizes[-1]:
+        sizes.pop()
+
+    def without_last_backoffs() -> Iterator[Iterable[Ngram]]:
+        yield from islice(sections, len(sizes) - 1)
+        yield ((score, words, 0.0) for score, words, _ in next(sections))
+
+    if len(sizes) > 1:
+        write_arpa(sizes, without_last_backoffs(), target)
+        return
+    unigrams = list(next(without_last_backoffs()))
+    # A bigram with the probability that backing off would give changes no score.
+    bigrams = [(score, f"{START} {END}", 0.0) for score, word, _ in unigrams if word == END]
+    write_arpa([len(unigrams), len(bigrams)], [unigrams, bigrams], target)
+
+
 def _section(path: Path, lines: _Lines, length: int, size: int) -> Iterator[Ngram]:
     for number, line in islice(lines, size):
         score, *rest = _FIELD.findall(line)
         try:
             if len(rest) not in (length, length + 1):
                 raise ValueError
-            yield float(score), " ".join(rest[:length]), float("".join(rest[length:]) or 0)
+            probability, backoff = float(score), float("".join(rest[length:]) or 0)
+            if not probability <= MAX_ROUNDING_ERROR:  # Nor is NaN a log probability.
+                raise ValueError
+            yield min(probability, 0.0), " ".join(rest[:length]), backoff
         except ValueError:
             raise UserError(
                 f"{path}, line {number}: found `{line[:80]}` where one of {size:,} {length}-grams "

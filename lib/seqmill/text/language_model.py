@@ -18,7 +18,7 @@ from seqmill.errors import UserError
 from seqmill.files.atomic import read_json, write_json
 from seqmill.files.lines import read_lines
 from seqmill.files.streams import open_binary
-from seqmill.text.arpa import END, START, UNKNOWN, read_arpa, write_arpa
+from seqmill.text.arpa import END, START, UNKNOWN, copy_for_kenlm, read_arpa
 from seqmill.text.kneser_ney import estimate_arpa
 from seqmill.text.settings import LanguageModelJob
 from seqmill.text.units import SPACE
@@ -91,7 +91,7 @@ def _copy_model(source: Path, encoding: str | None, out: Path) -> None:
             with (out / BINARY_FILE).open("wb") as file:
                 shutil.copyfileobj(stream, file)
             return
-    write_arpa(*read_arpa(source, encoding), out / ARPA_FILE)
+    copy_for_kenlm(source, encoding, out / ARPA_FILE)
 
 
 def _check_coverage(model: LanguageModel, tokens: Counter[str]) -> None:

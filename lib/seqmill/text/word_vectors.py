@@ -1,4 +1,4 @@
-"""Pretrained word vectors: from GloVe's or word2vec's text to a memory-mapped table."""
+"""Pretrained word vectors: from GloVe's or word2vec's files to a memory-mapped table."""
 
 import logging
 import re
@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from seqmill.errors import UserError, check_format
 from seqmill.files.atomic import read_json, write_json
+from seqmill.files.compression import BLOCK_BYTES
 from seqmill.files.lines import read_lines
 from seqmill.files.streams import open_binary
 from seqmill.text.hashes import hash_texts
@@ -22,11 +23,16 @@ log = logging.getLogger(__name__)
 
 VECTORS_FORMAT = 1
 LINES_PER_BLOCK = 2048
+MAX_WORD_BYTES = 10_000
+MAX_SIZE = 100_000
 
 Line = tuple[int, str]
+Block = tuple[list[str], np.ndarray]
+"""Words, and their vectors as [words, size]."""
 
 _HEADER = re.compile(r"([0-9]+) ([0-9]+)")
-_BINARY = re.compile(rb"\d+ \d+ ?\n[^\n ]+ [^\n]*[\x00-\x08]")
+_BINARY_HEADER = re.compile(rb"(\d+) (\d+) ?\r?\n")
+_CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1f]")
 # Files differ in whether they were learned from text in the treebank's spelling.
 _OTHER_SPELLINGS = {
     **{bracket: (escape, escape.lower()) for escape, bracket in BRACKETS.items()},
@@ -37,11 +43,12 @@ _OTHER_SPELLINGS = {
 def store_vectors(settings: VectorsJob, inputs: object, out: Path) -> None:
     """Stream the file into `out`. Only the words' hashes stay in memory."""
     path = settings.file.local
-    lines, size, announced = _open(path, settings.encoding)
+    blocks, size, announced = _open_binary(path, settings.encoding) or _open(
+        path, settings.encoding
+    )
     hashes = []
     with (out / "vectors.f32").open("wb") as table:
-        while block := list(islice(lines, LINES_PER_BLOCK)):
-            words, vectors = _parse(block, size, path)
+        for words, vectors in blocks:
             hashes.append(hash_texts(unicodedata.normalize("NFC", word) for word in words))
             table.write(vectors.tobytes())
     count = sum(map(len, hashes))
@@ -84,27 +91,66 @@ class WordVectors:
         return None
 
 
-def _open(path: Path, encoding: str | None) -> tuple[Iterator[Line], int, int | None]:
-    """The lines of vectors, their size, and their number if word2vec's header gives it."""
+def _open_binary(path: Path, encoding: str | None) -> tuple[Iterator[Block], int, int] | None:
+    """As `_open`, if the file is in word2vec's binary form, in which each word is followed by a
+    space and by its vector as raw floats."""
     with open_binary(path) as stream:
-        if _BINARY.match(stream.peek()):
-            raise UserError(
-                f"{path} is in word2vec's binary form. Save it as text, for instance by gensim's "
-                "`save_word2vec_format(path, binary=False)`."
-            )
+        head = stream.read(BLOCK_BYTES)
+    if not (header := _BINARY_HEADER.match(head)) or not 0 < (size := int(header[2])) <= MAX_SIZE:
+        return None
+    word, _, rest = head[header.end() :].partition(b" ")
+    fields = rest.partition(b"\n")[0].decode("latin-1").split()
+    if b"\t" in word or (len(fields) >= size and None not in map(_number, fields[-size:])):
+        return None
+    if rest[: 4 * size].isascii() and not _CONTROL_BYTE.search(rest):  # Text, with a fault.
+        return None
+    return _binary_blocks(path, header.end(), size, encoding or "utf-8"), size, int(header[1])
+
+
+def _binary_blocks(path: Path, start: int, size: int, encoding: str) -> Iterator[Block]:
+    record = re.compile(rb"\n?([^ ]{0,%d}) (.{%d})" % (MAX_WORD_BYTES, 4 * size), re.DOTALL)
+    with open_binary(path) as stream:
+        stream.read(start)
+        rest, count = b"", 0
+        while (data := stream.read(BLOCK_BYTES)) and len(rest) <= MAX_WORD_BYTES + 4 * size + 2:
+            data, position, words, floats = rest + data, 0, [], []
+            while found := record.match(data, position):
+                # word2vec cuts a long word at a byte, even within a character.
+                words.append(found[1].decode(encoding, "backslashreplace"))
+                floats.append(found[2])
+                position = found.end()
+            rest, count = data[position:], count + len(words)
+            vectors = np.frombuffer(b"".join(floats), "<f4").reshape(-1, size)
+            if not (is_finite := np.isfinite(vectors).all(axis=1)).all():
+                word = words[is_finite.argmin()][:50]
+                raise UserError(f"{path}: the vector of `{word}` holds NaN or infinity. Mend it.")
+            yield words, vectors
+    if rest.strip():
+        raise UserError(
+            f"{path} is cut short or damaged after {count:,} vector(s). Download or copy it again."
+        )
+
+
+def _open(path: Path, encoding: str | None) -> tuple[Iterator[Block], int, int | None]:
+    """The vectors, their size, and their number if word2vec's header gives it."""
     # A word may be, or hold, any other kind of space.
     texts = (line.replace("\t", " ").strip(" \r") for line in read_lines(path, encoding))
     lines = ((number, text) for number, text in enumerate(texts, 1) if text)
     first = next(lines, None)
     if first is None:
-        return lines, 0, None
+        return iter(()), 0, None
     if header := _HEADER.fullmatch(first[1]):
-        return lines, int(header[2]), int(header[1])
+        return _text_blocks(lines, int(header[2]), path), int(header[2]), int(header[1])
     size = len(_fields(first[1])) - 1
-    return chain([first], lines), size, None
+    return _text_blocks(chain([first], lines), size, path), size, None
 
 
-def _parse(block: list[Line], size: int, path: Path) -> tuple[list[str], np.ndarray]:
+def _text_blocks(lines: Iterator[Line], size: int, path: Path) -> Iterator[Block]:
+    while block := list(islice(lines, LINES_PER_BLOCK)):
+        yield _parse(block, size, path)
+
+
+def _parse(block: list[Line], size: int, path: Path) -> Block:
     words, _, numbers = zip(*(text.partition(" ") for _, text in block), strict=True)
     try:
         if all(numbers):

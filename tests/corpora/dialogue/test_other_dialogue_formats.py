@@ -6,6 +6,7 @@ import pytest
 
 from seqmill.corpora.dialogue.conversation import Conversation, ConversationFilters
 from seqmill.errors import UserError
+from tests.corpora.samples import parquet
 from tests.sounds import mirrored
 
 TURNS = [["Hi 😀", "Hello there"], ["> Bye"]]
@@ -47,6 +48,46 @@ def test_the_usual_shapes_of_json(read_turns, write, content):
     assert read_turns("conversations", file=write("log", content)) == TURNS
 
 
+def test_only_what_people_said_becomes_a_turn(read_turns, write, skipped):
+    call = {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "tide"}}]}
+    parts = [
+        {"type": "tool_result", "content": "6"},
+        {"type": "image_url", "image_url": {"url": "a.png"}},
+        {"type": "text", "text": "When?"},
+    ]
+    chats = [
+        [
+            {"role": "developer", "content": "Be brief."},
+            {"role": "user", "content": parts},
+            call,
+            {"role": "tool", "content": '{"hour": 6}'},
+            {"role": "assistant", "content": "At six."},
+        ],
+        [
+            {"from": "System", "value": "Be kind."},
+            {"from": "human", "value": "When?"},
+            {"from": "function_call", "value": "{}"},
+            {"from": "observation", "value": "{}"},
+            {"from": "gpt", "value": "At six."},
+        ],
+    ]
+    file = write("log", json_lines({"messages": chat} for chat in chats))
+    assert read_turns("conversations", file=file) == [["When?", "At six."]] * 2
+    reasons = "system message", "tool call", "tool result", "part of a message that is no text"
+    assert skipped == dict.fromkeys(reasons, 2)
+
+
+def test_conversations_in_tables(read_turns, write):
+    rows = [{"id": 1, "messages": as_messages(turns)} for turns in TURNS]
+    assert read_turns("conversations", file=write("a", parquet(rows))) == TURNS
+    assert read_turns("conversations", file=write("a", 'dialog\n"[""a"", ""b""]"\n')) == [
+        ["a", "b"]
+    ]
+    for content in ("answer,question\nb,a\n", '{"question": "a", "answer": "b"}'):
+        keys = {"file": write("a", content), "turn_columns": ["question", "answer"]}
+        assert read_turns("conversations", **keys) == [["a", "b"]]
+
+
 @pytest.mark.parametrize("only", [TURNS[0], as_messages(TURNS[0])])
 @pytest.mark.parametrize("key", [None, "messages", "conversations"])
 def test_a_file_of_one_conversation(read_turns, write, only, key):
@@ -62,8 +103,8 @@ def test_a_document_may_be_longer_than_any_line(read_turns, write):
 @pytest.mark.parametrize(
     "content, message",
     [
-        ('["a"]\n["b"]\n["c"\n', "log, line 3, column 5: this is no JSON"),
-        ('[\n["a"],\n["b"]\n["c"]]', "log, line 4, column 1"),
+        ('["a"]\n["b"]\n["c"\n', "log, line 3: this is no JSON .* column 5.*cut short"),
+        ('[\n["a"],\n["b"]\n["c"]]', "log, line 4: .* column 1"),
         ('["a"]\n{"chat": ["b"]}', "line 2: a conversation must be.*messages"),
         ('[{"turns": ["a", {"said": "b"}]}]', "conversation 1, turn 2: a turn must be"),
         ('{"turns": [["a", "b"], ["c", "d"]]}', "turn 1"),

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from seqmill.corpora.format import Workspace
 from seqmill.corpora.speech.kaldi import KaldiDirectory
 from seqmill.errors import UserError
 from seqmill.files.matrices import read_npy
@@ -90,7 +91,7 @@ def test_faults_are_named(read, directory, files, message):
 
 def test_mini_librispeech():
     part = KaldiDirectory(folder=mirrored("kaldi-mini-librispeech"), allow_commands=True)
-    entries = list(part.entries())
+    entries = list(part.entries(Workspace(), Counter()))
     assert len(entries) == len(Counter(entry.speaker for entry in entries)) == 38
     assert (entries[1].text, entries[1].end_s) == ("A MAN SAID TO THE UNIVERSE SIR I EXIST", 4.65)
 

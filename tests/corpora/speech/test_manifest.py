@@ -145,3 +145,54 @@ def test_an_offset_takes_rows_of_features(read, write):
 
 def test_overlap_disregards_case_and_punctuation():
     assert Utterance("a", "Hello, there").key() == Utterance("b", "HELLO THERE").key()
+
+
+def parsed(*manifests):
+    write_split([Manifest(manifest=path) for path in manifests], Path("out"), filtered=False)
+    return ParsedSplit(Path("out"), Utterance)
+
+
+@pytest.mark.parametrize(
+    ("stated", "taken", "warning"),
+    [
+        (1, 1, "is cut to it"),
+        (1.95, 2, None),
+        (0, 2, None),
+        (1.6, 2, "not as"),
+        (2000, 2, "not as"),
+    ],
+)
+def test_a_duration_without_an_offset_counts_from_the_start(write, stated, taken, warning):
+    split = parsed(
+        write("set/list", jsonl([{**LINES[1], "duration": stated, "snr": float("nan")}]))
+    )
+    assert [each.duration_s for each in split] == [taken]
+    warnings = split.summary.get("warnings", [])
+    assert [warning in each and "`b` has 2.00 s" in each for each in warnings] == [True] * bool(
+        warning
+    )
+
+
+def test_ids_are_distinct_within_a_split(write):
+    segments = [{**LINES[1], "offset": offset, "duration": 0.5} for offset in (0, 1, 1)]
+    split = parsed(write("set/segments", jsonl(segments)), "set/list", "set/list")
+    assert [each.id for each in split] == ["b", "b-1000", "b-1000~2", "a", "b~2", "a~2", "b~3"]
+    assert [each.recording for each in split] == ["b", "b", "b", "a", "b~2", "a~2", "b~3"]
+    assert split.summary["warnings"] == ["5 item(s) repeat an earlier id, and get a suffix to it"]
+
+
+def test_nemos_tarred_sets(read, write):
+    lines = [
+        {"audio_filepath": "_data_a.wav", "shard_id": 0, "duration": 0.5, "text": "a"},
+        {"audio_filepath": "_data_b-sub1.wav", "shard_id": 10, "offset": 0.5, "text": "b"},
+    ]
+    for line, name in zip(lines, "ab", strict=True):
+        with tarfile.open(f"set/audio_{line['shard_id']}.tar", "w") as archive:
+            archive.add(f"set/audio/{name}.wav", f"_data_{name}.wav")
+        write(f"set/sharded_manifests/manifest_{line['shard_id']}.json", jsonl([line]))
+    for manifest in (write("set/list", jsonl(lines)), "set/sharded_manifests/manifest_*.json"):
+        found = [(each.id, each.duration_s) for each in read("audio-manifest", manifest=manifest)]
+        assert found == [("_data_a", 0.5), ("_data_b-sub1", 1.5)]
+    Path("set/audio_10.tar").unlink()
+    with pytest.raises(UserError, match=r"line 2: there is no audio_10\.tar"):
+        read("audio-manifest", manifest="set/list")

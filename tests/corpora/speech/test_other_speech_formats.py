@@ -1,9 +1,11 @@
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from seqmill.corpora.format import Workspace
 from seqmill.corpora.speech.sphinx import Sphinx
 from seqmill.errors import UserError
 from seqmill.files.archives import extract
@@ -99,7 +101,8 @@ def test_faults_in_a_sphinx_corpus_are_named(sphinx, arguments, message):
 def test_an4():
     extract(mirrored("an4.tar.gz"), "an4", Path())
     train, test = (
-        list(Sphinx(folder="an4", subset=f"an4_{s}").entries()) for s in ("train", "test")
+        list(Sphinx(folder="an4", subset=f"an4_{s}").entries(Workspace(), Counter()))
+        for s in ("train", "test")
     )
     assert (len(train), len(test), train[0].text.split()) == (948, 130, ["YES"])
     assert sum(len(entry.text.split()) for entry in test) == 773
@@ -134,3 +137,25 @@ def test_feature_arrays_are_divided_by_their_lengths(arrays):
 def test_faults_in_feature_arrays_are_named(arrays, keys, message):
     with pytest.raises(UserError, match=message):
         arrays(**keys)
+
+
+def test_lhotses_cuts(read, write, wav, skipped):
+    def cut(start, *supervisions):
+        listed = [
+            {"id": name, "recording_id": "r", "start": offset, "duration": 0.5, "text": name}
+            for name, offset in supervisions
+        ]
+        recording = {"id": "r", "sources": [{"type": "file", "channels": [0], "source": "a.wav"}]}
+        plain = {"id": f"c{start}", "start": start, "duration": 0.5, "supervisions": listed}
+        return json.dumps({**plain, "recording": recording, "type": "MonoCut"}) + "\n"
+
+    wav("a.wav", 2)
+    cuts = write("cuts", cut(0.5, ("one", 0.25)) + cut(1, ("one", -0.25), ("two", 0.3)) + cut(1.5))
+    found = [(each.text, each.start_s, each.duration_s) for each in read("lhotse", cuts=cuts)]
+    assert found == [("one", 0.75, 0.5), ("two", 1.3, 0.5)]
+    assert skipped == {"supervision that an earlier cut has": 1, "cut without a supervision": 1}
+    assert read("lhotse", cuts=cuts, transcribed=False)[-1].id == "c1.5"
+    with pytest.raises(UserError, match=r"holds cuts\. Name it as `cuts`"):
+        read("lhotse", recordings=cuts, supervisions=cuts)
+    with pytest.raises(UserError, match="the MixedCut `m` has no recording of its own"):
+        read("lhotse", cuts=write("cuts", '{"id": "m", "tracks": [], "type": "MixedCut"}'))

@@ -1,79 +1,101 @@
-"""`conversations`: JSON or JSON lines, in the shapes in which chat logs are usually kept."""
+"""`conversations`: JSON or a table, in the shapes in which chat logs are usually kept."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from seqmill.corpora.dialogue.conversation import Conversation, DialoguePart
+from seqmill.corpora.format import Workspace
+from seqmill.corpora.tables.columns import Column, Wanted, as_it_is, as_text
+from seqmill.corpora.tables.part import TablePart
 from seqmill.errors import UserError
-from seqmill.files.lines import MAX_LINE_CHARS, read_blocks, read_lines, read_text
-from seqmill.files.streams import list_files
-from seqmill.settings import File
+from seqmill.files.lines import read_blocks
+from seqmill.files.records import parse_json, read_values
 
-MAX_DOCUMENT_CHARS = 256_000_000
 TURNS_KEYS = ("messages", "turns", "conversations", "conversation", "dialog", "dialogue")
 TEXT_KEYS = ("text", "content", "value")
 ROLE_KEYS = ("role", "from")
+CALL_KEYS = ("tool_calls", "function_call")
+
+NOT_SAID = {
+    **dict.fromkeys(("system", "developer"), "system message"),
+    **dict.fromkeys(("function_call", "tool_call", "tool_calls"), "tool call"),
+    **dict.fromkeys(
+        (
+            *("tool", "function", "observation", "ipython"),
+            *("tool_response", "tool_result", "function_response"),
+        ),
+        "tool result",
+    ),
+}
+"""The roles whose messages nobody said, with the reason under which they are counted."""
+
+_REMEDY = "Each line needs a conversation, or the file one list of them."
 
 
-class Conversations(DialoguePart):
-    """One conversation a line, or one document that holds them all."""
+class Conversations(DialoguePart, TablePart):
+    """One conversation a line or row, or one document that holds them all."""
 
-    file: File
-    """A file, or a folder of them."""
+    every_file_counts = True
 
-    def read(self, skipped: Counter[str]) -> Iterator[Conversation]:
-        for path in list_files(self.file.local):
-            for place, value in self._entries(path):
-                turns = _first_of(value, TURNS_KEYS) if isinstance(value, dict) else value
-                if not isinstance(turns, list):
-                    raise UserError(
-                        f"{place}: a conversation must be a list of turns, or an object with such "
-                        f"a list under one of the keys {', '.join(TURNS_KEYS)}."
-                    )
-                yield from Conversation.of(_texts(turns, place, skipped), skipped)
+    turn_columns: tuple[Column, ...] = ()
+    """The columns that hold the turns, in order, such as `[prompt, response]`. Each holds one
+    text or a list of turns. By default, the one that has a usual name such as `messages`."""
 
-    def _entries(self, path: Path) -> Iterator[tuple[str, Any]]:
-        """Each conversation as plain data, with its place."""
-        if self._is_json_lines(path):
-            for number, line in enumerate(read_lines(path, self.encoding), 1):
-                if line.strip():
-                    yield f"{path}, line {number}", _parsed(line.lstrip("\ufeff"), path, number)
+    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Conversation]:
+        for path in self.tables():
+            if self.turn_columns or not self._is_json(path):
+                entries = self._from_table(path, workspace, skipped)
+            else:
+                entries = self._from_json(path, workspace)
+            for place, value in entries:
+                with workspace.one_record():
+                    yield from Conversation.of(_texts(value, place, skipped), skipped)
+
+    def _is_json(self, path: Path) -> bool:
+        if self.kind_of(path) == "parquet":
+            return False
+        return next(read_blocks(path, self.encoding), "").lstrip()[:1] in "[{"
+
+    def _from_table(
+        self, path: Path, workspace: Workspace, skipped: Counter[str]
+    ) -> Iterator[tuple[str, Any]]:
+        names = [(column,) for column in self.turn_columns] or [TURNS_KEYS]
+        columns = [Wanted("turn_columns", each, as_it_is) for each in names]
+        for place, cells in self.rows(path, columns, workspace, skipped):
+            if cells is None:
+                skipped["blank row"] += 1
+            elif len(cells) > 1:
+                yield place, list(chain.from_iterable(map(_turns_in, cells)))
+            else:
+                yield place, _parsed(cells[0]) if isinstance(cells[0], str) else cells[0]
+
+    def _from_json(self, path: Path, workspace: Workspace) -> Iterator[tuple[str, Any]]:
+        values = read_values(path, self.encoding, _REMEDY, workspace.on_broken)
+        if (first := next(values, None)) is None:
             return
-        text = read_text(path, self.encoding, MAX_DOCUMENT_CHARS)
-        document = _parsed(text, path, 1) if text.strip() else []
-        for number, value in enumerate(_conversations_of(document), 1):
-            yield f"{path}, conversation {number}", value
-
-    def _is_json_lines(self, path: Path) -> bool:
-        """Whether the first line is a whole value, and more follows."""
-        head = ""
-        for block in read_blocks(path, self.encoding):
-            head = (head + block).lstrip()
-            first, _, rest = head.partition("\n")
-            if rest.strip():
-                try:
-                    _parsed(first, path, 1)
-                except UserError:
-                    return False
-                return True
-            if len(head) > MAX_LINE_CHARS:
-                break
-        return False
+        if first.number_in_list and _is_message(first.plain):  # The list is one conversation.
+            yield f"{path}, conversation 1", [first.plain, *(value.plain for value in values)]
+        elif (second := next(values, None)) is None and not first.number_in_list:
+            for number, value in enumerate(_conversations_of(first.plain), 1):
+                yield f"{path}, conversation {number}", value
+        else:
+            for place, value, number in chain(filter(None, (first, second)), values):
+                yield f"{path}, conversation {number}" if number else place, value
 
 
-def _parsed(text: str, path: Path, first_line: int) -> Any:
+def _turns_in(cell: Any) -> list[Any]:
+    return cell if isinstance(cell, list) else [cell if isinstance(cell, dict) else as_text(cell)]
+
+
+def _parsed(cell: str) -> Any:
+    """A cell of CSV holds its list of turns as JSON. Any other text is one turn."""
     try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
-        raise UserError(f"{path}, {place}: this is no JSON: {error.msg}.") from None
-    except (RecursionError, ValueError):
-        raise UserError(
-            f"{path}, from line {first_line}: it is nested too deep, or has too long a number."
-        ) from None
+        return parse_json(cell) if cell.lstrip().startswith(("[{", '["', "['")) else [cell]
+    except (ValueError, RecursionError):
+        return None
 
 
 def _conversations_of(document: Any) -> list[Any]:
@@ -90,34 +112,60 @@ def _conversations_of(document: Any) -> list[Any]:
 
 
 def _first_of(entry: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    return next((entry[key] for key in keys if key in entry), None)
+    return next((entry[key] for key in keys if entry.get(key) is not None), None)
 
 
 def _is_message(value: Any) -> bool:
     if isinstance(value, dict):
-        return _first_of(value, TURNS_KEYS) is None and not value.keys().isdisjoint(TEXT_KEYS)
+        has_content = not value.keys().isdisjoint((*TEXT_KEYS, *CALL_KEYS))
+        return has_content and _first_of(value, TURNS_KEYS) is None
     return isinstance(value, str)
 
 
-def _texts(turns: list[Any], place: str, skipped: Counter[str]) -> Iterator[str]:
+def _texts(conversation: Any, place: str, skipped: Counter[str]) -> Iterator[str]:
+    turns = _first_of(conversation, TURNS_KEYS) if isinstance(conversation, dict) else conversation
+    if not isinstance(turns, list):
+        raise UserError(
+            f"{place}: a conversation must be a list of turns, or an object with such a list "
+            f"under one of the keys {', '.join(TURNS_KEYS)}. For others, set `turn_columns`."
+        )
     for number, turn in enumerate(turns, 1):
-        if isinstance(turn, dict) and _first_of(turn, ROLE_KEYS) == "system":
-            skipped["system message"] += 1
-            continue
-        if (text := _text_of(turn)) is None:
+        if isinstance(turn, dict) and (reason := _why_not_said(turn)):
+            skipped[reason] += 1
+        elif (text := _text_of(turn, skipped)) is not None:
+            yield text
+        else:
             raise UserError(
                 f"{place}, turn {number}: a turn must be a string, an object with a string under "
                 f"one of the keys {', '.join(TEXT_KEYS)}, or a list of such objects."
             )
-        yield text
 
 
-def _text_of(turn: Any) -> str | None:
+def _why_not_said(message: dict[str, Any]) -> str | None:
+    if _first_of(message, CALL_KEYS) and not _first_of(message, TEXT_KEYS):
+        return "tool call"
+    return NOT_SAID.get(str(_first_of(message, ROLE_KEYS)).lower().replace("-", "_"))
+
+
+def _text_of(turn: Any, skipped: Counter[str]) -> str | None:
     if isinstance(turn, dict) and _is_message(turn):
         turn = _first_of(turn, TEXT_KEYS)
         turn = "" if turn is None else turn
-    # One speaker's messages in a row. A list of bare strings is more likely a conversation.
+    # One speaker's messages in a row, or the parts of one. A list of bare strings is more likely a
+    # conversation.
     if isinstance(turn, list) and all(isinstance(each, dict) for each in turn):
-        texts = [_first_of(each, TEXT_KEYS) for each in turn]
+        texts = [_first_of(each, TEXT_KEYS) for each in turn if not _is_attachment(each)]
+        if len(texts) < len(turn):
+            skipped["part of a message that is no text"] += len(turn) - len(texts)
         return " ".join(texts) if all(isinstance(text, str) for text in texts) else None
     return turn if isinstance(turn, str) else None
+
+
+def _is_attachment(part: dict[str, Any]) -> bool:
+    """An image, a tool's call or result, or a model's reasoning."""
+    kind = str(part.get("type") or "text")
+    if kind.endswith("text"):
+        return False
+    return kind.startswith(("tool", "reasoning", "thinking")) or not isinstance(
+        _first_of(part, TEXT_KEYS), str
+    )

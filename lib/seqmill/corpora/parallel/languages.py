@@ -1,5 +1,9 @@
 """Language codes, which files spell in many ways."""
 
+from pathlib import Path
+
+from seqmill.errors import UserError
+
 
 def language_code(spelling: str) -> str:
     """One spelling for `pt_BR`, `PT-BR` and `pt-br`."""
@@ -9,3 +13,26 @@ def language_code(spelling: str) -> str:
 def is_variety(code: str, language: str) -> bool:
     """Whether `code` is `language` or a narrower form of it, as `pt-br` is of `pt`."""
     return code == language or code.startswith(f"{language}-")
+
+
+class LanguageChoice:
+    """One side's language in a corpus that names it again for each file or document."""
+
+    def __init__(self, setting: str, wanted: str | None) -> None:
+        self._setting, self._wanted = setting, wanted and language_code(wanted)
+        self._first: str | None = None
+
+    def takes(self, spelling: str, path: Path) -> bool:
+        """Whether it is the wanted language. If none is, mixed languages are an error."""
+        if not (code := language_code(spelling)):
+            return True
+        if self._wanted:
+            return is_variety(code, self._wanted)
+        language = code.partition("-")[0]
+        self._first = self._first or language
+        if language != self._first:
+            raise UserError(
+                f"{path}: the corpus mixes the languages `{self._first}` and `{language}`. Pick "
+                f"one with `{self._setting}`."
+            )
+        return True

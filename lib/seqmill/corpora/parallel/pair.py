@@ -4,14 +4,15 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from seqmill.corpora.format import Filters, Item, Part
 from seqmill.errors import UserError
 from seqmill.files.lines import Encoding
-from seqmill.settings import Positive
+from seqmill.settings import File, Positive
 
 # All that `str.splitlines` breaks at, with tabs, NULs and the byte order marks of joined files.
 BREAKS = "\t\n\v\f\r\x1c\x1d\x1e\x85\u2028\u2029\0\ufeff"
@@ -149,6 +150,43 @@ class PairPart(Part):
     """Which training pairs to drop."""
     encoding: Encoding | None = None
     """The encoding of those of its files that are not Unicode, such as `windows-1252`."""
+
+
+def _without_needless_list(given: Any) -> Any:
+    """`[a]` is `a`, and has the same hash."""
+    return given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+
+
+_ListOfFiles = Annotated[tuple[File, ...], Field(min_length=1)]
+# The discriminator keeps a fault from being reported once for each of the two forms.
+ReferenceFiles = Annotated[
+    Annotated[File, Tag("")] | Annotated[_ListOfFiles, Tag("list")],
+    Discriminator(lambda given: "list" if isinstance(given, list | tuple) else ""),
+    BeforeValidator(_without_needless_list),
+]
+
+
+class FilesPart(PairPart):
+    """A part with a file for each side."""
+
+    source: File
+    """The sentences to translate."""
+    target: ReferenceFiles | None = None
+    """Their translations, or a list of files for several references. Without any, the split is
+    decoded but not scored."""
+
+    @property
+    def has_references(self) -> bool:
+        return self.target is not None
+
+    @property
+    def names_several_references(self) -> bool:
+        return isinstance(self.target, tuple)
+
+    @property
+    def target_paths(self) -> list[Path]:
+        given = self.target if isinstance(self.target, tuple) else (self.target,)
+        return [file.local for file in given if file is not None]
 
 
 def _both_sides(pair: Pair) -> str:

@@ -3,61 +3,57 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
+from pathlib import Path
 
-from seqmill.corpora.parallel.pair import BREAKS, Pair, PairPart, one_line
+from seqmill.corpora.parallel.pair import BREAKS, FilesPart, Pair, one_line
 from seqmill.errors import UserError
-from seqmill.files.lines import read_lines
-from seqmill.settings import File
+from seqmill.files.kinds import refuse_other_format
+from seqmill.files.lines import read_blocks, read_lines
 
 _BATCH_LINES = 1024
 
 
-class ParallelText(PairPart):
-    """Two text files with one sentence a line."""
-
-    source: File
-    """The sentences to translate."""
-    target: File | None = None
-    """Their translations. Without them the split is decoded but not scored."""
-
-    @property
-    def has_references(self) -> bool:
-        return self.target is not None
+class ParallelText(FilesPart):
+    """Text files with one sentence a line."""
 
     def read(self, skipped: Counter[str]) -> Iterator[Pair]:
+        paths = [self.source.local, *self.target_paths]
+        for path in paths:
+            refuse_other_format(path, next(read_blocks(path, self.encoding), ""))
         if self.target is None:
             return map(Pair, _cleaned(read_lines(self.source.local, self.encoding)))
-        return self._pairs(self.source, self.target)
+        return self._pairs(paths)
 
-    def _pairs(self, source_file: File, target_file: File) -> Iterator[Pair]:
+    def _pairs(self, paths: list[Path]) -> Iterator[Pair]:
         # A model's output may end in empty lines that have partners, so blank lines at the end
-        # are padding only where the other file has no text either.
+        # are padding only where the other files have no text either.
         blank_pairs = 0
-        for source, target in zip_longest(self._lines(source_file), self._lines(target_file)):
-            if not (source or target):
+        pair_of = Pair.of if len(paths) > 2 else Pair
+        for sides in zip_longest(*map(self._lines, paths)):
+            if not any(sides):
                 blank_pairs += 1
                 continue
-            if source is None or target is None:
+            if None in sides:
                 raise UserError(
-                    f"The two sides differ in length. {self._survey(source_file)} "
-                    f"{self._survey(target_file)} Each line needs its partner on the same line "
-                    "of the other file: look for a stray, missing or wrapped line."
+                    f"The {'two ' * (len(paths) == 2)}sides differ in length. "
+                    f"{' '.join(map(self._survey, paths))} Each line needs its partner on the same "
+                    "line of the other file: look for a stray, missing or wrapped line."
                 )
             while blank_pairs:
                 blank_pairs -= 1
-                yield Pair("", "")
-            yield Pair(source, target)
+                yield Pair.of(*[""] * len(paths))
+            yield pair_of(*sides)
 
-    def _lines(self, file: File) -> Iterator[str]:
-        return _cleaned(read_lines(file.local, self.encoding, keep_blank_end=True))
+    def _lines(self, path: Path) -> Iterator[str]:
+        return _cleaned(read_lines(path, self.encoding, keep_blank_end=True))
 
-    def _survey(self, file: File) -> str:
+    def _survey(self, path: Path) -> str:
         count = first_blank = 0
-        for count, line in enumerate(self._lines(file), 1):
+        for count, line in enumerate(self._lines(path), 1):
             if not (line or first_blank):
                 first_blank = count
         blank = f"its first blank line is line {first_blank:,}" if first_blank else "none is blank"
-        return f"{file.local} has {count:,} line{'' if count == 1 else 's'}, and {blank}."
+        return f"{path} has {count:,} line{'' if count == 1 else 's'}, and {blank}."
 
 
 def _cleaned(lines: Iterator[str]) -> Iterator[str]:

@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seqmill.corpora.parallel.markup import unescape, unwrap
-from seqmill.corpora.parallel.pair import Pair, PairPart
+from seqmill.corpora.parallel.pair import FilesPart, Pair
 from seqmill.errors import UserError
+from seqmill.files.kinds import refuse_other_format
 from seqmill.files.lines import declared_encoding, read_text
-from seqmill.settings import File
 
 MAX_FILE_CHARS = 256_000_000
 
-_TAG = re.compile(r"<(/?(?:doc|seg))(\s[^<>]*|/)?>", re.IGNORECASE)
-_ID = re.compile(r"""\s(?:doc)?id\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s/]+))""", re.IGNORECASE)
+_TAG = re.compile(r"<(/?(?:doc|seg|refset))(\s[^<>]*|/)?>", re.IGNORECASE)
+_VALUE = r"""\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s/]+))"""
+_ID = re.compile(rf"\s(?:doc)?id{_VALUE}", re.IGNORECASE)
+_TRANSLATOR = re.compile(rf"\s(?:sys|ref)id{_VALUE}", re.IGNORECASE)
 
 
 class _Place(NamedTuple):
@@ -29,42 +31,43 @@ class _Place(NamedTuple):
         return f"segment {self.segment} of document `{self.document}`"
 
 
-class WmtSgml(PairPart):
-    """Two files of `<doc>` and `<seg>` elements, matched by their ids."""
+Segments = dict[_Place, str]
 
-    source: File
-    """The sentences to translate."""
-    target: File | None = None
-    """One set of references. Without it the split is decoded but not scored."""
 
-    @property
-    def has_references(self) -> bool:
-        return self.target is not None
+class WmtSgml(FilesPart):
+    """Files of `<doc>` and `<seg>` elements, matched by their ids."""
 
     def read(self, skipped: Counter[str]) -> Iterator[Pair]:
-        sources = self._segments(self.source.local)
-        if self.target is None:
-            return map(Pair, sources.values())
-        targets = self._segments(self.target.local)
-        for place in sources | targets:
-            if place not in sources or place not in targets:
-                raise UserError(
-                    f"{self.source.local} has {len(sources):,} segments and {self.target.local} "
-                    f"has {len(targets):,}; {place} is missing from the "
-                    f"{'target' if place in sources else 'source'}. "
-                    "Check that both files belong to one test set."
-                )
-        return (Pair(text, targets[place]) for place, text in sources.items())
+        sources, *further = self._sets(self.source.local)
+        if further:
+            raise UserError(f"{self.source.local} holds several references. Name it as `target`.")
+        references = [(path, each) for path in self.target_paths for each in self._sets(path)]
+        for path, targets in references:
+            for place in sources | targets:
+                if place not in sources or place not in targets:
+                    raise UserError(
+                        f"{self.source.local} has {len(sources):,} segments and {path} "
+                        f"has {len(targets):,}; {place} is missing from the "
+                        f"{'target' if place in sources else 'source'}. "
+                        "Check that both files belong to one test set."
+                    )
+        return (
+            Pair.of(text, *(targets[place] for _, targets in references))
+            for place, text in sources.items()
+        )
 
-    def _segments(self, path: Path) -> dict[_Place, str]:
+    def _sets(self, path: Path) -> list[Segments]:
+        """NIST keeps several references in one file, each with a `sysid` or `refid` of its own."""
         text = read_text(path, self.encoding or declared_encoding(path), MAX_FILE_CHARS)
+        refuse_other_format(path, text, "wmt-sgml")
 
         def fault(tag: re.Match[str], message: str) -> UserError:
             line = text.count("\n", 0, tag.start()) + 1
             return UserError(f"{path}, line {line}: {message}")
 
-        segments: dict[_Place, str] = {}
-        document = None
+        sets: list[Segments] = [{}]
+        translators: dict[_Place, list[str]] = {}
+        document = outer = None
         tags = _TAG.finditer(text)
         for tag in tags:
             name = tag[1].lower()
@@ -72,10 +75,17 @@ class WmtSgml(PairPart):
                 raise fault(tag, "`</seg>` has no `<seg>` before it. Mend that line.")
             if name != "seg":
                 document = tag if name == "doc" else None
+                outer = tag if name == "refset" else outer
                 continue
-            place = _Place(_id(document), _id(tag) or f"number {len(segments) + 1}")
-            if place in segments:
+            place = _Place(_attribute(document), _attribute(tag) or f"number {len(sets[0]) + 1}")
+            translator = _attribute(outer, _TRANSLATOR) + _attribute(document, _TRANSLATOR)
+            earlier = translators.setdefault(place, [])
+            if translator in earlier:
                 raise fault(tag, f"{place} stands twice. Keep one set of segments in a file.")
+            if len(earlier) == len(sets):
+                sets.append({})
+            segments = sets[len(earlier)]
+            earlier.append(translator)
             if tag[0].endswith("/>"):
                 segments[place] = ""
             elif (end := next(tags, None)) and end[1].lower() == "/seg":
@@ -84,13 +94,13 @@ class WmtSgml(PairPart):
                 raise fault(tag, f"{place} has no `</seg>`. Mend it, or get the file again.")
         if document:
             raise fault(document, "this `<doc>` never ends. The file is cut short: get it again.")
-        if not segments:
+        if not sets[0]:
             raise UserError(
                 f"{path} has no `<seg>` elements. For plain text, set `format: parallel-text`."
             )
-        return segments
+        return sets
 
 
-def _id(tag: re.Match[str] | None) -> str:
-    found = _ID.search(tag[0][:-1]) if tag else None
+def _attribute(tag: re.Match[str] | None, pattern: re.Pattern[str] = _ID) -> str:
+    found = pattern.search(tag[0][:-1]) if tag else None
     return "".join(found.groups("")).strip() if found else ""

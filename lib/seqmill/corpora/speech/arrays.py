@@ -1,9 +1,11 @@
 """`feature-arrays`: the features of a whole corpus in one NumPy .npz file."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from zipfile import BadZipFile
 
+from seqmill.corpora.format import Workspace
 from seqmill.corpora.speech.part import Entry, SpeechPart
 from seqmill.corpora.speech.sources import InMemory
 from seqmill.errors import UserError, did_you_mean
@@ -26,7 +28,7 @@ class FeatureArrays(SpeechPart):
     label_texts: tuple[str, ...] = ()
     """The transcripts for which 0, 1, 2 and so on stand."""
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
         from seqmill.files.matrices import to_npy  # Planning needs no numpy.
 
         path, frames, lengths = (

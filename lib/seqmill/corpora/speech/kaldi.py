@@ -2,10 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Container, Iterator
+from functools import cache, partial
 
+from seqmill.corpora.format import Workspace
+from seqmill.corpora.labelled.labels import number_of
 from seqmill.corpora.speech.part import CommandPart, Entry
-from seqmill.corpora.speech.sources import ArkEntry, Source, WholeFile, locate
+from seqmill.corpora.speech.sources import ArkEntry, MissingFile, Source, WholeFile, locate
 from seqmill.corpora.speech.tables import Row, read_table
 from seqmill.errors import UserError
 from seqmill.settings import File
@@ -21,42 +25,54 @@ class KaldiDirectory(CommandPart):
     use_features: bool = False
     """Read feats.scp although there is a wav.scp."""
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
         texts = self._table("text") if self.transcribed else {}
-        speakers = self._table("utt2spk")
-        for entry in self._sounds():
-            if entry.id in texts:
-                entry.text = texts.pop(entry.id).value
+        speakers, durations = self._table("utt2spk"), self._table("utt2dur")
+        for name, make_entry in self._sounds():
+            text = texts.pop(name, None)
+            try:
+                entry = make_entry()
+            except MissingFile as missing:
+                workspace.on_broken(missing)
+                continue
+            entry.text = text and text.value
+            if name in durations:
+                entry.listed_s = number_of(durations[name].value)
             if entry.id in speakers:
                 entry.speaker = speakers[entry.id].value
             yield entry
         for name, row in texts.items():
-            raise UserError(
+            fault = UserError(
                 f"{row.place}: utterance `{name}` has a transcript and no sound. Add it to "
                 "segments, wav.scp or feats.scp, or remove this line."
             )
+            workspace.on_broken(fault)
 
     def _table(self, name: str) -> dict[str, Row]:
         path = self.folder.local / name
         return read_table(path, self.encoding) if path.exists() else {}
 
-    def _sounds(self) -> Iterator[Entry]:
+    def _sounds(self) -> Iterator[tuple[str, Callable[[], Entry]]]:
+        """Each utterance's id, and how to make its entry, which fails if its file is missing."""
         recordings = {} if self.use_features else self._table("wav.scp")
         segments = self._table("segments")
         if recordings and segments:
-            sources = {name: self._source(name, row) for name, row in recordings.items()}
+            source_of = cache(lambda name: self._source(name, recordings[name]))
             for name, row in segments.items():
-                yield _segment(name, row, sources)
+                yield name, partial(_segment, name, row, recordings, source_of)
         elif utterances := recordings or self._table("feats.scp"):
             for name, row in utterances.items():
-                entry = Entry(row.place, self._source(name, row), name, None)
-                if name in segments:  # The features are cut already, but CTM needs their place.
-                    entry.recording, entry.start_s, _, _ = _times(name, segments[name])
-                    entry.is_cut = True
-                yield entry
+                yield name, partial(self._whole, name, row, segments.get(name))
         else:
             needed = "feats.scp" if self.use_features else "wav.scp or feats.scp"
             raise UserError(f"{self.folder.local} holds no {needed}. Name a Kaldi data directory.")
+
+    def _whole(self, name: str, row: Row, segment: Row | None) -> Entry:
+        entry = Entry(row.place, self._source(name, row), name, None)
+        if segment:  # The features are cut already, but CTM needs their place.
+            entry.recording, entry.start_s, _, _ = _times(name, segment)
+            entry.is_cut = True
+        return entry
 
     def _source(self, name: str, row: Row) -> Source:
         place, scp = f"{row.place} (`{name}`)", self.folder.local / "wav.scp"
@@ -69,11 +85,13 @@ class KaldiDirectory(CommandPart):
         return WholeFile(locate(row.value, scp, place))
 
 
-def _segment(name: str, row: Row, sources: dict[str, Source]) -> Entry:
+def _segment(
+    name: str, row: Row, recordings: Container[str], source_of: Callable[[str], Source]
+) -> Entry:
     recording, start_s, end_s, channels = _times(name, row)
-    if recording not in sources:
+    if recording not in recordings:
         raise UserError(f"{row.place}: wav.scp has no recording `{recording}`. Add it there.")
-    source, channel = sources[recording], min(channels, default=0)
+    source, channel = source_of(recording), min(channels, default=0)
     return Entry(row.place, source, name, None, "", recording, start_s, end_s, channels, channel)
 
 

@@ -1,18 +1,24 @@
-"""`lhotse`: a manifest of recordings, and one of the supervisions on them."""
+"""`lhotse`: a manifest of cuts, or one of recordings and one of the supervisions on them."""
 
+from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Self
 
 import msgspec
+from pydantic import model_validator
 
+from seqmill.corpora.format import Workspace
 from seqmill.corpora.speech.part import CommandPart, Entry
 from seqmill.corpora.speech.sources import Source, WholeFile, locate
 from seqmill.errors import UserError
-from seqmill.files.records import read_records
+from seqmill.files.records import read_records, read_values
+from seqmill.files.streams import list_files
 from seqmill.settings import File
 
 RECORDING = '{"id": "r1", "sources": [{"type": "file", "channels": [0], "source": "a.wav"}]}'
 SUPERVISION = '{"id": "u1", "recording_id": "r1", "start": 0, "duration": 1.5, "text": "hello"}'
+CUT = '{"id": "c1", "start": 0, "duration": 1.5, "supervisions": [...], "recording": {...}}'
 
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
@@ -33,36 +39,106 @@ class _Recording(msgspec.Struct):
 class _Supervision(msgspec.Struct):
     id: str
     recording_id: str
-    start: _Seconds
+    start: Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)]
+    """Within a cut it counts from the cut's start, and may lie before it."""
     duration: _Seconds
     channel: int | Annotated[list[int], msgspec.Meta(min_length=1)] = 0
     text: str | None = None
     speaker: str | int | None = None
 
 
+class _Cut(msgspec.Struct):
+    id: str
+    type: str = "MonoCut"
+    start: _Seconds = 0
+    duration: _Seconds = 0
+    channel: int | list[int] = 0
+    supervisions: list[_Supervision] = []
+    recording: _Recording | None = None
+
+
 class Lhotse(CommandPart):
     """Each supervision is an utterance."""
 
-    recordings: File
-    """The manifest of recordings, in JSON lines or JSON."""
-    supervisions: File
-    """The manifest of supervisions."""
+    cuts: File | None = None
+    """The manifest of cuts, in JSON lines or JSON. A pattern with `*` gives several."""
+    recordings: File | None = None
+    """In the place of `cuts`, the manifest of recordings."""
+    supervisions: File | None = None
+    """With `recordings`, the manifest of supervisions."""
 
-    def entries(self) -> Iterator[Entry]:
-        listed = read_records(self.recordings.local, self.encoding, _Recording, RECORDING)
-        recordings = {recording.id: (place, recording) for place, recording in listed}
-        spoken = read_records(self.supervisions.local, self.encoding, _Supervision, SUPERVISION)
-        for place, supervision in spoken:
-            if supervision.recording_id not in recordings:
-                raise UserError(
-                    f"{place}: {self.recordings.local} has no recording "
-                    f"`{supervision.recording_id}`. Name the two manifests of the same split."
-                )
-            yield self._entry(place, supervision, *recordings[supervision.recording_id])
+    @model_validator(mode="after")
+    def _has_manifests(self) -> Self:
+        if not (bool(self.recordings) == bool(self.supervisions) != bool(self.cuts)):
+            raise ValueError("give either `cuts`, or both `recordings` and `supervisions`")
+        return self
+
+    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+        if self.recordings and self.supervisions:
+            yield from self._of_supervisions(
+                self.recordings.local, self.supervisions.local, workspace
+            )
+        elif self.cuts:
+            met: set[tuple[str, str, float]] = set()
+            for path in list_files(self.cuts.local):
+                for place, cut in read_records(path, self.encoding, _Cut, CUT, workspace.on_broken):
+                    with workspace.one_record():
+                        yield from self._of_cut(cut, path, place, met, skipped)
+
+    def _of_supervisions(self, listed: Path, spoken: Path, workspace: Workspace) -> Iterator[Entry]:
+        first = next(read_values(listed, self.encoding, ""), None)
+        if first and isinstance(first.plain, dict) and "supervisions" in first.plain:
+            raise UserError(f"{listed} holds cuts. Name it as `cuts`, and no other manifest.")
+        records = read_records(listed, self.encoding, _Recording, RECORDING)
+        recordings = {recording.id: (place, recording) for place, recording in records}
+        for place, supervision in read_records(
+            spoken, self.encoding, _Supervision, SUPERVISION, workspace.on_broken
+        ):
+            with workspace.one_record():
+                if supervision.recording_id not in recordings:
+                    raise UserError(
+                        f"{place}: {listed} has no recording "
+                        f"`{supervision.recording_id}`. Name the two manifests of the same split."
+                    )
+                yield self._entry(place, supervision, *recordings[supervision.recording_id], listed)
+
+    def _of_cut(
+        self,
+        cut: _Cut,
+        manifest: Path,
+        place: str,
+        met: set[tuple[str, str, float]],
+        skipped: Counter[str],
+    ) -> Iterator[Entry]:
+        """A supervision is taken whole from the recording, and once, however it was cut."""
+        if cut.recording is None:
+            raise UserError(
+                f"{place}: the {cut.type} `{cut.id}` has no recording of its own, so only Lhotse "
+                "can read it. Write its audio to files first, as `CutSet.save_audios` does."
+            )
+        supervisions = cut.supervisions
+        if not supervisions and not self.transcribed:
+            supervisions = [_Supervision(cut.id, cut.recording.id, 0, cut.duration, cut.channel)]
+        elif not supervisions:
+            skipped["cut without a supervision"] += 1
+        for supervision in supervisions:
+            supervision.start = round(cut.start + supervision.start, 6)
+            if (key := (cut.recording.id, supervision.id, round(supervision.start, 2))) in met:
+                skipped["supervision that an earlier cut has"] += 1
+                continue
+            met.add(key)
+            yield self._entry(place, supervision, place, cut.recording, manifest)
 
     def _entry(
-        self, place: str, supervision: _Supervision, recording_place: str, recording: _Recording
+        self,
+        place: str,
+        supervision: _Supervision,
+        recording_place: str,
+        recording: _Recording,
+        manifest: Path,
     ) -> Entry:
+        if supervision.start < 0:
+            raise UserError(f"{place}: `{supervision.id}` starts before its recording. Mend it.")
         channel = supervision.channel
         channels = channel if isinstance(channel, list) else [channel]
         audio = next((each for each in recording.sources if {*channels} <= {*each.channels}), None)
@@ -72,22 +148,26 @@ class Lhotse(CommandPart):
                 f"{channels}. Give the supervision a channel that the recording has."
             )
         speaker = "" if supervision.speaker is None else str(supervision.speaker)
-        source = self._source(audio, recording, recording_place)
+        source = self._source(audio, recording, recording_place, manifest)
         entry = Entry(place, source, supervision.id, supervision.text, speaker, recording.id)
         entry.channel = channels[0]
         if len(channels) < len(audio.channels):
             entry.channels = tuple(map(audio.channels.index, channels))
         if supervision.start or supervision.duration != recording.duration:
             entry.start_s, entry.end_s = supervision.start, supervision.start + supervision.duration
+        else:
+            entry.listed_s = recording.duration
         return entry
 
-    def _source(self, audio: _AudioSource, recording: _Recording, place: str) -> Source:
+    def _source(
+        self, audio: _AudioSource, recording: _Recording, place: str, manifest: Path
+    ) -> Source:
         # Resampling is the one transform that leaves the times as they are.
         transforms = [each.get("name") for each in recording.transforms or []]
         if others := [name for name in transforms if name != "Resample"]:
             fault = f"the transform `{others[0]}`"
         elif audio.type == "file":
-            return WholeFile(locate(audio.source, self.recordings.local, place))
+            return WholeFile(locate(audio.source, manifest, place))
         elif audio.type == "command":
             return self.command(audio.source, place)
         else:

@@ -1,7 +1,9 @@
 """`librispeech`: folders of audio files, each with the transcripts of its chapter."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+from seqmill.corpora.format import Workspace
 from seqmill.corpora.speech.part import Entry, SpeechPart
 from seqmill.corpora.speech.sources import WholeFile
 from seqmill.corpora.speech.tables import read_table
@@ -18,7 +20,7 @@ class LibriSpeech(SpeechPart):
     folder: File
     """A subset such as `LibriSpeech/dev-clean`. All chapters below it are read."""
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
         files = list_files(self.folder.local)
         chapters = [path for path in files if path.name.endswith(".trans.txt")]
         if not chapters:

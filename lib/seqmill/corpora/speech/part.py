@@ -4,7 +4,8 @@ import hashlib
 import math
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar, Literal, Self
@@ -12,8 +13,9 @@ from typing import ClassVar, Literal, Self
 import msgspec
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
-from seqmill.corpora.format import Filters, Item, Part
-from seqmill.corpora.speech.sources import Command, DigestOf, Source
+from seqmill.corpora.broken import HOPELESS
+from seqmill.corpora.format import Filters, Item, RecordPart, Workspace
+from seqmill.corpora.speech.sources import Command, DigestOf, MissingFile, Source
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.corpora.speech.vectors import Vector, read_vectors
 from seqmill.errors import UserError, did_you_mean
@@ -22,6 +24,10 @@ from seqmill.settings import File
 from seqmill.text.normalization import tidy
 
 RECORDINGS_REMEMBERED = 2
+# Lists round their durations, and MP3 adds some hundredths of a second.
+DURATION_TOLERANCE_S = 0.15
+# A duration that is rounded to whole seconds must not cut a word.
+LEAST_CUT_S = 0.5
 
 
 @dataclass
@@ -43,6 +49,18 @@ class Entry:
     """Its channel in the recording, which may have a source for each."""
     is_cut: bool = False
     """The source holds the segment alone, so the times only say where it came from."""
+    listed_s: float | None = None
+    """How long the corpus says that the whole source is."""
+    ends_as_listed: bool = False
+    """If the source is clearly longer than `listed_s`, the rest is no part of the utterance."""
+
+    def facts(self, digest_of: DigestOf) -> dict[str, object]:
+        """All that decides the utterance. Stored jobs are found by it, so a later field is in it
+        only where it has an effect."""
+        facts = {**vars(self), "place": None, "source": self.source.identity(digest_of)}
+        if not facts.pop("ends_as_listed"):
+            del facts["listed_s"]
+        return facts
 
 
 class DurationFilters(Filters):
@@ -69,7 +87,7 @@ class DurationFilters(Filters):
                 yield utterance
 
 
-class SpeechPart(Part):
+class SpeechPart(RecordPart):
     """A part whose items are utterances."""
 
     item: ClassVar[type[Item]] = Utterance
@@ -96,60 +114,77 @@ class SpeechPart(Part):
         return self.transcribed
 
     @abstractmethod
-    def entries(self) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
         """The part's entries in file order. This opens no audio and runs no command."""
 
     def identity(self, digest_of: DigestOf) -> str:
         """A digest of all that decides the utterances. It stays the same when the files move."""
-        total = hashlib.sha256()
-        for entry in self._chosen_entries(Counter()):
-            facts = {**vars(entry), "place": None, "source": entry.source.identity(digest_of)}
-            total.update(msgspec.json.encode(facts, order="sorted"))
+        total, faults, has_entries = hashlib.sha256(), list[UserError](), False
+
+        # Parsing decides what becomes of broken records, unless there is no other at all.
+        def note(fault: UserError) -> None:
+            total.update(b"broken")
+            if not has_entries:
+                faults.append(fault)
+                if len(faults) >= HOPELESS:
+                    raise faults[0]
+
+        for entry in self._chosen_entries(Workspace(on_broken=note), Counter()):
+            has_entries = True
+            total.update(msgspec.json.encode(entry.facts(digest_of), order="sorted"))
+        if faults and not has_entries:
+            raise faults[0]
         if self.speaker_vectors:
             total.update(digest_of(self.speaker_vectors.local).encode())
         return total.hexdigest()
 
-    def read(self, skipped: Counter[str]) -> Iterator[Utterance]:
+    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Utterance]:
         # The segments of a recording usually follow each other.
         read_source = lru_cache(RECORDINGS_REMEMBERED)(lambda source: source.read())
         archive = self.speaker_vectors
         vectors = read_vectors(archive.local, self.encoding) if archive else None
         times_named: Counter[str] = Counter()
-        for entry in self._chosen_entries(skipped):
+        for entry in self._chosen_entries(workspace, skipped):
             if not entry.recording:  # Files in different folders may share a name.
                 times_named[entry.id] += 1
                 repeat = times_named[entry.id]
                 entry.recording = entry.id if repeat == 1 else f"{entry.id}~{repeat}"
             try:
-                utterance = self._utterance(entry, read_source)
-                if vectors is not None:
-                    utterance.speaker_vector = _vector_of(entry, vectors)
+                with _named(entry):
+                    content = read_source(entry.source)
+            except MissingFile as fault:  # A failing disk or command is never one record's fault.
+                workspace.on_broken(fault)
+                continue
+            with workspace.one_record():
+                with _named(entry):
+                    utterance = self._utterance(entry, content, workspace)
+                    if vectors is not None:
+                        utterance.speaker_vector = _vector_of(entry, vectors)
                 yield utterance
-            except (UserError, OSError) as error:
-                raise UserError(f"{entry.place}: utterance `{entry.id}`: {error}") from None
 
-    def _chosen_entries(self, skipped: Counter[str]) -> Iterator[Entry]:
+    def _chosen_entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
         wanted, unwanted, met = set(self.speakers), set(self.exclude_speakers), set()
-        for entry in self.entries():
+        for entry in self.entries(workspace, skipped):
             met.add(entry.speaker)
             if entry.speaker in unwanted or (wanted and entry.speaker not in wanted):
                 skipped["other speaker"] += 1
                 continue
             if self.transcribed and entry.text is None:
-                raise UserError(
+                fault = UserError(
                     f"{entry.place}: utterance `{entry.id}` has no transcript. Add it, or set "
                     "`transcribed: false` to decode this part without scoring it."
                 )
+                workspace.on_broken(fault)
+                continue
             entry.text = tidy(entry.text or "") if self.transcribed else None
             yield entry
         if unknown := sorted((wanted | unwanted) - met):
             hint = did_you_mean(unknown[0], sorted(filter(None, met))[:1000])
             raise UserError(f"this part has no speaker `{unknown[0]}`. {hint}")
 
-    def _utterance(self, entry: Entry, read_source: Callable[[Source], bytes]) -> Utterance:
+    def _utterance(self, entry: Entry, content: bytes, workspace: Workspace) -> Utterance:
         from seqmill.files import audio, matrices  # Planning needs no audio library.
 
-        content = read_source(entry.source)
         if matrices.is_matrix(content):
             features, rate = matrices.read_npy(content), 1000 / self.frame_ms
             if not entry.is_cut and (entry.start_s or entry.end_s is not None):
@@ -161,6 +196,14 @@ class SpeechPart(Part):
             if entry.start_s or entry.end_s is not None or entry.channels:
                 content = audio.cut(content, entry.start_s, entry.end_s, entry.channels)
             duration_s = audio.duration_of(content)
+            if (listed_s := entry.listed_s) and abs(duration_s - listed_s) > DURATION_TOLERANCE_S:
+                example = f"`{entry.id}` has {duration_s:.2f} s, and is listed with {listed_s:g} s"
+                if entry.ends_as_listed and duration_s > listed_s + LEAST_CUT_S:
+                    workspace.warn("audio is longer than its `duration`, and is cut to it", example)
+                    content = audio.cut(content, 0, listed_s, ())
+                    duration_s = audio.duration_of(content)
+                else:
+                    workspace.warn("audio is not as long as its list says", example)
         return Utterance(
             id=entry.id,
             text=entry.text,
@@ -171,6 +214,15 @@ class SpeechPart(Part):
             start_s=entry.start_s,
             content=content,
         )
+
+
+@contextmanager
+def _named(entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, OSError) as error:
+        kind = MissingFile if isinstance(error, MissingFile) else UserError
+        raise kind(f"{entry.place}: utterance `{entry.id}`: {error}") from None
 
 
 def _vector_of(entry: Entry, vectors: dict[str, Vector]) -> Vector:

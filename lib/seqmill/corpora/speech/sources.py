@@ -4,7 +4,7 @@ import re
 import shlex
 import subprocess
 import tarfile
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from glob import glob
@@ -31,7 +31,11 @@ class Source(Hashable, Protocol):
         """Plain data that decides what `read` gives, with a digest in the place of each path."""
 
 
-def locate(name: str, listed_in: Path, place: str) -> Path:
+class MissingFile(UserError):
+    """A list names a file that is not there."""
+
+
+def locate(name: str, listed_in: Path, place: str, folders_first: Sequence[Path] = ()) -> Path:
     """The file that a list names: from the working directory, or else from the list's folder."""
     for spelling in (name, name.replace("\\", "/")):
         path = Path(spelling).expanduser() if spelling.startswith("~/") else Path(spelling)
@@ -39,10 +43,10 @@ def locate(name: str, listed_in: Path, place: str) -> Path:
         if written := _WRITTEN_BY_STEP.fullmatch(spelling):
             outs = (each for each in listed_in.absolute().parents if each.name == "out")
             path = next((out / written[1] for out in outs if (out / written[1]).is_file()), path)
-        for candidate in (path, listed_in.parent / path):
+        for candidate in (*(each / path for each in folders_first), path, listed_in.parent / path):
             if isfile(candidate):  # noqa: PTH113 (Path.is_file raises for a name that is too long.)
                 return candidate
-    raise UserError(
+    raise MissingFile(
         f"{place}: there is no file `{name}`. Mend the path. A relative one starts from the "
         f"working directory or from {listed_in.parent}."
     )
@@ -71,7 +75,7 @@ class TarMember:
             opened, files = _open_tar(self.archive, status.st_ino, status.st_ctime_ns)
             found = files.get(PurePosixPath(self.member))
             if found is None or (stream := opened.extractfile(found)) is None:
-                raise UserError(f"{self.archive} holds no file `{self.member}`. Mend the name.")
+                raise MissingFile(f"{self.archive} holds no file `{self.member}`. Mend the name.")
             return _read_all(stream)
 
     def identity(self, digest_of: DigestOf) -> object:

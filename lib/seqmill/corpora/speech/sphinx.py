@@ -1,10 +1,12 @@
 """`sphinx`: the layout of SphinxTrain, in which AN4 comes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 
+from seqmill.corpora.format import Workspace
 from seqmill.corpora.speech.part import Entry, SpeechPart
 from seqmill.corpora.speech.sources import WholeFile
 from seqmill.errors import UserError, did_you_mean
@@ -27,7 +29,7 @@ class Sphinx(SpeechPart):
     subset: str
     """The name of the lists, such as `an4_train`."""
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
         ids_file = self._ids_file()
         texts = self._lines(ids_file.with_suffix(".transcription")) if self.transcribed else []
         for named, transcript in zip_longest(self._lines(ids_file), texts):

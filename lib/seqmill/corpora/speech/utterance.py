@@ -1,5 +1,6 @@
 """An utterance, and the file in which a parsed split keeps the sound of all of its own."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -76,6 +77,23 @@ class Utterance(Item, omit_defaults=True):
         except (TypeError, ValueError):
             raise UserError(f"the speaker vector of {path} must be a list of numbers") from None
         return cls(str(path), content=WholeFile(Path(path)).read(), speaker_vector=vector)
+
+    @classmethod
+    def make_distinct(cls, items: Sequence[Self], taken: Counter[str]) -> int:
+        """A later segment of a recording gets its start in milliseconds, and any other a number."""
+        renamed = 0
+        for item in items:
+            name = "_".join(item.id.split())  # As files with ids spell it.
+            if taken[name]:
+                stem = name = f"{name}-{round(1000 * item.start_s)}" if item.start_s else name
+                while taken[name]:
+                    taken[stem] += 1
+                    name = f"{stem}~{taken[stem]}"
+                if item.recording == item.id and not item.start_s:
+                    item.recording = name
+                item.id, renamed = name, renamed + 1
+            taken[name] += 1
+        return renamed
 
     @classmethod
     def store(cls, items: Sequence[Self], folder: Path) -> None:

@@ -31,8 +31,14 @@ Choices = list[tuple[Pronunciation, float]]
 def read_lexicon(
     path: Path, encoding: str | None, text: Normalization
 ) -> dict[str, list[tuple[str, ...]]]:
-    """Each word's pronunciations. Words are normalised as transcripts are."""
+    """Each word's pronunciations. Words are normalised as transcripts are.
+
+    A word that loses punctuation so, such as `in.` for inch, counts only if the lexicon has no
+    entry for what is left of it.
+    """
     entries: dict[str, list[tuple[str, ...]]] = {}
+    has_own_entry: set[str] = set()
+    keeping_punctuation = text.model_copy(update={"strip_punctuation": False})
     for number, line in enumerate(read_lines(path, encoding), 1):
         if not (fields := _COMMENT.sub("", line.lstrip("\ufeff \t")).split()):
             continue
@@ -47,7 +53,14 @@ def read_lexicon(
                 f"{path}, line {number}: found `{line[:80]}`, but a line of a lexicon is a word "
                 "and its phones, as in `TWO T UW`."
             )
-        word = text.apply(_VARIANT.sub("", written))
+        written = _VARIANT.sub("", written)
+        word = text.apply(written)
+        if text.strip_punctuation and word != keeping_punctuation.apply(written):
+            if word in has_own_entry:
+                continue
+        elif word not in has_own_entry:
+            has_own_entry.add(word)
+            entries.get(word, []).clear()
         if word and tuple(phones) not in entries.setdefault(word, []):
             entries[word].append(tuple(phones))
     return entries

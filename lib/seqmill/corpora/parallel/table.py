@@ -1,0 +1,91 @@
+"""`parallel-table` and `tsv`: a pair in each row of a table."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from seqmill.corpora.format import Workspace
+from seqmill.corpora.parallel.pair import Pair, PairPart, one_line
+from seqmill.corpora.tables.columns import Column, Wanted, as_text
+from seqmill.corpora.tables.part import TablePart
+from seqmill.errors import UserError
+from seqmill.files.lines import read_lines
+
+ROWS_SAMPLED = 200
+
+Columns = Column | Annotated[tuple[Column, ...], Field(min_length=1)]
+
+
+class ParallelTable(PairPart, TablePart):
+    """A table with one pair a row."""
+
+    source_column: Column = "source"
+    """The sources' column: its name, such as `translation.en`, or its number, counted from 1."""
+    target_column: Columns | None = "target"
+    """The translations' column, a list of them for several references, or `null` for none."""
+
+    @property
+    def has_references(self) -> bool:
+        return self.target_column is not None
+
+    @property
+    def names_several_references(self) -> bool:
+        return len(self._target_columns) > 1
+
+    @property
+    def _target_columns(self) -> tuple[int | str, ...]:
+        given = self.target_column
+        return () if given is None else given if isinstance(given, tuple) else (given,)
+
+    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Pair]:
+        columns = [Wanted("source_column", (self.source_column,))]
+        columns += [Wanted("target_column", (name,), _texts) for name in self._target_columns]
+        blank = [""] * len(columns)
+        for _, cells in self.all_rows(columns, workspace, skipped):
+            source, *targets = cells or blank
+            if len(targets) == 1 and isinstance(targets[0], str):
+                yield Pair(one_line(source), one_line(targets[0]))
+            else:
+                lists = ([cell] if isinstance(cell, str) else cell for cell in targets)
+                yield Pair.of(one_line(source), *(one_line(t) for texts in lists for t in texts))
+
+
+def _texts(value: Any) -> str | list[str]:
+    """A cell may hold a list of references."""
+    return list(map(as_text, value or [""])) if isinstance(value, list) else as_text(value)
+
+
+class Tsv(ParallelTable):
+    """A `parallel-table` whose columns are by default the first two."""
+
+    source_column: Column = 1
+    """The sources' column: its number, counted from 1, or its name in the header."""
+    target_column: Columns | None = 2
+    """The translations' column, a list of them for several references, or `null` for none."""
+
+    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Pair]:
+        if (self.source_column, self.target_column) == (1, 2):
+            self._refuse_column_of_ids()
+        return super().read_in(workspace, skipped)
+
+    def _refuse_column_of_ids(self) -> None:
+        """Two columns may well be numbers and their words. With more text beside them, they are
+        an export such as Tatoeba's."""
+        path = self.tables()[0]
+        if self.kind_of(path) != "delimited":
+            return
+        lines = filter(str.strip, islice(read_lines(path, self.encoding), 1, ROWS_SAMPLED))
+        rows = [line.split(self.delimiter or "\t") for line in lines]
+        columns = [[cell.strip(' "') for cell in cells] for cells in zip(*rows, strict=False)]
+        numbers = [n for n, cells in enumerate(columns, 1) if all(map(str.isdecimal, cells))]
+        texts = [n for n, cells in enumerate(columns, 1) if all(cells) and n not in numbers]
+        if numbers and numbers[0] <= 2 and len(texts) >= 2:
+            raise UserError(
+                f"{path}: column {numbers[0]} holds only numbers, such as "
+                f"`{columns[numbers[0] - 1][0]}`. For its texts, set `source_column: {texts[0]}` "
+                f"and `target_column: {texts[1]}`. If the numbers are meant, use `format: "
+                "parallel-table` with `source_column: 1` and `target_column: 2`."
+            )

@@ -1,0 +1,146 @@
+"""`audio-table`: an utterance in each row of a table, as in Common Voice and on Hugging Face."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import msgspec
+
+from seqmill.corpora.format import Workspace
+from seqmill.corpora.labelled.labels import number_of
+from seqmill.corpora.speech.part import Entry, SpeechPart
+from seqmill.corpora.speech.sources import DigestOf, InMemory, Source, WholeFile, locate
+from seqmill.corpora.tables.columns import Column, Wanted, as_it_is, as_text
+from seqmill.corpora.tables.part import TablePart, warn_of_mixed_splits
+from seqmill.errors import UserError
+from seqmill.settings import File
+
+USUAL_NAMES = {
+    "audio_column": (
+        *("audio", "path", "file_name", "audio_filepath", "audio_path", "wav_filename", "wav"),
+        *("file", "filename"),
+    ),
+    "text_column": ("text", "sentence", "transcription", "transcript", "normalized_text", "wrd"),
+    "speaker_column": ("speaker", "speaker_id", "client_id", "spk_id"),
+    "id_column": ("id",),
+}
+AUDIO_FOLDERS = ("clips", "wavs", "audio")
+"""Where a bare file name is also looked for, beside the table."""
+
+
+class AudioTable(SpeechPart, TablePart):
+    """A table with the path of each recording, or in Parquet the recording itself."""
+
+    sound_lies = "in its folder"
+
+    audio_column: Column | None = None
+    """If unset, the first there is of `audio`, `path`, `file_name` and other usual names."""
+    text_column: Column | None = None
+    """If unset, the first there is of `text`, `sentence`, `transcription` and the like."""
+    speaker_column: Column | None = None
+    """If unset, `speaker`, `speaker_id`, `client_id` or `spk_id`, if the table has one."""
+    id_column: Column | None = None
+    """If unset, `id` if the table has it. Without one, an utterance takes its file's name."""
+    start_column: Column | None = None
+    """The second at which each utterance starts, if it is a stretch of a longer recording."""
+    end_column: Column | None = None
+    """The second at which it ends."""
+
+    def tables(self) -> list[Path]:
+        """In one of Hugging Face's audio folders, the table is called `metadata`."""
+        paths = super().tables()
+        if not self.file.local.is_dir():
+            return paths
+        if any(path.name == "validated.tsv" for path in paths):
+            raise UserError(
+                f"{self.file.local} is all of a Common Voice corpus. Name one of its tables, such "
+                "as `train.tsv`, once it is unpacked."
+            )
+        return [path for path in paths if path.name.startswith("metadata.")] or paths
+
+    def identity(self, digest_of: DigestOf) -> str:
+        """Planning asks at every start, so embedded audio is vouched for by its table's digest."""
+        paths = self.tables()
+        if any(self.kind_of(path) != "parquet" for path in paths):
+            return super().identity(digest_of)
+        from seqmill.corpora.tables.parquet import holds_bytes_in_every_row
+
+        if not all(holds_bytes_in_every_row(path, self._columns()[0]) for path in paths):
+            return super().identity(digest_of)
+        vectors: list[File] = [self.speaker_vectors] if self.speaker_vectors else []
+        digests = list(map(digest_of, [*paths, *(file.local for file in vectors)]))
+        return hashlib.sha256(msgspec.json.encode(digests)).hexdigest()
+
+    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+        paths, number = self.tables(), 0
+        warn_of_mixed_splits(paths, workspace)
+        for path in paths:
+            for place, cells in self.rows(path, self._columns(), workspace, skipped):
+                if cells is None:
+                    skipped["blank row"] += 1
+                    continue
+                number += 1
+                with workspace.one_record():
+                    yield self._entry(path, place, cells, number, workspace)
+
+    def _columns(self) -> list[Wanted]:
+        def wanted(setting: str, is_optional: bool = True, **more: Any) -> Wanted:
+            if (given := getattr(self, setting)) is not None:
+                return Wanted(setting, (given,), **more)
+            return Wanted(setting, USUAL_NAMES.get(setting, ()), is_optional=is_optional, **more)
+
+        return [
+            wanted("audio_column", is_optional=False, convert=as_it_is),
+            wanted("text_column", is_optional=not self.transcribed, convert=_transcript),
+            *map(wanted, ("speaker_column", "id_column", "start_column", "end_column")),
+        ]
+
+    def _entry(
+        self, table: Path, place: str, cells: list[Any], number: int, workspace: Workspace
+    ) -> Entry:
+        audio, text, speaker, given_id, start, end = cells
+        source, file_name = self._source(audio, table, place, workspace)
+        name = PureWindowsPath(file_name).stem or str(number)
+        entry = Entry(
+            place, source, (given_id or "").strip() or name, text, (speaker or "").strip()
+        )
+        if start is not None or end is not None:
+            entry.recording, entry.start_s = name, _seconds(start, place) or 0.0
+            entry.end_s = _seconds(end, place)
+            if entry.end_s is not None and entry.end_s < entry.start_s:
+                raise UserError(f"{place}: it ends before it starts. Check `end_column`.")
+        return entry
+
+    def _source(
+        self, audio: Any, table: Path, place: str, workspace: Workspace
+    ) -> tuple[Source, str]:
+        """With the name of its file, if it has one. Hugging Face embeds `{bytes, path}`."""
+        content, name = (
+            (audio.get("bytes"), audio.get("path")) if isinstance(audio, dict) else (audio, audio)
+        )
+        name = name.strip() if isinstance(name, str) else ""
+        if isinstance(content, bytes):
+            return InMemory(content), name
+        if not name:
+            raise UserError(
+                f"{place}: found `{audio!r:.50}` where the path or the bytes of an audio file "
+                "should stand. Check `audio_column`."
+            )
+        folders = [table.parent, *(table.parent / each for each in AUDIO_FOLDERS)]
+        path = locate(name, table, place, folders_first=folders)
+        workspace.require_hashed(path, table, place)
+        return WholeFile(path), name
+
+
+def _transcript(value: Any) -> str | None:
+    return None if value is None else as_text(value)
+
+
+def _seconds(cell: str | None, place: str) -> float | None:
+    if not cell or not cell.strip():
+        return None
+    if (seconds := number_of(cell)) is None or seconds < 0:
+        raise UserError(f"{place}: `{cell[:50]}` is no time in seconds. Check its column.")
+    return seconds

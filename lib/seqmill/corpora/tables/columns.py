@@ -1,0 +1,96 @@
+"""The columns that a format asks of a table, and the text of their cells."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from seqmill.errors import UserError, did_you_mean
+
+
+def _check_column(column: int | str) -> int | str:
+    if isinstance(column, int) and column < 1:
+        raise ValueError("columns are counted from 1")
+    return column
+
+
+Column = Annotated[int | str, AfterValidator(_check_column)]
+
+Row = tuple[str, list[Any] | None]
+"""Its place, and a cell for each wanted column, or None if the whole row is blank. The cells of
+CSV and TSV are strings. An optional column that the table lacks gives None."""
+Keys = tuple[str, ...]
+"""The way to a value in nested objects."""
+
+
+def as_text(value: Any) -> str:
+    """Raises ValueError for a list or an object."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | dict):
+        raise ValueError("must be one text or number")
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bytes):
+        return value.decode()
+    return json.dumps(value) if isinstance(value, bool) else str(value)
+
+
+def as_it_is(value: Any) -> Any:
+    return value
+
+
+@dataclass(frozen=True)
+class Wanted:
+    setting: str
+    """The key by which a user chooses this column."""
+    names: tuple[int | str, ...]
+    """Its number or name. Of several names, the first that the table has is taken."""
+    convert: Callable[[Any], Any] = as_text
+    """For the values of JSON and Parquet."""
+    is_optional: bool = False
+
+    def find_among(self, available: Iterable[Keys]) -> Keys | None:
+        """As in a header, case does not matter. `en` also finds a lone `translation.en`."""
+        dotted = {".".join(keys): keys for keys in available}
+        for name in map(str, self.names):
+            if name in dotted:
+                return dotted[name]
+            folded = name.casefold()
+            found = [keys for full, keys in dotted.items() if full.casefold() == folded]
+            if len(self.names) == 1 and not (found or self.is_optional):
+                found = [keys for keys in dotted.values() if keys[-1].casefold() == folded]
+            if len(found) == 1:
+                return found[0]
+        return None
+
+    def missing(self, place: str, available: Iterable[Keys]) -> UserError:
+        names = [".".join(keys) for keys in available]
+        return UserError(
+            f"{place}: there is no `{self.names[0]}` (`{self.setting}`). "
+            + did_you_mean(str(self.names[0]), names)
+        )
+
+    def cell(self, value: Any, place: str, keys: Keys) -> Any:
+        try:
+            return self.convert(value)
+        except ValueError as error:
+            fault = "is not UTF-8" if isinstance(error, UnicodeError) else error
+            raise UserError(
+                f"{place}: `{'.'.join(keys)}` {fault}. Check `{self.setting}`."
+            ) from None
+
+
+def keys_within(record: dict[str, Any], outer: Keys = ()) -> Iterator[Keys]:
+    for key, value in record.items():
+        yield (*outer, key)
+        if isinstance(value, dict):
+            yield from keys_within(value, (*outer, key))
+
+
+def settings_of(columns: Sequence[Wanted]) -> str:
+    settings = dict.fromkeys(column.setting for column in columns if not column.is_optional)
+    return " and ".join(f"`{setting}`" for setting in settings)

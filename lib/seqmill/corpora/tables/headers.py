@@ -1,0 +1,75 @@
+"""Whether the first row of a table is a header, where its columns are given by number."""
+
+import re
+from collections.abc import Sequence
+
+from seqmill.corpora.tables.columns import Wanted
+
+_NAMES_OF_SETTING = {
+    "source_column": {"source", "src"},
+    "target_column": {"target", "tgt", "trg", "translation", "reference", "ref"},
+    "text_column": {"text", "sentence", "review", "tweet", "transcript", "transcription"},
+    "label_column": {"label", "class", "rating", "sentiment"},
+}
+_OTHER_NAMES = {
+    "id",
+    "idx",
+    "index",
+    "prompt",
+    "path",
+    "audio",
+    "score",
+    "speaker",
+    "input",
+    "output",
+}
+_NAMES = _OTHER_NAMES.union(*_NAMES_OF_SETTING.values())
+_LANGUAGE = re.compile(
+    r"""(ar|ara|bg|bn|ca|cs|ces|da|de|deu|el|en|eng|es|spa|et|fa|fi|fin|fr|fra|he|hi|hin|hr|hu|id
+    |is|it|ita|ja|jpn|ko|kor|lt|lv|nb|nl|nld|no|pl|pol|pt|por|ro|ru|rus|sk|sl|sv|swe|sw|ta|th|tr
+    |tur|uk|ukr|ur|vi|zh|zho)([-_]([a-z]{2}|[a-z]{4}))?
+    |arabic|chinese|czech|dutch|english|french|german|hindi|italian|japanese|korean|polish
+    |portuguese|russian|spanish|turkish|ukrainian""",
+    re.VERBOSE,
+)
+
+
+def heading(name: str) -> str:
+    return name.strip().strip('"').strip().casefold()
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    """Whether it starts with a usual name for a source and a target, or for a text and a label,
+    or has no other cells than usual names of columns and languages."""
+    headings = [name for name in map(heading, cells) if name]
+    if len(headings) < 2 or len(set(headings)) < len(headings):
+        return False
+    return all(map(_is_name, headings)) or all(map(_setting_named, headings[:2]))
+
+
+def misplaced_column(header: Sequence[str], columns: Sequence[Wanted]) -> str | None:
+    """What is wrong, if the header evidently gives a wanted column another number."""
+    settings = [_setting_named(heading(cell)) for cell in header]
+    for column in columns:
+        number = int(column.names[0])
+        # A number that points at the other side, or at a language, may be meant.
+        if number <= len(header) and column.setting in settings:
+            chosen = heading(header[number - 1])
+            if not (settings[number - 1] or _LANGUAGE.fullmatch(chosen)) or chosen == "id":
+                named = header[settings.index(column.setting)]
+                return f"`{column.setting}` is {number}, which is `{chosen}` and not `{named}`"
+    return None
+
+
+def _is_name(name: str) -> bool:
+    return bool(_LANGUAGE.fullmatch(name)) or (
+        all(
+            word in _NAMES or _LANGUAGE.fullmatch(word) or word in ("1", "2")
+            for word in re.split("[_.]", name)
+        )
+        and not name.isdecimal()
+    )
+
+
+def _setting_named(name: str) -> str | None:
+    return next((setting for setting, names in _NAMES_OF_SETTING.items() if name in names), None)

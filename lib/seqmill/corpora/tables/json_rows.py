@@ -1,0 +1,69 @@
+"""Rows from JSON objects, one a line or all in one list."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from seqmill.corpora.tables.columns import Keys, Row, Wanted, keys_within
+from seqmill.errors import UserError
+from seqmill.files.records import OnBroken, read_values
+
+# If so many objects at the start of a file lack a column, its name is wrong.
+ROWS_TO_FIND_COLUMNS = 20
+
+_ABSENT = object()
+
+
+def json_rows(
+    path: Path, encoding: str | None, columns: Sequence[Wanted], on_broken: OnBroken
+) -> Iterator[Row]:
+    example = {str(column.names[0]): "..." for column in columns if not column.is_optional}
+    remedy = f"Each line needs an object like {json.dumps(example, ensure_ascii=False)}"
+    found: list[Keys] = [()] * len(columns)
+    faults_at_start: list[UserError] | None = []
+    for place, record, _ in read_values(path, encoding, remedy, on_broken):
+        try:
+            if not isinstance(record, dict):
+                raise UserError(f"{place}: found `{json.dumps(record):.50}`. {remedy}")
+            cells = _cells(record, place, columns, found)
+        except UserError as fault:
+            if faults_at_start is None:
+                on_broken(fault)
+                continue
+            faults_at_start.append(fault)
+            if len(faults_at_start) == ROWS_TO_FIND_COLUMNS:
+                break
+            continue
+        for earlier in faults_at_start or ():
+            on_broken(earlier)
+        faults_at_start = None
+        yield place, cells
+    if faults_at_start:
+        raise faults_at_start[0]
+
+
+def _cells(
+    record: dict[str, Any], place: str, columns: Sequence[Wanted], found: list[Keys]
+) -> list[Any]:
+    """`found` remembers where each column was, since searching is slow."""
+    cells = []
+    for index, column in enumerate(columns):
+        value = _follow(record, found[index])
+        if value is _ABSENT and not found[index]:
+            found[index] = column.find_among(keys_within(record)) or ()
+            value = _follow(record, found[index])
+        if value is _ABSENT and not column.is_optional:
+            raise column.missing(place, keys_within(record))
+        cells.append(None if value is _ABSENT else column.cell(value, place, found[index]))
+    return cells
+
+
+def _follow(value: Any, keys: Keys) -> Any:
+    for key in keys:
+        if value is None:
+            return None
+        if not isinstance(value, dict) or key not in value:
+            return _ABSENT
+        value = value[key]
+    return value if keys else _ABSENT

@@ -1,0 +1,125 @@
+"""Audio files whose header misstates their length, given a header that states it.
+
+libsndfile reads no further than the header says. For an MP3 without a Xing frame it guesses from
+the bit rate of the first frame, which may be a quarter of the truth.
+"""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+_KILOBITS = {
+    True: (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0),  # MPEG 1
+    False: (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0),  # MPEG 2 and 2.5
+}
+_RATES = {3: (44100, 48000, 32000), 2: (22050, 24000, 16000), 0: (11025, 12000, 8000)}
+_MP3_SYNC = re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")  # Layer III of each version.
+_WAV_TRAILER = re.compile(rb"\0?(ID3|TAG|APETAGEX)|\0*\Z")
+_CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
+# A tag or a few stray bytes after the samples are no sound.
+_MOST_STRAY_BYTES = 512
+
+
+class _Frame(NamedTuple):
+    size: int
+    samples: int
+    side_info_size: int
+
+
+class Mp3(NamedTuple):
+    content: bytes
+    start: int
+    """Of the first frame of sound."""
+    frames: int
+    stated_frames: int | None
+
+    @property
+    def samples(self) -> int:
+        return self.frames * self._frame(self.content[self.start : self.start + 4]).samples
+
+    def with_true_length(self) -> bytes:
+        """The file with a new Xing frame, which holds the number of frames and nothing else."""
+        _, version, rate, channels = self.content[self.start : self.start + 4]
+        # No checksum, and a bit rate at which the frame has room.
+        header = bytes([0xFF, version | 1, 0x90 | rate & 0x0C, channels])
+        frame = self._frame(header)
+        xing = header + bytes(frame.side_info_size) + b"Xing\0\0\0\1" + self.frames.to_bytes(4)
+        return xing.ljust(frame.size, b"\0") + self.content[self.start :]
+
+    @staticmethod
+    def _frame(header: bytes) -> _Frame:
+        frame = _parse_frame(header)
+        assert frame is not None
+        return frame
+
+
+def survey_mp3(content: bytes) -> Mp3 | None:
+    """Count an MP3's frames, from header to header."""
+    start = _next_frame(content, 0)
+    if start is None or (first := _parse_frame(content[start : start + 4])) is None:
+        return None
+    stated = None
+    tag = content[start + 4 + first.side_info_size : start + first.size]
+    if tag.startswith((b"Xing", b"Info")):
+        stated = int.from_bytes(tag[8:12]) if int.from_bytes(tag[4:8]) & 1 else None
+        start = _next_frame(content, start + first.size)
+    position, frames = start, 0
+    while position is not None:
+        frame = _parse_frame(content[position : position + 4])
+        if frame and position + frame.size <= len(content):
+            position, frames = position + frame.size, frames + 1
+        else:  # The end, or a tag between two files that were joined.
+            position = None if frame else _next_frame(content, position)
+    return Mp3(content, start, frames, stated) if start is not None and frames else None
+
+
+def _next_frame(content: bytes, position: int) -> int | None:
+    """The next header that is followed by another, since any four bytes may look like one."""
+    while content.startswith(b"ID3", position):  # Its size has seven bits in each of four bytes.
+        size = content[position + 6 : position + 10]
+        position += 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(size)))
+    for sync in _MP3_SYNC.finditer(content, position):
+        if frame := _parse_frame(content[sync.start() : sync.start() + 4]):
+            end = sync.start() + frame.size
+            if end == len(content) or _parse_frame(content[end : end + 4]):
+                return sync.start()
+    return None
+
+
+def _parse_frame(header: bytes) -> _Frame | None:
+    if len(header) < 4 or not _MP3_SYNC.match(header):
+        return None
+    return _frame_of(header[1] >> 3 & 3, header[2], header[3] >> 6 == 3)
+
+
+@cache
+def _frame_of(version: int, rate_bits: int, is_mono: bool) -> _Frame | None:
+    is_mpeg1, rate_index, padding = version == 3, rate_bits >> 2 & 3, rate_bits >> 1 & 1
+    kilobits = _KILOBITS[is_mpeg1][rate_bits >> 4]
+    if not kilobits or rate_index == 3:
+        return None
+    samples = 1152 if is_mpeg1 else 576
+    side_info_size = (17 if is_mono else 32) if is_mpeg1 else (9 if is_mono else 17)
+    size = samples * kilobits * 125 // _RATES[version][rate_index] + padding
+    return _Frame(size, samples, side_info_size)
+
+
+def wav_with_true_length(content: bytes) -> bytes:
+    """A recorder that was stopped before it closed its file leaves too small a size in it."""
+    position = 12
+    while (name := content[position : position + 4]) and name != b"data":
+        size = int.from_bytes(content[position + 4 : position + 8], "little")
+        position += 8 + size + size % 2
+    end = position + 8 + int.from_bytes(content[position + 4 : position + 8], "little")
+    if len(content) - end <= _MOST_STRAY_BYTES or _WAV_TRAILER.match(content, end):
+        return content
+    for start in (end, end + end % 2):  # Not every writer pads a chunk to an even size.
+        size = int.from_bytes(content[start + 4 : start + 8], "little")
+        if _CHUNK_NAME.match(content, start) and start + 8 + size <= len(content) + 1:
+            return content
+    riff_size, data_size = (
+        min(len(content) - start, 0xFFFFFFFF).to_bytes(4, "little") for start in (8, position + 8)
+    )
+    return b"".join(
+        [b"RIFF", riff_size, content[8 : position + 4], data_size, content[position + 8 :]]
+    )
