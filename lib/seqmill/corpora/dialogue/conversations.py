@@ -62,8 +62,8 @@ class Conversations(DialoguePart, TablePart):
     def _from_table(
         self, path: Path, workspace: Workspace, skipped: Counter[str]
     ) -> Iterator[tuple[str, Any]]:
-        names = [(column,) for column in self.turn_columns] or [TURNS_KEYS]
-        columns = [Wanted("turn_columns", each, as_it_is) for each in names]
+        columns = [Wanted("turn_columns", (name,), as_it_is) for name in self.turn_columns]
+        columns = columns or [Wanted("turn_columns", TURNS_KEYS, as_it_is)]
         for place, cells in self.rows(path, columns, workspace, skipped):
             if cells is None:
                 skipped["blank row"] += 1

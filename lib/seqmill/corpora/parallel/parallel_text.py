@@ -1,7 +1,7 @@
 """`parallel-text`: two files, in which line n of one translates line n of the other."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
@@ -28,7 +28,7 @@ class ParallelText(FilesPart):
         # A model's output may end in empty lines that have partners, so blank lines at the end
         # are padding only where the other files have no text either.
         blank_pairs = 0
-        pair_of = Pair.of if len(paths) > 2 else Pair
+        pair_of: Callable[..., Pair] = Pair.of if len(paths) > 2 else Pair
         for sides in zip_longest(*map(self._lines, paths)):
             if not any(sides):
                 blank_pairs += 1
