@@ -5,13 +5,9 @@ The sizes are those of the zstd files. It needs 4 GB in the temporary folder (se
 
 import io
 import json
-import multiprocessing
-import resource
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from itertools import count, islice, repeat
 from pathlib import Path
 
@@ -19,6 +15,7 @@ import numpy as np
 import zstandard
 
 import seqmill.corpora.dialogue.dumps.reader  # noqa: F401 (So that its import is not timed.)
+from benchmarks.processes import in_own_process, peak_gigabytes
 from seqmill.corpora.dialogue.reddit import Reddit
 from seqmill.corpora.format import Workspace
 from seqmill.corpora.splits import ParsedSplit, write_split
@@ -142,21 +139,14 @@ def measure(path: Path) -> str:
         seconds = time.process_time() - started - plain.seconds
         conversations = ParsedSplit(out, part.item).summary["read"]
     comments, passed = plain.lines, workspace.tallies["subreddits"].total()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return (
         f"{comments:,} comments, of which "
         f"{passed / comments:.0%} pass; {conversations:,} conversations\n"
         f"    {comments / seconds:,.0f} comments a CPU-second, {plain.seconds / seconds:.2f} times "
         f"json.loads ({comments / plain.seconds:,.0f})\n"
-        f"    peak memory {peak / (1e9 if sys.platform == 'darwin' else 1e6):.2f} GB, with a zstd "
+        f"    peak memory {peak_gigabytes():.2f} GB, with a zstd "
         f"window of {2**WINDOW_LOG / 1e9:.2f} GB for each of the two"
     )
-
-
-def in_own_process(function: Callable, *arguments: object) -> object:
-    """So that its peak of memory is its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def main() -> None:

@@ -46,7 +46,7 @@ TABLES = {
     "as jq prints": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "Parquet": parquet(ROWS, row_group_size=2),
     "packed Parquet": gzip.compress(parquet(ROWS)),
-    "CSV": 'translation.en,translation.de\n"Say ""hi"", twice",Grüß 😀\n1984,\nb c,y\n',
+    "CSV": 'translation.en,translation.de\n"Say ""hi"", twice",Grüß 😀\n1984,\n,\nb c,y\n',
     "joined CSV": 'translation.en;translation.de\n"Say ""hi"", twice";Grüß 😀\n1984;\n'
     "\ufefftranslation.en;translation.de\nb c;y\n",
 }

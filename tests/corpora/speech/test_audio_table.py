@@ -19,7 +19,7 @@ ROWS = list(zip("ab", TEXTS, SOUNDS, strict=True))
 TABLES = {
     "Common Voice": "client_id\tpath\tsentence\tup_votes\tsegment\n"
     + "".join(f"s{name}\t{name}.wav\t{text}\t2\t\n" for name, text, _ in ROWS),
-    "CSV": 'Speaker;file_name;transcription\nsa;clips/a.wav;"""Come in, she said."\n;;\n'
+    "CSV": 'Speaker ID;File Name;transcription\nsa;clips/a.wav;"""Come in, she said."\n;;\n'
     "sb;clips\\b.wav;We left.\n",
     "JSON": json.dumps(
         [

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -21,6 +21,8 @@ Columns = Column | Annotated[tuple[Column, ...], Field(min_length=1)]
 
 class ParallelTable(PairPart, TablePart):
     """A table with one pair a row."""
+
+    blank_rows_are_pairs: ClassVar[bool] = False
 
     source_column: Column = "source"
     """The sources' column: its name, such as `translation.en`, or its number, counted from 1."""
@@ -45,6 +47,9 @@ class ParallelTable(PairPart, TablePart):
         columns += [Wanted("target_column", (name,), _texts) for name in self._target_columns]
         blank = [""] * len(columns)
         for _, cells in self.all_rows(columns, workspace, skipped):
+            if cells is None and self.has_references and not self.blank_rows_are_pairs:
+                skipped["blank row"] += 1
+                continue
             source, *targets = cells or blank
             if len(targets) == 1 and isinstance(targets[0], str):
                 yield Pair(one_line(source), one_line(targets[0]))
@@ -60,6 +65,8 @@ def _texts(value: Any) -> str | list[str]:
 
 class Tsv(ParallelTable):
     """A `parallel-table` whose columns are by default the first two."""
+
+    blank_rows_are_pairs = True  # Such a file is often two text files, pasted side by side.
 
     source_column: Column = 1
     """The sources' column: its number, counted from 1, or its name in the header."""

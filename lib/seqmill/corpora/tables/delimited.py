@@ -190,6 +190,7 @@ def _index(column: Wanted, header: list[str]) -> int | None:
     for name in column.names:
         if isinstance(name, int):
             return name - 1
-        if heading(name) in headings:
-            return headings.index(heading(name))
+        for spellings in (headings, [re.sub("[ -]", "_", each) for each in headings]):
+            if heading(name) in spellings:  # `Speaker ID` is `speaker_id` too.
+                return spellings.index(heading(name))
     return None

@@ -1,0 +1,66 @@
+"""`seqmill data`."""
+
+import json
+import sys
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from seqmill.cli.config import ConfigOption, OverridesOption, parse_overrides
+from seqmill.errors import UserError, did_you_mean
+from seqmill.store.folder import results_folder
+from seqmill.text.normalization import Normalization
+
+if TYPE_CHECKING:
+    from seqmill.plan.plan import CheckedConfig
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    JSONL = "jsonl"
+
+
+def data(
+    corpus: Annotated[str, typer.Argument(help="Its name in the config.")],
+    split: Annotated[str | None, typer.Option(help="By default, all.")] = None,
+    output: Annotated[
+        Format,
+        typer.Option("--format", help="The overview as text or JSON, or every item of one split."),
+    ] = Format.TEXT,
+    samples: Annotated[int, typer.Option(min=0, help="How many items of each split to show.")] = 3,
+    configfile: ConfigOption = None,
+    config: OverridesOption = None,
+) -> None:
+    """Show what is read from a corpus, and what looks wrong. It parses the corpus if it must."""
+    from seqmill.plan.config_file import ConfigSource
+    from seqmill.plan.plan import CheckedConfig
+    from seqmill.reporting.corpus.overview import overview, overview_lines
+    from seqmill.reporting.corpus.parsing import parsed_splits
+
+    checked = CheckedConfig(ConfigSource(configfile or [], parse_overrides(config)).read())
+    if corpus not in checked.corpora:
+        raise UserError(f"there is no corpus `{corpus}`. {did_you_mean(corpus, checked.corpora)}")
+    chosen = checked.corpora[corpus]
+    if split:
+        chosen.check_has(split)
+    elif output == Format.JSONL and len(chosen.splits) > 1:
+        raise UserError(f"`--format jsonl` needs a `--split`: {', '.join(chosen.splits)}")
+    parsed = parsed_splits(checked, chosen, [split] if split else list(chosen.splits), results_folder())
+
+    if output == Format.JSONL:
+        for item in parsed.popitem()[1]:
+            sys.stdout.write(json.dumps(item.as_json(), ensure_ascii=False) + "\n")
+        return
+    found = overview(chosen, parsed, samples, _normalizations(checked, corpus))
+    if output == Format.JSON:
+        print(json.dumps(found, indent=1, ensure_ascii=False))
+    else:
+        print(*overview_lines(found), sep="\n")
+
+
+def _normalizations(config: "CheckedConfig", corpus: str) -> dict[str, Normalization]:
+    variants = (variant for variant in config.variants if variant.corpus.name == corpus)
+    sections = {variant.name: getattr(variant.settings, "text", None) for variant in variants}
+    return {name: text for name, text in sections.items() if isinstance(text, Normalization)}

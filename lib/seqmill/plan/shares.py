@@ -1,0 +1,100 @@
+"""Dividing a corpus in one piece. Each item hashes into [0, 1), and each split has a range."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from seqmill.errors import UserError
+from seqmill.settings import Proportion
+from seqmill.store.folder import JobFolder
+from seqmill.store.job import Job
+
+Range = tuple[float, float]
+Share = tuple[float, ...]
+"""The low and high end of each of a split's ranges, in rising order."""
+
+
+def _check_range(ends: Range) -> Range:
+    if ends[0] >= ends[1]:
+        raise ValueError("a range goes from a lower to a higher number, as in [0.05, 0.1]")
+    return ends
+
+
+ShareKey = (
+    Annotated[float, Field(gt=0, lt=1)]
+    | Annotated[tuple[Proportion, Proportion], AfterValidator(_check_range)]
+)
+
+
+def assign_shares(wanted: Mapping[str, float | Range], place: str) -> dict[str, Share]:
+    """A split with a range gets that. The others take the lowest free numbers, in the order of
+    their names, so that the order of keys does not matter. `train` gets the rest."""
+    free: list[Range] = [(0.0, 1.0)]
+    shares: dict[str, Share] = {}
+    for name, ends in wanted.items():
+        if isinstance(ends, tuple):
+            if not any(low <= ends[0] and ends[1] <= high for low, high in free):
+                raise UserError(f"{place}.{name}: its range overlaps that of another split")
+            shares[name], free = ends, _without(free, ends)
+    start = 0.0
+    for name, size in sorted(wanted.items()):
+        if not isinstance(size, tuple):
+            shares[name], start = _stretch(free, start, start + size), start + size
+    if "train" in wanted or not (rest := _stretch(free, start, 1.0)):
+        raise UserError(f"{place}: name the other splits' shares, and leave some for `train`")
+    return {"train": rest, **dict(sorted(shares.items()))}
+
+
+def _stretch(ranges: list[Range], start: float, end: float) -> Share:
+    """What lies from `start` to `end` if the ranges are laid end to end."""
+    share: Share = ()
+    passed = 0.0
+    for low, high in ranges:
+        ends = max(low, round(low + start - passed, 9)), min(high, round(low + end - passed, 9))
+        share += ends if ends[0] < ends[1] else ()
+        passed += high - low
+    return share
+
+
+def _without(ranges: list[Range], taken: Range) -> list[Range]:
+    sides = (((low, min(high, taken[0])), (max(low, taken[1]), high)) for low, high in ranges)
+    return [(low, high) for low, high in chain.from_iterable(sides) if low < high]
+
+
+def moved_test_sets(parsed: Mapping[tuple[str, str], Job], results: Path) -> Iterator[str]:
+    """A warning for each test set that is about to be parsed with other items than the last time.
+    `parsed` has the jobs by corpus and split."""
+    for (corpus, split), job in parsed.items():
+        if split in ("train", "dev") or "share" not in job.settings:
+            continue
+        if JobFolder.at(results, job.address).record() or not (old := _last_share(job, results)):
+            continue
+        kept = _common(old, job.settings["share"]) / _common(old, old)
+        if kept < 1 - 1e-6:
+            train = parsed.get((corpus, "train"))
+            trained = _common(old, train.settings["share"]) / _common(old, old) if train else 0
+            remedy = f" To keep it as it was, write `{split}: {old}`." * (len(old) == 2)
+            yield (
+                f"corpora.{corpus}.split: `{split}` loses {1 - kept:.0%} of the items that it had, "
+                f"and {trained:.0%} of them become training data. Scores on it will not compare "
+                f"with earlier ones.{remedy}"
+            )
+
+
+def _last_share(job: Job, results: Path) -> list[float] | None:
+    for folder in sorted(JobFolder.all_in(results, job.step), key=lambda f: -f.finished_at()):
+        if (spec := folder.last_spec()) and spec.label == job.label and folder.record():
+            return spec.settings.get("share")
+    return None
+
+
+def _common(one: list[float], other: list[float]) -> float:
+    """The length of what two shares have in common."""
+    return sum(
+        max(0.0, min(high, other_high) - max(low, other_low))
+        for low, high in zip(one[::2], one[1::2], strict=True)
+        for other_low, other_high in zip(other[::2], other[1::2], strict=True)
+    )

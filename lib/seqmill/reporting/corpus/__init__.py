@@ -1,0 +1,1 @@
+"""What `seqmill data` shows of a corpus: its statistics, and what looks wrong with it."""

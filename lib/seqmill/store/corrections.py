@@ -1,0 +1,123 @@
+"""Which results of release 0.1.0 may be wrong, by faults that were mended since.
+
+A higher version would give every job of a step a new address, whether its data meets the fault or
+not. So where the fault depends on the data, the address stays, and an old result is judged by what
+it holds. One that may be wrong is computed again. If it comes out the same, nothing else is.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from seqmill.files.atomic import read_json_object
+from seqmill.files.audio_headers import wav_with_true_length
+from seqmill.store.folder import SCORES_FILE, JobFolder
+from seqmill.store.job import JobSpec
+from seqmill.store.record import CORRECTIONS, Record
+
+# Planning asks at every start, so it looks at no more than this.
+MOST_ITEMS, MOST_SOUND_BYTES = 2000, 32 << 20
+
+# Chinese, Japanese and Korean, and Thai, Lao, Tibetan, Myanmar and Khmer.
+_ASIAN_SCRIPT = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
+
+
+def suspected_fault(folder: JobFolder, record: Record) -> str | None:
+    """What an earlier release may have got wrong in this result, if anything."""
+    if record.corrections >= CORRECTIONS or folder.step not in _CHECKS:
+        return None
+    return _suspected_fault(folder, record.attempt)
+
+
+@lru_cache(maxsize=4096)
+def _suspected_fault(folder: JobFolder, attempt: str) -> str | None:
+    spec = folder.last_spec()
+    try:
+        return spec and _CHECKS[folder.step](folder, spec)
+    except (OSError, ValueError, LookupError, TypeError):  # It is purged, or damaged and redone.
+        return None
+
+
+def _of_parsing(folder: JobFolder, spec: JobSpec) -> str | None:
+    sound = folder.out / "sound.bin"
+    formats = [part["format"] for part in spec.settings["parts"]]
+    if (
+        not sound.exists()
+        or (set(formats) in ({"librispeech"}, {"feature-arrays"})
+        and len(formats) == 1)
+    ):
+        return None
+    items = _first_items(folder)
+    if len(items) == MOST_ITEMS or sound.stat().st_size > MOST_SOUND_BYTES:
+        return "it did not check the ids and lengths of utterances"
+    if len({item[0] for item in items}) < len(items):
+        return "it let utterances share an id"
+    with sound.open("rb") as file:
+        for _, offset, size in (item[8] for item in items):
+            file.seek(offset)
+            content = file.read(size)
+            is_unclosed = (
+                content.startswith(b"RIFF") and wav_with_true_length(content) is not content
+            )
+            if is_unclosed or content.startswith((b"ID3", b"\xff")):
+                return "it took the length of audio from its header"
+    return None
+
+
+def _of_normalized_text(folder: JobFolder, spec: JobSpec) -> str | None:
+    sections = spec.settings.get("sections") or spec.settings.get("settings") or {}
+    text, score, units = (_section(sections, key) for key in ("text", "score", "units"))
+    if text.get("strip_punctuation") and units.get("lexicon"):
+        return "it merged the lexicon's abbreviations with words"
+    if "lower" in (text.get("case"), score.get("case")) and "İ" in _texts_read(folder, spec):
+        return "it lowered `İ` to two characters"
+    return None
+
+
+def _of_scoring(folder: JobFolder, spec: JobSpec) -> str | None:
+    scores = read_json_object(folder.out / SCORES_FILE)
+    if "root_accuracy" in scores:
+        header, *rows = (folder.out / "confusions.tsv").read_text("utf-8").splitlines()
+        if {row.split("\t")[1] for row in rows} - set(header.split("\t")[2:]):
+            return "it could count a label that is no class as right"
+    if "bleu" in scores or "wer" in scores:
+        text = _texts_read(folder, spec)
+        if not text.strip():
+            return "it scored against empty references"
+        if len(_ASIAN_SCRIPT.findall(text)) > len(text.split()) / 4:
+            return "it took spaces for the bounds of words in every language"
+    return _of_normalized_text(folder, spec)
+
+
+def _section(sections: dict[str, Any], key: str) -> dict[str, Any]:
+    return sections[key] if isinstance(sections.get(key), dict) else {}
+
+
+def _texts_read(folder: JobFolder, spec: JobSpec) -> str:
+    """The first targets or transcripts of the job's split. If that is purged, a model's outputs."""
+    parsed = folder.sibling(spec.inputs.get("parsed") or spec.inputs["parsed.train"])
+    if not parsed.out.is_dir() and "decoded" in spec.inputs:
+        return "".join(_first_lines(folder.sibling(spec.inputs["decoded"]).out / "hyp"))
+    return "\n".join(item[1] or "" for item in _first_items(parsed))
+
+
+@lru_cache(maxsize=8)  # The variants of a sweep share their splits.
+def _first_items(parsed: JobFolder) -> list[list[Any]]:
+    return list(map(json.loads, _first_lines(parsed.out / "items.jsonl")))
+
+
+def _first_lines(path: Path) -> list[str]:
+    with path.open("rb") as file:
+        return [line.decode() for line in islice(file, MOST_ITEMS)]
+
+
+_CHECKS: dict[str, Callable[[JobFolder, JobSpec], str | None]] = {
+    "parse": _of_parsing,
+    "prepare": _of_normalized_text,
+    "encode": _of_normalized_text,
+    "score": _of_scoring,
+}
