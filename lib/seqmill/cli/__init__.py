@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from seqmill.cli import chat, compare, export, gc, init, predict, run, score, status, ui, verify
+from seqmill.cli import (
+    chat,
+    compare,
+    data,
+    export,
+    gc,
+    init,
+    predict,
+    run,
+    score,
+    status,
+    ui,
+    verify,
+)
 from seqmill.cli.config import WithConfig
 from seqmill.errors import UserError, explain
 from seqmill.startup import escape_what_stdout_lacks, freeze_gc
@@ -17,6 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(init.init)
+app.command(cls=WithConfig)(data.data)
 app.command(cls=WithConfig)(status.status)
 app.command(cls=WithConfig)(compare.compare)
 app.command()(predict.predict)

@@ -50,14 +50,14 @@ def read_plan(
     """The plan, which must have these experiments, variants or steps."""
     from seqmill.plan.plan import Plan
 
-    plan = Plan.read(configfiles or [], results_folder(), _parsed(overrides))
+    plan = Plan.read(configfiles or [], results_folder(), parse_overrides(overrides))
     for name in targets or []:
         if name != "all" and name not in (known := plan.checked.targets):
             raise UserError(f"there is no experiment `{name}`. {did_you_mean(name, known)}")
     return plan
 
 
-def _parsed(overrides: list[str] | None) -> dict[str, Any]:
+def parse_overrides(overrides: list[str] | None) -> dict[str, Any]:
     if not overrides:
         return {}
     from snakemake.cli import parse_config  # Its own parser, so both commands mean the same jobs.

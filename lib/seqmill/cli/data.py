@@ -47,7 +47,9 @@ def data(
         chosen.check_has(split)
     elif output == Format.JSONL and len(chosen.splits) > 1:
         raise UserError(f"`--format jsonl` needs a `--split`: {', '.join(chosen.splits)}")
-    parsed = parsed_splits(checked, chosen, [split] if split else list(chosen.splits), results_folder())
+    parsed = parsed_splits(
+        checked, chosen, [split] if split else list(chosen.splits), results_folder()
+    )
 
     if output == Format.JSONL:
         for item in parsed.popitem()[1]:

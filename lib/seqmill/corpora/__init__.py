@@ -22,9 +22,9 @@ from seqmill.corpora.speech.lhotse import Lhotse
 from seqmill.corpora.speech.librispeech import LibriSpeech
 from seqmill.corpora.speech.manifest import Manifest
 from seqmill.corpora.speech.sphinx import Sphinx
+from seqmill.corpora.speech.table import AudioTable
 from seqmill.errors import UserError, did_you_mean
 from seqmill.own_code import import_own
-from seqmill.corpora.speech.table import AudioTable
 
 FORMATS: dict[str, type[Part]] = {
     "parallel-text": ParallelText,

@@ -37,13 +37,17 @@ def is_pattern(path: Path) -> bool:
     return "*" in str(path) and not path.exists()
 
 
+def matching(pattern: Path) -> list[Path]:
+    """Only `*` is special in it, and `**` spans folders."""
+    escaped = glob.escape(str(pattern)).replace("[*]", "*")
+    return list(map(Path, glob.glob(escaped, recursive=True)))  # noqa: PTH207 (It may be absolute.)
+
+
 def list_files(path: Path) -> list[Path]:
     """The file itself, or the files of a pattern, or of a folder at any depth, sorted. Hidden ones
     are left out."""
     if is_pattern(path):
-        pattern = glob.escape(str(path)).replace("[*]", "*")
-        matches = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207 (It may be absolute.)
-        if not (files := sorted({file for match in matches for file in list_files(match)})):
+        if not (files := sorted({file for match in matching(path) for file in list_files(match)})):
             raise UserError(f"no file matches {path}. Check the pattern.")
         return files
     if not path.exists():

@@ -1,7 +1,6 @@
 """The `corpora` section: from what a user writes to the checked parts of each split."""
 
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -10,6 +9,7 @@ from seqmill.corpora import FORMATS, find_format
 from seqmill.corpora.format import Item, Part
 from seqmill.errors import UserError, did_you_mean
 from seqmill.plan.settings import Name
+from seqmill.plan.shares import Share, ShareKey, assign_shares
 from seqmill.settings import Settings, checked, merged
 
 PartKeys = dict[str, Any]
@@ -20,8 +20,9 @@ class CorpusKeys(Settings):
 
     splits: dict[Name, list[PartKeys]] | None = None
     """A part, or a list of parts, for `train`, `dev` and any further split."""
-    split: dict[Name, Annotated[float, Field(gt=0, lt=1)]] = {"dev": 0.05, "test": 0.05}
-    """For a corpus in one piece: the share of each split but `train`, which gets the rest."""
+    split: dict[Name, ShareKey] = {"dev": 0.05, "test": 0.05}
+    """For a corpus in one piece: the share of each split but `train`, which gets the rest.
+    A range such as `[0.05, 0.1]` fixes a split, whatever the shares of the others."""
     parts: Annotated[list[PartKeys], Field(min_length=1)] | None = None
     """For a corpus in one piece: its parts, if it has several."""
 
@@ -31,7 +32,7 @@ class Split:
     parts: tuple[tuple[str, Part], ...]
     """Each with the name of its format."""
     filtered: bool
-    share: tuple[float, float] | None = None
+    share: Share | None = None
 
     @property
     def has_references(self) -> bool:
@@ -75,6 +76,13 @@ def check_corpus(name: str, written: dict[str, Any]) -> Corpus:
     for needed, purpose in (("train", "to learn from"), ("dev", "to choose checkpoints by")):
         if needed not in splits or not splits[needed].has_references:
             raise UserError(f"{place}: it needs a split `{needed}` with references, {purpose}")
+    if "train" in splits and any(
+        part.names_several_references for _, part in splits["train"].parts
+    ):
+        raise UserError(
+            f"{place}: a model learns from one target, so `train` cannot list several. List one "
+            "part for each target, and give several references to the other `splits` only."
+        )
     if len({part.item for split in splits.values() for _, part in split.parts}) > 1:
         raise UserError(f"{place}: its formats hold different kinds of items")
     return Corpus(name, splits)
@@ -112,14 +120,10 @@ def _given(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]
 def _divided(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]:
     parts = _check_parts(keys.parts or [{}], defaults, place + ".parts" * bool(keys.parts))
     once = tuple((name, part.model_copy(update={"repeat": 1})) for name, part in parts)
-    shares = dict(sorted(keys.split.items()))  # The order of keys must not matter.
-    bounds = [0.0, *(round(bound, 9) for bound in accumulate(shares.values()))]
-    if "train" in shares or bounds[-1] >= 1:
-        raise UserError(f"{place}.split: name the other splits' shares, and leave some for `train`")
-    splits = {"train": Split(parts, True, (bounds[-1], 1.0))}
-    for index, name in enumerate(shares):
-        splits[name] = Split(once, True, (bounds[index], bounds[index + 1]))
-    return splits
+    return {
+        name: Split(parts if name == "train" else once, True, share)
+        for name, share in assign_shares(keys.split, f"{place}.split").items()
+    }
 
 
 def _check_parts(

@@ -25,7 +25,7 @@ class Graph:
     def __init__(self, local_files: LocalFiles, find_output: OutputFinder) -> None:
         self.jobs: dict[str, Job] = {}
         self.local_files, self.find_output = local_files, find_output
-        self._parsed: dict[tuple[str, str], Job] = {}  # By corpus and split.
+        self.parsed: dict[tuple[str, str], Job] = {}  # By corpus and split.
         self._listings = Listings(self)
         self._under_way: list[str] = []
 
@@ -41,11 +41,11 @@ class Graph:
         return known
 
     def parsed_split(self, corpus: Corpus, split: str) -> Job:
-        if (key := (corpus.name, split)) not in self._parsed:
+        if (key := (corpus.name, split)) not in self.parsed:
             corpus.check_has(split)
             with self.building(f"the split {corpus.name}.{split}"):
-                self._parsed[key] = Parse().plan_split(self, corpus, split)
-        return self._parsed[key]
+                self.parsed[key] = Parse().plan_split(self, corpus, split)
+        return self.parsed[key]
 
     @contextmanager
     def building(self, name: str) -> Iterator[None]:

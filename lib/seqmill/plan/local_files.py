@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from seqmill.errors import UserError
+from seqmill.files.streams import is_pattern, matching
 from seqmill.plan.registry import last_seen
 from seqmill.store.digests import Digests
 from seqmill.store.job import LocalFile, hash_of
@@ -33,7 +34,7 @@ class LocalFiles:
         return [output] if (output := self._find_rule(path)) else []
 
     def identify(self, path: Path, sha256: str | None = None) -> LocalFile:
-        if not path.exists():
+        if not path.exists() and not (is_pattern(path) and matching(path)):
             return self.as_last_seen(path, str(path), _explain_missing(path))
         digest = self.seen[str(path)] = self.digests.of(path)
         if sha256 and digest != sha256.lower():
@@ -61,6 +62,8 @@ class LocalFiles:
 
 
 def _explain_missing(path: Path) -> str:
+    if is_pattern(path):
+        return f"no file matches {path} (from {Path.cwd()})."
     beside = [entry.name for entry in path.parent.glob("*")]
     nearest = difflib.get_close_matches(path.name, beside, n=1)
     hint = f" Did you mean {path.with_name(nearest[0])}?" if nearest else ""

@@ -17,6 +17,7 @@ from seqmill.plan.graph import Graph
 from seqmill.plan.local_files import LocalFiles, RuleFinder
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.settings import Config, Resources
+from seqmill.plan.shares import moved_test_sets
 from seqmill.settings import File, Settings, checked
 from seqmill.steps.own import OwnStep
 from seqmill.steps.prepare import Prepare
@@ -123,6 +124,9 @@ class Plan:
             for pipeline in self.pipelines.values()
             for warning in schedule_warnings(pipeline.variant.settings.train.dropout_schedule)
         ]
+        found += moved_test_sets(self.graph.parsed, self.results)
+        if not self.checked.targets:
+            found.append("the config has no `experiments` or `steps`, so there is nothing to run")
         return list(dict.fromkeys([*found, *self.local_files.missing.values()]))
 
     def _step(self, name: str) -> Job:

@@ -176,8 +176,10 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _names_fit(self) -> Self:
-        if not self.experiments and not self.steps:
-            raise ValueError("a config needs at least one entry in `experiments` or `steps`")
+        if not (self.experiments or self.steps or self.corpora):
+            raise ValueError(
+                "a config needs at least one entry in `experiments`, `steps` or `corpora`"
+            )
         if self.include:
             raise ValueError("`include` belongs in a config file")
         for name in self.steps:

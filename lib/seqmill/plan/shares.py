@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Discriminator, Field, Tag
 
 from seqmill.errors import UserError
 from seqmill.settings import Proportion
@@ -23,10 +23,11 @@ def _check_range(ends: Range) -> Range:
     return ends
 
 
-ShareKey = (
-    Annotated[float, Field(gt=0, lt=1)]
-    | Annotated[tuple[Proportion, Proportion], AfterValidator(_check_range)]
-)
+_Size = Annotated[float, Field(gt=0, lt=1), Tag("")]
+_Ends = Annotated[tuple[Proportion, Proportion], AfterValidator(_check_range), Tag("range")]
+ShareKey = Annotated[
+    _Size | _Ends, Discriminator(lambda given: "range" if isinstance(given, list | tuple) else "")
+]
 
 
 def assign_shares(wanted: Mapping[str, float | Range], place: str) -> dict[str, Share]:

@@ -19,13 +19,14 @@ from seqmill.runner.shortcuts import find_shortcut, input_digests
 from seqmill.step import Task
 from seqmill.steps import STEPS
 from seqmill.store.code import fingerprints
+from seqmill.store.corrections import suspected_fault
 from seqmill.store.folder import JobFolder
 from seqmill.store.frozen import import_from_copies
 from seqmill.store.index import add_to_index, content_key, key_folder
 from seqmill.store.job import JobSpec, hash_of
 from seqmill.store.locks import locked, try_lock
 from seqmill.store.publishing import describe_files, publish
-from seqmill.store.record import Record, this_release
+from seqmill.store.record import CORRECTIONS, Record, this_release
 
 log = logging.getLogger(__name__)
 
@@ -135,8 +136,10 @@ def _compute(folder: JobFolder, spec: JobSpec) -> None:
     record = Record(
         hash_of(wrote), read, wrote, code, attempt, spec.forced_by, seconds, this_release(), key=key
     )
-    if (step.bulky or spec.must_repeat) and not spec.forced_by:
-        _check_rebuilt_alike(spec, folder.record(), record)
+    record, before = replace(record, corrections=CORRECTIONS), folder.record()
+    is_corrected = before and suspected_fault(folder, before)
+    if (step.bulky or spec.must_repeat) and not (spec.forced_by or is_corrected):
+        _check_rebuilt_alike(spec, before, record)
     publish(folder, home_of(folder, spec), record)
     log.info(f"finished in {seconds:,.1f} s", extra={"log_file_only": True})
 

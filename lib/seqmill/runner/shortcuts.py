@@ -15,6 +15,7 @@ from pathlib import Path
 from seqmill.files.atomic import link_or_copy, read_json_object
 from seqmill.runner.attempts import home_of, open_empty_work
 from seqmill.steps import STEPS
+from seqmill.store.corrections import suspected_fault
 from seqmill.store.digests import sha256
 from seqmill.store.folder import JobFolder
 from seqmill.store.index import add_to_index, content_key, jobs_with_key, stored_key
@@ -62,6 +63,8 @@ def find_shortcut(folder: JobFolder, spec: JobSpec) -> Shortcut | None:
 
 
 def _is_current(folder: JobFolder, spec: JobSpec, record: Record) -> bool:
+    if suspected_fault(folder, record):
+        return False
     inputs = {address: folder.sibling(address).record() for address in record.read}
     return record.has_checksum(spec.options.get("sha256")) and all(
         not now or now.digest == record.read[address] for address, now in inputs.items()
@@ -79,6 +82,8 @@ def _reuse(
     twins = [(twin, record) for twin in jobs_with_key(folder, key) if (record := twin.record())]
     twins.sort(key=lambda pair: -pair[0].finished_at())  # After `-R`, the newest is what is meant.
     for twin, record in twins:
+        if suspected_fault(twin, record):
+            continue
         if lost and (step.bulky or spec.must_repeat) and record.digest != lost.digest:
             continue
         if (record.key or stored_key(twin, record.read)) == key and is_whole(twin, record):

@@ -1,20 +1,25 @@
 """Read the parts of one split into items."""
 
+import logging
 from typing import TYPE_CHECKING
 
 from seqmill.corpora import find_format
-from seqmill.corpora.format import Workspace
+from seqmill.corpora.format import Item, Workspace
 from seqmill.progress import Progress
 from seqmill.settings import File, checked, detach_files
 from seqmill.step import Step, Task
 from seqmill.store.code import fingerprints, is_seqmills
+from seqmill.store.handover import Handover
 from seqmill.store.job import Job, hash_of
 
 if TYPE_CHECKING:
+    from seqmill.corpora.splits import Destination
     from seqmill.plan.corpora import Corpus
     from seqmill.plan.graph import Graph
     from seqmill.plan.listings import ListFile
     from seqmill.plan.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
 
 
 class Parse(Step):
@@ -27,6 +32,13 @@ class Parse(Step):
 
     def plan_split(self, graph: "Graph", corpus: "Corpus", name: str) -> Job:
         """Parsing depends on no experiment, so a step of the user's can ask for it too."""
+        job = self._job(graph, corpus, name)
+        if corpus.splits[name].share:
+            others = (self._job(graph, corpus, other) for other in corpus.splits if other != name)
+            job.options["other_splits"] = [other.address for other in others]
+        return job
+
+    def _job(self, graph: "Graph", corpus: "Corpus", name: str) -> Job:
         split, parts = corpus.splits[name], []
         files: dict[str, File | ListFile] = {}
         for index, (format_name, part) in enumerate(split.parts):
@@ -46,19 +58,51 @@ class Parse(Step):
         return graph.add(Job(self.name, versions, settings, label=label, modules=modules), files)
 
     def run(self, task: Task) -> None:
+        from seqmill.corpora.splits import SUMMARY, Destination, ParsedSplit
+
+        if not (partners := task.spec.options.get("other_splits")):
+            self._parse(task, [])
+            return
+        handover = Handover(task.folder, task.spec, partners)
+        with handover.turn():
+            if handover.take(task.out):
+                items = len(ParsedSplit(task.out, Item))
+                log.info(f"kept {items:,}, from the pass that the job of another split has made")
+                return
+            waiting, others = handover.waiting(), {}
+            for address, spec in waiting.items():
+                repeats = [part["settings"].get("repeat", 1) for part in spec.settings["parts"]]
+                others[address] = Destination(task.work / address, spec.settings["share"], repeats)
+            self._parse(task, list(others.values()))
+            for address, other in others.items():
+                if (other.folder / SUMMARY).exists():  # Or it is empty, which its own job explains.
+                    handover.give(address, waiting[address], other.folder)
+
+    def _parse(self, task: Task, others: "list[Destination]") -> None:
         from seqmill.corpora.splits import write_split
 
         settings = task.settings
         parts = [
             checked(find_format(part["format"]), part["settings"]) for part in settings["parts"]
         ]
-        share = settings.get("share")
+        downloads = [
+            out
+            for role, out in task.inputs.items()
+            if task.spec.inputs[role].startswith("download/")
+        ]
+        workspace = Workspace(
+            task.work,
+            task.spec.resources["threads"],
+            _PartProgress().advance,
+            downloaded=tuple(downloads),
+        )
         write_split(
             parts,
             task.out,
             filtered=settings["filtered"],
-            share=share and tuple(share),
-            workspace=Workspace(task.work, task.spec.resources["threads"], _PartProgress().advance),
+            share=settings.get("share"),
+            workspace=workspace,
+            others=others,
         )
 
 

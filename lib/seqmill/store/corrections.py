@@ -14,13 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.files.atomic import read_json_object
-from seqmill.files.audio_headers import wav_with_true_length
 from seqmill.store.folder import SCORES_FILE, JobFolder
 from seqmill.store.job import JobSpec
 from seqmill.store.record import CORRECTIONS, Record
 
 # Planning asks at every start, so it looks at no more than this.
-MOST_ITEMS, MOST_SOUND_BYTES = 2000, 32 << 20
+MOST_ITEMS, HEADER_BYTES = 5000, 512
 
 # Chinese, Japanese and Korean, and Thai, Lao, Tibetan, Myanmar and Khmer.
 _ASIAN_SCRIPT = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
@@ -45,27 +44,26 @@ def _suspected_fault(folder: JobFolder, attempt: str) -> str | None:
 def _of_parsing(folder: JobFolder, spec: JobSpec) -> str | None:
     sound = folder.out / "sound.bin"
     formats = [part["format"] for part in spec.settings["parts"]]
-    if (
-        not sound.exists()
-        or (set(formats) in ({"librispeech"}, {"feature-arrays"})
-        and len(formats) == 1)
-    ):
+    if not sound.exists() or formats in (["librispeech"], ["feature-arrays"]):
         return None
-    items = _first_items(folder)
-    if len(items) == MOST_ITEMS or sound.stat().st_size > MOST_SOUND_BYTES:
+    if len(items := _first_items(folder)) == MOST_ITEMS:
         return "it did not check the ids and lengths of utterances"
     if len({item[0] for item in items}) < len(items):
         return "it let utterances share an id"
-    with sound.open("rb") as file:
+    with sound.open("rb", buffering=0) as file:
         for _, offset, size in (item[8] for item in items):
             file.seek(offset)
-            content = file.read(size)
-            is_unclosed = (
-                content.startswith(b"RIFF") and wav_with_true_length(content) is not content
-            )
-            if is_unclosed or content.startswith((b"ID3", b"\xff")):
+            if _may_misstate_length(file.read(min(size, HEADER_BYTES)), size):
                 return "it took the length of audio from its header"
     return None
+
+
+def _may_misstate_length(header: bytes, size: int) -> bool:
+    """Any MP3 may, and a WAV in which much follows the stated end of the samples."""
+    if header.startswith(b"RIFF") and (start := header.find(b"data")) >= 0:
+        stated = int.from_bytes(header[start + 4 : start + 8], "little")
+        return size - (start + 8 + stated) > HEADER_BYTES
+    return header.startswith((b"ID3", b"\xff"))
 
 
 def _of_normalized_text(folder: JobFolder, spec: JobSpec) -> str | None:

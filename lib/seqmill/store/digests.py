@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object, write_json
-from seqmill.files.streams import list_files
+from seqmill.files.streams import is_pattern, list_files
 from seqmill.store.job import hash_of
 
 # A file system's clock is coarse: a file this young could change again with the same times.
@@ -51,6 +51,8 @@ class Digests:
         return hash_of({file.relative_to(folder).as_posix(): self._of(file) for file in files})
 
     def _of(self, path: Path) -> str:
+        if is_pattern(path):
+            return hash_of(list(map(self._of, list_files(path))))
         key, status = str(path.resolve()), path.stat()
         *remembered, digest = self._known.get(key, [None])
         if remembered != signature(status):

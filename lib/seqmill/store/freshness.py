@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from seqmill.store.corrections import suspected_fault
 from seqmill.store.folder import JobFolder
 from seqmill.store.integrity import has_kept_files, is_whole
 from seqmill.store.record import Record
@@ -50,15 +51,19 @@ class Freshness:
         )
 
     def is_consistent(self, address: str) -> bool:
-        """Whether no input has changed since the job ran, all the way up.
+        """Whether no input has changed since the job ran, all the way up, and none of those
+        results is one that an earlier release may have got wrong.
 
         An input that was purged has not changed: a model outlives the data that it learned from.
         """
         if address not in self._consistent:
             record = self.record(address)
-            self._consistent[address] = record is None or all(
-                self._has_digest(needed, digest) and self.is_consistent(needed)
-                for needed, digest in record.read.items()
+            self._consistent[address] = record is None or (
+                not suspected_fault(self.folder(address), record)
+                and all(
+                    self._has_digest(needed, digest) and self.is_consistent(needed)
+                    for needed, digest in record.read.items()
+                )
             )
         return self._consistent[address]
 

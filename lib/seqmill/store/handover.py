@@ -68,7 +68,9 @@ class Handover:
     def _describe_sources(self) -> object:
         """Taken before reading, so that an edit in between voids what is handed over."""
         spec = self._spec
-        records = (self._folder.sibling(address).record() for address in sorted(spec.inputs.values()))
+        records = (
+            self._folder.sibling(address).record() for address in sorted(spec.inputs.values())
+        )
         files = [
             file["stamp"] or [signature(path.stat()) for path in list_files(Path(file["path"]))]
             for _, file in sorted(spec.files.items())

@@ -13,6 +13,8 @@ from seqmill.files.atomic import read_json_object, write_json
 from seqmill.store.job import STORE_FORMAT, hash_of
 
 RECORD_FILES = ("record.json", "record.copy.json")
+CORRECTIONS = 1
+"""Raise it with each release that adds to `corrections.py`."""
 
 
 @cache
@@ -41,6 +43,8 @@ class Record:
     """If the result was reused, the address of the job that computed it."""
     key: str | None = None
     """The content key under which other jobs may reuse the result (see `index.py`)."""
+    corrections: int = 0
+    """`CORRECTIONS` as it was when the result was computed."""
     format: int = STORE_FORMAT
 
     def has_checksum(self, sha256: str | None) -> bool:

@@ -56,6 +56,10 @@ class Pair(Item):
         # models are found again, are the same in every release.
         return super().encode_lines(items).replace(b",[]]\n", b"]\n")
 
+    def as_json(self) -> dict[str, Any]:
+        several = {"references": self.references} if self.more_targets else {}
+        return {"source": self.source, "target": self.target, **several}
+
     def key(self) -> str:
         return self.source
 

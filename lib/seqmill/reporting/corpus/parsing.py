@@ -1,0 +1,89 @@
+"""A corpus's parsed splits: from the store, or else by running their jobs in this process."""
+
+import secrets
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from seqmill.corpora.splits import ParsedSplit
+from seqmill.errors import UserError
+from seqmill.plan.corpora import Corpus
+from seqmill.plan.graph import Graph
+from seqmill.plan.local_files import LocalFiles
+from seqmill.plan.plan import CheckedConfig, Plan
+from seqmill.plan.resources import Site, grant
+from seqmill.plan.schedule import awaited_by, must_run
+from seqmill.plan.shares import moved_test_sets
+from seqmill.reporting.terminal import say
+from seqmill.runner.execution import carry_out
+from seqmill.runner.logs import job_log
+from seqmill.store.folder import JobFolder, invocation_lock
+from seqmill.store.freshness import Freshness
+from seqmill.store.job import Job, JobSpec
+from seqmill.store.locks import locked
+from seqmill.store.sharing import is_read_only, writing_to
+from seqmill.store.upgrade import upgrade_store
+
+# Any other job may need a GPU, the cluster or an environment of its own, which snakemake provides.
+STEPS_RUN_HERE = ("download", "digest", "parse", "prepare")
+THIS_PROCESS = Site(is_cluster=False, cores=1, gpus=0, trainings=1, grace_s=0)
+
+
+def parsed_splits(
+    config: CheckedConfig, corpus: Corpus, names: Sequence[str], results: Path
+) -> dict[str, ParsedSplit[Any]]:
+    while True:
+        graph = _new_graph(config, results)
+        jobs = {name: graph.parsed_split(corpus, name) for name in names}
+        store = Freshness(results)
+        # The hashes of a large corpus of speech are known only once its audio has been digested.
+        awaited = [each for each in awaited_by(jobs.values()) if isinstance(each, Job)]
+        if not (first := must_run(awaited, (), store)):
+            break
+        _run(first, graph, results)
+    if missing := must_run(list(jobs.values()), (), store):
+        for warning in moved_test_sets(graph.parsed, results):
+            say(f"warning: {warning}")
+        _run(missing, graph, results)
+    outs = {name: store.folder(job.address).out for name, job in jobs.items()}
+    return {name: ParsedSplit(out, corpus.item) for name, out in outs.items()}
+
+
+def _new_graph(config: CheckedConfig, results: Path) -> Graph:
+    """The experiments are planned only if the corpus reads their output."""
+    plan = cache(lambda: Plan(config, results))
+    return Graph(
+        LocalFiles(results, lambda path: None), lambda file: plan().graph.find_output(file)
+    )
+
+
+def _run(jobs: list[Job], graph: Graph, results: Path) -> None:
+    if others := [job for job in jobs if job.step not in STEPS_RUN_HERE]:
+        raise UserError(
+            f"this corpus needs the result of `{others[-1].label}`, which is not done. Run that "
+            "with snakemake first."
+        )
+    if is_read_only(results):
+        raise UserError(f"`{jobs[0].label}` is not done, and {results} may only be read")
+    invocation = secrets.token_hex(6)
+    lock = invocation_lock(results, invocation)
+    with writing_to(results), locked(lock), ExitStack() as cleanup:
+        cleanup.callback(lock.unlink)
+        upgrade_store(results)
+        graph.local_files.digests.save()
+        # All are asked for before any runs, so that one pass over a corpus serves all its splits.
+        specs = {}
+        for job in jobs:
+            folder = JobFolder.at(results.absolute(), job.address)
+            specs[folder] = JobSpec.of(job, grant(job.step, {}, THIS_PROCESS))
+            folder.place(specs[folder], invocation)
+            cleanup.callback(folder.spec_path(invocation).unlink, missing_ok=True)
+        for folder, spec in specs.items():
+            with job_log(folder.log, spec.label, sys.stderr):
+                try:
+                    carry_out(folder, spec)
+                except UserError as error:
+                    raise UserError(f"`{spec.label}` failed: {error}") from None

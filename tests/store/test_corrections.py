@@ -1,0 +1,123 @@
+"""Results that release 0.1.0 got wrong are computed again, and no others."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.plan.schedule import must_run
+from seqmill.store.corrections import suspected_fault
+from seqmill.store.folder import JobFolder
+from seqmill.store.freshness import Freshness
+from seqmill.store.job import Job, JobSpec
+from seqmill.store.record import CORRECTIONS, Record, write_record
+from tests.project import run_in_process
+from tests.sounds import audio_file, tone
+
+OLD = Record("digest", {}, {}, {}, "attempt", None, 1.0)
+WAV = audio_file(tone(440, 0.2))
+LOWER = {"text": {"case": "lower"}}
+
+
+def stored(results, step, settings, files, **inputs):
+    job = Job(step, {}, settings, inputs)
+    folder = JobFolder.at(results, job.address)
+    folder.place(JobSpec.of(job, {}), "test")
+    folder.out.mkdir()
+    for name, content in files.items():
+        (folder.out / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return job, folder
+
+
+@pytest.mark.parametrize(
+    ("step", "settings", "files", "text", "fault"),
+    [
+        ("score", {}, {"scores.json": '{"bleu": {}}'}, "我们在河边散步。", "spaces"),
+        ("score", {}, {"scores.json": '{"wer": {}}'}, "วันนี้อากาศดี", "spaces"),
+        (
+            "score",
+            {},
+            {"scores.json": '{"bleu": {}}'},
+            "Das Zeichen 水 heißt auf Deutsch Wasser",
+            None,
+        ),
+        ("score", {}, {"scores.json": '{"wer": {}}'}, "", "empty references"),
+        ("score", {"sections": {"score": {"case": "lower"}}}, {}, "İzmir", "lowered"),
+        ("encode", {"sections": LOWER}, {}, "İzmir", "lowered"),
+        ("encode", {"sections": LOWER}, {}, "Izmir", None),
+        ("encode", {"sections": {}}, {}, "İzmir", None),
+        (
+            "prepare",
+            {
+                "settings": {
+                    "text": {"strip_punctuation": True},
+                    "units": {"lexicon": {"$file": "a"}},
+                }
+            },
+            {},
+            "in",
+            "abbreviations",
+        ),
+        *(
+            (
+                "score",
+                {},
+                {
+                    "scores.json": '{"root_accuracy": {}}',
+                    "confusions.tsv": f"nodes\treference\t0\t1\nroot\t{label}\t2\t0\n",
+                },
+                "",
+                fault,
+            )
+            for label, fault in (("-1", "no class"), ("1", None))
+        ),
+    ],
+)
+def test_an_old_result_is_judged_by_its_data(tmp_path, step, settings, files, text, fault):
+    parsed, _ = stored(tmp_path, "parse", {}, {"items.jsonl": json.dumps(["水", text]) + "\n"})
+    _, folder = stored(tmp_path, step, settings, files, parsed=parsed)
+    found = suspected_fault(folder, OLD)
+    assert fault in found if fault else found is None
+    assert suspected_fault(folder, replace(OLD, corrections=CORRECTIONS)) is None
+
+
+@pytest.mark.parametrize(
+    ("sound", "is_suspect"),
+    [(WAV, False), (WAV[:40] + bytes(4) + WAV[44:], True), (b"\xff\xf3\x88\xc4", True)],
+    ids=["WAV", "unclosed WAV", "MP3"],
+)
+def test_old_audio_is_judged_by_its_headers(tmp_path, sound, is_suspect):
+    items = Utterance.encode_lines([Utterance("a", stored=("sound.bin", 0, len(sound)))])
+    settings = {"parts": [{"format": "kaldi"}]}
+    _, folder = stored(tmp_path, "parse", settings, {"items.jsonl": items, "sound.bin": sound})
+    assert bool(suspected_fault(folder, OLD)) == is_suspect
+
+
+@pytest.mark.parametrize("comes_out_different", [True, False])
+def test_a_suspect_result_is_redone_and_what_reads_it_only_if_it_changes(
+    tmp_path, monkeypatch, comes_out_different
+):
+    # Repeated utterances share their ids in any release, and segments did so in 0.1.0 only.
+    lines = [{"audio_filepath": "a.wav", "text": "a", "offset": start} for start in (0, 0.1)]
+    (tmp_path / "a.wav").write_bytes(WAV)
+    (tmp_path / "list").write_text(json.dumps(lines[: 1 + comes_out_different]), encoding="utf-8")
+    splits = {"train": {"manifest": "list", "repeat": 2}, "dev": {"manifest": "list"}}
+    step = {"command": "date +%N > {out}/time", "inputs": {"a": {"corpus": "c", "split": "train"}}}
+    config = {
+        "corpora": {"c": {"format": "audio-manifest", "splits": splits}},
+        "steps": {"s": step},
+    }
+    monkeypatch.chdir(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(Utterance, "make_distinct", lambda *given: 0)
+        out, plan = run_in_process(tmp_path, config)
+    parse, last = plan.graph.parsed["c", "train"], plan.steps["s"]
+    folder, before = JobFolder.at(plan.results, parse.address), (out(last) / "time").read_bytes()
+    assert not must_run([last], (), Freshness(plan.results))
+
+    write_record(folder.path, replace(folder.record(), corrections=0))
+    assert must_run([last], (), Freshness(plan.results))[0] is parse
+    run_in_process(tmp_path, config)
+    assert not must_run([last], (), Freshness(plan.results))
+    assert ((out(last) / "time").read_bytes() != before) == comes_out_different
