@@ -36,7 +36,7 @@ def suspected_fault(folder: JobFolder, record: Record) -> str | None:
 def _suspected_fault(folder: JobFolder, attempt: str) -> str | None:
     spec = folder.last_spec()
     try:
-        return spec and _CHECKS[folder.step](folder, spec)
+        return _CHECKS[folder.step](folder, spec) if spec else None
     except (OSError, ValueError, LookupError, TypeError):  # It is purged, or damaged and redone.
         return None
 
