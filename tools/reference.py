@@ -11,7 +11,7 @@ from seqmill.corpora import FORMATS
 from seqmill.families import FAMILIES, find_family
 from seqmill.families.family import FamilySettings
 from seqmill.plan.corpora import CorpusKeys
-from seqmill.plan.settings import Config, ExperimentKeys
+from seqmill.plan.settings import Config, ExperimentKeys, MetricKeys
 from seqmill.settings import File, Settings
 
 INTRODUCTION = """# Settings
@@ -24,7 +24,7 @@ Row = tuple[str, str, str]
 
 
 def settings_reference() -> str:
-    shared = list(_rows(FamilySettings))
+    shared = [*_rows(FamilySettings), *_rows(MetricKeys, prefix="score.")]
     blocks = [
         INTRODUCTION,
         _table("## The config", list(_rows(Config))),

@@ -7,7 +7,7 @@ from pydantic.json_schema import models_json_schema
 from seqmill.corpora import FORMATS
 from seqmill.families import FAMILIES, find_family
 from seqmill.plan.corpora import CorpusKeys
-from seqmill.plan.settings import Config, ExperimentKeys
+from seqmill.plan.settings import Config, ExperimentKeys, MetricKeys
 from seqmill.settings import File, Settings
 
 Schema = dict[str, Any]
@@ -15,7 +15,7 @@ Schema = dict[str, Any]
 
 def config_schema() -> Schema:
     families = {name: find_family(name).settings for name in FAMILIES}
-    classes: list[type[Settings]] = [Config, CorpusKeys, ExperimentKeys, File]
+    classes: list[type[Settings]] = [Config, CorpusKeys, ExperimentKeys, MetricKeys, File]
     classes += [*FORMATS.values(), *families.values()]
     references, found = models_json_schema([(cls, "validation") for cls in classes])
     definitions = {name: _lenient(schema) for name, schema in found["$defs"].items()}
@@ -45,6 +45,11 @@ def config_schema() -> Schema:
         "anyOf": [{"enum": list(FAMILIES)}, own_family],
     }
     sections = {name: take(cls) for name, cls in families.items()}
+    metrics = take(MetricKeys)
+    for properties in sections.values():  # Every family's `score` takes them, if only those.
+        shared = properties.get("score", {"$ref": ""})["$ref"].rpartition("/")[2]
+        score = definitions.get(shared, {"type": ["object", "null"], "additionalProperties": False})
+        properties["score"] = score | {"properties": score.get("properties", {}) | metrics}
 
     config = take(Config)
     config["corpora"]["additionalProperties"] = _one_of_kinds(

@@ -43,3 +43,7 @@ experiments:
   multi30k-hmm:
     extends: multi30k-tiny
     model: {output: hmm}
+
+  # Trains nothing: search averages the two models' probabilities.
+  multi30k-ensemble:
+    models: [multi30k-tiny, multi30k-hmm]

@@ -12,6 +12,7 @@ from seqmill.files.lines import read_lines
 from seqmill.networks.dropout import Dropout
 from seqmill.networks.model import Loss, Model
 from seqmill.scoring.bootstrap import with_interval
+from seqmill.scoring.own_metrics import Metric
 from seqmill.scoring.translation import score_translations
 from seqmill.settings import File, Settings
 from seqmill.training.settings import TrainSettings
@@ -24,6 +25,7 @@ __all__ = [
     "File",
     "Format",
     "Loss",
+    "Metric",
     "Model",
     "Output",
     "Pair",

@@ -1,11 +1,40 @@
 """Importing the user's own code, which a config names as `module:name`."""
 
+import re
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from seqmill.errors import UserError
+
+
+def _check_form(reference: str) -> str:
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", reference):
+        raise ValueError(f"found `{reference}`, but code of your own is named as `module:name`")
+    return reference
+
+
+Reference = Annotated[str, AfterValidator(_check_form)]
+"""A function or class of the user's own, as `module:name`."""
+
+
+def metric_name(reference: str) -> str:
+    """What scores, tables and `train.select_by` call the metric `module:name`."""
+    return reference.partition(":")[2]
+
+
+def check_module_exists(reference: str, key: str) -> None:
+    """Without importing it, since it may import torch."""
+    allow_own_modules()
+    top = reference.partition(":")[0].partition(".")[0]
+    if find_spec(top) is None:
+        raise UserError(
+            f"`{key}`: there is no module `{top}`. It must be installed, or lie in {Path.cwd()}."
+        )
 
 
 def import_own(reference: str) -> Any:

@@ -66,7 +66,7 @@ def source_from(experiment, output="dev.hyp"):
         ({"base": {"sweep": {"train.seed": 3}}}, "base.sweep.train.seed: found `3`"),
         ({"base": {"train": {"epochs": "many"}}}, "base.train.epochs: found `many`"),
         ({"base": {"train": 3}}, "base.train: found `3`, but this must be a section"),
-        ({"base": {"train": {"select_by": "bleu"}}}, "no statistic `bleu`. Choose from: loss"),
+        ({"base": {"train": {"select_by": "wer"}}}, "no statistic or score `wer`"),
         ({"base": {"train": {"average": 3}}}, "`average` has no effect"),
         ({"base": {"revision": 1.10}}, "base.revision: put it in quotes"),
         (

@@ -7,10 +7,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from seqmill.errors import UserError
-from seqmill.files.atomic import read_json, write_json
 from seqmill.files.tsv import tsv
 from seqmill.plan.plan import Plan
-from seqmill.store.folder import JobFolder
+from seqmill.reporting.comparison.ranking import compare_systems
+from seqmill.reporting.comparison.systems import gather_systems
+from seqmill.store.freshness import Freshness
 from tests.project import run_in_process
 from tests.tiny import number_pairs, write_pairs
 
@@ -44,13 +45,12 @@ def test_seeds_are_one_system_with_its_differing_settings_and_a_verdict(compared
 
 def test_the_ranking_follows_dev_even_against_test(compared, monkeypatch):
     monkeypatch.chdir(compared.folder)
-    for pipeline in Plan(compared.config, compared.results).of_targets(["brief"]):
-        path = JobFolder.at(compared.results, pipeline.scored["dev"].address).out / "scores.json"
-        scores, size = read_json(path), path.stat().st_size
-        scores["bleu"]["value"] = 100
-        write_json(path, scores)
-        path.write_bytes(path.read_bytes().ljust(size))
-    assert next(iter(rows_of(compared))) == "brief"
+    pipelines = Plan(compared.config, compared.results).of_targets(["base", "brief"])
+    base, brief = gather_systems(pipelines, Freshness(compared.results))
+    brief.scored["dev"].runs["bleu"].values[:] = 100
+    first, second = compare_systems([base, brief], "test", base).rows
+    assert (first.name, second.name) == ("brief", "base")
+    assert first.scores["bleu"].value < second.scores["bleu"].value
 
 
 def test_an_outside_output_joins_in_any_ordinary_form(compared):

@@ -118,3 +118,15 @@ def test_an_abbreviation_adds_nothing_to_a_word_with_its_own_entry(tmp_path):
         "in": [("IH", "N"), ("IH0", "N")],
         "mr": [("M", "IH", "S", "T", "ER")],
     }
+
+
+def test_the_list_has_each_homophone_once_with_the_same_acoustic_score(decoding):
+    graphs, decoder = decoding()
+    scores = scores_that_say(graphs, "_GUTU_")
+    first, second, *_ = decoder.hypotheses(scores, 2, count=5)
+    assert (first.text, second.text) == ("go to", "go two")
+    for each in (first, second):
+        assert each.features["acoustic"] == pytest.approx(scores.sum())
+        assert each.score == pytest.approx(scores.sum() / 2 + each.features["graph"])
+    assert first.score > second.score
+    assert decoder.hypotheses(scores, 2, count=1) == [first]

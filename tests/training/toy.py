@@ -9,6 +9,7 @@ from seqmill.networks.dropout import Dropout
 from seqmill.networks.model import Loss, Model
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.settings import TrainSettings
+from seqmill.training.state import Criterion
 from seqmill.training.trainer import Trainer
 
 WORDS, WIDTH = 12, 8
@@ -51,14 +52,16 @@ def counting(folder, lengths):
     return Dataset(folder)
 
 
-def toy_trainer(folder, model=None, group=None, lengths=None, **settings):
+def toy_trainer(folder, model=None, group=None, lengths=None, measure=None, **settings):
     """A trainer that works in `folder`."""
     lengths = lengths or [3 + index * 7 % 11 for index in range(60)]
     train, dev = counting(folder / "train", lengths), counting(folder / "dev", [5, 9, 4, 8, 12, 7])
     settings = TrainSettings(**{"epochs": 2, "batch_tokens": 48, "learning_rate": 0.02, **settings})
     model = {"stateful": settings.order == "stream", **(model or {})}
     cpu = torch.device("cpu")
-    return Trainer(lambda: Toy(**model), settings, train, dev, folder, cpu, group or ProcessGroup())
+    criterion = Criterion(settings.select_by, settings.select_by != "accuracy", measure)
+    group = group or ProcessGroup()
+    return Trainer(lambda: Toy(**model), settings, train, dev, folder, cpu, group, criterion)
 
 
 def trained(folder, **arguments):

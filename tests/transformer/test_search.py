@@ -38,7 +38,7 @@ def next_words(model, source, prefix):
         log_alignment, *sides = model.mixture(batch)
         lexicon = plain_log_lexicon(*sides, model.output_table)[0, -1]
         return (log_alignment[0, -1, :, None] + lexicon).logsumexp(0)
-    states, _ = model.decoder(batch.target, batch.source, model.encoder(batch.source))
+    states, _ = model.decode(batch)
     return (model.output_table @ states[-1]).log_softmax(0)
 
 

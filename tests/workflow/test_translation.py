@@ -143,7 +143,7 @@ def test_an_export_gives_the_same_log_probabilities_in_ctranslate2(finished):
     model = ours.model
     batch = model.collate([*encode_pairs([Pair(*p) for p in pairs], None, ours.folder.assets)])
     with torch.no_grad():
-        states, _ = model.decoder(batch.target, batch.source, model.encoder(batch.source))
+        states, _ = model.decode(batch)
         scores = (
             (states @ model.output_table.T).log_softmax(1).gather(1, batch.target.tokens[:, None])
         )

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from seqmill.cli import (
+    bundle,
     chat,
     compare,
     data,
@@ -38,6 +39,7 @@ app.command()(chat.chat)
 app.command()(ui.ui)
 app.command()(score.score)
 app.command()(export.export)
+app.command()(bundle.bundle)
 app.command()(gc.gc)
 app.command()(verify.verify)
 app.command()(run.run)

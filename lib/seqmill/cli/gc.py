@@ -153,6 +153,7 @@ def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path
         f"train {name}": pipeline.weights
         for plan in plans
         for name, pipeline in plan.pipelines.items()
+        if pipeline.variant.trains
     }
     trainings = [each for each in garbage if each.folder.step == "train"]
     if trainings:

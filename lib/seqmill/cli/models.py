@@ -33,7 +33,7 @@ def find_model(name: str) -> Path:
 
 
 def _find_experiment(name: str) -> tuple[Path, JobFolder | None]:
-    """An experiment's model folder, and the job that decoded its dev set with it."""
+    """An experiment's model folder, and a job that has decoded with it."""
     root = results_folder() / "experiments"
     models = [*root.glob("*/model"), *root.glob("*/*=*/model")]
     linked = {
@@ -41,8 +41,8 @@ def _find_experiment(name: str) -> tuple[Path, JobFolder | None]:
     }
     planned = _as_the_config_stands(name)
     if name in linked and not (planned and planned[0].resolve() != linked[name].resolve()):
-        output = linked[name].parent / "dev.hyp"
-        return linked[name], JobFolder.holding(output) if output.exists() else None
+        outputs = (path for path in linked[name].parent.glob("*.hyp") if path.exists())
+        return linked[name], next(filter(None, map(JobFolder.holding, outputs)), None)
     if planned:
         return planned
     raise UserError(

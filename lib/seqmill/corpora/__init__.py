@@ -21,6 +21,7 @@ from seqmill.corpora.speech.kaldi import KaldiDirectory
 from seqmill.corpora.speech.lhotse import Lhotse
 from seqmill.corpora.speech.librispeech import LibriSpeech
 from seqmill.corpora.speech.manifest import Manifest
+from seqmill.corpora.speech.pseudo_labels import PseudoLabels
 from seqmill.corpora.speech.sphinx import Sphinx
 from seqmill.corpora.speech.table import AudioTable
 from seqmill.errors import UserError, did_you_mean
@@ -42,6 +43,7 @@ FORMATS: dict[str, type[Part]] = {
     "librispeech": LibriSpeech,
     "sphinx": Sphinx,
     "feature-arrays": FeatureArrays,
+    "pseudo-labels": PseudoLabels,
     "trees": Treebank,
     "labelled-sentences": LabelledSentences,
     "reddit": Reddit,

@@ -4,6 +4,7 @@ Planning reads a family, and must not load torch. So a family's methods import t
 need when they are called.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,8 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqmill.corpora.format import Item
-from seqmill.errors import UserError
-from seqmill.settings import Settings
+from seqmill.errors import UserError, did_you_mean
+from seqmill.settings import Settings, checked
 from seqmill.store.code import is_seqmills, modules_behind
 from seqmill.training.settings import TrainSettings
 
@@ -26,6 +27,9 @@ Scores = dict[str, dict[str, Any]]
 """{metric: {value, low, high, ...}}"""
 Assets = Mapping[str, Path]
 """The folders of finished preparations, by name."""
+
+RISING_NAME = re.compile(r"(accuracy|(^|_)(acc|f1|f_?score|precision|recall|auc|bleu|chrf))$")
+"""The names of statistics for which higher is better without a declaration."""
 
 
 class FamilySettings(Settings):
@@ -88,7 +92,16 @@ class Family:
     scores_lines: ClassVar[bool] = True
     """Whether the scorer can do with `hyp` alone, which is all that an outside system has."""
     lower_is_better: ClassVar[tuple[str, ...]] = ("ter", "wer", "cer", "bits_per_char")
-    """The scorer's metrics that count errors. Its first metric is the one that ranks."""
+    """The scorer's metrics, and the model's statistics, that count errors. For the scorer's other
+    metrics higher is better, and its first one ranks systems."""
+    higher_is_better: ClassVar[tuple[str, ...]] = ()
+    """The model's statistics that rise as it improves, if their name does not say so, as
+    `accuracy` and `f1` do."""
+    score_names: ClassVar[tuple[str, ...] | None] = None
+    """The scorer's metrics, so that planning can check `train.select_by`. With None, training
+    checks it before the first epoch."""
+    greedy_decode: ClassVar[dict[str, Any]] = {}
+    """The `decode` settings with which dev is decoded during training."""
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "encode": (),
         "train": ("model", "train"),
@@ -141,6 +154,51 @@ class Family:
 
     def dropout_sites(self, settings: Any) -> list[str] | None:
         """The model's sites, so that planning can check a schedule. With None, training does."""
+        return None
+
+    def is_lower_better(self, name: str) -> bool:
+        """The direction of one of the model's statistics or of the scorer's metrics."""
+        if name in self.lower_is_better:
+            return True
+        is_rising = name in self.higher_is_better or RISING_NAME.search(name)
+        return name in self.statistics and not is_rising
+
+    def with_selection_decode(self, settings: Any) -> Any:
+        """The settings with the `decode` section that holds during training."""
+        decode = self.greedy_decode | settings.train.select_decode
+        if "decode" not in self.settings.model_fields:
+            if decode:
+                raise UserError(f"the family `{self.name}` has no section `decode`")
+            return settings
+        section = checked(type(settings.decode), decode, "decode")
+        return settings.model_copy(update={"decode": section})
+
+    def score_for_selection(
+        self, name: str, items: list[Any], decoded: Path, settings: Any, assets: Assets
+    ) -> float:
+        """One metric of the scorer, for `train.select_by`. A family may know a quicker way."""
+        scores = self.score_outputs(items, decoded, settings, assets, decoded)
+        if name not in scores:
+            known = did_you_mean(name, [*self.statistics, *scores])
+            raise UserError(f"`train.select_by`: there is no statistic or score `{name}`. {known}")
+        return scores[name]["value"]
+
+    def assets_for_selection(self, settings: Any) -> list[str]:
+        """The preparations with which dev is decoded and scored during training."""
+        jobs = self.preparations(settings)
+
+        def needs_weights(name: str) -> bool:
+            return name == "weights" or (name in jobs and any(map(needs_weights, jobs[name].reads)))
+
+        return [
+            name
+            for name, job in jobs.items()
+            if {"package", "score"} & set(job.serves) and not needs_weights(name)
+        ]
+
+    def ensemble_needs(self, settings: Any) -> dict[str, Any] | None:
+        """What the members of an ensemble must share beside their vocabulary and the `encode`
+        sections, by description. None if `build_search` cannot take an `Ensemble`."""
         return None
 
     def part(self, name: str) -> Any:

@@ -28,13 +28,10 @@ def inheritance_of(settings: FamilySettings, vocabulary: dict[str, Preparation])
 
 def vocabulary_of(model: ModelFolder) -> dict[str, Preparation]:
     """Jobs that bring its vocabulary into the store."""
-    return {
-        name: Preparation(
-            "asset-copy",
-            f"{__name__}:copy_asset",
-            AssetCopy(folder=File(path=str(model.assets[name]))),
-            reads=(),
-            serves=tuple(serves),
-        )
-        for name, serves in model.inheritance["vocabulary"].items()
-    }
+    vocabulary = model.inheritance["vocabulary"]
+    return {name: asset_copy(model, name, tuple(serves)) for name, serves in vocabulary.items()}
+
+
+def asset_copy(model: ModelFolder, name: str, serves: tuple[str, ...]) -> Preparation:
+    folder = AssetCopy(folder=File(path=str(model.assets[name])))
+    return Preparation("asset-copy", f"{__name__}:copy_asset", folder, reads=(), serves=serves)

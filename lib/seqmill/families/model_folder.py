@@ -1,7 +1,8 @@
 """The model folder: weights, settings and assets, and nothing that ties it to a store."""
 
 import shutil
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
@@ -9,10 +10,12 @@ from seqmill.errors import UserError, check_format
 from seqmill.families import find_family
 from seqmill.families.family import Assets, Family, FamilySettings
 from seqmill.files.atomic import link_or_copy, read_json, write_json
-from seqmill.settings import checked
+from seqmill.settings import checked, merged
 from seqmill.store.integrity import check_served
 
-MODEL_FORMAT = 1
+MODEL_FORMAT, ENSEMBLE_FORMAT = 1, 2
+MEMBERS = "members"
+"""In an ensemble's folder, the folder that holds each member's: `1`, `2` and so on."""
 WEIGHTS_FILE = "model.safetensors"
 
 
@@ -32,17 +35,24 @@ class ModelFolder:
     sections: dict[str, Any]
     assets: Assets
     inheritance: Inheritance
+    members: tuple["ModelFolder", ...] = ()
+    """Those of an ensemble, whose own settings and assets are its first member's."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
         check_served(path)
         stored = read_json(path / "model.json")
+        if stored is not None:
+            check_format(stored.get("format"), ENSEMBLE_FORMAT, path)
+        if stored and MEMBERS in stored:
+            members = [cls.open(path / MEMBERS / str(n + 1)) for n in range(stored[MEMBERS])]
+            sections = members[0].sections | stored.get("settings", {})
+            return replace(members[0], path=path, sections=sections, members=tuple(members))
         if stored is None or not (path / WEIGHTS_FILE).is_file():
             raise UserError(
                 f"{path} is no model folder: it needs model.json and {WEIGHTS_FILE}. "
                 "A finished experiment has one at results/experiments/<name>/model."
             )
-        check_format(stored.get("format"), MODEL_FORMAT, path)
         if lacking := {"family", "settings", "assets", "heritage"} - stored.keys():
             raise UserError(f"{path / 'model.json'} lacks `{min(lacking)}`. Copy the folder again.")
         assets = {name: path / name for name in stored["assets"]}
@@ -52,7 +62,9 @@ class ModelFolder:
         return cls(path, family, stored["settings"], assets, stored["heritage"])
 
     def settings(self, decode: dict[str, Any] | None = None) -> FamilySettings:
-        return checked(self.family.settings, self.sections | ({"decode": decode} if decode else {}))
+        return checked(
+            self.family.settings, merged(self.sections, {"decode": decode} if decode else {})
+        )
 
 
 def write_model_folder(
@@ -75,3 +87,34 @@ def write_model_folder(
         "heritage": inheritance,
     }
     write_json(path / "model.json", description)
+
+
+def copy_model_folder(model: ModelFolder, path: Path, weights: Path | None = None) -> None:
+    """Copy a single model, perhaps with other weights. No link ties the copy to the original."""
+    path.mkdir(parents=True, exist_ok=True)
+    description = read_json(model.path / "model.json")
+    packaged = model.family.sections["package"]  # A bundle's model also has `decode`.
+    description["settings"] = {k: v for k, v in model.sections.items() if k in packaged}
+    write_json(path / "model.json", description)
+    shutil.copyfile(weights or model.path / WEIGHTS_FILE, path / WEIGHTS_FILE)
+    for name, folder in model.assets.items():
+        shutil.copytree(folder, path / name, copy_function=shutil.copyfile)
+
+
+def write_ensemble_folder(path: Path, members: Sequence[tuple[ModelFolder, Path]]) -> None:
+    """Each member comes with the file of its weights."""
+    for number, (model, weights) in enumerate(members, 1):
+        copy_model_folder(model, path / MEMBERS / str(number), weights)
+    family = members[0][0].family.name
+    write_json(
+        path / "model.json", {"format": ENSEMBLE_FORMAT, "family": family, MEMBERS: len(members)}
+    )
+
+
+def different_vocabularies(first: str, other: str, asset: str) -> str:
+    """Why two `models` cannot be combined."""
+    return (
+        f"`models`: `{first}` and `{other}` differ in their `{asset}`, so they do not predict the "
+        "same things. Train them on the same data with the same settings for it, or let one "
+        "`init_from` the other."
+    )

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -14,12 +14,22 @@ from seqmill.encoded.batches import fill_batches, sorted_by
 from seqmill.encoded.dataset import Example
 from seqmill.errors import UserError
 from seqmill.networks.memory import is_out_of_memory
-from seqmill.networks.model import Model
 
 log = logging.getLogger(__name__)
 
 # So many examples are sorted by length at a time, whatever the size of the split.
 EXAMPLES_PER_BLOCK = 4096
+
+
+def spread_over(count: int, most: int) -> range:
+    """At most `most` indices below `count`, evenly spaced."""
+    return range(0, count, -(-count // most))
+
+
+def nbest_line(number: int, text: str, features: Mapping[str, float], score: float) -> str:
+    """One hypothesis of an n-best list, in Moses's format."""
+    shown = " ".join(f"{name}= {value:.4f}" for name, value in features.items())
+    return f"{number} ||| {text} ||| {shown} ||| {score:.4f}\n"
 
 
 @dataclass
@@ -32,7 +42,7 @@ class Output:
 class Search(ABC):
     """Finds a trained model's output. The model is on its device and in evaluation mode."""
 
-    def __init__(self, model: Model, batch_tokens: int) -> None:
+    def __init__(self, model: Any, batch_tokens: int) -> None:
         self.model, self.batch_tokens = model, batch_tokens
         self.device = next(model.parameters()).device
 

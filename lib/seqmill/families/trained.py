@@ -8,21 +8,44 @@ import torch
 from safetensors.torch import load_file
 
 from seqmill.errors import UserError
+from seqmill.families.family import Assets, Family, FamilySettings
 from seqmill.families.model_folder import WEIGHTS_FILE, ModelFolder
 from seqmill.families.search import Search
+from seqmill.networks.ensemble import Ensemble
 from seqmill.networks.model import Model
+from seqmill.networks.own_parts import add_own_parts, check_own_layers
+from seqmill.networks.own_settings import own_parts_of
 from seqmill.networks.weights import load_weights
+
+
+def new_model(family: Family, settings: FamilySettings, assets: Assets) -> Model:
+    """The family's network with the user's own layers and loss terms, and with new weights.
+
+    Training, tuning and search all get their model from here.
+    """
+    model = family.build_model(settings, assets)
+    add_own_parts(model, own_parts_of(settings))
+    check_own_layers(model)
+    return model
+
+
+def load_model(family: Family, settings: FamilySettings, assets: Assets, weights: Path) -> Model:
+    """The network with trained weights, on the CPU and in evaluation mode."""
+    with torch.random.fork_rng(devices=[]):  # The caller's random numbers stay as they were.
+        model = new_model(family, settings, assets)
+    load_weights(model, load_file(weights), weights)
+    check_own_layers(model)  # Again, as a layer that starts at zero shows nothing before training.
+    return model.eval()
 
 
 class TrainedModel:
     def __init__(self, folder: str | Path, device: str | torch.device = "cpu") -> None:
         self.folder = ModelFolder.open(Path(folder))
-        weights = self.folder.path / WEIGHTS_FILE
-        with torch.random.fork_rng(devices=[]):  # The caller's random numbers stay as they were.
-            self.model: Model = self.folder.family.build_model(
-                self.folder.settings(), self.folder.assets
-            )
-        load_weights(self.model, load_file(weights), weights)
+        models = [
+            load_model(each.family, each.settings(), each.assets, each.path / WEIGHTS_FILE)
+            for each in self.folder.members or [self.folder]
+        ]
+        self.model: Any = Ensemble(models) if self.folder.members else models[0]
         self.model.to(device).eval()
 
     def search(self, decode: dict[str, Any]) -> Search:

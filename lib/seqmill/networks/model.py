@@ -64,3 +64,8 @@ class Model(nn.Module, ABC):
     def describe(self) -> list[str]:
         """Lines for the log at the start of training, such as the shapes of layers."""
         return []
+
+    def whole_and_stepwise(self) -> tuple[Tensor, Tensor] | None:
+        """For a model that search runs step by step: its log probabilities for some made-up
+        input, computed as in training and as in search. They must be equal."""
+        return None

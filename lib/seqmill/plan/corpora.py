@@ -46,7 +46,14 @@ class Corpus:
 
     @property
     def item(self) -> type[Item]:
-        return self.splits["train"].parts[0][1].item
+        return next(iter(self.splits.values())).parts[0][1].item
+
+    def check_can_train(self) -> None:
+        for needed, purpose in (("train", "to learn from"), ("dev", "to choose checkpoints by")):
+            if needed not in self.splits or not self.splits[needed].has_references:
+                raise UserError(
+                    f"the corpus `{self.name}` needs a split `{needed}` with references, {purpose}"
+                )
 
     def check_has(self, split: str) -> None:
         if split not in self.splits:
@@ -73,9 +80,6 @@ def check_corpus(name: str, written: dict[str, Any]) -> Corpus:
     splits = (
         _divided(keys, defaults, place) if keys.splits is None else _given(keys, defaults, place)
     )
-    for needed, purpose in (("train", "to learn from"), ("dev", "to choose checkpoints by")):
-        if needed not in splits or not splits[needed].has_references:
-            raise UserError(f"{place}: it needs a split `{needed}` with references, {purpose}")
     if "train" in splits and any(
         part.names_several_references for _, part in splits["train"].parts
     ):
@@ -83,6 +87,8 @@ def check_corpus(name: str, written: dict[str, Any]) -> Corpus:
             f"{place}: a model learns from one target, so `train` cannot list several. List one "
             "part for each target, and give several references to the other `splits` only."
         )
+    if not splits:
+        raise UserError(f"{place}.splits: it has no split")
     if len({part.item for split in splits.values() for _, part in split.parts}) > 1:
         raise UserError(f"{place}: its formats hold different kinds of items")
     return Corpus(name, splits)

@@ -1,20 +1,31 @@
-"""The `experiments` section: inheritance, sweeps and origins."""
+"""The `experiments` section: inheritance, sweeps, and the models that experiments name."""
 
 import math
+import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from seqmill.errors import UserError, did_you_mean
+from seqmill.families import find_family
 from seqmill.families.model_folder import ModelFolder
 from seqmill.plan.corpora import Corpus
+from seqmill.plan.members import Member, members_within
 from seqmill.plan.origins import heritable, named_origin
 from seqmill.plan.settings import RULE_NAMES, ExperimentKeys
+from seqmill.plan.untrained import (
+    family_that_scores,
+    from_first_model,
+    trains_nothing,
+    without_training,
+)
 from seqmill.plan.variant import Variant, check_variant, shown
-from seqmill.settings import checked, merged
+from seqmill.settings import checked, flattened, merged
 
 MOST_VARIANTS = 10_000
+EPOCH = re.compile(r"@([0-9]{1,9})$")
 
 
 class Experiments:
@@ -35,7 +46,37 @@ class Experiments:
             self._under_way.pop()
         return self._checked[name]
 
+    def resolved(self, name: str) -> dict[str, Any]:
+        """The experiment as it would be written without `extends`."""
+        written, first = _inherited(name, self._written, []), self.variants(name)[0]
+        if not first.trains:
+            kind = {key: first.written.get(key) for key in ("models", "outputs")}
+            kept = without_training(written | kind, first.family)
+            written = {key: value for key, value in written.items() if key in kept}
+        dropped = ("extends", "inherit_sweep", *["sweep"] * (not first.swept))
+        return {key: value for key, value in written.items() if key not in dropped}
+
+    def experiment_in(self, model: str) -> str | None:
+        """The experiment that a model's name refers to, or None if it is a folder's."""
+        experiment, _, swept = model.partition("/")
+        experiment = experiment if swept else EPOCH.sub("", experiment)
+        return experiment if experiment in self._written and (not swept or "=" in swept) else None
+
+    def warnings(self) -> Iterator[str]:
+        for name, written in self._written.items():
+            parent = written.get("extends")
+            if parent is None or written.get("inherit_sweep") is not None:
+                continue
+            lost = _sweep_to_inherit(_inherited(str(parent), self._written, []), written)
+            if lost and self.variants(name)[0].trains:
+                yield (
+                    f"experiments.{name}: `{parent}` sweeps {', '.join(lost)}, and `extends` does "
+                    "not inherit that. Add `inherit_sweep: true` if it should, or else `false`."
+                )
+
     def _variant(self, name: str, written: dict[str, Any], swept: dict[str, Any]) -> Variant:
+        if trains_nothing(written):
+            return self._untrained_variant(name, written, swept)
         origin = None
         if named := named_origin(written):
             origin = self._origin(f"experiments.{name}.train.{named[0]}", *named)
@@ -46,27 +87,87 @@ class Experiments:
                 written = merged({"family": origin.family.name, **sections}, written)
         return check_variant(name, written, swept, self._corpora, origin)
 
-    def _origin(self, place: str, key: str, name: str) -> Variant | ModelFolder:
-        experiment, _, swept = name.partition("/")
-        if experiment in self._written and (not swept or "=" in swept):
+    def _untrained_variant(
+        self, name: str, written: dict[str, Any], swept: dict[str, Any]
+    ) -> Variant:
+        place = f"experiments.{name}"
+        named = {key: written.get(key) for key in ("models", "outputs")}
+        keys = checked(ExperimentKeys, {"family": "", "corpus": "", **named}, place)
+        if keys.models and keys.outputs:
+            raise UserError(f"{place}: set only one of `models` and `outputs`")
+        members: list[Member] = []
+        below: dict[str, Any] = {}
+        for model in keys.models or ():
+            sources, epoch = self._sources(f"{place}.models", model)
+            below = below or from_first_model(sources[0])
+            with _errors_at(f"{place}.models"):
+                members += [each for source in sources for each in members_within(source, epoch)]
+        if keys.outputs and not written.get("family"):
+            corpus = str(written.get("corpus") or "")
+            if corpus not in self._corpora:
+                fault = f"there is no corpus `{corpus}`" if corpus else "this key is required"
+                raise UserError(f"{place}.corpus: {fault}. {did_you_mean(corpus, self._corpora)}")
+            with _errors_at(place):
+                below = {"family": family_that_scores(self._corpora[corpus])}
+        with _errors_at(place):
+            family = find_family(str(written.get("family") or below["family"]))
+            own_keys = [*self._written[name], *(key.partition(".")[0] for key in swept)]
+            written = merged(below, without_training(written, family, own_keys))
+        return check_variant(name, written, swept, self._corpora, members=tuple(members))
+
+    def _sources(self, place: str, model: str) -> tuple[list[Any], int | None]:
+        """The variants or the model folder that a name stands for, and the epoch that it names."""
+        # A swept value or a folder's name may itself end as an epoch does.
+        name, epoch = model, None
+        if found := EPOCH.search(model):
+            name, epoch = model[: found.start()], int(found[1])
+        if experiment := self.experiment_in(model):
             if experiment in self._under_way:
                 circle = " -> ".join([*self._under_way, experiment])
                 raise UserError(f"{place}: {circle} goes in a circle")
             variants = {variant.name: variant for variant in self.variants(experiment)}
-            if name not in variants:
+            if model in variants:
+                return [variants[model]], None
+            if name != experiment and name not in variants:
                 raise UserError(f"{place}: name one variant. {did_you_mean(name, variants)}")
-            return variants[name]
+            return [v for v in variants.values() if name in (v.name, experiment)], epoch
+        if Path(model).expanduser().is_dir():
+            name, epoch = model, None
         if not (folder := Path(name).expanduser()).is_dir():
             known = self._written.keys() - set(self._under_way)
             raise UserError(
                 f"{place}: `{name}` is no experiment and no folder. {did_you_mean(name, known)}"
             )
-        if key == "continue_from":
+        with _errors_at(place):
+            return [ModelFolder.open(folder)], epoch
+
+    def _origin(self, place: str, key: str, name: str) -> Variant | ModelFolder:
+        if key == "continue_from" and not self.experiment_in(name) and Path(name).is_dir():
             raise UserError(f"{place}: a model folder has no optimizer state. Use `init_from`.")
-        try:
-            return ModelFolder.open(folder)
-        except UserError as error:
-            raise UserError(f"{place}: {error}") from None
+        sources, epoch = self._sources(place, name)
+        origin = sources[0]
+        if epoch is not None:
+            raise UserError(
+                f"{place}: to start from an epoch, name an experiment with `models: [{name}]`"
+            )
+        if isinstance(origin, Variant) and origin.name != name:
+            variants = [each.name for each in sources]
+            raise UserError(f"{place}: name one variant. {did_you_mean(name, variants)}")
+        if origin.members if isinstance(origin, ModelFolder) else origin.is_ensemble:
+            raise UserError(f"{place}: `{name}` is an ensemble. Start from one of its members.")
+        if isinstance(origin, Variant) and origin.keys.outputs:
+            raise UserError(f"{place}: `{name}` has `outputs`, and no model")
+        if isinstance(origin, Variant) and origin.members and key == "continue_from":
+            raise UserError(f"{place}: `{name}` has no optimizer state. Use `init_from`.")
+        return origin
+
+
+@contextmanager
+def _errors_at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
 
 
 def _sweep(
@@ -88,7 +189,7 @@ def _sweep(
             f"{place}.sweep: it has {count:,} combinations, and the limit is {MOST_VARIANTS:,}"
         )
     for key, values in sweep.items():
-        if key.partition(".")[0] in ("extends", "sweep"):
+        if key.partition(".")[0] in ("extends", "sweep", "inherit_sweep"):
             raise UserError(f"{place}.sweep: `{key}` cannot be swept")
         if len(set(map(shown, values))) < len(values):
             raise UserError(f"{place}.sweep: `{key}` has the same value twice")
@@ -101,6 +202,8 @@ def _sweep(
 def _inherited(name: str, experiments: dict[str, dict[str, Any]], heirs: list[str]) -> dict:
     written = experiments[name]
     if written.get("extends") is None:
+        if written.get("inherit_sweep"):
+            raise UserError(f"experiments.{name}: `inherit_sweep` has no effect without `extends`")
         return written
     parent, place = str(written["extends"]), f"experiments.{name}.extends"
     if parent not in experiments:
@@ -110,7 +213,28 @@ def _inherited(name: str, experiments: dict[str, dict[str, Any]], heirs: list[st
         )
     if parent in (*heirs, name):
         raise UserError(f"{place}: {' -> '.join([*heirs, name, parent])} goes in a circle")
-    return merged({**_inherited(parent, experiments, [*heirs, name]), "sweep": {}}, written)
+    above = _inherited(parent, experiments, [*heirs, name])
+    sweep = _sweep_to_inherit(above, written) if written.get("inherit_sweep") else {}
+    dropped = ["label", "inherit_sweep"]
+    if written.get("outputs") is not None:
+        dropped += ["models", "combine"]
+    elif written.get("models") is not None:
+        dropped.append("outputs")
+    below = {key: value for key, value in above.items() if key not in dropped}
+    return merged(below | {"sweep": sweep}, written)
+
+
+def _sweep_to_inherit(parent: dict[str, Any], heir: dict[str, Any]) -> dict[str, Any]:
+    """The parent's sweep, without the keys that the heir sets or sweeps itself."""
+    sweep, own_sweep = parent.get("sweep"), heir.get("sweep")
+    if not isinstance(sweep, dict):
+        return {}
+    own = [*flattened(heir), *(own_sweep if isinstance(own_sweep, dict) else ())]
+    return {
+        key: values
+        for key, values in sweep.items()
+        if not any(f"{key}.".startswith(f"{each}.") for each in own)
+    }
 
 
 def _with_values(written: dict[str, Any], swept: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from seqmill.errors import UserError
 from seqmill.training.settings import TrainSettings
 
 ORIGIN_KEYS = ("init_from", "continue_from")
+NOT_HANDED_DOWN = ("extends", "sweep", "inherit_sweep", "label", "models", "combine")
 
 
 def named_origin(written: dict[str, Any]) -> tuple[str, str] | None:
@@ -20,11 +21,13 @@ def named_origin(written: dict[str, Any]) -> tuple[str, str] | None:
 def heritable(written: dict[str, Any]) -> dict[str, Any]:
     """What an experiment hands down to one that starts from its model."""
     train = {k: v for k, v in (written.get("train") or {}).items() if k not in ORIGIN_KEYS}
-    return {**written, "train": train, "extends": None, "sweep": {}}
+    return {k: v for k, v in written.items() if k not in NOT_HANDED_DOWN} | {"train": train}
 
 
-def check_continuation(before: TrainSettings, now: TrainSettings) -> None:
+def check_continuation(before: TrainSettings, now: TrainSettings, decodes_dev: bool) -> None:
     fixed = ["optimizer", "rate_scale", "freeze", "partition_epoch"]
+    if decodes_dev:  # The earlier epochs are ranked too, by the scores that they got then.
+        fixed += ["select_by", "select_items", "select_decode"]
     if "stream" in (before.order, now.order):  # Its rows carry a state.
         fixed += ["order", "max_seqs"]
     if now.decay == "newbob":  # It goes on from the last epoch's rate.

@@ -1,16 +1,16 @@
 """The jobs of one variant. Each step says what its own job reads, and this puts them together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from seqmill.errors import UserError
 from seqmill.families.family import Preparation
-from seqmill.families.inheritance import vocabulary_of
+from seqmill.families.inheritance import asset_copy, vocabulary_of
 from seqmill.families.model_folder import ModelFolder
 from seqmill.plan.graph import Graph
 from seqmill.plan.variant import Variant
-from seqmill.settings import File, checked
+from seqmill.settings import checked
 from seqmill.step import ASSET_ROLE, Step
 from seqmill.steps import STEPS
 from seqmill.steps.prepare import Prepare
@@ -93,8 +93,34 @@ class Pipeline:
         origin = self.variant.origin
         return self.find(origin.name) if isinstance(origin, Variant) else None
 
+    @property
+    def first_model(self) -> "Pipeline | None":
+        """The experiment that `models` lists first. Its vocabulary and training data hold here."""
+        source = self.variant.members[0].source if self.variant.members else None
+        return self.find(source.name) if isinstance(source, Variant) else None
+
+    @property
+    def trainings(self) -> list[Job]:
+        """Those that made its model, as far as they are jobs of this config."""
+        if self.variant.trains:
+            return [self.weights]
+        sources = (member.source for member in self.variant.members)
+        pipelines = (self.find(each.name) for each in sources if isinstance(each, Variant))
+        return list(dict.fromkeys(job for pipeline in pipelines for job in pipeline.trainings))
+
+    @property
+    def training_data(self) -> Job | None:
+        """The parsed split that its model has learned from, or else the corpus's, if it has one."""
+        if self.first_model:
+            return self.first_model.training_data
+        return self.job("parsed.train") if "train" in self.variant.corpus.splits else None
+
     @cached_property
     def preparations(self) -> dict[str, Preparation]:
+        if self.first_model:
+            return self.first_model.preparations
+        if self.variant.members:
+            return self._preparations_of_folder(self.variant.members[0].source)
         settings, origin = self.variant.settings, self.variant.origin
         own = self._family.preparations(settings)
         if origin is None:
@@ -112,6 +138,16 @@ class Pipeline:
             )
         return inherited | {name: each for name, each in own.items() if not each.is_vocabulary}
 
+    def _preparations_of_folder(self, folder: Any) -> dict[str, Preparation]:
+        """What encoding and scoring need: from the folder, or else from the corpus's `train`."""
+        found = {}
+        for name, preparation in self._family.preparations(self.variant.settings).items():
+            if "score" in preparation.serves and name in folder.assets:
+                found[name] = asset_copy(folder, name, preparation.serves)
+            elif "score" in preparation.serves and self.training_data:
+                found[name] = preparation
+        return found | vocabulary_of(folder)
+
     @property
     def vocabulary(self) -> dict[str, Preparation]:
         """The preparations without which the weights make no sense."""
@@ -121,7 +157,9 @@ class Pipeline:
         """The job of one of the family's preparations."""
         if name not in self._prepared:
             preparation, label = self.preparations[name], f"{name} {self.variant.name}"
-            if self.origin and preparation.is_vocabulary:
+            if self.first_model:
+                job = self.first_model.prepared(name)
+            elif self.origin and preparation.is_vocabulary:
                 job = self.origin.prepared(name)
             else:
                 inputs = {
@@ -138,7 +176,8 @@ class Pipeline:
         step: Step,
         subject: str,
         inputs: dict[str, Job],
-        more_files: dict[str, File] | None = None,
+        more_files: Mapping[str, Any] | None = None,
+        more_modules: Iterable[str] = (),
         **more: Any,
     ) -> Job:
         """A job that hashes the family's sections for its step, and gets the assets for it."""
@@ -158,10 +197,12 @@ class Pipeline:
             options={"unhashed": {"sections": unhashed}},
             modules=(
                 *family.own_modules(),
+                *(self.variant.own_layer_modules if "build_model" in step.family_methods else ()),
+                *more_modules,
                 *(module for method in step.family_methods for module in family.modules_of(method)),
             ),
         )
-        return self.graph.add(job, files | (more_files or {}))
+        return self.graph.add(job, {**files, **(more_files or {})})
 
 
 def _vocabulary(preparations: dict[str, Preparation]) -> dict[str, Preparation]:

@@ -9,7 +9,6 @@ from typing import Any
 from seqmill.corpora.export import EXPORT_FILE, export_items
 from seqmill.errors import UserError, did_you_mean
 from seqmill.families.family import Preparation, reference_to
-from seqmill.networks.dropout_schedule import schedule_warnings
 from seqmill.plan.config_file import ConfigSource
 from seqmill.plan.corpora import check_corpus
 from seqmill.plan.experiments import Experiments
@@ -29,9 +28,10 @@ class CheckedConfig:
     """All that can be known of a config without looking at its data."""
 
     def __init__(self, written: Mapping[str, Any]) -> None:
+        self.written = written
         self.keys = keys = checked(Config, written)
         self.corpora = {name: check_corpus(name, corpus) for name, corpus in keys.corpora.items()}
-        experiments = Experiments(keys.experiments, self.corpora)
+        self.experiments = experiments = Experiments(keys.experiments, self.corpora)
         self.variants = [each for name in keys.experiments for each in experiments.variants(name)]
 
     @property
@@ -122,11 +122,12 @@ class Plan:
         found = [
             f"experiments.{pipeline.variant.experiment}: {warning}"
             for pipeline in self.pipelines.values()
-            for warning in schedule_warnings(pipeline.variant.settings.train.dropout_schedule)
+            for warning in pipeline.variant.warnings()
         ]
         found += moved_test_sets(self.graph.parsed, self.results)
         if not self.checked.targets:
             found.append("the config has no `experiments` or `steps`, so there is nothing to run")
+        found += self.checked.experiments.warnings()
         return list(dict.fromkeys([*found, *self.local_files.missing.values()]))
 
     def _step(self, name: str) -> Job:

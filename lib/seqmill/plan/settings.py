@@ -20,6 +20,7 @@ from pydantic import (
 
 from seqmill.commands.placeholders import check_placeholders
 from seqmill.errors import did_you_mean
+from seqmill.own_code import Reference
 from seqmill.settings import File, Positive, Seconds, Settings
 from seqmill.steps import STEPS
 from seqmill.steps.own import OwnStep
@@ -197,6 +198,13 @@ class Config(Settings):
         return self
 
 
+class MetricKeys(Settings):
+    """The key of the section `score` that every family has."""
+
+    metrics: tuple[Reference, ...] = ()
+    """Metrics of your own, as `module:name`, beside those of the family."""
+
+
 class ExperimentKeys(Settings):
     """An experiment's own keys. All its others are sections of its family."""
 
@@ -205,10 +213,25 @@ class ExperimentKeys(Settings):
     corpus: str
     """The corpus to train and test on."""
     extends: str | None = None
-    """An experiment to inherit everything from, except its `sweep`."""
+    """An experiment to inherit everything from, except its `sweep` and `label`."""
+    inherit_sweep: bool | None = None
+    """Whether to inherit its `sweep` too, for the keys that this experiment does not set."""
+    label: Annotated[str, Field(min_length=1)] | None = None
+    """The experiment's name in tables. Not hashed."""
+    models: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """Train nothing, and decode with these experiments, `<experiment>@<epoch>` or model folders."""
+    combine: Literal["probabilities", "weights"] = "probabilities"
+    """What is averaged over several `models`."""
+    outputs: Annotated[dict[Name, File], Field(min_length=1)] | None = None
+    """Train and decode nothing, and score these files, by split."""
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     """Values by dotted key. Each combination is a variant."""
     revision: Annotated[str, BeforeValidator(_check_label)] | None = None
     """Any label. A new one trains anew and keeps the old result, as after an edit to the model."""
     resources: dict[StepName, Resources] = {}
     """What this experiment's jobs ask for, by step."""
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, models: Any) -> Any:
+        return [models] if isinstance(models, str) else models

@@ -32,10 +32,13 @@ forced training would show as a killed run of every variant that once used the s
 def announce_run(pipeline: Pipeline, plan: Plan, wanted: Collection[str], has_work: bool) -> None:
     """`wanted` holds the addresses of those of its results that the command is after."""
     variant = pipeline.variant
+    model = None if variant.keys.outputs else pipeline.model
+    # A run follows the attempts of one job: the training, or else the first result.
+    first = pipeline.weights if variant.trains else model or next(iter(pipeline.decoded.values()))
     identity: dict[str, Any] = {
         "name": variant.name,
-        "weights": pipeline.weights.hash,
-        "model": pipeline.model.hash,
+        "weights": first.hash,
+        "model": model and model.hash,
         # Parameters never change in MLflow, so another beam is another run.
         "settings": [pipeline.sections_of(step)[0] for step in ("decode", "score")],
     }
@@ -50,12 +53,13 @@ def announce_run(pipeline: Pipeline, plan: Plan, wanted: Collection[str], has_wo
         "decode": identity["settings"][0].get("decode", {}),
         "tags": {
             "seqmill.experiment": variant.experiment,
-            "seqmill.train_hash": pipeline.weights.hash,
-            "seqmill.model_hash": pipeline.model.hash,
+            **({"seqmill.train_hash": first.hash} if variant.trains else {}),
+            **({"seqmill.model_hash": model.hash} if model else {}),
+            **({"seqmill.label": variant.keys.label} if variant.keys.label else {}),
             **{f"sweep.{key}": shown(value) for key, value in variant.swept.items()},
         },
-        "weights": pipeline.weights.address,
-        "model": pipeline.model.address,
+        "weights": first.address,
+        "model": model and model.address,
         "decoded": {split: job.address for split, job in pipeline.decoded.items()},
         "scored": {split: job.address for split, job in pipeline.scored.items()},
         "jobs": [job.address for job in with_ancestors(pipeline.results)],
@@ -91,7 +95,7 @@ class TrackedVariant:
         if identity is None:
             return self.folder.name
         for role in ("weights", "model"):
-            if (record := self.store.record(self.run[role])) and record.origin:
+            if self.run[role] and (record := self.store.record(self.run[role])) and record.origin:
                 identity = identity | {role: record.origin.partition("/")[2]}
         return hash_of(identity)
 
@@ -125,7 +129,7 @@ class TrackedVariant:
             (self.folder / UNFINISHED).unlink(missing_ok=True)
 
     def _finished(self, attempt: str, training: JobFolder) -> Attempt:
-        jobs = {"model": self.run["model"]}
+        jobs = {"model": self.run["model"]} if self.run["model"] else {}
         for kind in ("decoded", "scored"):
             jobs |= {f"{kind}/{split}": address for split, address in self.run[kind].items()}
         results, digests = {}, {}

@@ -1,5 +1,6 @@
 """A variant's scores, as far as they are fresh."""
 
+import re
 from typing import Any
 
 from seqmill.files.atomic import read_json
@@ -9,6 +10,7 @@ from seqmill.store.freshness import Freshness
 
 Scores = dict[str, dict[str, dict[str, Any]]]
 """{split: {metric: {value, low, high, ...}}}"""
+IN_PERCENT = re.compile(r"bleu|chrf|ter|wer|cer|distinct_\d|(root|all)_(binary_)?accuracy")
 
 
 def fresh_scores(pipeline: Pipeline, store: Freshness) -> Scores:
@@ -20,5 +22,6 @@ def fresh_scores(pipeline: Pipeline, store: Freshness) -> Scores:
 
 
 def decimals(metric: str) -> int:
-    """How many digits after the point say something. Most metrics are in percent."""
-    return 3 if metric.startswith("bits") else 1
+    """How many digits after the point say something. A metric of the user's own may have any
+    scale."""
+    return 1 if IN_PERCENT.fullmatch(metric) else 3

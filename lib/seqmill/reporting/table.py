@@ -47,7 +47,8 @@ def _cells(scores: dict[str, dict[str, Any]]) -> dict[str, str]:
             if is_first:
                 for name, baseline in score.get("baselines", {}).items():
                     cells[f"{metric} of\n{name}"] = f"{baseline:.{digits}f}"
-    return {**cells, "overlap": f"{scores['overlap']['value']:.1f}%"}
+    overlap = scores.get("overlap")  # A model folder comes without its training data.
+    return {**cells, "overlap": f"{overlap['value']:.1f}%" if overlap else ""}
 
 
 def _command() -> str:

@@ -69,6 +69,13 @@ def corpus_bleu(
     return _value(metric, statistics.sum(axis=0))
 
 
+def corpus_chrf(hypotheses: Sequence[str], references: References, lowercase: bool) -> float:
+    """As `corpus_bleu`, for chrF."""
+    metric = CHRF(lowercase=lowercase)
+    [statistics] = _statistics(metric, [hypotheses], references)
+    return _value(metric, statistics.sum(axis=0))
+
+
 def _references_by_item(
     hypotheses: Sequence[str], references: Sequence[str], more_references: References | None
 ) -> References:

@@ -4,8 +4,13 @@ import logging
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, TextIO
 
+from seqmill.errors import UserError
+from seqmill.families.family import Preparation, reference_to
+from seqmill.families.outputs import OutputsJob, take_outputs
 from seqmill.progress import with_progress
 from seqmill.step import Step, Task
+from seqmill.steps.prepare import Prepare
+from seqmill.store.job import Job
 
 if TYPE_CHECKING:
     from seqmill.plan.pipeline import Pipeline
@@ -23,7 +28,25 @@ class Decode(Step):
     memory_mb = 8192
 
     def result_splits(self, pipeline: "Pipeline") -> list[str]:
-        return [split for split in pipeline.variant.corpus.splits if split != "train"]
+        splits = pipeline.variant.keys.outputs or pipeline.variant.corpus.splits
+        return [split for split in splits if split != "train"]
+
+    def plan(self, pipeline: "Pipeline", split: str) -> Job:
+        variant = pipeline.variant
+        if not variant.keys.outputs:
+            return super().plan(pipeline, split)
+        if split not in variant.keys.outputs:
+            raise UserError(f"`{variant.name}` has no `outputs` for the split `{split}`")
+        # As a preparation, because it needs neither a model nor a GPU.
+        given = OutputsJob(file=variant.keys.outputs[split], split=split)
+        preparation = Preparation("outputs", reference_to(take_outputs), given)
+        inputs, label = (
+            {"parsed.items": pipeline.job(f"parsed.{split}")},
+            f"outputs {variant.name} {split}",
+        )
+        return Prepare().plan_preparation(
+            pipeline.graph, preparation, inputs, variant.family.item, label
+        )
 
     def run(self, task: Task) -> None:
         from seqmill.corpora.splits import ParsedSplit

@@ -1,17 +1,30 @@
-"""Gather the model folder."""
+"""Gather the model folder: of a training, or of the models that an experiment lists."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
-from seqmill.families.inheritance import inheritance_of
-from seqmill.families.model_folder import WEIGHTS_FILE, write_model_folder
+from seqmill.errors import UserError
+from seqmill.families.inheritance import AssetCopy, inheritance_of
+from seqmill.families.model_folder import (
+    WEIGHTS_FILE,
+    ModelFolder,
+    different_vocabularies,
+    write_model_folder,
+)
+from seqmill.settings import File
 from seqmill.step import Step, Task
+from seqmill.steps.train import save_epochs
 from seqmill.store.folder import JobFolder
+from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job
 from seqmill.store.record import Record
 
 if TYPE_CHECKING:
     from seqmill.plan.pipeline import Pipeline
+
+COMBINATION = "seqmill.families.combination"
 
 
 class Package(Step):
@@ -21,21 +34,107 @@ class Package(Step):
     always_links = ("model",)
 
     def result_splits(self, pipeline: "Pipeline") -> list[str]:
-        return [""]
+        return [] if pipeline.variant.keys.outputs else [""]
 
     def plan(self, pipeline: "Pipeline", split: str) -> Job:
+        if pipeline.variant.keys.outputs:
+            raise UserError(f"`{pipeline.variant.name}` has `outputs`, and no model")
+        if pipeline.variant.members:
+            return self._plan_members(pipeline)
         job = super().plan(pipeline, split)
         job.options["heritage"] = inheritance_of(pipeline.variant.settings, pipeline.vocabulary)
         return job
+
+    def _plan_members(self, pipeline: "Pipeline") -> Job:
+        variant = pipeline.variant
+        if len(variant.members) == 1 and pipeline.first_model and not variant.members[0].epoch:
+            return pipeline.first_model.model
+        _check_vocabularies(pipeline)
+        inputs, files = {}, {}
+        for number, member in enumerate(variant.members):
+            if isinstance(member.source, ModelFolder):
+                files[f"model:{number}"] = File(path=str(member.source.path))
+                continue
+            source = pipeline.find(member.source.name)
+            inputs[f"model:{number}"] = source.model
+            if member.epoch:
+                inputs[f"training:{number}"] = source.weights
+                save_epochs(source.weights, [member.epoch])
+        settings = {
+            "family": variant.family.name,
+            "epochs": [member.epoch for member in variant.members],
+            "combine": variant.keys.combine,
+        }
+        job = Job(
+            self.name,
+            versions={},
+            settings=settings,
+            inputs=inputs,
+            label=f"{self.name} {variant.name}",
+            options={"names": [member.name for member in variant.members]},
+            modules=(COMBINATION, *variant.family.own_modules()),
+        )
+        return pipeline.graph.add(job, files)
 
     def links(self, folder: JobFolder, record: Record, split: str) -> dict[str, Path]:
         return {"model": folder.out}
 
     def run(self, task: Task) -> None:
+        if "combine" in task.settings:
+            _combine_members(task)
+            return
         weights, inheritance = task.inputs["weights"] / WEIGHTS_FILE, task.spec.options["heritage"]
         write_model_folder(
             task.out, task.family, task.family_settings, weights, task.assets, inheritance
         )
+
+
+def _check_vocabularies(pipeline: "Pipeline") -> None:
+    """Refuse members whose vocabularies are known to differ."""
+    first, *others = pipeline.variant.members
+    wanted = _vocabulary_of(pipeline, first.source)
+    for member in others:
+        found = _vocabulary_of(pipeline, member.source)
+        for name in {**wanted, **found}:
+            if not _may_be_equal(pipeline, wanted.get(name), found.get(name)):
+                raise UserError(different_vocabularies(first.name, member.name, name))
+
+
+def _vocabulary_of(pipeline: "Pipeline", source: Any) -> Mapping[str, Job | Path]:
+    """The job that learns each part of a member's vocabulary, or the folder that holds it."""
+    if isinstance(source, ModelFolder):
+        return {name: source.assets[name] for name in source.inheritance["vocabulary"]}
+    member = pipeline.find(source.name)
+    return {
+        name: each.settings.folder.local
+        if isinstance(each.settings, AssetCopy)
+        else member.prepared(name)
+        for name, each in member.vocabulary.items()
+    }
+
+
+def _may_be_equal(pipeline: "Pipeline", one: Job | Path | None, other: Job | Path | None) -> bool:
+    if one is None or other is None or one == other:
+        return one == other
+    digests = pipeline.graph.local_files.digests
+    store = Freshness(digests.results)
+    unfinished = [e for e in (one, other) if isinstance(e, Job) and not store.is_fresh(e.address)]
+    if unfinished:  # Two different jobs are taken to differ. Beside a folder, packaging will tell.
+        return isinstance(one, Path) or isinstance(other, Path)
+    folders = (store.folder(e.address).out if isinstance(e, Job) else e for e in (one, other))
+    return len(set(map(digests.of, folders))) == 1
+
+
+def _combine_members(task: Task) -> None:
+    members = []
+    for number, name in enumerate(task.spec.options["names"]):
+        role = f"model:{number}"
+        folder = task.inputs.get(role) or Path(task.spec.files[role]["path"])
+        training = task.inputs.get(f"training:{number}")
+        members.append((name, ModelFolder.open(folder), training, task.settings["epochs"][number]))
+    # By name, so that packaging a training neither loads torch nor counts it among its code.
+    combine = resolve_name(f"{COMBINATION}:combine_models")
+    combine(members, task.settings["combine"] == "weights", task.work, task.out)
 
 
 STEP = Package()

@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from seqmill.families.family import Preparation, reference_to
+from seqmill.networks.own_settings import own_modules
 from seqmill.settings import checked
 from seqmill.step import Step, Task
 from seqmill.store.code import modules_behind
@@ -39,7 +40,11 @@ class Prepare(Step):
                 "item": reference_to(item),
                 "unhashed": {"settings": unhashed},
             },
-            modules=(*modules_behind(preparation.function), settings_class.__module__),
+            modules=(
+                *modules_behind(preparation.function),
+                settings_class.__module__,
+                *own_modules(preparation.settings),
+            ),
         )
         return graph.add(job, files)
 

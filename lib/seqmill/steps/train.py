@@ -3,24 +3,32 @@
 import json
 import logging
 import os
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal
 
 from seqmill.errors import UserError
 from seqmill.families.model_folder import WEIGHTS_FILE, ModelFolder
-from seqmill.settings import File, flattened
+from seqmill.settings import File, checked, flattened
 from seqmill.step import Step, Task
 from seqmill.store.folder import JobFolder
 from seqmill.store.job import Job
 from seqmill.store.locks import locked
 from seqmill.store.record import Record
+from seqmill.training.state import Criterion
 
 if TYPE_CHECKING:
+    from seqmill.encoded.dataset import Dataset
     from seqmill.plan.pipeline import Pipeline
+    from seqmill.training.process_group import ProcessGroup
     from seqmill.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
+
+SELECTION_ROLE = "selection:"
+"""The prefix of the assets with which dev is decoded and scored during training."""
 
 
 class Train(Step):
@@ -35,12 +43,12 @@ class Train(Step):
     memory_mb = 8192
 
     def result_splits(self, pipeline: "Pipeline") -> list[str]:
-        return [""]
+        return [""] if pipeline.variant.trains else []
 
     def plan(self, pipeline: "Pipeline", split: str) -> Job:
         variant, origin = pipeline.variant, pipeline.origin
         inputs = {role: pipeline.job(name) for role, name in self.reads.items()}
-        files = {}
+        files: dict[str, Any] = {}
         if origin and variant.settings.train.continue_from:
             if any(origin.weights.inputs[role] is not job for role, job in inputs.items()):
                 raise UserError(
@@ -49,11 +57,19 @@ class Train(Step):
                 )
             inputs["continued"] = origin.weights
         elif origin:
-            inputs["initial"] = origin.weights
+            inputs["initial"] = origin.weights if origin.variant.trains else origin.model
         elif isinstance(variant.origin, ModelFolder):
             files["initial"] = File(path=str(variant.origin.path / WEIGHTS_FILE))
-        revision = {"revision": variant.keys.revision} if variant.keys.revision else {}
-        return pipeline.family_job(self, variant.name, inputs, files, **revision)
+        more: dict[str, Any] = {"revision": variant.keys.revision} if variant.keys.revision else {}
+        family, select_by = variant.family, variant.settings.train.select_by
+        modules: list[str] = []
+        if variant.decodes_dev:
+            more["selection"], modules = _plan_selection(pipeline, inputs, files)
+        elif not family.is_lower_better(select_by) and not select_by.endswith("accuracy"):
+            more["higher_is_better"] = True  # Release 0.1.0 kept the lowest, under the same hash.
+        job = pipeline.family_job(self, variant.name, inputs, files, modules, **more)
+        save_epochs(job, variant.settings.train.save_epochs)
+        return job
 
     def links(self, folder: JobFolder, record: Record, split: str) -> dict[str, Path]:
         return {"train.log": folder.origin_log if record.origin else folder.log}
@@ -61,6 +77,7 @@ class Train(Step):
     def run(self, task: Task) -> None:
         """One process's part in the training."""
         from seqmill.encoded.dataset import Dataset
+        from seqmill.families.trained import new_model
         from seqmill.networks.devices import describe_device, open_device
         from seqmill.networks.memory import check_model_fits
         from seqmill.training.process_group import ProcessGroup
@@ -80,7 +97,7 @@ class Train(Step):
             values = flattened(plain if isinstance(plain, dict) else {section: plain})
             log.info(f"{section}: " + " ".join(f"{k}={json.dumps(v)}" for k, v in values.items()))
 
-        build = partial(task.family.build_model, settings, task.assets)
+        build = partial(new_model, task.family, settings, task.assets)
         granted_mb = resources["memory_mb"]
         check_model_fits(build, device, granted_mb and granted_mb * 10**6 // processes)
         # A process can outlive a killed runner for a moment, and with it the job's own lock.
@@ -91,10 +108,59 @@ class Train(Step):
             group = ProcessGroup.join(device) if processes > 1 else ProcessGroup()
             group.gather("ready")  # Nobody reads a checkpoint before the writer holds its lock.
             splits = Dataset(task.inputs["train"]), Dataset(task.inputs["dev"])
-            trainer = Trainer(build, settings.train, *splits, task.work, device, group)
+            train = settings.train.model_copy(
+                update={"save_epochs": task.spec.options.get("save_epochs", ())}
+            )
+            criterion = _criterion(task, splits[1], group)
+            trainer = Trainer(build, train, *splits, task.work, device, group, criterion)
             _take_origin(task, trainer)
             trainer.run(task.out, stop.is_made)
             group.leave()
+
+
+def save_epochs(training: Job, epochs: Literal["all"] | Iterable[int]) -> None:
+    """Several experiments may share a training. It saves what any of them asks for."""
+    before = training.options.get("save_epochs", [])
+    training.options["save_epochs"] = (
+        "all" if "all" in (before, epochs) else sorted({*before, *epochs})
+    )
+
+
+def _plan_selection(
+    pipeline: "Pipeline", inputs: dict[str, Job], files: dict[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    """Add the inputs and files with which dev is decoded and scored during training. Returns the
+    settings and the modules of that work."""
+    variant, family = pipeline.variant, pipeline.variant.family
+    inputs["parsed.dev"] = pipeline.job("parsed.dev")
+    for name in family.assets_for_selection(variant.settings):
+        inputs[SELECTION_ROLE + name] = pipeline.prepared(name)
+    metric, trained_with = variant.selection_metric, family.sections["train"]
+    sections = (*family.sections["package"], *(() if metric else family.sections["score"]))
+    plain, _, more_files = pipeline.graph.for_job(
+        variant.settings, tuple(section for section in sections if section not in trained_with)
+    )
+    files |= more_files
+    scoring = [metric.partition(":")[0]] if metric else family.modules_of("score_outputs")
+    modules = ["seqmill.families.selection", *family.modules_of("build_search"), *scoring]
+    return {"sections": plain, "metric": metric}, modules
+
+
+def _criterion(task: Task, dev: "Dataset", group: "ProcessGroup") -> Criterion:
+    family, name = task.family, task.family_settings.train.select_by
+    if "selection" not in task.settings:
+        return Criterion(name, family.is_lower_better(name))
+    # By name, so that only a training that decodes dev counts that module among its code.
+    criterion_by_decoding = resolve_name("seqmill.families.selection:criterion_by_decoding")
+    selection = task.settings["selection"]
+    settings = checked(family.settings, selection["sections"] | task.settings["sections"])
+    assets = {
+        role.removeprefix(SELECTION_ROLE): folder
+        for role, folder in task.inputs.items()
+        if role.startswith(SELECTION_ROLE)
+    }
+    parsed = task.inputs["parsed.dev"]
+    return criterion_by_decoding(family, settings, assets, parsed, dev, group, selection["metric"])
 
 
 def _take_origin(task: Task, trainer: "Trainer") -> None:

@@ -13,23 +13,65 @@ from seqmill.files.atomic import link_or_copy, read_json, write_json
 from seqmill.networks.weights import mean_weights, save_tensors
 from seqmill.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
 from seqmill.training.metrics import METRICS_FILE
-from seqmill.training.state import dev_score
+from seqmill.training.state import Criterion
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_FILE, SUMMARY_FILE = "checkpoint.safetensors", "training.json"
+SAVED_EPOCHS = "epochs"
+"""The folder with the weights that `train.save_epochs` asks for."""
+
+
+def saved_epoch(folder: Path, epoch: int) -> Path:
+    return folder / SAVED_EPOCHS / f"{epoch}.safetensors"
+
+
+def link_saved_epochs(origin: Path, destination: Path) -> None:
+    for path in (origin / SAVED_EPOCHS).glob("[0-9]*.safetensors"):
+        linked = saved_epoch(destination, int(path.stem))
+        linked.parent.mkdir(parents=True, exist_ok=True)
+        linked.unlink(missing_ok=True)
+        link_or_copy(path, linked)
+
+
+def write_epoch_weights(training: Path, epoch: int, path: Path) -> None:
+    """Write the weights after one epoch of a finished training. Those of the last epoch, and of
+    the one that became the model, are there without `train.save_epochs`."""
+    summary = read_json(training / SUMMARY_FILE) or {}  # Only the weights are sure to be there.
+    last = len(summary.get("epochs", ()))
+    if saved_epoch(training, epoch).is_file():
+        shutil.copyfile(saved_epoch(training, epoch), path)
+    elif summary.get("kept_epochs") == [epoch]:
+        shutil.copyfile(training / "model.safetensors", path)
+    elif summary and epoch > last:
+        raise UserError(f"there is no epoch {epoch}: that training ended after epoch {last}")
+    elif epoch == last and (checkpoint := _last_checkpoint(training)):
+        save_tensors(path, checkpoint.tensors["model"])
+    else:
+        raise UserError(
+            f"that training has finished without saving epoch {epoch}. Run this command with "
+            "`-R train` to repeat it, and set `train.save_epochs: all` to keep every epoch."
+        )
+
+
+def _last_checkpoint(training: Path) -> Checkpoint | None:
+    path = training / CHECKPOINT_FILE
+    return read_checkpoint(path) if path.is_file() else None
 
 
 def best_combination(
-    candidates: list[int], select_by: str, validate_mean: Callable[[list[int]], dict[str, float]]
+    candidates: list[int],
+    criterion: Criterion,
+    validate_mean: Callable[[list[int]], dict[str, float]],
 ) -> list[int]:
     """Kaldi's final combination: the newest n epochs, for the n whose mean is best on dev."""
     tails = [candidates[-count:] for count in range(1, len(candidates) + 1)]
     statistics = [validate_mean(tail) for tail in tails]
-    best = min(range(len(tails)), key=lambda index: dev_score(statistics[index], select_by))
+    best = min(range(len(tails)), key=lambda index: criterion.cost(statistics[index]))
+    name = criterion.name
     log.info(
-        f"combining the last {len(tails[best])} of {len(candidates)} epochs: dev {select_by} "
-        f"{statistics[0][select_by]:.4g} -> {statistics[best][select_by]:.4g}"
+        f"combining the last {len(tails[best])} of {len(candidates)} epochs: dev {name} "
+        f"{statistics[0][name]:.4g} -> {statistics[best][name]:.4g}"
     )
     return tails[best]
 

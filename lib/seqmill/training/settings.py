@@ -67,7 +67,9 @@ class ShrinkageSettings(Settings):
 
 
 class TrainSettings(Settings):
-    unhashed = frozenset({"checkpoint_every", "log_every", "init_from", "continue_from"})
+    unhashed = frozenset(
+        {"checkpoint_every", "log_every", "save_epochs", "init_from", "continue_from"}
+    )
 
     seed: NonNegativeInt = 1
     """Decides initial weights, the order of the data and dropout."""
@@ -140,7 +142,12 @@ class TrainSettings(Settings):
     """On a GPU, compute in bfloat16, or in float16 where the GPU lacks it."""
 
     select_by: str = "loss"
-    """The dev statistic that ranks epochs. Higher is better if its name ends in `accuracy`."""
+    """What ranks epochs: a statistic of the model, such as `loss`, or any score of the family or
+    of `score.metrics`, such as `bleu`, for which dev is decoded after each epoch."""
+    select_items: Positive = 500
+    """For such a score, decode at most this many items, spread evenly over dev."""
+    select_decode: dict[str, Any] = {}
+    """The `decode` settings for such a score. By default the search is greedy."""
     patience: Positive | None = None
     """Stop after this many epochs without a better dev score."""
     keep: Literal["best", "last", "average_best", "average_last", "combine"] = "best"
@@ -148,11 +155,26 @@ class TrainSettings(Settings):
     many of the last epochs as gives the best dev score."""
     average: Positive = 5
     """How many epochs are averaged, or combined at most."""
+    save_epochs: Literal["all"] | tuple[Positive, ...] = ()
+    """Also save the weights after these epochs, or after `all`, for `models`. Not hashed."""
 
     checkpoint_every: Seconds = 600.0
     """The time between checkpoints, which are also written after each epoch. Not hashed."""
     log_every: Positive = 20
     """Updates between points of the training curves. Not hashed."""
+
+    def saves(self, epoch: int) -> bool:
+        return self.save_epochs == "all" or epoch in self.save_epochs
+
+    @field_validator("save_epochs", mode="before")
+    @classmethod
+    def _epochs_or_all(cls, epochs: Any) -> Any:
+        epochs = [epochs] if isinstance(epochs, int) else epochs
+        if epochs != "all" and not (
+            isinstance(epochs, list | tuple) and all(type(n) is int and n > 0 for n in epochs)
+        ):
+            raise ValueError(f"found `{epochs}`, but it must be `all` or a list such as [3, 6]")
+        return epochs
 
     @field_validator("dropout_schedule", mode="before")
     @classmethod

@@ -4,6 +4,7 @@ No random generator is saved, because each is seeded anew from the seed and this
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,10 +25,21 @@ def ratios(sums: Sums) -> dict[str, float]:
     return {name: top / bottom for name, (top, bottom) in sums.items() if bottom}
 
 
-def dev_score(statistics: dict[str, float], select_by: str) -> float:
-    """Such that lower is better."""
-    score = -statistics[select_by] if select_by.endswith("accuracy") else statistics[select_by]
-    return score if math.isfinite(score) else math.inf
+@dataclass(frozen=True)
+class Criterion:
+    """The dev score that ranks epochs."""
+
+    name: str
+    lower_is_better: bool = True
+    measure: Callable[[Any], float] | None = None
+    """Decodes dev with a model and scores the output, unless the model's loss reports the score."""
+    needs_trial: bool = False
+    """Call `measure` once before the first update, to find a fault in the user's code early."""
+
+    def cost(self, statistics: dict[str, float]) -> float:
+        """Such that lower is better."""
+        score = statistics[self.name] if self.lower_is_better else -statistics[self.name]
+        return score if math.isfinite(score) else math.inf
 
 
 @dataclass
@@ -49,25 +61,25 @@ class TrainingState:
     lost_epochs: list[int] = field(default_factory=list)
     """Those of them whose weights were not kept."""
 
-    def dev_scores(self, select_by: str) -> list[float]:
+    def dev_scores(self, criterion: Criterion) -> list[float]:
         """One score per finished epoch, such that lower is better."""
-        return [dev_score(epoch["dev"], select_by) for epoch in self.epochs]
+        return [criterion.cost(epoch["dev"]) for epoch in self.epochs]
 
-    def ranked_epochs(self, select_by: str) -> list[int]:
+    def ranked_epochs(self, criterion: Criterion) -> list[int]:
         """Epochs (from 1), best first. Of equals, the earlier one is better."""
-        scores = self.dev_scores(select_by)
+        scores = self.dev_scores(criterion)
         return sorted(range(1, len(scores) + 1), key=lambda epoch: scores[epoch - 1])
 
-    def kept_epochs(self, settings: TrainSettings) -> list[int]:
+    def kept_epochs(self, settings: TrainSettings, criterion: Criterion) -> list[int]:
         """The epochs that the model would be made from, if training ended now."""
         count = 1 if settings.keep in ("best", "last") else settings.average
         wanted = list(range(len(self.epochs), 0, -1))
         if settings.keep.endswith("best"):
-            wanted = self.ranked_epochs(settings.select_by)
+            wanted = self.ranked_epochs(criterion)
         return sorted([epoch for epoch in wanted if epoch not in self.lost_epochs][:count])
 
-    def is_out_of_patience(self, settings: TrainSettings) -> bool:
+    def is_out_of_patience(self, settings: TrainSettings, criterion: Criterion) -> bool:
         if not settings.patience or not self.epochs:
             return False
-        since = max(self.ranked_epochs(settings.select_by)[0], self.continued_after)
+        since = max(self.ranked_epochs(criterion)[0], self.continued_after)
         return len(self.epochs) - since >= settings.patience

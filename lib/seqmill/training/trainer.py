@@ -18,6 +18,7 @@ from seqmill.networks.devices import half_type
 from seqmill.networks.dropout import ScheduledDropout
 from seqmill.networks.memory import count_parameters, estimate, is_out_of_memory
 from seqmill.networks.model import Model
+from seqmill.networks.own_parts import with_new_weights
 from seqmill.networks.weights import load_weights, mean_weights, save_tensors, weights_of
 from seqmill.progress import Progress, clock
 from seqmill.training.checkpoints import Checkpoint, Checkpoints
@@ -27,10 +28,16 @@ from seqmill.training.optimizer import Optimizer
 from seqmill.training.passes import Passes
 from seqmill.training.patterns import freeze
 from seqmill.training.process_group import ProcessGroup
-from seqmill.training.result import adopt_result, best_combination, write_result
+from seqmill.training.result import (
+    adopt_result,
+    best_combination,
+    link_saved_epochs,
+    saved_epoch,
+    write_result,
+)
 from seqmill.training.schedules import newbob_rate, rate_factor, shrink_factor
 from seqmill.training.settings import TrainSettings
-from seqmill.training.state import Sums, TrainingState, add_sums, ratios
+from seqmill.training.state import Criterion, Sums, TrainingState, add_sums, ratios
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +57,9 @@ class Trainer:
         work: Path,
         device: torch.device,
         group: ProcessGroup,
+        criterion: Criterion | None = None,
     ) -> None:
+        self.criterion = criterion or Criterion(settings.select_by)
         self.settings, self.work, self.device, self.group = settings, work, device, group
         torch.manual_seed(settings.seed)
         self.model = freeze(build(), settings.freeze).to(device)
@@ -74,7 +83,12 @@ class Trainer:
 
     def start_from(self, weights: Path) -> None:
         """Take these weights as the initial ones."""
-        load_weights(self.model, load_file(weights), weights, ORIGIN_REMEDY)
+        tensors, new, unused = with_new_weights(self.model, load_file(weights))
+        load_weights(self.model, tensors, weights, ORIGIN_REMEDY)
+        if new:
+            log.info(f"new weights, which start untrained: {', '.join(new)}")
+        if unused:
+            log.info(f"weights of the parent that this model does not use: {', '.join(unused)}")
 
     def continue_from(self, origin: Path) -> None:
         """Take the end of the training in `origin` as the first checkpoint."""
@@ -87,7 +101,8 @@ class Trainer:
                     f"`train.continue_from`: that training has already done {state.updates:,} "
                     f"updates in {len(state.epochs)} epochs. Raise `epochs` and `max_updates`."
                 )
-            checkpoint.kept_epochs = state.kept_epochs(self.settings)
+            checkpoint.kept_epochs = state.kept_epochs(self.settings, self.criterion)
+            link_saved_epochs(origin, self.work)
             self.checkpoints.save(checkpoint, state.updates, len(state.epochs))
         self.group.gather("written")
 
@@ -102,13 +117,15 @@ class Trainer:
         for line in self.model.describe():
             log.info(line)
         self._resume()
+        if self.criterion.measure and self.criterion.needs_trial and not self.state.updates:
+            self.criterion.measure(self.model.eval())
         while not self._is_finished():
             self._train_epoch(stop_requested)
             self._end_epoch(stop_requested)
-        kept = self.state.kept_epochs(self.settings)
+        kept = self.state.kept_epochs(self.settings, self.criterion)
         if self.settings.keep == "combine":
             validate = partial(self._validate_mean, stop_requested)
-            kept = best_combination(kept, self.settings.select_by, validate)
+            kept = best_combination(kept, self.criterion, validate)
         if self.group.is_main:
             self._write_result(out, kept)
 
@@ -118,7 +135,7 @@ class Trainer:
         return (
             len(state.epochs) >= settings.epochs
             or out_of_updates
-            or state.is_out_of_patience(settings)
+            or state.is_out_of_patience(settings, self.criterion)
         )
 
     def _is_out_of_updates(self) -> bool:
@@ -135,7 +152,7 @@ class Trainer:
         if settings.decay != "newbob" or not state.epochs:
             return settings.learning_rate
         rates = [epoch["rate"] for epoch in state.epochs]
-        return newbob_rate(settings.newbob, rates, state.dev_scores(settings.select_by))
+        return newbob_rate(settings.newbob, rates, state.dev_scores(self.criterion))
 
     def _train_epoch(self, stop_requested: Callable[[], bool]) -> None:
         state, epoch_rate = self.state, self._epoch_rate()
@@ -263,12 +280,14 @@ class Trainer:
             if not self._is_out_of_updates():  # Schedules also pass what the order has clipped.
                 state.seen = epoch // self.settings.partition_epoch * self.train_feed.size_of_pass
 
-        is_best = state.ranked_epochs(self.settings.select_by)[0] == epoch
+        is_best = state.ranked_epochs(self.criterion)[0] == epoch
         shown = "  ".join(f"{name} {value:.4g}" for name, value in dev.items())
         log.info(f"epoch {epoch}: dev {shown}" + ("  (best so far)" if is_best else ""))
         self._log({"epoch": epoch} | {f"dev/{name}": value for name, value in dev.items()})
-        if self.group.is_main and epoch in state.kept_epochs(self.settings):
+        if self.group.is_main and epoch in state.kept_epochs(self.settings, self.criterion):
             save_tensors(self.checkpoints.weights_of_epoch(epoch), weights_of(self.model))
+        if self.group.is_main and self.settings.saves(epoch):
+            save_tensors(saved_epoch(self.work, epoch), weights_of(self.model))
         self._save()
 
     @torch.no_grad()
@@ -281,7 +300,10 @@ class Trainer:
             more, carried = self.passes.run(self.dev_feed, [batch], carried)
             add_sums(sums, more)
             self._pause(stop_requested(), False)
-        return ratios(self._sum_over_group(sums))
+        statistics = ratios(self._sum_over_group(sums))
+        if self.criterion.measure:
+            statistics[self.criterion.name] = self.criterion.measure(self.model)
+        return statistics
 
     def _validate_mean(
         self, stop_requested: Callable[[], bool], epochs: list[int]
@@ -316,7 +338,7 @@ class Trainer:
             checkpoint = Checkpoint(
                 {"model": weights_of(self.model), "optimizer": moments, "rows": rows},
                 {"state": asdict(state), "scaler": scaler},
-                state.kept_epochs(self.settings),
+                state.kept_epochs(self.settings, self.criterion),
             )
             self.checkpoints.save(checkpoint, state.updates, len(state.epochs))
             self._advanced |= self.checkpoints.newest != before
@@ -347,6 +369,7 @@ class Trainer:
             "epochs": state.epochs,
         }
         write_result(out, self.checkpoints, self.work / METRICS_FILE, summary)
+        link_saved_epochs(self.work, out)
         early = " (out of patience)" if len(state.epochs) < self.settings.epochs else ""
         log.info(
             f"trained {state.updates:,} updates in {clock(state.seconds)}"

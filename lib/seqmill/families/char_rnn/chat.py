@@ -10,7 +10,7 @@ import torch
 from seqmill.corpora.dialogue.conversation import Conversation
 from seqmill.errors import UserError
 from seqmill.families.char_rnn.display import displayed
-from seqmill.families.char_rnn.model import CharRnn
+from seqmill.families.char_rnn.model import predictor_of
 from seqmill.families.char_rnn.reading import read, start_state
 from seqmill.families.char_rnn.sampling import Sampler
 from seqmill.families.char_rnn.settings import LOWEST_TEMPERATURE, DecodeSettings
@@ -34,8 +34,8 @@ HELP = """\
 
 class Chat:
     def __init__(self, trained: TrainedModel, decode: dict[str, Any]) -> None:
-        assert isinstance(trained.model, CharRnn)
-        self._model, self._vocabulary = trained.model, trained.model.vocabulary
+        self._model = predictor_of(trained.model)
+        self._vocabulary = self._model.vocabulary
         self._settings = checked(DecodeSettings, decode)
         self._random = np.random.default_rng([self._settings.seed, 0])
         self._reset()

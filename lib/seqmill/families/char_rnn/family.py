@@ -25,6 +25,8 @@ class CharRnnFamily(Family):
     settings = CharRnnSettings
 
     scores_lines = False
+    score_names = ("bits_per_char", "bits_saved", "distinct_1", "distinct_2")
+    greedy_decode: ClassVar[dict[str, Any]] = {"beam": 1, "top_n": 1}
     sections: ClassVar[dict[str, tuple[str, ...]]] = {**Family.sections, "score": ()}
 
     def encode_items(
@@ -80,6 +82,9 @@ class CharRnnFamily(Family):
             raise UserError("`alphabet.size` has no effect with `bpe`")
         if settings.train.max_length:
             raise UserError("`train.max_length` has no meaning in running text")
+
+    def ensemble_needs(self, settings: CharRnnSettings) -> dict[str, Any]:
+        return {}
 
     def dropout_sites(self, settings: CharRnnSettings) -> list[str]:
         layers = (f"layers.{index}.dropout" for index in range(settings.model.layers))

@@ -1,6 +1,7 @@
 """The partitioned multi-layer RNN."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,9 @@ from seqmill.families.char_rnn.cells import recurrent_layer
 from seqmill.families.char_rnn.settings import CharRnnSettings
 from seqmill.families.char_rnn.vocabulary import Vocabulary
 from seqmill.families.family import Assets
+from seqmill.networks.devices import device_of
 from seqmill.networks.dropout import Dropout
+from seqmill.networks.ensemble import log_mean_exp, members_of
 from seqmill.networks.memory import estimate
 from seqmill.networks.model import Loss, Model
 
@@ -37,7 +40,7 @@ class CharRnn(Model):
         self.output = nn.Linear(sizes.blocks * sizes.width, self.vocabulary.size)
 
     def describe(self) -> list[str]:
-        values = self._batch_tokens * len(self.layers) * self.output.in_features
+        values = self._batch_tokens * len(self.layers) * self._sizes.blocks * self._sizes.width
         batch_gb = values * ACTIVATION_BYTES / 1e9
         return [
             f"memory: {estimate(self)}, and a batch about {batch_gb:,.1f} GB",
@@ -57,7 +60,8 @@ class CharRnn(Model):
     def zero_state(self, rows: int) -> Tensor:
         sizes = self._sizes
         parts = 2 if sizes.cell == "fused-lstm" else 1
-        return self.output.weight.new_zeros(rows, sizes.layers, parts, sizes.blocks, sizes.width)
+        shape = (rows, sizes.layers, parts, sizes.blocks, sizes.width)
+        return next(self.parameters()).new_zeros(shape)
 
     def predict(self, tokens: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
         """From tokens [time, batch], the logits [time, batch, units] of those that follow them."""
@@ -72,3 +76,38 @@ class CharRnn(Model):
             values = by_block.transpose(1, 2).flatten(2)
             states.append(last.movedim(2, 0))
         return self.output(values), torch.stack(states, dim=1).to(state.dtype)
+
+    def whole_and_stepwise(self) -> tuple[Tensor, Tensor]:
+        tokens = torch.arange(8, device=device_of(self)).view(4, 2)
+        state, steps = None, []
+        for row in tokens:
+            logits, state = self.predict(row[None], state)
+            steps.append(logits)
+        return self.predict(tokens, None)[0].log_softmax(2), torch.cat(steps).log_softmax(2)
+
+
+class CharRnnEnsemble(nn.Module):
+    """Predicts by its members' mean probabilities. Its state is theirs, flat and end to end."""
+
+    def __init__(self, members: Sequence[CharRnn]) -> None:
+        super().__init__()
+        self.members: Any = nn.ModuleList(members)
+        self.vocabulary = members[0].vocabulary
+        self._shapes = [member.zero_state(1).shape[1:] for member in members]
+
+    def predict(self, tokens: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
+        states: list[Tensor | None] = [None] * len(self.members)
+        if state is not None:
+            flat = state.split([shape.numel() for shape in self._shapes], dim=1)
+            states = [each.unflatten(1, s) for each, s in zip(flat, self._shapes, strict=True)]
+        found = [m.predict(tokens, own) for m, own in zip(self.members, states, strict=True)]
+        mean = log_mean_exp([logits.log_softmax(2) for logits, _ in found])
+        return mean, torch.cat([after.flatten(1) for _, after in found], dim=1)
+
+
+Predictor = CharRnn | CharRnnEnsemble
+
+
+def predictor_of(model: nn.Module) -> Predictor:
+    members = members_of(model)
+    return members[0] if len(members) == 1 else CharRnnEnsemble(members)

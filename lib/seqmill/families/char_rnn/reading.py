@@ -6,18 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqmill.families.char_rnn.model import CharRnn
+from seqmill.families.char_rnn.model import Predictor
+from seqmill.networks.devices import device_of
 
 TOKENS_PER_PASS = 4096
 
 
-def start_state(model: CharRnn) -> Tensor:
+def start_state(model: Predictor) -> Tensor:
     """One row. With the newline that is still to be read, it has seen a conversation end."""
-    newline = torch.tensor([[model.vocabulary.newline]], device=model.output.weight.device)
+    newline = torch.tensor([[model.vocabulary.newline]], device=device_of(model))
     return model.predict(newline, None)[1]
 
 
-def read(model: CharRnn, texts: Sequence[np.ndarray], state: Tensor) -> tuple[np.ndarray, Tensor]:
+def read(model: Predictor, texts: Sequence[np.ndarray], state: Tensor) -> tuple[np.ndarray, Tensor]:
     """The nats of each text of whole lines, and each row's state after its text.
 
     A state between lines has yet to read the newline before the next, which predicts its start.

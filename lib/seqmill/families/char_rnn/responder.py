@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from torch import nn
 
 from seqmill.corpora.dialogue.conversation import MARKER, Conversation, turns_answered
 from seqmill.encoded.dataset import Example
 from seqmill.families.char_rnn.display import displayed
-from seqmill.families.char_rnn.model import CharRnn
+from seqmill.families.char_rnn.model import predictor_of
 from seqmill.families.char_rnn.reading import read, start_state
 from seqmill.families.char_rnn.sampling import Sampler
 from seqmill.families.char_rnn.settings import CharRnnSettings
@@ -26,14 +27,13 @@ class Reply(Output):
 
 
 class Responder(Search):
-    model: CharRnn
-
-    def __init__(self, model: CharRnn, settings: CharRnnSettings, assets: Assets) -> None:
+    def __init__(self, model: nn.Module, settings: CharRnnSettings, assets: Assets) -> None:
         super().__init__(model, settings.decode.batch_tokens)
-        self._sampler, self._seed = Sampler(model, settings.decode), settings.decode.seed
+        self._predictor = predictor_of(model)
+        self._sampler, self._seed = Sampler(self._predictor, settings.decode), settings.decode.seed
 
     def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Reply]:
-        model = self.model
+        model = self._predictor
         prompts, rests = zip(*(self._halves(each["tokens"]) for each in examples), strict=True)
         start = start_state(model).repeat_interleave(len(examples), dim=0)
         nats, contexts = read(model, prompts, start)
@@ -56,7 +56,7 @@ class Responder(Search):
 
     def _halves(self, tokens: np.ndarray) -> list[np.ndarray]:
         """The turns to reply to, and the rest."""
-        ends = 1 + np.flatnonzero(tokens == self.model.vocabulary.newline)
+        ends = 1 + np.flatnonzero(tokens == self._predictor.vocabulary.newline)
         is_closed = len(ends) > 1 and ends[-2] + 1 == ends[-1]  # By an empty line.
         answered = turns_answered(len(ends) - 1) if is_closed else len(ends)
         return np.split(tokens, [ends[answered - 1]])

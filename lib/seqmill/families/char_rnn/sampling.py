@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from seqmill.families.char_rnn.beam import SampledBeam
-from seqmill.families.char_rnn.model import CharRnn
+from seqmill.families.char_rnn.model import Predictor
 from seqmill.families.char_rnn.settings import DecodeSettings
 
 
@@ -15,7 +15,7 @@ class Sampler:
     """Its states are [hypotheses, views, ...]. The first view knows the whole conversation. With
     `relevance` there is a second, which knows the current line alone."""
 
-    def __init__(self, model: CharRnn, settings: DecodeSettings) -> None:
+    def __init__(self, model: Predictor, settings: DecodeSettings) -> None:
         self._model, self._settings, self._vocabulary = model, settings, model.vocabulary
 
     def beam(self, random: np.random.Generator) -> SampledBeam:

@@ -20,15 +20,16 @@ def score_conversations(
 ) -> dict[str, dict[str, Any]]:
     bits = np.loadtxt(decoded / "bits", ndmin=1)
     characters = np.array([len(conversation.transcript()) for conversation in items])
+    # A model folder that is scored on test sets alone has no training text for baselines.
+    simple_models = open_baselines(assets["baselines"]) if "baselines" in assets else {}
     baselines = {
         name: np.concatenate(list(map(model.bits, _batches_of_texts(items))))
-        for name, model in open_baselines(assets["baselines"]).items()
+        for name, model in simple_models.items()
     }
-    scores = {
-        "bits_per_char": bits_per_char(bits, characters, baselines),
+    scores = {"bits_per_char": bits_per_char(bits, characters, baselines)}
+    if baselines:
         # Paired: hard conversations are hard for both, so this interval is much the narrower.
-        "bits_saved": per_character(baselines[KNESER_NEY] - bits, characters),
-    }
+        scores["bits_saved"] = per_character(baselines[KNESER_NEY] - bits, characters)
     for n in (1, 2):
         scores[f"distinct_{n}"] = {
             "value": distinct_n(read_lines(decoded / "hyp"), n),

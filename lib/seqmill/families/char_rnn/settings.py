@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from seqmill.families.family import FamilySettings
+from seqmill.networks.own_settings import ExtensibleModelSettings
 from seqmill.settings import Positive, Proportion, Settings
 from seqmill.text.settings import BpeSettings
 from seqmill.training.settings import TrainSettings
@@ -25,7 +26,7 @@ class SubwordSettings(BpeSettings):
     """Always on: bits per character mean nothing unless every character is spelled."""
 
 
-class ModelSettings(Settings):
+class ModelSettings(ExtensibleModelSettings):
     cell: Literal["fused-lstm", "fused-gru", "gru"] = "fused-lstm"
     """`gru` is the original's cell. The fused ones are torch's, and faster."""
     layers: Positive = 1

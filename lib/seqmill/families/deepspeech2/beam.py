@@ -3,9 +3,10 @@
 import logging
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flashlight.lib.text import decoder as flashlight
@@ -42,6 +43,14 @@ class BeamOptions:
         }
 
 
+class ScoredPath(NamedTuple):
+    path: np.ndarray
+    """[frames]"""
+    language_model: float
+    """log10 P(words), before `alpha`."""
+    score: float
+
+
 class BeamSearch(ABC):
     @staticmethod
     def open(language_model: Path, units: Units) -> "BeamSearch":
@@ -49,8 +58,12 @@ class BeamSearch(ABC):
         return WordSearch(model, units) if model.unit == "words" else CharacterSearch(model, units)
 
     @abstractmethod
+    def paths(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
+        """The final beam, best first, from log probabilities [frames, units + 1] with the blank
+        last. It is never empty."""
+
     def best_path(self, emissions: np.ndarray, options: BeamOptions) -> np.ndarray:
-        """[frames], from log probabilities [frames, units + 1] with the blank last."""
+        return next(self.paths(emissions, options)).path
 
 
 class WordSearch(BeamSearch):
@@ -86,7 +99,7 @@ class WordSearch(BeamSearch):
                 self._trie.insert(spelling + ending, index, score)
         self._trie.smear(flashlight.SmearingMode.MAX)  # Half a word is scored by its best end.
 
-    def best_path(self, emissions: np.ndarray, options: BeamOptions) -> np.ndarray:
+    def paths(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
         settings = flashlight.LexiconDecoderOptions(
             **options.for_flashlight(sum_paths=self._sum_paths),
             word_score=options.beta,
@@ -97,7 +110,8 @@ class WordSearch(BeamSearch):
         )
         closing = np.full(self._blank + 1, IMPOSSIBLE)  # One more frame ends the last word.
         closing[self._word_end] = 0
-        return _decode(decoder, np.vstack([emissions, closing]))[:-1]
+        for found in _decode(decoder, np.vstack([emissions, closing])):
+            yield found._replace(path=found.path[:-1])
 
 
 class CharacterSearch(BeamSearch):
@@ -108,7 +122,7 @@ class CharacterSearch(BeamSearch):
         self._space, self._blank = units.space, len(units)
         self._model = model.load(units.names)
 
-    def best_path(self, emissions: np.ndarray, options: BeamOptions) -> np.ndarray:
+    def paths(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
         settings = flashlight.LexiconFreeDecoderOptions(**options.for_flashlight())
         decoder = flashlight.LexiconFreeDecoder(settings, self._model, self._space, self._blank, [])
         return _decode(
@@ -116,9 +130,10 @@ class CharacterSearch(BeamSearch):
         )
 
 
-def _decode(decoder: Any, emissions: np.ndarray) -> np.ndarray:
+def _decode(decoder: Any, emissions: np.ndarray) -> Iterator[ScoredPath]:
     emissions = np.ascontiguousarray(emissions, np.float32)
     found = decoder.decode(emissions.ctypes.data, *emissions.shape)
     if not found:  # Every hypothesis was pruned.
-        return emissions.argmax(axis=1)
-    return np.array(found[0].tokens[1:-1])  # flashlight adds a frame at each end.
+        yield ScoredPath(emissions.argmax(axis=1), 0.0, float(emissions.max(axis=1).sum()))
+    for each in found:  # flashlight adds a frame at each end.
+        yield ScoredPath(np.array(each.tokens[1:-1]), each.lmScore, each.score)

@@ -64,7 +64,12 @@ class DeepSpeech2Family(SpeechFamily):
             jobs["tuning"] = Preparation(
                 "ctc-tuning",
                 _tune_weights,
-                TuningJob(model=settings.model, features=settings.features, tuning=settings.tuning),
+                TuningJob(
+                    family=self.name,
+                    model=settings.model,
+                    features=settings.features,
+                    tuning=settings.tuning,
+                ),
                 reads=("weights", "encoded.dev", "units", "statistics", "language-model"),
                 serves=("package",),
             )
@@ -74,9 +79,27 @@ class DeepSpeech2Family(SpeechFamily):
         language_model, decode = settings.language_model, settings.decode
         if language_model is None and (decode.alpha, decode.beta) != (None, None):
             raise UserError("`decode.alpha` and `decode.beta` need a `language_model`")
+        if language_model is None and decode.nbest:
+            raise UserError(
+                "`decode.nbest` needs a `language_model`, as the search is greedy without"
+            )
+        if settings.train.select_decode:
+            raise UserError("`train.select_decode`: during training, this family searches greedily")
         if settings.bpe and language_model and language_model.unit == "characters":
             raise UserError("`language_model.unit: characters` does not go with `bpe`")
         super().check(settings)
+
+    def assets_for_selection(self, settings: DeepSpeech2Settings) -> list[str]:
+        return ["units", "statistics"]  # Without the language model, a new one retrains nothing.
+
+    def ensemble_needs(self, settings: DeepSpeech2Settings) -> dict[str, Any]:
+        # These decide how many output frames an utterance has.
+        steps = [(layer.stride[1], layer.kernel[1] % 2) for layer in settings.model.convolutions]
+        return {
+            "the strides in time of `model.convolutions`, and whether each kernel is odd": [
+                step for step in steps if step != (1, 1)
+            ]
+        }
 
     def dropout_sites(self, settings: DeepSpeech2Settings) -> list[str]:
         recurrent = (f"recurrent.{index}.dropout" for index in range(settings.model.layers))

@@ -1,11 +1,12 @@
 """The sections of a `deepspeech2` experiment."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat
+from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
 
 from seqmill.audio.settings import FeatureSettings
 from seqmill.families.speech.settings import SpeechSettings
+from seqmill.networks.own_settings import ExtensibleModelSettings
 from seqmill.settings import Positive, Proportion, Settings
 from seqmill.text.settings import BpeSettings, LanguageModelSettings
 
@@ -35,7 +36,7 @@ class ConvolutionSettings(Settings):
         return (size - self.kernel[axis] % 2) // self.stride[axis] + 1
 
 
-class ModelSettings(Settings):
+class ModelSettings(ExtensibleModelSettings):
     convolutions: tuple[ConvolutionSettings, ...] = (
         ConvolutionSettings(),
         ConvolutionSettings(stride=(2, 1)),
@@ -80,8 +81,18 @@ class DecodeSettings(Settings):
     """The bonus for each word. By default, as tuned."""
     cutoff_top_n: Positive = 40
     """Extend hypotheses by only this many of each frame's likeliest units."""
+    nbest: Positive | None = None
+    """Write up to this many different transcripts of each utterance to `<split>.nbest`."""
     batch_tokens: Positive = 8000
     """Frames decoded at a time. Not hashed."""
+
+    @model_validator(mode="after")
+    def _beam_holds_the_list(self) -> Self:
+        if self.nbest and self.beam < max(2, self.nbest):
+            raise ValueError(
+                f"`nbest: {self.nbest}` needs a `beam` of {max(2, self.nbest)} or more"
+            )
+        return self
 
 
 class DeepSpeech2Settings(SpeechSettings):
@@ -95,6 +106,7 @@ class DeepSpeech2Settings(SpeechSettings):
 
 
 class TuningJob(Settings):
+    family: str = "deepspeech2"
     model: ModelSettings = ModelSettings()
     features: FeatureSettings = FeatureSettings()
     tuning: TuningSettings = TuningSettings()

@@ -8,27 +8,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.torch import load_file
 
+from seqmill.families import find_family
 from seqmill.families.deepspeech2.beam import BeamOptions, BeamSearch, CharacterSearch
-from seqmill.families.deepspeech2.model import DeepSpeech2
 from seqmill.families.deepspeech2.paths import labels_of
 from seqmill.families.deepspeech2.recognizer import emissions_of
-from seqmill.families.deepspeech2.settings import DeepSpeech2Settings, TuningJob
+from seqmill.families.deepspeech2.settings import TuningJob
 from seqmill.families.model_folder import WEIGHTS_FILE
-from seqmill.families.speech.search import TUNED_FILE, spread_over
+from seqmill.families.search import spread_over
+from seqmill.families.speech.search import TUNED_FILE
+from seqmill.families.trained import load_model
 from seqmill.files.atomic import write_json
-from seqmill.networks.weights import load_weights
 from seqmill.scoring.error_rates import Errors, error_rate
+from seqmill.settings import checked
 
 log = logging.getLogger(__name__)
 
 
 def tune_weights(job: TuningJob, inputs: Mapping[str, Any], out: Path) -> None:
     """Try every pair. The network runs once; only the search is repeated."""
-    settings, tuning = DeepSpeech2Settings(model=job.model, features=job.features), job.tuning
-    model = DeepSpeech2(settings, inputs).eval()
-    load_weights(model, load_file(inputs["weights"] / WEIGHTS_FILE), inputs["weights"])
+    family, tuning = find_family(job.family), job.tuning
+    settings: Any = checked(family.settings, job.model_dump(include={"model", "features"}))
+    model: Any = load_model(family, settings, inputs, inputs["weights"] / WEIGHTS_FILE)
     search, dev = BeamSearch.open(inputs["language-model"], model.units), inputs["encoded.dev"]
     examples = [dev[index] for index in spread_over(len(dev), tuning.utterances)]
     emissions = [emissions_of(model, [example])[0] for example in examples]

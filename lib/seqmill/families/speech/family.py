@@ -15,6 +15,7 @@ from seqmill.text.settings import LanguageModelJob, LanguageModelSettings
 
 class SpeechFamily(Family):
     item = Utterance
+    score_names = ("wer", "cer")
 
     def score_outputs(
         self,

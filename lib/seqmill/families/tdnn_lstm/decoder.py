@@ -4,11 +4,19 @@ from collections.abc import Sequence
 
 import kaldifst
 import numpy as np
-from kaldi_decoder import DecodableCtc, FasterDecoder, FasterDecoderOptions
+from kaldi_decoder import (
+    DecodableCtc,
+    FasterDecoder,
+    FasterDecoderOptions,
+    LatticeSimpleDecoder,
+    LatticeSimpleDecoderConfig,
+)
 
 from seqmill.errors import UserError, check_format
 from seqmill.families.family import Assets
+from seqmill.families.speech.search import Hypothesis
 from seqmill.families.tdnn_lstm.decoding_graph import DECODING_GRAPH_FORMAT, GRAPH_FILE, WORDS_FILE
+from seqmill.families.tdnn_lstm.lattice import best_word_sequences
 from seqmill.families.tdnn_lstm.lexicon import SILENCE, Lexicon
 from seqmill.families.tdnn_lstm.settings import DecodeSettings
 from seqmill.families.tdnn_lstm.training_graphs import TrainingGraphs
@@ -30,6 +38,22 @@ class GraphDecoder:
         least = min(LEAST_ACTIVE, settings.max_active - 1)
         options = FasterDecoderOptions(settings.beam, settings.max_active, least)
         self._decoder = FasterDecoder(self._graph, options)
+        self._lattice_options = LatticeSimpleDecoderConfig(settings.beam, settings.lattice_beam)
+
+    def hypotheses(self, scores: np.ndarray, lm_weight: float, count: int) -> list[Hypothesis]:
+        """The best different transcripts, from a second search that keeps a lattice."""
+        scaled = np.ascontiguousarray(scores / lm_weight, np.float32)
+        decoder = LatticeSimpleDecoder(self._graph, self._lattice_options)
+        decoder.decode(DecodableCtc(scaled))
+        is_found, lattice = decoder.get_raw_lattice()
+        return [
+            Hypothesis(
+                " ".join(self._words[label - 1] for label in labels),
+                {"acoustic": -cost.acoustic * lm_weight, "graph": -cost.graph},
+                -cost.total,
+            )
+            for labels, cost in (best_word_sequences(lattice, count) if is_found else [])
+        ]
 
     def words(self, scores: np.ndarray, lm_weight: float) -> list[TimedWord]:
         """For scores [frames, outputs]. A word's confidence is the geometric mean, over its

@@ -26,6 +26,7 @@ class TdnnLstmFamily(SpeechFamily):
     settings = TdnnLstmSettings
 
     statistics = ("loss", "mmi_loss", "saturation")
+    greedy_decode: ClassVar[dict[str, Any]] = {"lm_weight": 1}  # Tuning comes after training.
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "encode": ("features", "text", "speaker_vector_size"),
         "train": (
@@ -55,6 +56,7 @@ class TdnnLstmFamily(SpeechFamily):
         return Recognizer(model, settings, assets)
 
     def preparations(self, settings: TdnnLstmSettings) -> dict[str, Preparation]:
+        tuned_with = TuningJob.model_fields.keys() - {"family"}
         return {
             **audio_preparations(settings),
             "graphs": Preparation(
@@ -77,7 +79,7 @@ class TdnnLstmFamily(SpeechFamily):
             "tuning": Preparation(
                 "graph-tuning",
                 _tune_weight,
-                TuningJob(**{key: getattr(settings, key) for key in TuningJob.model_fields}),
+                TuningJob(family=self.name, **{key: getattr(settings, key) for key in tuned_with}),
                 reads=(
                     *("weights", "parsed.dev", "encoded.dev"),
                     *("statistics", "graphs", "decoding-graph"),
@@ -94,6 +96,9 @@ class TdnnLstmFamily(SpeechFamily):
         if settings.train.shrinkage.saturation is not None and "lstm" not in settings.model.layers:
             raise UserError("`train.shrinkage.saturation` is of LSTMs, and `model.layers` has none")
         super().check(settings)
+
+    def ensemble_needs(self, settings: TdnnLstmSettings) -> dict[str, Any]:
+        return {"`model.subsampling`": settings.model.subsampling}
 
     def dropout_sites(self, settings: TdnnLstmSettings) -> list[str]:
         layers = settings.model.named_layers

@@ -38,6 +38,8 @@ class GateDropout(Dropout):
 
 
 class Lstm(nn.Module):
+    inlined = ("gates", "projection")
+
     def __init__(self, input_size: int, settings: ModelSettings) -> None:
         super().__init__()
         cells, self._recurrent_size = settings.cells, settings.recurrent

@@ -16,7 +16,7 @@ from seqmill.families.tdnn_lstm.network import Network
 from seqmill.families.tdnn_lstm.numerator import Numerators
 from seqmill.families.tdnn_lstm.settings import TdnnLstmSettings
 from seqmill.families.tdnn_lstm.training_graphs import TrainingGraphs
-from seqmill.networks.devices import to_device
+from seqmill.networks.devices import device_of, to_device
 from seqmill.networks.model import Loss, Model
 
 LARGEST_SCORE = 30.0
@@ -46,6 +46,7 @@ class TdnnLstm(Network, Model):
         self.settings, self.front_end = settings, front_end
         graphs = TrainingGraphs(assets["graphs"])
         self.is_ctc, num_outputs = graphs.topology.is_ctc, graphs.topology.num_outputs
+        self.num_outputs = num_outputs
         self.output = _zeroed(nn.Linear(self.hidden_size, num_outputs))
         if settings.objective.xent:
             self.output_xent = _zeroed(nn.Linear(self.hidden_size, num_outputs))
@@ -57,7 +58,7 @@ class TdnnLstm(Network, Model):
         frames, speaker_vectors, lengths = batch.speech
         hidden, saturations = self.hidden(frames, speaker_vectors)
         with torch.autocast(hidden.device.type, enabled=False):
-            hidden = hidden.to(self.output.weight.dtype)
+            hidden = hidden.to(next(self.parameters()).dtype)
             loss = (self._ctc if self.is_ctc else self._lf_mmi)(hidden, lengths, batch.numerators)
         if saturations:
             mean = sum(_mean_without_padding(each, lengths) for each in saturations)
@@ -91,7 +92,7 @@ class TdnnLstm(Network, Model):
     @torch.inference_mode()
     def scores_of(self, examples: Sequence[Example]) -> list[np.ndarray]:
         """For each example, what the search takes for log likelihoods: [frames, outputs]."""
-        speech = to_device(self._speech(examples), self.output.weight.device)
+        speech = to_device(self._speech(examples), device_of(self))
         scores = self.output(self.hidden(speech.frames, speech.speaker_vectors)[0])
         scores = scores.log_softmax(dim=2) if self.is_ctc else scores
         rows = zip(scores.transpose(0, 1).cpu().numpy(), speech.lengths.tolist(), strict=True)
@@ -127,7 +128,7 @@ class TdnnLstm(Network, Model):
         lines = [
             f"input frames for each step of a layer: {steps}",
             f"context: {self.left_context} frames before and {self.right_context} after; "
-            f"{self.output.out_features:,} outputs",
+            f"{self.num_outputs:,} outputs",
         ]
         if not self.is_ctc:
             graph = self.denominator

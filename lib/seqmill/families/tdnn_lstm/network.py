@@ -84,8 +84,9 @@ class Network(nn.Module):
         """The top layer [output frames, batch, size], and each LSTM's saturation [time, batch]."""
         side: Tensor | None = speaker_vectors
         saturations = []
-        for layer in map(self.get_submodule, self.steps):
-            if isinstance(layer, Lstm):
+        for name in self.steps:
+            layer = self.get_submodule(name)
+            if name.startswith("lstm"):
                 frames, saturation = layer(_joined([frames], side))
                 saturations.append(saturation)
             else:

@@ -16,6 +16,7 @@ from pydantic import (
 from seqmill.audio.settings import FeatureSettings
 from seqmill.families.speech.settings import SpeechSettings
 from seqmill.files.lines import Encoding
+from seqmill.networks.own_settings import ExtensibleModelSettings
 from seqmill.settings import File, Positive, Proportion, Settings
 from seqmill.text.normalization import Normalization
 from seqmill.text.settings import LanguageModelSettings
@@ -72,7 +73,7 @@ class ObjectiveSettings(Settings):
         return self
 
 
-class ModelSettings(Settings):
+class ModelSettings(ExtensibleModelSettings):
     layers: Annotated[tuple[Layer, ...], Field(min_length=1)] = (
         (-2, -1, 0, 1, 2),
         *[(-3, 0, 3)] * 3,
@@ -144,6 +145,10 @@ class DecodeSettings(Settings):
     """The most states to keep at each frame."""
     lm_weight: PositiveFloat | None = None
     """The network's scores are divided by this, so 1 is Kaldi's 10. By default, as tuned."""
+    nbest: Positive | None = None
+    """Write up to this many different transcripts of each utterance to `<split>.nbest`."""
+    lattice_beam: PositiveFloat = 8.0
+    """For `nbest`, keep the transcripts whose cost is within this of the best one's."""
     batch_tokens: Positive = 8000
     """Frames decoded at a time. Not hashed."""
 
@@ -167,6 +172,7 @@ class GraphsJob(Settings):
 
 
 class TuningJob(Settings):
+    family: str = "tdnn-lstm"
     features: FeatureSettings = FeatureSettings()
     text: Normalization = Normalization()
     speaker_vector_size: NonNegativeInt = 0

@@ -6,25 +6,27 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load_file
-
+from seqmill.families import find_family
 from seqmill.families.model_folder import WEIGHTS_FILE
-from seqmill.families.speech.search import TUNED_FILE, Transcript, spread_over
+from seqmill.families.search import spread_over
+from seqmill.families.speech.search import TUNED_FILE, Transcript
 from seqmill.families.tdnn_lstm.decoder import GraphDecoder
-from seqmill.families.tdnn_lstm.model import TdnnLstm
-from seqmill.families.tdnn_lstm.settings import TdnnLstmSettings, TuningJob
+from seqmill.families.tdnn_lstm.settings import TuningJob
+from seqmill.families.trained import load_model
 from seqmill.files.atomic import write_json
-from seqmill.networks.weights import load_weights
 from seqmill.scoring.error_rates import Errors, error_rate
+from seqmill.settings import checked
 
 log = logging.getLogger(__name__)
 
 
 def tune_weight(job: TuningJob, inputs: Mapping[str, Any], out: Path) -> None:
     """Try every weight. Of those with the fewest errors, the one nearest to 1 wins."""
-    settings, dev = TdnnLstmSettings(**dict(job)), inputs["encoded.dev"]
-    model = TdnnLstm(settings, inputs).eval()
-    load_weights(model, load_file(inputs["weights"] / WEIGHTS_FILE), inputs["weights"])
+    family, dev = find_family(job.family), inputs["encoded.dev"]
+    settings: Any = checked(
+        family.settings, job.model_dump(exclude={"family"}, exclude_defaults=True)
+    )
+    model: Any = load_model(family, settings, inputs, inputs["weights"] / WEIGHTS_FILE)
     decoder, chosen = (
         GraphDecoder(inputs, settings.decode),
         spread_over(len(dev), job.tuning.utterances),

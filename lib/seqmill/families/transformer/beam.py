@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from seqmill.families.transformer.settings import DecodeSettings
-from seqmill.families.transformer.stepper import Stepper
+from seqmill.families.transformer.stepper import EnsembleStepper
 from seqmill.text.bpe import END, UNKNOWN
 
 WORDS_PER_BLOCK = 64
@@ -92,7 +92,7 @@ def samples(settings: DecodeSettings, numbers: Sequence[int]) -> Choice:
 
 
 def generate(
-    stepper: Stepper, limits: Tensor, choose: Choice, length_penalty: float
+    stepper: EnsembleStepper, limits: Tensor, choose: Choice, length_penalty: float
 ) -> list[list[Hypothesis]]:
     """Each sentence's hypotheses, of at most `limits` [S] tokens before the end token."""
     results: list[list[Hypothesis]] = [[] for _ in limits]

@@ -19,7 +19,10 @@ MOST_POSITIONS = 2048
 def to_ctranslate2(trained: TrainedModel, folder: Path, quantization: str) -> None:
     """Write the model, with `source.spm` and `target.spm` for sentencepiece."""
     model = trained.model
-    assert isinstance(model, Transformer)
+    if not isinstance(model, Transformer):
+        raise UserError("CTranslate2 cannot run an ensemble. Export one of its members.")
+    if model.settings.replace:
+        raise UserError("CTranslate2 cannot run the layers of `model.replace`")
     if model.hmm:
         raise UserError("CTranslate2 has no mixture output: only `model.output: softmax` exports")
     try:

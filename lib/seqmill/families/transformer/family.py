@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqmill.corpora.parallel.pair import Pair
 from seqmill.errors import UserError
@@ -22,6 +22,9 @@ class TransformerFamily(Family):
     name = "transformer"
     item = Pair
     settings = TransformerSettings
+
+    score_names = ("bleu", "chrf", "ter")
+    greedy_decode: ClassVar[dict[str, Any]] = {"beam": 1}
 
     def encode_items(
         self, items: Iterable[Pair], settings: TransformerSettings, assets: Assets
@@ -52,6 +55,20 @@ class TransformerFamily(Family):
 
         return score_pairs(items, decoded, settings, assets, out)
 
+    def score_for_selection(
+        self,
+        name: str,
+        items: list[Pair],
+        decoded: Path,
+        settings: TransformerSettings,
+        assets: Assets,
+    ) -> float:
+        from seqmill.families.transformer.scores import bleu_or_chrf
+
+        if name in ("bleu", "chrf"):
+            return bleu_or_chrf(name, items, decoded, settings.score)
+        return super().score_for_selection(name, items, decoded, settings, assets)
+
     def export_model(self, trained: "TrainedModel", folder: Path, quantization: str) -> None:
         from seqmill.families.transformer.export import to_ctranslate2
 
@@ -77,6 +94,9 @@ class TransformerFamily(Family):
             raise UserError("`decode.alignments` needs `model.output: hmm`")
         if settings.train.order == "stream":
             raise UserError("`train.order: stream` is for running text, not for sentence pairs")
+
+    def ensemble_needs(self, settings: TransformerSettings) -> dict[str, Any]:
+        return {}
 
     def dropout_sites(self, settings: TransformerSettings) -> list[str]:
         model = settings.model

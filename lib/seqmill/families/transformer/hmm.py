@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from seqmill.errors import UserError
 from seqmill.families.transformer.layers import linear
 from seqmill.families.transformer.settings import ModelSettings
 from seqmill.families.transformer.softmax import at_least_float32, rows_per_chunk
@@ -34,8 +35,13 @@ class HmmOutput(nn.Module):
     def target_side(self, states: Tensor, previous: Tensor) -> Tensor:
         return self.from_decoder(states) + self.from_previous(previous)
 
-    def prune(self, log_alignment: Tensor) -> Tensor:
+    def prune(self, log_alignment: Tensor | None) -> Tensor:
         """Keep the `top_k` positions of each target position, with the weights that they have."""
+        if log_alignment is None:
+            raise UserError(
+                "`model.output: hmm` mixes by the weights of the last layer's `cross_attention`, "
+                "so a layer that replaces it must call it"
+            )
         if not self.top_k or self.top_k >= log_alignment.shape[-1]:
             return log_alignment
         kept, positions = log_alignment.topk(self.top_k, dim=-1)

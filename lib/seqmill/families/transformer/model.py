@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from seqmill.encoded.dataset import Example
 from seqmill.families.family import Assets
 from seqmill.families.transformer.hmm import HmmOutput, log_lexicon
-from seqmill.families.transformer.layers import word_table
+from seqmill.families.transformer.layers import SelfContext, SourceContext, word_table
 from seqmill.families.transformer.packing import Sentences
 from seqmill.families.transformer.settings import TransformerSettings
 from seqmill.families.transformer.softmax import fused_cross_entropy
 from seqmill.families.transformer.stacks import Decoder, Encoder
+from seqmill.families.transformer.stepper import Stepper
 from seqmill.families.transformer.vocabulary import vocabularies
+from seqmill.networks.devices import device_of, to_device
 from seqmill.networks.model import Loss, Model
 
 
@@ -41,6 +45,7 @@ class Transformer(Model):
 
         self.encoder = Encoder(source_table, model)
         self.decoder = Decoder(target_table, model)
+        self._target_table = (target_table,)  # In a tuple, so that it gets no further name.
         self.hmm = HmmOutput(model) if model.output == "hmm" else None
 
     def collate(self, examples: Sequence[Example]) -> Pairs:
@@ -52,24 +57,53 @@ class Transformer(Model):
         if self.hmm:
             total, cross_entropy = self._mixture_loss(batch, smoothing)
         else:
-            states, _ = self.decoder(batch.target, batch.source, self.encoder(batch.source))
+            states, _ = self.decode(batch)
             total, cross_entropy = fused_cross_entropy(states, self.output_table, labels, smoothing)
         # Without smoothing, as on the dev set, the loss is the cross-entropy already.
         statistics = {"cross_entropy": (cross_entropy, len(labels))} if smoothing else {}
         return Loss(total, len(labels), {**statistics})
 
+    def decode(self, batch: Pairs) -> tuple[Tensor, SourceContext]:
+        """The state before each target token [N, D], for whole sentences at once."""
+        source, target = batch
+        encoded, length = self.encoder(source), target.mask.shape[1]
+        # Padding comes last, so hiding the future hides it too.
+        future = encoded.new_full((length, length), -torch.inf).triu(1)
+        context = SourceContext(target, encoded, source, source.attention_bias(encoded.dtype))
+        own = SelfContext(target, future)
+        return self.decoder(target.delayed(1), target.positions, length, own, context), context
+
+    def target_embeddings(self, tokens: Tensor) -> Tensor:
+        return nn.functional.embedding(tokens, self._target_table[0])
+
+    def whole_and_stepwise(self) -> tuple[Tensor, Tensor]:
+        words = np.arange(3, 11).reshape(2, 4) % len(self.output_table)
+        batch = to_device(Pairs(Sentences.of([*words]), Sentences.of([*words])), device_of(self))
+        labels = batch.target.tokens[:, None]
+        if self.hmm:
+            log_alignment, of_labels, _ = self.mixture_terms(batch)
+            whole = (log_alignment + of_labels).logsumexp(1)
+        else:
+            whole = (self.decode(batch)[0] @ self.output_table.T).log_softmax(1).gather(1, labels)
+        stepper, rows = Stepper(self, batch.source), torch.arange(2, device=labels.device)[:, None]
+        columns = zip(batch.target.delayed(1).view(2, 4).T, labels.view(2, 4).T, strict=True)
+        steps = [
+            stepper.step(previous[:, None], rows)[:, 0].gather(1, wanted[:, None])
+            for previous, wanted in columns
+        ]
+        return whole.view(2, 4), torch.cat(steps, dim=1)
+
     def mixture(self, batch: Pairs) -> tuple[Tensor, Tensor, Tensor]:
         """What the HMM output mixes: log a [B, I, J], and the sides [B, J, P] and [B, I, P]."""
         assert self.hmm
         source, target = batch
-        encoded = self.encoder(source)
-        states, log_alignment = self.decoder(target, source, encoded)
+        states, context = self.decode(batch)
         delay = self.hmm.previous_word
-        previous = nn.functional.embedding(target.delayed(delay), self.decoder.embedding.table)
+        previous = self.target_embeddings(target.delayed(delay))
         previous = previous * (target.positions >= delay - 1)[:, None]  # Nothing before the start.
         return (
-            self.hmm.prune(log_alignment),
-            source.pad(self.hmm.from_encoder(encoded)),
+            self.hmm.prune(context.log_alignment),
+            source.pad(self.hmm.from_encoder(context.encoded)),
             target.pad(self.hmm.target_side(states, previous)),
         )
 

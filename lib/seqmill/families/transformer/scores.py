@@ -7,7 +7,7 @@ from typing import Any
 from seqmill.corpora.parallel.pair import Pair
 from seqmill.families.family import Assets
 from seqmill.families.transformer.settings import ScoreSettings, TransformerSettings
-from seqmill.scoring.translation import score_translations
+from seqmill.scoring.translation import corpus_bleu, corpus_chrf, score_translations
 
 
 def score_pairs(
@@ -23,6 +23,15 @@ def score_pairs(
         more_references=[pair.more_targets for pair in pairs],
         language=settings.score.language,
     )
+
+
+def bleu_or_chrf(name: str, pairs: list[Pair], decoded: Path, settings: ScoreSettings) -> float:
+    """One value alone. TER takes long on the output of a model that has only begun to learn."""
+    hypotheses = (decoded / "hyp").read_bytes().decode().split("\n")[:-1]
+    references, lowercase = [pair.references for pair in pairs], settings.lowercase
+    if name == "chrf":
+        return corpus_chrf(hypotheses, references, lowercase)
+    return corpus_bleu(hypotheses, references, tokenizer_of(settings), lowercase, settings.language)
 
 
 def tokenizer_of(settings: ScoreSettings) -> str | None:

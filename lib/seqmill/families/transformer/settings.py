@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from seqmill.families.family import FamilySettings
+from seqmill.networks.own_settings import ExtensibleModelSettings
 from seqmill.settings import Positive, Proportion, Settings
 from seqmill.text.settings import BpeSettings
 
@@ -31,7 +32,7 @@ class HmmSettings(Settings):
     """How far back the word lies that the output layer sees. The RETURNN original had 2."""
 
 
-class ModelSettings(Settings):
+class ModelSettings(ExtensibleModelSettings):
     layers: Positive = 6
     """Layers of the encoder, and of the decoder unless `decoder_layers` is set."""
     decoder_layers: Positive | None = None

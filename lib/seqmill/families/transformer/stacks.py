@@ -1,8 +1,7 @@
-"""The encoder and the decoder, over whole sentences."""
+"""The encoder and the decoder."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from seqmill.families.transformer.layers import (
@@ -10,6 +9,8 @@ from seqmill.families.transformer.layers import (
     Embedding,
     FeedForward,
     SelfAttention,
+    SelfContext,
+    SourceContext,
     layer_norm,
 )
 from seqmill.families.transformer.packing import Sentences
@@ -22,13 +23,19 @@ class EncoderLayer(nn.Module):
         self.self_attention = SelfAttention(settings)
         self.feed_forward = FeedForward(settings)
 
+    def forward(self, states: Tensor, context: SelfContext) -> Tensor:
+        return self.feed_forward(self.self_attention(states, context))
+
 
 class DecoderLayer(nn.Module):
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, aligns: bool) -> None:
         super().__init__()
         self.self_attention = SelfAttention(settings)
-        self.cross_attention = CrossAttention(settings)
+        self.cross_attention = CrossAttention(settings, aligns)
         self.feed_forward = FeedForward(settings)
+
+    def forward(self, states: Tensor, target: SelfContext, source: SourceContext) -> Tensor:
+        return self.feed_forward(self.cross_attention(self.self_attention(states, target), source))
 
 
 class Encoder(nn.Module):
@@ -41,15 +48,10 @@ class Encoder(nn.Module):
     def forward(self, source: Sentences) -> Tensor:
         """[source tokens, D]."""
         states = self.embedding(source.tokens, source.positions, source.mask.shape[1])
-        bias = source.attention_bias(states.dtype)
+        context = SelfContext(source, source.attention_bias(states.dtype))
         for layer in self.layers:
-            states = layer.feed_forward(layer.self_attention(states, source, bias))
+            states = layer(states, context)
         return self.norm(states)
-
-
-class Decoded(NamedTuple):
-    states: Tensor  # [target tokens, D]
-    log_alignment: Tensor | None  # [B, I, J], from the last layer
 
 
 class Decoder(nn.Module):
@@ -57,22 +59,22 @@ class Decoder(nn.Module):
         super().__init__()
         count = settings.decoder_layers or settings.layers
         self.embedding = Embedding(table, settings)
-        self.layers: Any = nn.ModuleList(DecoderLayer(settings) for _ in range(count))
+        self.layers: Any = nn.ModuleList(
+            DecoderLayer(settings, aligns=settings.output == "hmm" and index == count - 1)
+            for index in range(count)
+        )
         self.norm = layer_norm(settings.width)
-        self.aligns = settings.output == "hmm"
 
-    def forward(self, target: Sentences, source: Sentences, encoded: Tensor) -> Decoded:
-        """The state before each target token."""
-        length = target.mask.shape[1]
-        states = self.embedding(target.delayed(1), target.positions, length)
-        # Padding comes last, so hiding the future hides it too.
-        future = states.new_full((length, length), -torch.inf).triu(1)
-        padding = source.attention_bias(states.dtype)
+    def forward(
+        self,
+        previous: Tensor,
+        positions: Tensor,
+        length: int,
+        target: SelfContext,
+        source: SourceContext,
+    ) -> Tensor:
+        """[N, D]: the states that predict what follows the tokens `previous` [N]."""
+        states = self.embedding(previous, positions, length)
         for layer in self.layers:
-            attention = layer.cross_attention
-            keys, values = attention.keys_and_values(encoded, source)
-            states = layer.self_attention(states, target, future)
-            states, queries = attention(states, target, keys, values, padding)
-            states = layer.feed_forward(states)
-        alignment = attention.log_alignment(queries, keys, padding) if self.aligns else None
-        return Decoded(self.norm(states), alignment)
+            states = layer(states, target, source)
+        return self.norm(states)

@@ -9,15 +9,16 @@ import numpy as np
 from seqmill.encoded.dataset import Example
 from seqmill.errors import UserError
 from seqmill.families.family import Assets
-from seqmill.families.search import Output, Search
+from seqmill.families.search import Output, Search, nbest_line
 from seqmill.families.transformer.alignment import align_words
 from seqmill.families.transformer.beam import Hypothesis, best_continuations, generate, samples
 from seqmill.families.transformer.model import Transformer
 from seqmill.families.transformer.packing import Sentences
 from seqmill.families.transformer.settings import TransformerSettings
-from seqmill.families.transformer.stepper import Stepper
+from seqmill.families.transformer.stepper import EnsembleStepper
 from seqmill.families.transformer.vocabulary import vocabularies
 from seqmill.networks.devices import to_device
+from seqmill.networks.ensemble import members_of
 from seqmill.text.bpe import END
 
 
@@ -29,10 +30,9 @@ class Translation(Output):
 
 
 class Translator(Search):
-    model: Transformer
-
-    def __init__(self, model: Transformer, settings: TransformerSettings, assets: Assets) -> None:
+    def __init__(self, model: Any, settings: TransformerSettings, assets: Assets) -> None:
         super().__init__(model, settings.decode.batch_tokens)
+        self.members: list[Transformer] = members_of(model)
         self.settings = settings.decode
         self.source_words, self.target_words = vocabularies(assets)
 
@@ -42,7 +42,8 @@ class Translator(Search):
         # The end token does not count, so an empty line is translated as an empty line.
         limits = ((source.mask.sum(1) - 1) * settings.max_length_ratio).ceil().long()
         choose = samples(settings, numbers) if settings.sampling else best_continuations(settings)
-        found = generate(Stepper(self.model, source), limits, choose, settings.length_penalty)
+        stepper = EnsembleStepper(self.members, source)
+        found = generate(stepper, limits, choose, settings.length_penalty)
         if not all(found):
             raise UserError("the model's probabilities are not finite, so its training diverged")
         translations = [
@@ -55,10 +56,14 @@ class Translator(Search):
 
     def files(self, number: int, item: Any, output: Translation) -> dict[str, str]:
         files = super().files(number, item, output)
-        if self.settings.nbest:  # Moses's format
+        if self.settings.nbest:
             files["nbest"] = "".join(
-                f"{number} ||| {self.target_words.decode(hypothesis.tokens)} ||| "
-                f"log_probability= {hypothesis.log_probability:.4f} ||| {hypothesis.score:.4f}\n"
+                nbest_line(
+                    number,
+                    self.target_words.decode(hypothesis.tokens),
+                    {"log_probability": hypothesis.log_probability},
+                    hypothesis.score,
+                )
                 for hypothesis in output.hypotheses[: self.settings.nbest]
             )
         if self.settings.alignments:
@@ -70,8 +75,9 @@ class Translator(Search):
             {"source": example["source"], "target": np.array([*output.hypotheses[0].tokens, END])}
             for example, output in zip(examples, translations, strict=True)
         ]
-        batch = to_device(self.model.collate(pairs), self.device)
-        log_alignment, of_labels, _ = self.model.mixture_terms(batch)
+        model = self.members[0]
+        batch = to_device(model.collate(pairs), self.device)
+        log_alignment, of_labels, _ = model.mixture_terms(batch)
         posteriors = batch.target.pad((log_alignment + of_labels).softmax(1)).cpu().numpy()
         for pair, output, posterior in zip(pairs, translations, posteriors, strict=True):
             source = self.source_words.pieces(pair["source"][:-1])

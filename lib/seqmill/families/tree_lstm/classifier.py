@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import nn
 
 from seqmill.corpora.labelled.brackets import bracketed
 from seqmill.corpora.labelled.tree import Tree
@@ -14,6 +16,7 @@ from seqmill.families.search import Output, Search
 from seqmill.families.tree_lstm.model import TreeLstm
 from seqmill.families.tree_lstm.settings import TreeLstmSettings
 from seqmill.networks.devices import to_device
+from seqmill.networks.ensemble import members_of
 
 
 @dataclass
@@ -23,15 +26,15 @@ class Classification(Output):
 
 
 class Classifier(Search):
-    model: TreeLstm
-
-    def __init__(self, model: TreeLstm, settings: TreeLstmSettings, assets: Assets) -> None:
+    def __init__(self, model: nn.Module, settings: TreeLstmSettings, assets: Assets) -> None:
         super().__init__(model, settings.decode.batch_tokens)
-        self._classes = model.classes
+        self._members: list[TreeLstm] = members_of(model)
+        self._classes = self._members[0].classes
 
     def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Classification]:
-        forest = to_device(self.model.collate(examples), self.device)
-        probabilities = self.model.logits(forest)[forest.places].softmax(dim=1).cpu()
+        forest = to_device(self._members[0].collate(examples), self.device)
+        by_member = [member.logits(forest).softmax(dim=1) for member in self._members]
+        probabilities = torch.stack(by_member).mean(dim=0)[forest.places].cpu()
         trees = probabilities.split([len(example["sizes"]) for example in examples])
         return [
             Classification(self._classes.names[int(nodes[-1].argmax())], nodes.numpy())

@@ -25,6 +25,7 @@ class TreeLstmFamily(Family):
         "loss",
         *("root_accuracy", "root_binary_accuracy", "all_accuracy", "all_binary_accuracy"),
     )
+    score_names = statistics[1:]
     sections: ClassVar[dict[str, tuple[str, ...]]] = {**Family.sections, "score": ()}
 
     def encode_items(
@@ -88,6 +89,9 @@ class TreeLstmFamily(Family):
             raise UserError("`words.encoding` has no effect without `vectors`")
         if settings.train.order == "stream":
             raise UserError("`train.order: stream` is for running text, not for trees")
+
+    def ensemble_needs(self, settings: TreeLstmSettings) -> dict[str, Any]:
+        return {}
 
     def dropout_sites(self, settings: TreeLstmSettings) -> list[str]:
         return ["embedding_dropout", "cell.candidate_dropout", "output_dropout"]

@@ -39,6 +39,7 @@ class TreeLstm(Model):
         self.embedding = nn.Embedding.from_pretrained(
             _initial_vectors(self.vocabulary, model.embedding), freeze=False, sparse=True
         )
+        self._table_shape = self.embedding.weight.shape
         self.embedding_dropout = Dropout(model.dropout)
         self.cell = Cell(self.embedding.embedding_dim, model.width, model.dropout)
         self.output_dropout = Dropout(model.dropout)
@@ -89,7 +90,7 @@ class TreeLstm(Model):
         return forest_of(examples, self.vocabulary)
 
     def describe(self) -> list[str]:
-        words, size = self.embedding.weight.shape
+        words, size = self._table_shape
         return [f"{words:,} word vectors of size {size}; {len(self.classes.names)} classes"]
 
 

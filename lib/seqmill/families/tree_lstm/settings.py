@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, fi
 from seqmill.corpora.labelled.labels import plain_label
 from seqmill.families.family import FamilySettings
 from seqmill.files.lines import Encoding
+from seqmill.networks.own_settings import ExtensibleModelSettings
 from seqmill.settings import File, Positive, Proportion, Settings
 from seqmill.training.settings import TrainSettings
 
@@ -30,7 +31,7 @@ class WordSettings(Settings):
     """The encoding of the file `vectors` if it is not Unicode, such as `latin-1`."""
 
 
-class ModelSettings(Settings):
+class ModelSettings(ExtensibleModelSettings):
     width: Positive = 300
     """The size of a node's state."""
     embedding: Positive | None = None

@@ -10,6 +10,7 @@ from seqmill.reporting.comparison.systems import Scored, System
 from seqmill.scoring.bootstrap import take_resamples
 from seqmill.scoring.transcripts import outputs_in_order
 from seqmill.step import Task
+from seqmill.steps.score import score_split
 from seqmill.store.freshness import Freshness
 
 
@@ -32,7 +33,7 @@ def outside_system(path: Path, like: System, split: str, store: Freshness) -> Sy
     lines = outputs_in_order(path, [getattr(item, "id", None) for item in items], split)
     with TemporaryDirectory() as scratch:
         write_text(Path(scratch, "hyp"), "".join(line + "\n" for line in lines))
-        scorer = task.family.score_outputs
-        scores = scorer(items, Path(scratch), task.family_settings, task.assets, Path(scratch))
-    scored = Scored.of([(scores, take_resamples(scores))], like.scored[split].test_set, len(items))
+        scores = score_split(task, items, Path(scratch), Path(scratch))
+    seeds = [(scores, take_resamples(scores))]
+    scored = Scored.of(seeds, like.scored[split].test_set, len(items), task.family)
     return System(str(path), scored={split: scored})

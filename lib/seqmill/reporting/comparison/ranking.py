@@ -33,6 +33,7 @@ class Row:
     difference: float | None = None
     p_value: float | None = None
     corrected_p_value: float | None = None
+    label: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,24 +52,30 @@ def default_split(system: System) -> str:
 
 
 def by_test_set(systems: list[System], split: str | None) -> list[tuple[str, list[System]]]:
-    """The groups that can be paired, each with the name of its split."""
+    """The groups that can be paired, each with the name of its split. Systems that rank by the
+    same metric belong together, whichever others they have."""
     groups = defaultdict(list)
     for system in systems:
         if scored := system.scored.get(name := split or default_split(system)):
-            groups[name, scored.test_set, tuple(scored.runs)].append(system)
+            groups[name, scored.test_set, next(iter(scored.runs))].append(system)
     return [(name, group) for (name, *_), group in groups.items()]
 
 
 def compare_systems(
     systems: list[System], split: str, baseline: System, metric: str | None = None
 ) -> Comparison:
-    known = [each.scored[split].runs for each in systems]  # An outside system may have fewer.
-    metrics = [name for name in known[0] if all(name in runs for runs in known)]
-    if (metric := metric or metrics[0]) not in metrics:
-        raise UserError(f"there is no metric `{metric}`. {did_you_mean(metric, metrics)}")
+    known = dict.fromkeys(name for each in systems for name in each.scored[split].runs)
+    if (metric := metric or next(iter(known))) not in known:
+        raise UserError(f"there is no metric `{metric}`. {did_you_mean(metric, known)}")
+    if lacking := [each.name for each in systems if metric not in each.scored[split].runs]:
+        raise UserError(
+            f"there is no metric `{metric}` for {', '.join(lacking)}. Compare by one that all "
+            "have, or give them the same `score.metrics`."
+        )
     variant = next(each.pipelines[0].variant for each in systems if each.pipelines)
-    sign = -1 if metric in variant.family.lower_is_better else 1
-    is_ranked = len({each.scored["dev"].test_set for each in systems if each.pipelines}) == 1
+    sign = -1 if metric in baseline.scored[split].lower_is_better else 1
+    dev_sets = {each.scored["dev"].test_set for each in systems if "dev" in each.scored}
+    is_ranked = len(dev_sets) == 1
 
     differing = {each: _differing(each.settings, baseline.settings) for each in systems}
     differing[baseline] = {key for keys in differing.values() for key in keys}
@@ -110,10 +117,11 @@ def _row(system: System, split: str, metric: str, keys: set[str]) -> Row:
     dev = system.scored.get("dev")
     return Row(
         name=system.name,
+        label=system.label,
         settings={key: value for key, value in system.settings.items() if key in keys},
         seeds=len(system.scored[split].runs[metric].values),
         unfinished_seeds=system.unfinished,
-        dev=float(dev.runs[metric].values.mean()) if dev else None,
+        dev=float(dev.runs[metric].values.mean()) if dev and metric in dev.runs else None,
         scores={name: _score(runs) for name, runs in system.scored[split].runs.items()},
     )
 

@@ -32,7 +32,11 @@ def select_groups(
         )
     groups = by_test_set(finished, split)
     if not as_one:  # A metric or a baseline picks among the test sets.
-        groups = [g for g in groups if metric in g[1][0].scored[g[0]].runs] or groups
+        with_metric = [
+            (name, [system for system in group if metric in system.scored[name].runs])
+            for name, group in groups
+        ]
+        groups = [(name, group) for name, group in with_metric if group] or groups
         groups = [g for g in groups if baseline in [system.name for system in g[1]]] or groups
     if len(groups) > 1 and (as_one or outside):
         listed = "; ".join(", ".join(system.name for system in group) for _, group in groups)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from seqmill.corpora.splits import SUMMARY
+from seqmill.families.family import Family
 from seqmill.files.atomic import read_json
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.variant import shown
@@ -28,10 +29,15 @@ class Scored:
     test_set: str
     """Equal where the items and the way of scoring them are."""
     items: int
+    lower_is_better: set[str]
 
     @classmethod
     def of(
-        cls, seeds: list[tuple[dict[str, Any], dict[str, Any]]], test_set: str, items: int
+        cls,
+        seeds: list[tuple[dict[str, Any], dict[str, Any]]],
+        test_set: str,
+        items: int,
+        family: Family,
     ) -> Self:
         """From each seed's scores and resamples."""
         runs = {
@@ -41,7 +47,12 @@ class Scored:
             )
             for metric in seeds[0][1]
         }
-        return cls(runs, test_set, items)
+        falling = {
+            metric
+            for metric in runs
+            if seeds[0][0][metric].get("lower_is_better", metric in family.lower_is_better)
+        }
+        return cls(runs, test_set, items, falling)
 
 
 @dataclass(eq=False)
@@ -51,14 +62,17 @@ class System:
     """One per finished seed, and none for an outside system."""
     unfinished: int = 0
     scored: dict[str, Scored] = field(default_factory=dict)
+    label: str | None = None
+    """What tables call it, if the config gives a `label`."""
 
     @property
-    def trainings(self) -> list[str]:
-        return [pipeline.weights.hash for pipeline in self.pipelines]
+    def trainings(self) -> list[list[str]]:
+        """For each seed, the hashes of the trainings behind its model."""
+        return [[job.hash for job in pipeline.trainings] for pipeline in self.pipelines]
 
     @property
     def settings(self) -> dict[str, str]:
-        if not self.pipelines:
+        if not self.pipelines or self.pipelines[0].variant.keys.outputs:
             return {}
         variant = self.pipelines[0].variant
         settings = {"family": variant.family.name, **variant.parameters}
@@ -83,14 +97,25 @@ def gather_systems(pipelines: Iterable[Pipeline], store: Freshness) -> list[Syst
             if all(store.is_fresh(job.address) for job in seed.scored.values())
         ]
         system = System(name, finished, len(seeds) - len(finished))
+        variant = seeds[0].variant
+        if label := variant.keys.label:
+            swept = name.partition("/")[2]
+            # A swept label tells the variants apart by itself.
+            system.label = f"{label} ({swept})" if swept and "label" not in variant.swept else label
         for split in finished[0].scored if finished else ():
             outs = [store.folder(seed.scored[split].address).out for seed in finished]
             stored = [(read_json(o / SCORES_FILE), read_json(o / RESAMPLES_FILE)) for o in outs]
             if stored[0][1]:
                 test_set = _test_set(finished[0], split, store)
-                system.scored[split] = Scored.of(stored, test_set, stored[0][0]["overlap"]["items"])
+                items = _count_of_items(stored[0][0])
+                system.scored[split] = Scored.of(stored, test_set, items, variant.family)
         systems.append(system)
     return systems
+
+
+def _count_of_items(scores: dict[str, Any]) -> int:
+    """It stands with the overlap or, where there is no training data, with the first metric."""
+    return scores.get("overlap", next(iter(scores.values())))["items"]
 
 
 def _test_set(pipeline: Pipeline, split: str, store: Freshness) -> str:

@@ -43,7 +43,7 @@ def _cells(row: Row, comparison: Comparison) -> dict[str, str]:
     digits = decimals(metric)
     of_all = f" of {row.seeds + row.unfinished_seeds}" if row.unfinished_seeds else ""
     return {
-        "system": row.name,
+        "system": row.label or row.name,
         "seeds": f"{row.seeds}{of_all}",
         "dev": "" if row.dev is None or split == "dev" else f"{row.dev:.{digits}f}",
         f"{split} {metric}": _shown(row.scores[metric], digits),
@@ -66,8 +66,10 @@ def _notes(comparison: Comparison) -> list[str]:
         notes.append("Scores are means over seeds, and ± is their standard deviation.")
     if rivals:
         corrected = f", with Holm's correction for {rivals} comparisons" * (rivals > 1)
+        has_dev = any(row.dev is not None for row in comparison.rows)
+        unranked = "Dev sets differ: no ranking." if has_dev else "There is no dev set to rank on."
         notes += [
-            "Rows are ranked on dev." if comparison.is_ranked else "Dev sets differ: no ranking.",
+            "Rows are ranked on dev." if comparison.is_ranked else unranked,
             f"p is of a paired, two-sided test against the baseline{corrected}.",
         ]
         baseline = next(row for row in comparison.rows if row.name == comparison.baseline)

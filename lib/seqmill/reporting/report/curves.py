@@ -42,7 +42,7 @@ def draw_curves(systems: list[System], store: Freshness) -> bytes:
         figure.subplots_adjust(left=0.045, right=0.99, bottom=0.19, top=0.89, wspace=0.3)
         axes = dict(zip(PANELS, figure.subplots(1, len(PANELS), sharex=True), strict=True))
         for system, colour in zip(systems, colours_of(systems).values(), strict=True):
-            for pipeline in system.pipelines:
+            for pipeline in (each for each in system.pipelines if each.variant.trains):
                 curves = defaultdict(list)
                 for point in read_metrics(
                     store.folder(pipeline.weights.address).out / METRICS_FILE

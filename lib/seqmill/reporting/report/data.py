@@ -50,7 +50,8 @@ def _account(pipeline: Pipeline, split: str, store: Freshness) -> Account:
 
 def left_out(systems: list[System], store: Freshness) -> dict[str, dict[str, int]]:
     """By system, the training examples that its trainer could not use, by reason."""
-    outs = {each.name: store.folder(each.pipelines[0].weights.address).out for each in systems}
+    trained = [each for each in systems if each.pipelines[0].variant.trains]
+    outs = {each.name: store.folder(each.pipelines[0].weights.address).out for each in trained}
     found = {name: read_json(out / "training.json") or {} for name, out in outs.items()}
     return {name: facts["left_out"] for name, facts in found.items() if facts.get("left_out")}
 

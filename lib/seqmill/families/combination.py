@@ -1,0 +1,50 @@
+"""One model folder from the `models` of an experiment: an epoch, an average or an ensemble."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from seqmill.errors import UserError
+from seqmill.families.model_folder import (
+    WEIGHTS_FILE,
+    ModelFolder,
+    copy_model_folder,
+    different_vocabularies,
+    write_ensemble_folder,
+)
+from seqmill.files.streams import list_files
+from seqmill.networks.weights import mean_weights, save_tensors
+from seqmill.store.digests import sha256
+from seqmill.training.result import write_epoch_weights
+
+Member = tuple[str, ModelFolder, Path | None, int | None]
+"""Its name and its model folder. For an epoch, also the training's result and the epoch."""
+
+
+def combine_models(members: Sequence[Member], average: bool, scratch: Path, out: Path) -> None:
+    first_name, first = members[0][:2]
+    models = []
+    for number, (name, model, training, epoch) in enumerate(members):
+        for asset in first.inheritance["vocabulary"] if number else ():
+            if _content(first.assets[asset]) != _content(model.assets[asset]):
+                raise UserError(different_vocabularies(first_name, name, asset))
+        weights = model.path / WEIGHTS_FILE
+        if training and epoch:
+            weights = scratch / f"{number}.safetensors"
+            try:
+                write_epoch_weights(training, epoch, weights)
+            except UserError as error:
+                raise UserError(f"`{name}`: {error}") from None
+        models.append((model, weights))
+
+    if average:
+        mean = scratch / WEIGHTS_FILE
+        save_tensors(mean, mean_weights([weights for _, weights in models]))
+        copy_model_folder(first, out, mean)
+    elif len(models) == 1:
+        copy_model_folder(first, out, models[0][1])
+    else:
+        write_ensemble_folder(out, models)
+
+
+def _content(folder: Path) -> dict[Path, str]:
+    return {path.relative_to(folder): sha256(path) for path in list_files(folder)}

@@ -1,0 +1,188 @@
+"""Putting the user's own layers and loss terms into a built-in model."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from seqmill.errors import UserError
+from seqmill.networks.model import Loss, Model
+from seqmill.networks.own_settings import ExtensibleModelSettings, LossTerm, Replacement
+from seqmill.networks.weights import weights_of
+from seqmill.own_code import import_own
+
+LOSS_MODULES = "own_losses"
+"""The submodule that holds the weights of loss terms."""
+
+
+@dataclass
+class OwnParts:
+    """What `add_own_parts` changed in a model."""
+
+    places: list[str] = field(default_factory=list)
+    """The names of the user's modules."""
+    former_names: dict[str, str] = field(default_factory=dict)
+    """For each built-in weight that is still in the model, the name that it had before."""
+
+    def holds(self, weight: str) -> bool:
+        return any(weight.startswith(f"{place}.") for place in self.places)
+
+
+def own_parts_in(model: nn.Module) -> OwnParts:
+    return vars(model).get("_own_parts", OwnParts())
+
+
+def add_own_parts(model: Model, settings: ExtensibleModelSettings) -> None:
+    """Change the model in place. Its other weights stay as the seed drew them."""
+    if not settings.replace and not settings.losses:
+        return
+    built_in = model.state_dict(keep_vars=True)
+    first_names = {id(built_in[name]): name for name in weights_of(model)}
+    own = OwnParts([LOSS_MODULES])
+    # Sorted, because the order of a config's keys is in no hash.
+    for name, replacement in sorted(settings.replace.items()):
+        own.places += _replace(model, replacement, f"model.replace.{name}")
+    terms = [_AddedTerm(model, name, term) for name, term in sorted(settings.losses.items())]
+    if modules := {
+        term.name: term.compute for term in terms if isinstance(term.compute, nn.Module)
+    }:
+        model.add_module(LOSS_MODULES, nn.ModuleDict(modules))
+    own.former_names = {
+        name: first_names[id(tensor)]
+        for name, tensor in model.state_dict(keep_vars=True).items()
+        if id(tensor) in first_names
+    }
+    vars(model)["_own_parts"] = own
+
+
+def check_own_layers(model: Model) -> None:
+    """Refuse a replaced layer with which search would score another network than training."""
+    if own_parts_in(model).places[1:] and not next(model.parameters()).is_meta:
+        was_training = model.training
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            ways = model.eval().whole_and_stepwise()
+        model.train(was_training)
+        if ways and not torch.allclose(*ways, atol=1e-3, rtol=1e-3, equal_nan=True):
+            raise UserError(
+                "`model.replace`: with your layer, the model gives other probabilities one step "
+                "at a time, as search runs it, than for a whole sequence, as training does. The "
+                "layer must not look ahead, and can see earlier steps only through the built-in "
+                "attention or the recurrent state."
+            )
+
+
+def _replace(model: Model, replacement: Replacement, key: str) -> list[str]:
+    """Returns the names of the layers that it replaced."""
+    build = import_own(replacement.by)
+    layers = _matching_layers(model, replacement.layer, key)
+    for place, old in layers.items():
+        _check_call(build, replacement.by, key, old, **replacement.params)
+        new = build(old, **replacement.params)
+        if not isinstance(new, nn.Module):
+            raise UserError(
+                f"`{key}`: `{replacement.by}` must give a torch module, not {type(new).__name__}"
+            )
+        parent, _, attribute = place.rpartition(".")
+        model.get_submodule(parent).add_module(attribute, new)
+    return list(layers)
+
+
+def _matching_layers(model: Model, pattern: str, key: str) -> dict[str, nn.Module]:
+    """The outermost layers that match, of those whose `forward` the model calls."""
+    layers = {
+        name: module
+        for name, module in model.named_modules()
+        if name and type(module).forward is not nn.Module.forward
+    }
+    for name, module in model.named_modules():
+        for part in getattr(module, "inlined", ()):  # The module computes with their weights.
+            layers.pop(f"{name}.{part}", None)
+    matching: dict[str, nn.Module] = {}
+    for name, module in layers.items():
+        if fnmatchcase(name, pattern) and not any(name.startswith(f"{n}.") for n in matching):
+            matching[name] = module
+    if not matching:
+        kinds = (".".join("*" if p.isdigit() else p for p in name.split(".")) for name in layers)
+        raise UserError(
+            f"`{key}.layer`: `{pattern}` matches no layer that the model calls. "
+            f"The layers are: {', '.join(dict.fromkeys(kinds))}."
+        )
+    return matching
+
+
+def _check_call(code: Any, reference: str, key: str, /, *arguments: Any, **params: Any) -> None:
+    try:
+        inspect.signature(code).bind(*arguments, **params)
+    except TypeError as error:
+        raise UserError(
+            f"`{key}`: cannot call `{reference}` with these `params`: {error}"
+        ) from None
+
+
+class _AddedTerm:
+    """Hooks that collect some layers' outputs during the model's `forward`, and add the term."""
+
+    def __init__(self, model: Model, name: str, settings: LossTerm) -> None:
+        self.name, self._settings, self._key = name, settings, f"model.losses.{name}"
+        code = import_own(settings.by)
+        arguments = () if isinstance(code, type) else ("model", "batch", "outputs")
+        _check_call(code, settings.by, self._key, *arguments, **settings.params)
+        self.compute: Callable[..., Tensor] = (
+            partial(code, **settings.params) if arguments else code(**settings.params)
+        )
+        self._outputs: dict[str, Any] | None = None  # None outside `forward`, as in search.
+        if settings.layer:
+            for place, layer in _matching_layers(model, settings.layer, self._key).items():
+                layer.register_forward_hook(partial(self._collect, place))
+        model.register_forward_pre_hook(self._start)
+        model.register_forward_hook(self._add)
+
+    def _start(self, model: nn.Module, arguments: tuple) -> None:
+        self._outputs = {}
+
+    def _collect(self, place: str, layer: nn.Module, arguments: tuple, output: Any) -> None:
+        if self._outputs is not None:
+            self._outputs[place] = output
+
+    def _add(self, model: nn.Module, arguments: tuple, loss: Loss) -> None:
+        outputs, self._outputs = self._outputs, None
+        term = self.compute(model, arguments[0], outputs)
+        if not isinstance(term, Tensor) or term.ndim:
+            found = f"the shape {list(term.shape)}" if isinstance(term, Tensor) else repr(term)
+            raise UserError(
+                f"`{self._key}`: `{self._settings.by}` must return a tensor with one number, its "
+                f"sum over the batch, but it returned {found}"
+            )
+        loss.statistics[f"{self.name}_loss"] = (term, loss.weight)
+        if model.training:  # The dev loss stays comparable with that of a model without the term.
+            loss.total = loss.total + self._settings.weight * term
+
+
+def with_new_weights(
+    model: Model, stored: dict[str, Tensor]
+) -> tuple[dict[str, Tensor], list[str], list[str]]:
+    """A parent's weights as this model names them, completed by those of the user's own parts.
+
+    Also returns the names of the weights that are new, and of the parent's that are not used.
+    """
+    own = own_parts_in(model)
+    if not own.places:
+        return stored, [], []
+    weights, new, used = {}, [], set()
+    for name, tensor in weights_of(model).items():
+        source = name if name in stored else own.former_names.get(name, name)
+        if own.holds(name) and (source not in stored or stored[source].shape != tensor.shape):
+            weights[name] = tensor
+            new.append(name)
+        elif source in stored:
+            weights[name] = stored[source]
+            used.add(source)
+    unused = sorted(stored.keys() - used)
+    # Outside the user's parts, a weight that is left over means other sizes: loading refuses it.
+    weights |= {name: stored[name] for name in unused if not own.holds(name)}
+    return weights, new, unused

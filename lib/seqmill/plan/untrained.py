@@ -1,0 +1,50 @@
+"""What an experiment with `models` or `outputs` may set, and what it takes from elsewhere."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from seqmill.errors import UserError
+from seqmill.families import FAMILIES
+from seqmill.families.family import Family
+from seqmill.families.model_folder import ModelFolder
+from seqmill.plan.corpora import Corpus
+from seqmill.plan.origins import heritable
+
+
+def trains_nothing(written: dict[str, Any]) -> bool:
+    return written.get("models") is not None or written.get("outputs") is not None
+
+
+def from_first_model(source: Any) -> dict[str, Any]:
+    """The settings of a variant or a model folder, on which those of the experiment are laid."""
+    if isinstance(source, ModelFolder):
+        return {"family": source.family.name, **source.sections}
+    return heritable(source.written)
+
+
+def family_that_scores(corpus: Corpus) -> str:
+    """For `outputs` without a `family`."""
+    for name, family in FAMILIES.items():
+        if issubclass(corpus.item, getattr(family, "item", ())):
+            return name
+    raise UserError(f"no built-in family scores the corpus `{corpus.name}`. Name a `family`.")
+
+
+def without_training(
+    written: dict[str, Any], family: Family, own_keys: Iterable[str] = ()
+) -> dict[str, Any]:
+    """Drop the inherited sections that shape a model. Among `own_keys`, one is an error."""
+    sections, kind = {"score", *family.sections["score"]}, "outputs"
+    if written.get("models") is not None:
+        sections |= set(family.sections["decode"])
+        sections -= {*family.sections["encode"], *family.sections["package"]}
+        kind = "models"
+    dropped = family.settings.model_fields.keys() - sections
+    for key in own_keys:
+        if key in dropped:
+            allowed = " and ".join(f"`{section}`" for section in sorted(sections))
+            raise UserError(
+                f"`{key}` has no effect with `{kind}`, as nothing is trained. Of the family's "
+                f"sections, it takes only {allowed}."
+            )
+    return {key: value for key, value in written.items() if key not in dropped}

@@ -1,0 +1,164 @@
+"""`model.replace` and `model.losses`, on untrained models."""
+
+import inspect
+
+import pytest
+import torch
+
+from seqmill import extend
+from seqmill.corpora.parallel.pair import Pair
+from seqmill.errors import UserError
+from seqmill.families import find_family
+from seqmill.families.trained import new_model
+from seqmill.families.transformer.settings import TransformerSettings
+from seqmill.families.transformer.translator import Translator
+from seqmill.families.transformer.vocabulary import encode_pairs
+from seqmill.networks.ensemble import Ensemble
+from seqmill.networks.own_parts import with_new_weights
+from seqmill.networks.weights import load_weights, weights_of
+from seqmill.text.bpe import END, learn_bpe
+from seqmill.text.settings import BpeJob
+from tests.tiny import number_pairs
+
+PAIRS = [Pair(*pair) for pair in number_pairs(50, seed=0)]
+SIZES = {"layers": 2, "width": 16, "heads": 2, "feed_forward": 24, "dropout": 0}
+
+
+@pytest.fixture(scope="module")
+def assets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bpe")
+    learn_bpe(BpeJob(size=40), {"parsed.train": PAIRS}, folder)
+    return {"bpe": folder}
+
+
+@pytest.fixture
+def examples(assets):
+    return list(encode_pairs(PAIRS[:3], None, assets))
+
+
+@pytest.fixture
+def build(assets):
+    def build(seed=0, **model):
+        torch.manual_seed(seed)
+        settings = TransformerSettings(model=SIZES | model)
+        return new_model(find_family("transformer"), settings, assets).eval()
+
+    return build
+
+
+def own(layer, name, **more):
+    return {"mine": {"layer": layer, "by": f"tests.ideas.parts:{name}", **more}}
+
+
+def best_hypotheses(model, assets, examples):
+    settings = TransformerSettings(decode={"beam": 3, "max_length_ratio": 0.5})
+    return [output.hypotheses[0] for output in Translator(model, settings, assets).run(examples)]
+
+
+def batch_of(model, example, hypothesis):
+    return model.collate([{**example, "target": torch.tensor([*hypothesis.tokens, END]).numpy()}])
+
+
+@pytest.mark.parametrize("output", ["softmax", "hmm"])
+@pytest.mark.parametrize(
+    ("layer", "name"),
+    [
+        *((f"*.{layer}", "Scaled") for layer in ("feed_forward", "embedding", "norm")),
+        *((layer, "Scaled") for layer in ("*_attention", "decoder.layers.*", "*coder")),
+        ("*.attend", "Recency"),
+    ],
+)
+def test_search_gives_the_probability_that_training_gives(
+    build, assets, examples, output, layer, name
+):
+    changed, plain = build(output=output, replace=own(layer, name)), build(output=output)
+    for example, found in zip(examples, best_hypotheses(changed, assets, examples), strict=True):
+        batch = batch_of(changed, example, found)
+        assert found.log_probability == pytest.approx(-changed(batch).total.item(), abs=1e-3)
+        assert found.log_probability != pytest.approx(-plain(batch).total.item(), abs=1e-3)
+
+
+@torch.no_grad()
+def test_an_ensemble_averages_the_probabilities_of_softmax_and_hmm(build, assets, examples):
+    softmax, hmm = build(), build(seed=1, output="hmm", width=8)
+    found = best_hypotheses(Ensemble([softmax, hmm]), assets, examples)
+    for example, hypothesis in zip(examples, found, strict=True):
+        batch = batch_of(softmax, example, hypothesis)
+        first = (softmax.decode(batch)[0] @ softmax.output_table.T).softmax(1)
+        log_alignment, of_labels, _ = hmm.mixture_terms(batch)
+        second = (log_alignment + of_labels).exp().sum(1)
+        mean = (first.gather(1, batch.target.tokens[:, None])[:, 0] + second) / 2
+        assert hypothesis.log_probability == pytest.approx(mean.log().sum().item(), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ({"replace": own("decoder.*.feed_forward", "Smeared")}, "one step at a time"),
+        ({"replace": own("ffn", "Scaled")}, r"matches no layer.*encoder.layers.\*.feed_forward"),
+        (
+            {"replace": own("*.attention_dropout", "Scaled")},
+            "matches no layer that the model calls",
+        ),
+        ({"replace": own("*.norm", "Scaled", params={"strat": 1})}, "unexpected keyword.*strat"),
+        ({"replace": own("*.norm", "Missing")}, "cannot import `tests.ideas.parts:Missing`"),
+        ({"losses": own("*.norm", "squares", params={"p": 1})}, "model.losses.mine.*'p'"),
+    ],
+)
+def test_a_part_that_cannot_work_is_refused(build, model, message):
+    with pytest.raises(UserError, match=message):
+        build(**model)
+
+
+def test_a_loss_term_is_added_in_training_and_reported_on_dev(build, examples):
+    plain, changed = build(), build(losses=own("decoder.norm", "squares", weight=0.25))
+    batch = plain.collate(examples)
+    term = plain.decode(batch)[0].square().sum()
+    assert changed(batch).total == plain(batch).total
+    assert changed(batch).statistics["mine_loss"] == (term, len(batch.target.tokens))
+    torch.testing.assert_close(changed.train()(batch).total, plain.train()(batch).total + term / 4)
+    with pytest.raises(UserError, match=r"one number.*the shape \[3\]"):
+        build(losses=own(None, "unsummed"))(batch)
+
+
+def test_the_weights_of_a_loss_term_are_trained(build, examples):
+    model = build(losses=own("decoder.norm", "Probe", params={"width": 16})).train()
+    model(model.collate(examples)).total.backward()
+    assert dict(model.named_parameters())["own_losses.mine.linear.weight"].grad.any()
+
+
+def test_a_wrapped_layer_starts_from_the_parents_weights(build, examples, tmp_path):
+    parent = build(seed=1)
+    child = build(replace=own("encoder.layers.1", "Scaled", params={"start": 1.0}))
+    weights, new, unused = with_new_weights(child, weights_of(parent))
+    load_weights(child, weights, tmp_path)
+    assert (new, unused) == (["encoder.layers.1.scale"], [])
+    batch = parent.collate(examples)
+    assert child(batch).total == parent(batch).total
+
+    deeper = weights_of(build(layers=3))
+    with pytest.raises(UserError, match=r"layers\.2.* absent in the model"):
+        load_weights(child, with_new_weights(child, deeper)[0], tmp_path)
+
+
+def test_the_public_surface_is_pinned(build):
+    """Names may be added here. None may be changed or removed."""
+    assert set(extend.__all__) >= {
+        *("Dropout", "Family", "FamilySettings", "File", "Loss", "Metric", "Model", "Output"),
+        *("Pair", "Preparation", "Search", "Settings", "TrainSettings", "UserError", "Utterance"),
+        *("score_translations", "with_interval"),
+    }
+    layer = build().decoder.layers[0]
+    pinned = {
+        extend.Metric.statistics: "self outputs items",
+        extend.Metric.score: "self totals count",
+        layer.feed_forward.forward: "states",
+        layer.self_attention.forward: "states context",
+        layer.cross_attention.forward: "states context",
+        layer.self_attention.attend.forward: "queries keys values bias",
+    }
+    for function, parameters in pinned.items():
+        assert list(inspect.signature(function).parameters) == parameters.split()
+    assert {"norm", "expand", "contract", "dropout"} <= dict(
+        layer.feed_forward.named_children()
+    ).keys()
