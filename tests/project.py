@@ -98,8 +98,13 @@ class Project:
     def entered(self):
         """Save the config, and take the project's working directory and environment."""
         self.save()
-        with chdir(self.folder), mock.patch.dict(os.environ, self.env):
-            yield
+        search_path = mock.patch.object(sys, "path", list(sys.path))
+        try:
+            with chdir(self.folder), mock.patch.dict(os.environ, self.env), search_path:
+                yield
+        finally:  # The project's own modules are imported anew by each command.
+            for path in self.folder.glob("*.py"):
+                sys.modules.pop(path.stem, None)
 
     def command(self, *arguments, stdin=None, fails=False):
         """As `seqmill`, but in this process, which is quicker. `notices` gets its stderr."""
@@ -205,6 +210,7 @@ def _run(targets, force, request):
                 folder = run.store.folder(job.address)
                 with writing_to(folder.results), job_log(folder.log, job.label):
                     carry_out(folder, folder.spec(run.invocation.id))
+                folder.done.unlink(missing_ok=True)
                 folder.done.touch()
                 run.note_finished(job)
 

@@ -27,7 +27,9 @@ def config_schema() -> Schema:
 
     definitions["File"] = {"anyOf": [{"type": "string"}, definitions["File"]]}
     formats = {name: take(cls) for name, cls in FORMATS.items()}
-    format_key = {"format": {"enum": list(FORMATS), "description": "How the files are read."}}
+    own_class = {"type": "string", "pattern": "^[\\w.]+:[\\w.]+$"}
+    format_names = [{"enum": list(FORMATS)}, own_class]
+    format_key = {"format": {"anyOf": format_names, "description": "How the files are read."}}
     corpus_keys = take(CorpusKeys)
     part = {"$ref": "#/$defs/Part"}
     parts = {"type": "array", "items": part}
@@ -39,10 +41,9 @@ def config_schema() -> Schema:
     }
     definitions["Part"] = _one_of_kinds("format", format_key, formats, definitions)
     experiment_keys = take(ExperimentKeys)
-    own_family = {"type": "string", "pattern": "^[\\w.]+:[\\w.]+$"}
     experiment_keys["family"] = {
         "description": experiment_keys["family"]["description"],
-        "anyOf": [{"enum": list(FAMILIES)}, own_family],
+        "anyOf": [{"enum": list(FAMILIES)}, own_class],
     }
     sections = {name: take(cls) for name, cls in families.items()}
     metrics = take(MetricKeys)

@@ -50,6 +50,24 @@ def test_its_jobs_keep_their_hashes_and_scores(released):
     assert comparison["rows"][0]["scores"][comparison["metric"]]["value"] == stored["value"]
 
 
+def test_an_upgrade_is_one_line_and_its_results_are_reused_by_content(tmp_path):
+    project = unpacked(next(path for path in ARCHIVES if "transformer" in path.name), tmp_path)
+    project.config["tracking"], weights = {"enabled": False}, project.weights()
+    assert project.run() == []
+    said = [line for line in project.output.splitlines() if line.startswith("seqmill: ")]
+    assert len(said) == 1 and "9 results were made by seqmill 0.1.0" in said[0]
+
+    (tmp_path / "data/train.de").write_bytes(
+        (tmp_path / "data/train.de").read_bytes().replace(b"\n", b"\r\n")
+    )
+    assert project.run() == ["parse"] and project.weights() == weights
+
+
+def test_its_store_is_used_with_the_raw_data_gone(released):
+    shutil.rmtree(released.folder / "data")
+    assert released.command("status") == f"base: {len(released.jobs())} done\n"
+
+
 def test_its_model_folder_predicts_alone(released, tmp_path):
     inputs, outputs = released.expected["inputs"], released.expected["outputs"]
     assert released.command("predict", "base", stdin=inputs) == outputs

@@ -11,6 +11,13 @@ from tests.slurm.daemons import GPU_TYPE
 
 pytestmark = pytest.mark.slurm
 
+OWN_RULE = """
+rule copy:
+    input: "results/steps/count/lines"
+    output: "copy.txt"
+    shell: "cp {input} {output}"
+"""
+
 
 def test_the_test_cluster_listens_on_loopback_only(cluster):
     daemons = psutil.Process(cluster.supervisor).children()
@@ -94,3 +101,34 @@ def test_a_machine_without_slurm_says_so(researcher):
     output = researcher.finish(fails=True)
 
     assert output.splitlines()[-1].startswith("seqmill: SLURM's `sbatch` is not on the PATH")
+
+
+def test_steps_are_submitted_and_a_reused_training_is_not(researcher, undisturbed_weights):
+    project = researcher.project
+    del project.base["revision"]
+    splits = project.config["corpora"]["tiny"]["splits"]
+    project.write("clean.sh", 'tr -d "\\r" < "$1" > "$2"/train.en\n')
+    project.config["steps"] = {
+        "clean": {
+            "command": ["sh", "clean.sh", "{inputs.text}", "{out}"],
+            "inputs": {"text": splits["train"]["source"]},
+            "resources": {"memory": "1G"},
+        },
+        "count": {
+            "command": "wc -l < {inputs.outputs} > {out}/lines",
+            "inputs": {"outputs": {"experiment": "other", "output": "dev.hyp"}},
+        },
+    }
+    splits["train"]["source"] = {"step": "clean", "output": "train.en"}
+    project.config["experiments"]["other"] = {"extends": "base", "train": {"seed": 2}}
+    project.write("Snakefile", project.read("Snakefile") + OWN_RULE)
+    researcher.start("copy.txt")
+    output = researcher.finish()
+
+    submitted = {step_of(job): job for job in researcher.jobs()}
+    assert len(researcher.jobs()) == 4
+    assert submitted.keys() == {"step:clean", "train", "step:count", "copy"}
+    assert submitted["step:clean"]["MinMemoryNode"] == "1G"
+    assert "train base | takes the result of train/" in output
+    assert project.weights() == undisturbed_weights
+    assert project.read("copy.txt") == "12\n"

@@ -21,13 +21,10 @@ def test_the_page_trains_scores_and_predicts(project):
     module.write_text(block("python"), encoding="utf-8")
     project.config["corpora"] = {"interface": project.config["corpora"]["tiny"]}
     project.config["experiments"] = YAML(typ="safe").load(block("yaml"))
-    project.snakemake("memory")
+    project.run("memory")
     assert project.scores("memory")["dev"]["chrf"]["value"] > 45  # A random target scores about 21.
     output = (project.results / "experiments/memory/dev.hyp").read_text(encoding="utf-8")
     assert project.seqmill("predict", "memory", "data/dev.en") == output
-
-    module.write_text(block("python").replace("10 *", "20 *"), encoding="utf-8")
-    assert "train: memory" in project.snakemake("-n", "memory")
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,10 @@ class Listings:
         except UserError as error:
             key = key_of_audio if path.exists() else key_of_lists
             shown = listed.file.local.expanduser() if listed.file.path else path
-            return self._local.as_last_seen(shown, key, str(error)), awaited
+            file = self._local.as_last_seen(shown, key, str(error))
+            if key in self._local.seen:
+                self._local.seen[key_of_lists] = file.digest
+            return file, awaited
 
         file = LocalFile(str(path), stamp, asdict(listing), stamp)
         if size <= MOST_BYTES_READ:

@@ -24,7 +24,7 @@ class KnownConfig:
     jobs: list[str] = field(default_factory=list)
     """The addresses that it reached when it last ran."""
     superseded: list[str] = field(default_factory=list)
-    """Finished trainings of its earlier versions, until those that replace them have finished."""
+    """Finished jobs of its earlier versions, until those that replace them have finished."""
     seen: dict[str, str] = field(default_factory=dict)
     """The digest of each of its files, by the path that it gives."""
     results: str = "results"
@@ -79,21 +79,23 @@ def register_config(
 
 
 def _superseded(before: KnownConfig, jobs: list[Job], results: Path) -> list[str]:
-    """An experiment's last model is kept for as long as the experiment has no newer one."""
+    """An experiment's last results are kept for as long as the experiment has no newer ones."""
     gone = {*before.jobs, *before.superseded} - {job.address for job in jobs}
-    folders = [JobFolder.at(results, address) for address in sorted(gone)]
-    if not (folders := [each for each in folders if each.step in ("train", "package")]):
+    if not gone:
         return []
-    unfinished = {
-        job.label
-        for job in jobs
-        if job.step in ("train", "package") and not JobFolder.at(results, job.address).record()
-    }
-    return [
-        folder.address
-        for folder in folders
-        if folder.record() and (spec := folder.last_spec()) and spec.label in unfinished
+    unfinished = {job.label for job in jobs if not JobFolder.at(results, job.address).record()}
+    specs = {address: JobFolder.at(results, address).last_spec() for address in gone}
+    waiting = [
+        address
+        for address, spec in specs.items()
+        if spec and spec.label in unfinished and JobFolder.at(results, address).record()
     ]
+    kept = set()
+    while waiting:
+        if spec := specs.pop(address := waiting.pop(), None):
+            kept.add(address)
+            waiting += spec.inputs.values()
+    return sorted(kept)
 
 
 def read_known_config(results: Path, config_id: str) -> KnownConfig | None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from seqmill.files.atomic import read_json_object, write_json
 from seqmill.store.job import hash_of
@@ -40,41 +40,69 @@ def is_seqmills(module: str) -> bool:
     return module.partition(".")[0] == "seqmill"
 
 
+class _Source(NamedTuple):
+    path: Path
+    digest: str
+    imports: list[str]
+    """By their full names."""
+
+
 def fingerprints(modules: Iterable[str]) -> dict[str, str]:
     """A fingerprint for each module of `source_files`."""
-    return {module: _read(path)[0] for module, path in source_files(modules).items()}
+    return {name: _parsed[source.digest][0] for name, source in _sources(modules, None).items()}
 
 
 def source_files(modules: Iterable[str], folder: Path | None = None) -> dict[str, Path]:
     """The file of each of these modules, and of all that they import from their own packages,
     from seqmill or from the working directory. With `folder`, the user's modules are looked for
     only there."""
-    found: dict[str, Path] = {}
-    waiting = list(modules)
-    tops = set() if folder else {name.partition(".")[0] for name in waiting}
-    roots = {top: _root_of(top) for top in tops} | {"seqmill": PACKAGE.parent}
-    folder = folder or Path.cwd()
-    seen: set[str] = set()
-    while waiting:
-        module = waiting.pop()
-        if module in seen or _is_left_out(module):
-            continue
-        seen.add(module)
-        parent = module.rpartition(".")[0]
-        if parent and not is_seqmills(module):  # Importing a module also runs its package.
-            waiting.append(parent)
-        path = _path_of(module, roots.get(module.partition(".")[0], folder))
-        if path.is_file():
-            found[module] = path
-            with suppress(ImportError):  # The job itself reports a wrong relative import.
-                package = module if path.stem == "__init__" else parent
-                waiting += [resolve_name(name, package) for name in _read(path)[1]]
-    return dict(sorted(found.items()))
+    return {name: source.path for name, source in _sources(modules, folder).items()}
 
 
 def imports_of(script: Path) -> list[str]:
     """The modules that a Python script imports by their full names."""
-    return [name for name in _read(script)[1] if not name.startswith(".")]
+    return [name for name in _parsed[_read(script)][1] if not name.startswith(".")]
+
+
+def _sources(modules: Iterable[str], folder: Path | None) -> dict[str, _Source]:
+    found: dict[str, _Source | None] = {}
+    waiting = list(modules)
+    own = [name for name in waiting if not is_seqmills(name)]
+    roots = (
+        {} if folder else {top: _root_of(top) for top in {name.partition(".")[0] for name in own}}
+    )
+    folder = folder or Path.cwd()
+    while waiting:
+        if (module := waiting.pop()) in found:
+            continue
+        if is_seqmills(module):
+            source = _seqmills_source(module)
+        else:
+            source = _source(module, roots.get(module.partition(".")[0], folder))
+            waiting += filter(None, [module.rpartition(".")[0]])  # Its package is run too.
+        found[module] = source
+        if source:
+            _used.add(source.digest)
+            waiting += source.imports
+    return {name: source for name, source in sorted(found.items()) if source}
+
+
+@cache
+def _seqmills_source(module: str) -> _Source | None:
+    """Libraries are left out here, so that no file in the working directory is taken for one."""
+    source = None if _is_left_out(module) else _source(module, PACKAGE.parent)
+    return source and source._replace(imports=list(filter(is_seqmills, source.imports)))
+
+
+def _source(module: str, root: Path) -> _Source | None:
+    if not (path := _path_of(module, root)).is_file():
+        return None
+    digest, imports = _read(path), []
+    package = module if path.stem == "__init__" else module.rpartition(".")[0]
+    for name in _parsed[digest][1]:
+        with suppress(ImportError):  # The job itself reports a wrong relative import.
+            imports.append(resolve_name(name, package))
+    return _Source(path, digest, imports)
 
 
 def _is_left_out(module: str) -> bool:
@@ -134,12 +162,12 @@ def remembered_fingerprints(results: Path, *, save: bool) -> Iterator[None]:
         write_json(path, {"sources": sources, "checksum": hash_of(sources)})
 
 
-def _read(path: Path) -> tuple[str, list[str]]:
+def _read(path: Path) -> str:
+    """Parse the file, unless that has been done, and return its key in `_parsed`."""
     source = path.read_bytes()
     if (digest := hashlib.sha256(source).hexdigest()[:16]) not in _parsed:
         _parsed[digest] = _parse(source)
-    _used.add(digest)
-    return _parsed[digest]
+    return digest
 
 
 def _parse(source: bytes) -> tuple[str, list[str]]:

@@ -15,6 +15,7 @@ from seqmill.files.atomic import read_json_object, write_json
 from seqmill.store.digests import sha256, signature
 from seqmill.store.folder import JobFolder
 from seqmill.store.record import Record
+from seqmill.store.sharing import writing_to
 
 MISSING, DAMAGED = "missing", "damaged"
 STAMPS_FILE = "stamps.json"
@@ -122,5 +123,6 @@ def _stamp(status: os.stat_result, digest: str) -> list[object]:
 
 
 def _save(folder: JobFolder, stamps: dict[str, object]) -> None:
-    with suppress(OSError):  # In a store that is read-only or full, files are just read again.
+    # In a store that is read-only or full, the files are just read again next time.
+    with suppress(OSError), writing_to(folder.results):
         write_json(folder.path / STAMPS_FILE, stamps)

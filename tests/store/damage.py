@@ -1,0 +1,23 @@
+"""What a bad disk or a careless hand does to a file."""
+
+import os
+import time
+
+
+def rewrite(path, content):
+    """Write into the same file, even a read-only one, and leave its modification time alone."""
+    before = path.stat()
+    while True:  # Until the change time has moved on, as a file system's clock is coarse.
+        path.chmod(before.st_mode | 0o200)
+        path.write_bytes(content)
+        path.chmod(before.st_mode)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        if path.stat().st_ctime_ns != before.st_ctime_ns:
+            return
+        time.sleep(0.001)
+
+
+def flip_bit(path, place, bit=1):
+    content = bytearray(path.read_bytes())
+    content[place] ^= bit
+    rewrite(path, content)
