@@ -4,7 +4,7 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 
-.PHONY: run test test-slurm lint benchmark reference
+.PHONY: run test test-slurm test-pretrained lint benchmark reference
 
 run: .venv/installed
 	$(BIN)/snakemake --cores $(CORES) all
@@ -14,6 +14,9 @@ test: .venv/installed-dev
 
 test-slurm: .venv/installed-dev
 	$(BIN)/pytest -m slurm tests/slurm
+
+test-pretrained: .venv/installed-dev
+	$(BIN)/pytest -m pretrained tests/huggingface
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ dropout on and trains for at least 40 quick updates.
 import random
 
 from tests.char_rnn.tiny import char_rnn
+from tests.huggingface.tiny import huggingface
 from tests.sounds import RATE, sentences, write_manifest
 from tests.tdnn_lstm.tiny import tdnn_lstm
 from tests.tree_lstm.tiny import tree_lstm
@@ -87,6 +88,7 @@ TINY = {
     "tdnn-lstm": tdnn_lstm,
     "tree-lstm": tree_lstm,
     "char-rnn": char_rnn,
+    "huggingface": huggingface,
 }
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic_core import to_jsonable_python
 
 from seqmill.corpora import FORMATS
-from seqmill.families import FAMILIES, find_family
+from seqmill.families import RUNNABLE_FAMILIES
 from seqmill.families.family import FamilySettings
 from seqmill.plan.corpora import CorpusKeys
 from seqmill.plan.settings import Config, ExperimentKeys, MetricKeys
@@ -18,6 +18,7 @@ INTRODUCTION = """# Settings
 
 Every key of a config, generated from the classes that check it by `make reference`. A key is
 listed again under a family or format only where its default differs there. `*` stands for any name.
+The family `huggingface` is listed once for each task, which follows from an experiment's corpus.
 """
 
 Row = tuple[str, str, str]
@@ -35,7 +36,7 @@ def settings_reference() -> str:
         ),
     ]
     groups: dict[str, Mapping[str, type[Settings]]] = {
-        "Family": {name: find_family(name).settings for name in FAMILIES},
+        "Family": {name: family.settings for name, family in RUNNABLE_FAMILIES.items()},
         "Format": FORMATS,
     }
     for kind, classes in groups.items():

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from seqmill.corpora import FORMATS
-from seqmill.families import FAMILIES, find_family
+from seqmill.families import FAMILIES, RUNNABLE_FAMILIES
 from seqmill.plan.corpora import CorpusKeys
 from seqmill.plan.settings import Config, ExperimentKeys, MetricKeys
 from seqmill.settings import File, Settings
@@ -14,7 +14,7 @@ Schema = dict[str, Any]
 
 
 def config_schema() -> Schema:
-    families = {name: find_family(name).settings for name in FAMILIES}
+    families = {name: family.settings for name, family in RUNNABLE_FAMILIES.items()}
     classes: list[type[Settings]] = [Config, CorpusKeys, ExperimentKeys, MetricKeys, File]
     classes += [*FORMATS.values(), *families.values()]
     references, found = models_json_schema([(cls, "validation") for cls in classes])
@@ -51,6 +51,10 @@ def config_schema() -> Schema:
         shared = properties.get("score", {"$ref": ""})["$ref"].rpartition("/")[2]
         score = definitions.get(shared, {"type": ["object", "null"], "additionalProperties": False})
         properties["score"] = score | {"properties": score.get("properties", {}) | metrics}
+    sections = {
+        name: _of_any_task([sections[task.name] for task in family.tasks or [family]])
+        for name, family in FAMILIES.items()
+    }
 
     config = take(Config)
     config["corpora"]["additionalProperties"] = _one_of_kinds(
@@ -67,6 +71,16 @@ def config_schema() -> Schema:
         "additionalProperties": False,
         "$defs": definitions,
     }
+
+
+def _of_any_task(tasks: list[Schema]) -> Schema:
+    """The keys of a family whose task follows from the corpus, which a schema cannot know."""
+    forms: dict[str, list[Schema]] = {}
+    for properties in tasks:
+        for key, form in properties.items():
+            if form not in forms.setdefault(key, []):
+                forms[key].append(form)
+    return {key: each[0] if len(each) == 1 else {"anyOf": each} for key, each in forms.items()}
 
 
 def _one_of_kinds(

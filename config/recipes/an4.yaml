@@ -51,3 +51,19 @@ experiments:
       learning_rate: 0.004
       weight_decay: 0.1
       keep: combine
+
+  # Whisper as it is, and fine-tuned. Both need `seqmill[pretrained]`: see docs/pretrained.md.
+  an4-whisper-as-is:
+    family: huggingface
+    corpus: an4
+    pretrained: {hf: openai/whisper-tiny}
+    language: en
+    text: {case: lower}
+    train: {epochs: 0}
+    score: {normalizer: whisper-english}
+
+  an4-whisper:
+    extends: an4-whisper-as-is
+    model: {real_length: true}
+    train: {epochs: 2, max_seqs: 8, learning_rate: 1e-4}
+    score: {normalizer: null}

@@ -47,3 +47,16 @@ experiments:
   # Trains nothing: search averages the two models' probabilities.
   multi30k-ensemble:
     models: [multi30k-tiny, multi30k-hmm]
+
+  # T5 as it is, and fine-tuned briefly. Both need `seqmill[pretrained]`: see docs/pretrained.md.
+  multi30k-t5-as-is:
+    family: huggingface
+    corpus: multi30k
+    pretrained: {hf: google-t5/t5-small}
+    prefix: "translate English to German:"
+    train: {epochs: 0}
+    decode: {beam: 1, max_length: 100}
+
+  multi30k-t5:
+    extends: multi30k-t5-as-is
+    train: {epochs: 1, max_updates: 100, max_seqs: 24, learning_rate: 5e-4}

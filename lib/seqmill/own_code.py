@@ -1,7 +1,8 @@
-"""Importing the user's own code, which a config names as `module:name`."""
+"""Importing what may be absent: the user's own code, as `module:name`, and optional libraries."""
 
 import re
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
@@ -45,6 +46,17 @@ def import_own(reference: str) -> Any:
         raise UserError(
             f"cannot import `{reference}`: {type(error).__name__}: {error}. Its module must be "
             f"installed, or lie in {Path.cwd()}."
+        ) from None
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """A library that comes only with one of seqmill's optional extras."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f'{purpose} needs the library {error.name}. Run `pip install "seqmill[{extra}]"`, or '
+            f'in a checkout of seqmill `pip install --editable ".[{extra}]"`.'
         ) from None
 
 

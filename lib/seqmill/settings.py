@@ -20,7 +20,7 @@ from seqmill.errors import UserError, did_you_mean
 Positive = Annotated[int, Field(gt=0)]
 Proportion = Annotated[float, Field(ge=0, le=1)]
 
-FILE_ORIGINS = {"path", "url", "pypi", "experiment", "step", "corpus"}
+FILE_ORIGINS = {"path", "url", "pypi", "hf", "experiment", "step", "corpus"}
 LARGEST_NUMBER = 2**64 - 1
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -121,6 +121,10 @@ class File(Settings):
     """An http or https address."""
     pypi: Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*==[\w.!+]+$")] | None = None
     """`name==version` of a wheel, which is read as an archive and never installed."""
+    hf: Annotated[str, Field(pattern=r"^(datasets/)?(\w[\w.-]*/)?\w[\w.-]*$")] | None = None
+    """`owner/name` of a model on the Hugging Face hub, or `datasets/owner/name` of a data set."""
+    revision: Annotated[str, Field(pattern=r"^\w[\w./-]*$")] | None = None
+    """The branch, tag or commit of `hf`. By default, the main branch when it is fetched."""
     experiment: str | None = None
     """The experiment whose `output` this is."""
     step: str | None = None
@@ -133,7 +137,7 @@ class File(Settings):
     split: str | None = None
     """A split of that corpus. The file holds its parsed items as JSON lines."""
     member: str | None = None
-    """The files to take from an archive: a name, a folder or a pattern with `*`."""
+    """The files to take from an archive or from `hf`: a name, a folder or a pattern with `*`."""
     sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
     """The digest that the file (for a member, the archive) must have."""
     name: str | None = None
@@ -152,6 +156,10 @@ class File(Settings):
         if sum(bool(getattr(self, origin)) for origin in FILE_ORIGINS) != 1:
             origins = ", ".join(f"`{origin}`" for origin in sorted(FILE_ORIGINS))
             raise ValueError(f"a file needs exactly one of {origins}")
+        if self.revision and not self.hf:
+            raise ValueError("`revision` goes with `hf`")
+        if self.hf and (self.sha256 or self.name):
+            raise ValueError("`hf` takes no `sha256` or `name`. Pin it with a commit in `revision`")
         if bool(self.experiment) != bool(self.output) and not self.step:
             raise ValueError("`experiment` and `output` go together")
         if bool(self.corpus) != bool(self.split):

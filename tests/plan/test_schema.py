@@ -30,7 +30,7 @@ def test_every_recipe_fits_the_schema(path):
         {"experiments": {"a": {"family": "transfomer"}}},
         {"experiments": {"a": {"family": "transformer", "features": {}}}},
         {"experiments": {"a": {"family": "transformer", "model": {"wdith": 8}}}},
-        {"experiments": {"a": {"extends": "b", "train": {"epochs": 0}}}},
+        {"experiments": {"a": {"extends": "b", "train": {"epochs": -1}}}},
         {"corpora": {"a": {"format": "parallel-text", "source": {"ulr": "x"}}}},
         {"corpora": {"a": {"splits": {"dev": {"format": "parallel-text", "sorce": "x"}}}}},
     ],

@@ -10,7 +10,7 @@ import pytest
 from pydantic_core import to_jsonable_python
 
 from seqmill.corpora import FORMATS
-from seqmill.families import FAMILIES, find_family
+from seqmill.families import RUNNABLE_FAMILIES
 from seqmill.plan.corpora import CorpusKeys
 from seqmill.plan.plan import Plan
 from seqmill.settings import flattened
@@ -19,7 +19,7 @@ PINNED = json.loads((Path(__file__).parent / "pinned.json").read_bytes())
 
 
 def defaults():
-    classes = {name: find_family(name).settings for name in FAMILIES}
+    classes = {name: family.settings for name, family in RUNNABLE_FAMILIES.items()}
     classes |= {**FORMATS, "corpus": CorpusKeys}
     return flattened(
         {

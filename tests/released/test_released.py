@@ -38,8 +38,9 @@ def released(request, tmp_path):
     return unpacked(request.param, tmp_path / "project")
 
 
-def test_every_family_has_one():
-    assert {path.name.removesuffix(".tar.xz") for path in ARCHIVES} == FAMILIES.keys()
+def test_every_family_that_a_release_has_shipped_has_one():
+    shipped = FAMILIES.keys() - {"huggingface"}
+    assert {path.name.removesuffix(".tar.xz") for path in ARCHIVES} == shipped
 
 
 def test_its_jobs_keep_their_hashes_and_scores(released):

@@ -168,6 +168,7 @@ def test_settings_that_cannot_work_are_named(tmp_path, experiment, message):
 
 
 def test_the_recipe_trains_three_seeds_from_one_table_of_vectors(tmp_path):
-    pipelines = Plan.read([CHECKOUT / "config/recipes/sst.yaml"], tmp_path).pipelines.values()
+    planned = Plan.read([CHECKOUT / "config/recipes/sst.yaml"], tmp_path).pipelines
+    pipelines = [pipeline for name, pipeline in planned.items() if "tree-lstm" in name]
     assert len({pipeline.weights.hash for pipeline in pipelines}) == 3
     assert len({pipeline.job("vectors").hash for pipeline in pipelines}) == 1

@@ -23,7 +23,7 @@ def chat(
     seed: Annotated[int | None, typer.Option(help="Makes a chat repeatable.")] = None,
     device: DeviceOption = Device.AUTO,
 ) -> None:
-    """Talk to a char-rnn model. Type --help there for its commands; Ctrl-D ends the chat."""
+    """Talk to a model of dialogue. Type --help there for its commands; Ctrl-D ends the chat."""
     trained = open_model(model, device)
     family = trained.folder.family
     decode = {

@@ -3,15 +3,29 @@
 import shutil
 import sys
 from collections.abc import Iterator
+from enum import StrEnum
+from itertools import islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from seqmill.cli.models import Device, DeviceOption, ModelArgument, decode_settings, open_model
+from seqmill.cli.notes import notes_on_stderr
+from seqmill.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
+
+if TYPE_CHECKING:
+    from seqmill.families.trained import TrainedModel
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    SEGMENTS = "segments"
+    SRT = "srt"
+    CTM = "ctm"
 
 
 def predict(
@@ -25,15 +39,71 @@ def predict(
     ] = None,
     encoding: Annotated[str | None, typer.Option(help="Of text that is not Unicode.")] = None,
     device: DeviceOption = Device.AUTO,
+    form: Annotated[
+        Format,
+        typer.Option(
+            "--format",
+            help="For speech: a line for each file, a line with times for each piece between "
+            "pauses, subtitles, or words with times.",
+        ),
+    ] = Format.TEXT,
+    pause: Annotated[
+        float, typer.Option(min=0.05, help="The shortest pause, in seconds, to cut long audio at.")
+    ] = 0.5,
+    longest: Annotated[
+        float, typer.Option(min=1, help="Audio is cut if it is longer than this, in seconds.")
+    ] = 30.0,
 ) -> None:
     """Print a model's output, one line for each input. For speech, standard input lists files."""
     for path in files or []:
         if str(path) != "-" and (path.is_dir() or not path.exists()):
             raise UserError(f"there is no file {path}")
     settings, trained = decode_settings(model, decode or []), open_model(model, device)
-    inputs = _inputs(files or [Path("-")], trained.folder.family.item.comes_as_file, encoding)
-    for text in trained.outputs(inputs, settings):
-        sys.stdout.buffer.write(" ".join(text.splitlines()).encode() + b"\n")
+    item = trained.folder.family.item
+    inputs = _inputs(files or [Path("-")], item.comes_as_file, encoding)
+    if item is Utterance:
+        texts = _transcripts(trained, inputs, settings, form, pause, longest)
+    elif form == Format.TEXT:
+        texts = (" ".join(text.splitlines()) + "\n" for text in trained.outputs(inputs, settings))
+    else:
+        raise UserError(f"`--format {form}` is for models of speech")
+    with notes_on_stderr():
+        for text in texts:
+            sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+            if item is Utterance:  # An hour of audio takes minutes, so show what there is.
+                sys.stdout.buffer.flush()
+
+
+def _transcripts(
+    trained: "TrainedModel",
+    paths: Iterator[str],
+    decode: dict[str, Any],
+    form: Format,
+    pause_s: float,
+    longest_s: float,
+) -> Iterator[str]:
+    from seqmill.audio.pauses import Cutting
+    from seqmill.families.speech import formats
+    from seqmill.families.speech.recordings import transcribe
+    from seqmill.families.speech.search import SpeechSearch
+
+    if form == Format.SRT:
+        if len(first_two := list(islice(paths, 2))) > 1:
+            raise UserError("`--format srt` writes the subtitles of one file. Give one at a time.")
+        paths = iter(first_two)
+    search, cutting = trained.search(decode), Cutting(pause_s, longest_s)
+    if isinstance(search, SpeechSearch):
+        search.needs_word_times = form in (Format.SRT, Format.CTM)
+        cutting = Cutting(pause_s, longest_s, join=search.prefers_long_pieces)
+    elif form == Format.TEXT:  # A user's own family may judge a recording as a whole.
+        return formats.as_text(transcribe(trained, search, paths, None))
+    writers = {
+        Format.TEXT: formats.as_text,
+        Format.SEGMENTS: formats.as_segments,
+        Format.SRT: formats.as_srt,
+        Format.CTM: formats.as_ctm,
+    }
+    return writers[form](transcribe(trained, search, paths, cutting))
 
 
 def _inputs(paths: list[Path], are_files: bool, encoding: str | None) -> Iterator[str]:

@@ -2,15 +2,13 @@
 
 import json
 import logging
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from seqmill.cli.notes import notes_on_stderr
 from seqmill.corpora.speech.tables import read_table
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_text
@@ -22,8 +20,8 @@ from seqmill.scoring.transcripts import (
     read_by_line,
     read_transcripts,
 )
-from seqmill.text.normalization import Normalization
 from seqmill.text.scripts import evident_language
+from seqmill.text.whisper_normalizers import ScoreNormalization
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +31,11 @@ Scores = dict[str, dict[str, Any]]
 class Task(StrEnum):
     TRANSLATION = "translation"
     SPEECH = "speech"
+
+
+class Normalizer(StrEnum):
+    ENGLISH = "whisper-english"
+    BASIC = "whisper-basic"
 
 
 class Tokenizer(StrEnum):
@@ -64,6 +67,9 @@ def score(
     strip_punctuation: Annotated[
         bool, typer.Option("--strip-punctuation", help="Ignore punctuation in WER and CER.")
     ] = False,
+    normalizer: Annotated[
+        Normalizer | None, typer.Option(help="One of Whisper's, for both sides in WER and CER.")
+    ] = None,
     tokenize: Annotated[
         Tokenizer | None, typer.Option(help="For BLEU. By default, it follows the language.")
     ] = None,
@@ -93,20 +99,25 @@ def score(
     if glm and layout != Layout.CTM:
         raise UserError("`--glm` is for CTM against STM")
     if layout == Layout.CTM and (
-        strip_punctuation or utt2spk or mode != Mode.STRICT or task == Task.TRANSLATION
+        strip_punctuation
+        or normalizer
+        or utt2spk
+        or mode != Mode.STRICT
+        or task == Task.TRANSLATION
     ):
         raise UserError(
             "sclite scores CTM against STM by its own rules, without `--strip-punctuation`, "
-            "`--utt2spk`, `--mode` or `--task translation`"
+            "`--normalizer`, `--utt2spk`, `--mode` or `--task translation`"
         )
-    normalization = Normalization(
+    normalization = ScoreNormalization(
         case="lower" if lowercase else "keep",
         strip_punctuation=strip_punctuation,
         language=language,
+        normalizer=normalizer.value if normalizer else None,
     )
     scores: Scores = {}
     reports: dict[str, str] = {}
-    with _notes_on_stderr():
+    with notes_on_stderr():
         if layout == Layout.CTM:
             normalize = normalization.apply if lowercase else str
             scores, reports = score_by_sclite(hypotheses, references[0], glm, encoding, normalize)
@@ -147,7 +158,7 @@ def score(
 
 
 def _error_rates(
-    texts: Transcripts, speakers: list[str], layout: Layout, normalization: Normalization
+    texts: Transcripts, speakers: list[str], layout: Layout, normalization: ScoreNormalization
 ) -> tuple[Scores, dict[str, str]]:
     from seqmill.scoring.error_rates import fewest_edits, sclite_edits
     from seqmill.scoring.recognition import score_transcripts
@@ -160,12 +171,14 @@ def _error_rates(
     if layout != Layout.TRN:
         return score_transcripts(texts, speakers, normalization.apply, fewest_edits)
 
-    if normalization.case == "keep" and _differ_in_case(texts):
+    if normalization.case == "keep" and not normalization.normalizer and _differ_in_case(texts):
         log.warning("some words differ in case alone. sclite ignores that, as `--lowercase` does")
-    if not needs_sclite(texts, punctuation_counts=not normalization.strip_punctuation):
+    strips = normalization.strip_punctuation or normalization.normalizer
+    if not needs_sclite(texts, punctuation_counts=not strips):
         return score_transcripts(texts, speakers, normalization.apply, sclite_edits)
-    if normalization.strip_punctuation:
-        raise UserError("`--strip-punctuation` would undo the alternatives `{ a / b }` of this TRN")
+    if strips:
+        option = "`--normalizer`" if normalization.normalizer else "`--strip-punctuation`"
+        raise UserError(f"{option} would undo the alternatives `{{ a / b }}` of this TRN")
     return score_markup(texts, speakers, normalization.apply)
 
 
@@ -175,21 +188,6 @@ def _differ_in_case(texts: Transcripts) -> bool:
         if unmatched.intersection(said.lower().split()):
             return True
     return False
-
-
-@contextmanager
-def _notes_on_stderr() -> Iterator[None]:
-    """Show what scoring logs, such as the tokenizer that it chose, beside the scores."""
-    logger, handler = logging.getLogger("seqmill"), logging.StreamHandler(sys.stderr)
-    level = logger.level
-    handler.setFormatter(logging.Formatter("seqmill: %(message)s"))
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
 
 
 def _write(reports: dict[str, str], folder: Path) -> None:

@@ -4,6 +4,7 @@ from seqmill.errors import UserError, did_you_mean
 from seqmill.families.char_rnn.family import CharRnnFamily
 from seqmill.families.deepspeech2.family import DeepSpeech2Family
 from seqmill.families.family import PART_OF_METHOD, Family
+from seqmill.families.huggingface.family import HuggingFaceFamily
 from seqmill.families.tdnn_lstm.family import TdnnLstmFamily
 from seqmill.families.transformer.family import TransformerFamily
 from seqmill.families.tree_lstm.family import TreeLstmFamily
@@ -15,13 +16,17 @@ FAMILIES: dict[str, type[Family]] = {
     "tdnn-lstm": TdnnLstmFamily,
     "tree-lstm": TreeLstmFamily,
     "char-rnn": CharRnnFamily,
+    "huggingface": HuggingFaceFamily,
 }
+RUNNABLE_FAMILIES = {task.name: task for each in FAMILIES.values() for task in each.tasks or [each]}
+"""By the names that jobs and model folders record. A family with several tasks is not among them,
+but each of its tasks is."""
 
 
 def find_family(name: str) -> Family:
     """One of the registry, or the user's own as `module:Class`."""
-    if name in FAMILIES:
-        return FAMILIES[name]()
+    if built_in := FAMILIES.get(name) or RUNNABLE_FAMILIES.get(name):
+        return built_in()
     if ":" not in name:
         raise UserError(
             f"there is no family `{name}`. {did_you_mean(name, FAMILIES)} "

@@ -78,6 +78,8 @@ class Family:
     """What configs call it. For a family of the user's own, `module:Class`."""
     item: ClassVar[type[Item]]
     settings: ClassVar[type[FamilySettings]]
+    tasks: ClassVar[tuple[type["Family"], ...]] = ()
+    """If the corpus decides what a family does: the family that stands in for each kind of item."""
 
     # In the place of a method, a family may give `module:function`, with the same arguments.
     encoder: ClassVar[str]
@@ -113,6 +115,15 @@ class Family:
     decoding also sees those of `package`."""
     versions: ClassVar[dict[str, int]] = {}
     """By step, 1 if absent. Raise one when the same settings come to give another result."""
+
+    def for_items(self, item: type[Item]) -> "Family":
+        """The family that runs an experiment on a corpus of these items."""
+        if not self.tasks:
+            return self
+        for task in self.tasks:
+            if issubclass(item, task.item):
+                return task()
+        raise UserError(f"the family `{self.name}` has no task for {item.__name__} items")
 
     def encode_items(
         self, items: Iterable[Any], settings: Any, assets: Assets
@@ -151,6 +162,9 @@ class Family:
 
     def check(self, settings: Any) -> None:
         """Raise UserError if the sections do not fit together."""
+
+    def check_training(self, settings: Any) -> None:
+        """The same, for what only an experiment that makes a model of its own must set."""
 
     def dropout_sites(self, settings: Any) -> list[str] | None:
         """The model's sites, so that planning can check a schedule. With None, training does."""

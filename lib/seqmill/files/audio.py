@@ -1,9 +1,12 @@
 """Audio files, recognised by content. Callers add to each error which utterance it is about."""
 
+import mmap
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -15,6 +18,7 @@ from seqmill.files.audio_headers import survey_mp3, wav_with_true_length
 # Segment times are often rounded up past the end. Kaldi forgives as much.
 MAX_OVERSHOOT_S = 0.5
 
+_MP3_STARTS = (b"ID3", b"\xff")
 _MP3_SLACK_FRAMES = 1  # Encoders differ in whether they count the Xing frame itself.
 _MISSING_DATA = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
 _SPHERE_LENGTH = re.compile(rb"NIST_1A.*?sample_count -i (\d+)", re.DOTALL)
@@ -22,9 +26,9 @@ _UNKNOWN_FRAMES = 2**62  # What libsndfile reports, at least, for FLAC written t
 _UNKNOWN_SIZE = 0x7FFF0000  # Programs that write WAV to a pipe declare at least this many bytes.
 
 
-def duration_of(content: bytes) -> float:
+def duration_of(content: bytes | Path) -> float:
     """In seconds. It decodes only as much as it takes to know that the audio is whole."""
-    with _opened(content) as sound:
+    with opened(content) as sound:
         if sound.format == "FLAC" and sound.frames:
             sound.seek(sound.frames - 1)
             if not len(sound.read()):
@@ -34,19 +38,33 @@ def duration_of(content: bytes) -> float:
 
 def layout_of(content: bytes) -> tuple[int, int]:
     """The sample rate and the number of channels."""
-    with _opened(content) as sound:
+    with opened(content) as sound:
         return sound.samplerate, sound.channels
 
 
 def read_samples(content: bytes, sample_rate: int) -> np.ndarray:
     """[samples] in float32 and within about [-1, 1], with all channels mixed."""
-    with _opened(content) as sound:
+    with opened(content) as sound:
         samples = sound.read(dtype="float32", always_2d=True).mean(axis=1)
         if len(samples) < 0.99 * sound.frames:  # An MP3's header is a little off at best.
             raise _cut_short(len(samples), sound.frames, "samples")
-        if not np.isfinite(samples).all():
-            raise UserError("the audio holds samples that are not numbers. Export it again.")
-        return resample(samples, sound.samplerate, sample_rate)
+        return resample(_finite(samples), sound.samplerate, sample_rate)
+
+
+def mono_blocks(sound: soundfile.SoundFile, block_s: int) -> Iterator[np.ndarray]:
+    """The samples that `read_samples` gives at the file's own rate, a block at a time."""
+    count = 0
+    while len(block := sound.read(block_s * sound.samplerate, "float32", always_2d=True)):
+        count += len(block)
+        yield _finite(block.mean(axis=1))
+    if count < 0.99 * sound.frames:
+        raise _cut_short(count, sound.frames, "samples")
+
+
+def _finite(samples: np.ndarray) -> np.ndarray:
+    if not np.isfinite(samples).all():
+        raise UserError("the audio holds samples that are not numbers. Export it again.")
+    return samples
 
 
 def resample(samples: np.ndarray, old_rate: int, new_rate: int) -> np.ndarray:
@@ -55,7 +73,7 @@ def resample(samples: np.ndarray, old_rate: int, new_rate: int) -> np.ndarray:
 
 def cut(content: bytes, start_s: float, end_s: float | None, channels: Sequence[int]) -> bytes:
     """A stretch of a recording as an audio file of its own. Without `channels`, all are kept."""
-    with _opened(content) as sound:
+    with opened(content) as sound:
         rate, length_s = sound.samplerate, sound.frames / sound.samplerate
         end_s = length_s if end_s is None else end_s
         if start_s > length_s or end_s > length_s + MAX_OVERSHOOT_S:
@@ -79,7 +97,9 @@ def cut(content: bytes, start_s: float, end_s: float | None, channels: Sequence[
 
 
 @contextmanager
-def _opened(content: bytes) -> Iterator[soundfile.SoundFile]:
+def opened(source: bytes | Path) -> Iterator[soundfile.SoundFile]:
+    """From a file's content, or from its path if it may be too long to hold in memory."""
+    content, path = _header_or_all(source) if isinstance(source, Path) else (source, None)
     if content.startswith(b"NIST_1A") and b"embedded-shorten" in content[:1024]:
         raise UserError(
             "the audio is SPHERE compressed with shorten. Convert it with sph2pipe, as in "
@@ -88,8 +108,7 @@ def _opened(content: bytes) -> Iterator[soundfile.SoundFile]:
     if not content:
         raise UserError("its file is empty. Copy it again, or remove the utterance.")
     try:
-        content = _with_true_length(content)
-        with soundfile.SoundFile(BytesIO(content)) as sound:
+        with soundfile.SoundFile(path or BytesIO(content := _with_true_length(content))) as sound:
             _check_length(sound, content)
             yield sound
     except soundfile.LibsndfileError as error:
@@ -99,10 +118,22 @@ def _opened(content: bytes) -> Iterator[soundfile.SoundFile]:
         ) from None
 
 
+def _header_or_all(path: Path) -> tuple[bytes, Path | None]:
+    """The header and the path, or all of a file whose stated length may need mending."""
+    with path.open("rb") as file:
+        header = file.read(1024)
+        is_right = not header.startswith(_MP3_STARTS)
+        if header.startswith(b"RIFF"):
+            mapped: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            with mapped:
+                is_right = wav_with_true_length(mapped) is mapped
+    return (header, path) if is_right else (path.read_bytes(), None)
+
+
 def _with_true_length(content: bytes) -> bytes:
     if content.startswith(b"RIFF"):
         return wav_with_true_length(content)
-    if not content.startswith((b"ID3", b"\xff")) or (mp3 := survey_mp3(content)) is None:
+    if not content.startswith(_MP3_STARTS) or (mp3 := survey_mp3(content)) is None:
         return content
     if mp3.stated_frames:
         if mp3.frames + _MP3_SLACK_FRAMES < 0.99 * mp3.stated_frames:

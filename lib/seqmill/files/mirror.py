@@ -24,13 +24,27 @@ def address_name(url: str) -> str:
     return name.lstrip(".") or "download"
 
 
-def find_in_mirror(file: File) -> Path | None:
-    """The mirror's copy of a `url` or `pypi` file, if there is a mirror and it has one."""
+def _mirror() -> Path | None:
     if not (mirror := os.environ.get(MIRROR_VARIABLE)):
         return None
     root = Path(mirror).expanduser()
     if not root.is_dir():
         raise UserError(f"{MIRROR_VARIABLE} is {mirror}, which is not a folder. Mend or unset it.")
+    return root
+
+
+def find_folder_in_mirror(name: str) -> Path | None:
+    """The mirror's folder `name`, such as `owner/model`: at its top, or one level down."""
+    if (root := _mirror()) is None:
+        return None
+    places = (parent / name for parent in (root, *sorted(root.iterdir())))
+    return next((place for place in places if place.is_dir()), None)
+
+
+def find_in_mirror(file: File) -> Path | None:
+    """The mirror's copy of a `url` or `pypi` file, if there is a mirror and it has one."""
+    if (root := _mirror()) is None:
+        return None
     # Several links to one file are one match.
     found = {path.resolve(): path for path in list_files(root) if _is_copy(path, file)}
     matches = [path for path in found.values() if path.is_file()]

@@ -111,6 +111,8 @@ class Experiments:
                 below = {"family": family_that_scores(self._corpora[corpus])}
         with _errors_at(place):
             family = find_family(str(written.get("family") or below["family"]))
+            if known := self._corpora.get(str(written.get("corpus") or below.get("corpus"))):
+                family = family.for_items(known.item)
             own_keys = [*self._written[name], *(key.partition(".")[0] for key in swept)]
             written = merged(below, without_training(written, family, own_keys))
         return check_variant(name, written, swept, self._corpora, members=tuple(members))

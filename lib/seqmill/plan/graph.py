@@ -70,6 +70,10 @@ class Graph:
     def _supply(self, job: Job, role: str, file: File | ListFile) -> None:
         if isinstance(file, ListFile):
             self._listings.supply(job, role, file)
+        elif file.hf:  # Its `member` chooses what is fetched. There is no archive to unpack.
+            address = file.model_dump(exclude_defaults=True)
+            download = Job("download", {}, address, label=f"download {file.hf}")
+            job.inputs[FILE_ROLE + role] = self.add(download)
         elif file.member:
             origin = file.path or file.url or file.pypi or file.output or file.step
             settings = {"archive": {"$file": "archive"}, "member": file.member}

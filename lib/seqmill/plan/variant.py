@@ -54,7 +54,8 @@ class Variant:
     @property
     def decodes_dev(self) -> bool:
         """Whether training ranks its epochs by a score of decoded output."""
-        return self.settings.train.select_by not in self.family.statistics
+        train = self.settings.train
+        return bool(train.epochs) and train.select_by not in self.family.statistics
 
     @property
     def selection_metric(self) -> str | None:
@@ -128,6 +129,14 @@ def check_variant(
     own = {k: v for k, v in written.items() if k not in sections and v is not None}
     try:
         family = find_family(str(own["family"])) if "family" in own else None
+        if family and family.tasks:
+            corpus_name = str(own.get("corpus", ""))
+            if corpus_name not in corpora:
+                raise UserError(
+                    f"its task follows from the `corpus`, but there is no corpus `{corpus_name}`. "
+                    + did_you_mean(corpus_name, corpora)
+                )
+            family = family.for_items(corpora[corpus_name].item)
     except UserError as error:
         raise UserError(f"{place}.family: {error}") from None
     metrics = _take_metrics(sections, family, place) if family else ()
@@ -247,8 +256,12 @@ def _check_selection(variant: Variant) -> None:
 
 def _check_training(variant: Variant) -> None:
     family, origin, train = variant.family, variant.origin, variant.settings.train
-    variant.corpus.check_can_train()
-    _check_selection(variant)
+    family.check_training(variant.settings)
+    if train.epochs:
+        variant.corpus.check_can_train()
+        _check_selection(variant)
+    elif train.continue_from:
+        raise UserError("`train.continue_from` needs more `epochs` than 0")
     if train.shrinkage.saturation is not None and "saturation" not in family.statistics:
         raise UserError("`train.shrinkage.saturation`: the model reports no `saturation`")
     # The user's own layers may have other sites, which only training can know.
@@ -259,6 +272,8 @@ def _check_training(variant: Variant) -> None:
     if origin and origin.family.name != family.name:
         raise UserError(f"a `{family.name}` cannot start from a `{origin.family.name}`")
     if train.continue_from and isinstance(origin, Variant):
+        if not origin.settings.train.epochs:
+            raise UserError(f"`{origin.name}` has `epochs: 0`, so there is no training to continue")
         check_continuation(origin.settings.train, train, variant.decodes_dev)
 
 

@@ -11,14 +11,15 @@ class TimedWord(NamedTuple):
     start: float
     """As a share of the utterance, like `end`."""
     end: float
-    confidence: float
+    confidence: float | None
 
 
 def ctm_lines(utterance: Utterance, words: Iterable[TimedWord]) -> str:
     start_s, length_s = utterance.start_s, utterance.duration_s
     return "".join(
         f"{_track(utterance)} {start_s + word.start * length_s:.3f} "
-        f"{(word.end - word.start) * length_s:.3f} {word.text} {word.confidence:.3f}\n"
+        f"{(word.end - word.start) * length_s:.3f} {word.text}"
+        + ("\n" if word.confidence is None else f" {word.confidence:.3f}\n")
         for word in words
     )
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.files.atomic import write_text
+from seqmill.scoring.conventions import warn_of_other_conventions
 from seqmill.scoring.error_rates import (
     Aligner,
     Errors,
@@ -23,7 +24,9 @@ from seqmill.text.scripts import UNSPACED, evident_language
 
 class SpeechSettings(Protocol):
     text: Normalization
-    score: Normalization
+
+    @property
+    def score(self) -> Normalization: ...
 
 
 def score_utterances(
@@ -62,6 +65,7 @@ def score_transcripts(
     """
     hypotheses = list(map(normalize, transcripts.hypotheses))
     references = list(map(normalize, transcripts.references))
+    warn_of_other_conventions(hypotheses, references)
     is_unspaced = evident_language(references) in UNSPACED
     words = Errors.of_words(hypotheses, references, align)
     characters = Errors.of_characters(hypotheses, references, "" if is_unspaced else " ")

@@ -1,4 +1,4 @@
-"""Fetch an address or a wheel, or take members from an archive."""
+"""Fetch an address, a wheel or files from the Hugging Face hub, or take members from an archive."""
 
 from pathlib import Path
 
@@ -16,10 +16,13 @@ class Download(Step):
 
     def run(self, task: Task) -> None:
         from seqmill.files.archives import extract
+        from seqmill.files.hub import fetch_from_hub
         from seqmill.files.transfer import fetch
 
         settings, options = task.settings, task.spec.options
-        if "member" in settings:
+        if "hf" in settings:
+            fetch_from_hub(File(**settings), task.out)
+        elif "member" in settings:
             extract(Path(settings["archive"]), settings["member"], task.out)
         else:
             file = File(**settings, sha256=options.get("sha256"), name=options.get("name"))

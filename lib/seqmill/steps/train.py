@@ -47,7 +47,8 @@ class Train(Step):
 
     def plan(self, pipeline: "Pipeline", split: str) -> Job:
         variant, origin = pipeline.variant, pipeline.origin
-        inputs = {role: pipeline.job(name) for role, name in self.reads.items()}
+        reads = self.reads if variant.settings.train.epochs else {}
+        inputs = {role: pipeline.job(name) for role, name in reads.items()}
         files: dict[str, Any] = {}
         if origin and variant.settings.train.continue_from:
             if any(origin.weights.inputs[role] is not job for role, job in inputs.items()):
@@ -80,9 +81,11 @@ class Train(Step):
         from seqmill.families.trained import new_model
         from seqmill.networks.devices import describe_device, open_device
         from seqmill.networks.memory import check_model_fits
+        from seqmill.training.patterns import freeze
         from seqmill.training.process_group import ProcessGroup
         from seqmill.training.stopping import StopRequest
         from seqmill.training.trainer import Trainer
+        from seqmill.training.untrained import write_untrained
 
         resources, settings = task.spec.resources, task.family_settings
         processes = resources["processes"]
@@ -98,8 +101,12 @@ class Train(Step):
             log.info(f"{section}: " + " ".join(f"{k}={json.dumps(v)}" for k, v in values.items()))
 
         build = partial(new_model, task.family, settings, task.assets)
-        granted_mb = resources["memory_mb"]
-        check_model_fits(build, device, granted_mb and granted_mb * 10**6 // processes)
+        if not settings.train.epochs:
+            if rank == 0:
+                write_untrained(build, settings.train.seed, _initial_weights(task), task.out)
+            return
+        granted = resources["memory_mb"] and resources["memory_mb"] * 10**6 // processes
+        check_model_fits(lambda: freeze(build(), settings.train.freeze), device, granted)
         # A process can outlive a killed runner for a moment, and with it the job's own lock.
         with (
             locked(task.work / f"trainer-{rank}.lock", "waiting for an earlier trainer to end"),
@@ -166,10 +173,14 @@ def _criterion(task: Task, dev: "Dataset", group: "ProcessGroup") -> Criterion:
 def _take_origin(task: Task, trainer: "Trainer") -> None:
     if "continued" in task.inputs:
         trainer.continue_from(task.inputs["continued"])
-    elif "initial" in task.inputs:
-        trainer.start_from(task.inputs["initial"] / WEIGHTS_FILE)
-    elif "initial" in task.spec.files:
-        trainer.start_from(Path(task.spec.files["initial"]["path"]))
+    elif initial := _initial_weights(task):
+        trainer.start_from(initial)
+
+
+def _initial_weights(task: Task) -> Path | None:
+    if "initial" in task.inputs:
+        return task.inputs["initial"] / WEIGHTS_FILE
+    return Path(task.spec.files["initial"]["path"]) if "initial" in task.spec.files else None
 
 
 STEP = Train()

@@ -73,8 +73,9 @@ class TrainSettings(Settings):
 
     seed: NonNegativeInt = 1
     """Decides initial weights, the order of the data and dropout."""
-    epochs: Positive = 10
-    """How long to train. The dev set is scored after each epoch."""
+    epochs: NonNegativeInt = 10
+    """How long to train. The dev set is scored after each epoch. With 0, a pretrained model or
+    that of `init_from` is scored as it is."""
     partition_epoch: Positive = 1
     """Cut each pass over the data into this many epochs."""
     max_updates: Positive | None = None

@@ -64,18 +64,12 @@ class CharRnnFamily(Family):
         return Chat(trained, decode)
 
     def preparations(self, settings: CharRnnSettings) -> dict[str, Preparation]:
-        baselines = Preparation(
-            "character-baselines",
-            _learn_baselines,
-            Settings(),
-            serves=("score",),
-        )
         if settings.bpe:
             job = BpeJob(**dict(settings.bpe))
             units = {"bpe": bpe_preparation(job)}
         else:
             units = {"alphabet": Preparation("alphabet", _learn_alphabet, settings.alphabet)}
-        return {**units, "baselines": baselines}
+        return {**units, "baselines": baselines_preparation()}
 
     def check(self, settings: CharRnnSettings) -> None:
         if settings.bpe and settings.alphabet.size:
@@ -89,6 +83,10 @@ class CharRnnFamily(Family):
     def dropout_sites(self, settings: CharRnnSettings) -> list[str]:
         layers = (f"layers.{index}.dropout" for index in range(settings.model.layers))
         return ["embedding_dropout", *layers]
+
+
+def baselines_preparation() -> Preparation:
+    return Preparation("character-baselines", _learn_baselines, Settings(), serves=("score",))
 
 
 def _learn_baselines(job: Any, inputs: Any, out: Path) -> None:

@@ -26,6 +26,12 @@ class Reply(Output):
     """Of the whole conversation."""
 
 
+def reply_files(item: Conversation, output: Reply) -> dict[str, str]:
+    prompt = item.turns[: turns_answered(len(item.turns))][-TURNS_SHOWN:]
+    sample = "".join(f"{MARKER}{turn}\n" for turn in prompt) + f"model: {output.text}\n\n"
+    return {"bits": f"{output.bits:.4f}\n", "samples.txt": sample}
+
+
 class Responder(Search):
     def __init__(self, model: nn.Module, settings: CharRnnSettings, assets: Assets) -> None:
         super().__init__(model, settings.decode.batch_tokens)
@@ -46,13 +52,7 @@ class Responder(Search):
         return list(map(Reply, texts, bits.tolist()))
 
     def files(self, number: int, item: Conversation, output: Reply) -> dict[str, str]:
-        prompt = item.turns[: turns_answered(len(item.turns))][-TURNS_SHOWN:]
-        sample = "".join(f"{MARKER}{turn}\n" for turn in prompt) + f"model: {output.text}\n\n"
-        return {
-            **super().files(number, item, output),
-            "bits": f"{output.bits:.4f}\n",
-            "samples.txt": sample,
-        }
+        return {**super().files(number, item, output), **reply_files(item, output)}
 
     def _halves(self, tokens: np.ndarray) -> list[np.ndarray]:
         """The turns to reply to, and the rest."""

@@ -39,6 +39,11 @@ class Transcript(Output):
 
 
 class SpeechSearch(Search):
+    needs_word_times = False
+    """Set it to get word times from a search that finds them only at a cost."""
+    prefers_long_pieces = False
+    """Whether a long recording is better cut into few pieces than at every pause."""
+
     def files(self, number: int, item: Utterance, output: Transcript) -> dict[str, str]:
         record = {"id": item.id, "text": output.text, "confidence": round(output.confidence, 4)}
         files = {

@@ -4,6 +4,7 @@ from seqmill.audio.augmentation_settings import Augmentations
 from seqmill.audio.settings import FeatureSettings, SpecAugmentSettings
 from seqmill.families.family import FamilySettings
 from seqmill.text.normalization import Normalization
+from seqmill.text.whisper_normalizers import ScoreNormalization
 
 
 class SpeechSettings(FamilySettings):
@@ -14,5 +15,5 @@ class SpeechSettings(FamilySettings):
     """Changes to training waveforms: a list, or the path of DeepSpeech2's JSON file. With any,
     waveforms are stored and features are computed on the fly."""
     spec_augment: SpecAugmentSettings = SpecAugmentSettings()
-    score: Normalization = Normalization()
+    score: ScoreNormalization = ScoreNormalization()
     """Applies to references and output after `text`. Changing it retrains nothing."""

@@ -36,11 +36,17 @@ def count_classes(settings: ClassesJob, inputs: Mapping[str, Iterable[Tree]], ou
         scope: [counter[name] for name in names]
         for scope, counter in (("root", at_roots), ("all", at_all))
     }
-    description = {"format": CLASSES_FORMAT, "names": names, "scale": scale, "counts": counts}
-    write_json(out / "classes.json", description)
+    write_classes(out, names, scale, counts)
     log.info("roots by class: " + ", ".join(f"{name}: {at_roots[name]:,}" for name in names))
     if scale is None:
         log.info("for binary accuracy, list these in `classes` from negative to positive")
+
+
+def write_classes(
+    out: Path, names: list[str], scale: str | None, counts: dict[str, list[int]]
+) -> None:
+    description = {"format": CLASSES_FORMAT, "names": names, "scale": scale, "counts": counts}
+    write_json(out / "classes.json", description)
 
 
 def _as_given(classes: tuple[str, ...], found: list[str]) -> tuple[list[str], str | None]:

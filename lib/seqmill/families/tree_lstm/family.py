@@ -60,12 +60,7 @@ class TreeLstmFamily(Family):
     def preparations(self, settings: TreeLstmSettings) -> dict[str, Preparation]:
         words = settings.words
         jobs = {
-            "classes": Preparation(
-                "classes",
-                _count_classes,
-                ClassesJob(classes=settings.classes),
-                serves=("encode", "train", "package", "score"),
-            ),
+            "classes": classes_preparation(ClassesJob(classes=settings.classes)),
             "vocabulary": Preparation(
                 "word-vocabulary",
                 _learn_vocabulary,
@@ -95,6 +90,11 @@ class TreeLstmFamily(Family):
 
     def dropout_sites(self, settings: TreeLstmSettings) -> list[str]:
         return ["embedding_dropout", "cell.candidate_dropout", "output_dropout"]
+
+
+def classes_preparation(job: ClassesJob) -> Preparation:
+    serves = ("encode", "train", "package", "score")
+    return Preparation("classes", _count_classes, job, serves=serves)
 
 
 def _count_classes(job: Any, inputs: Any, out: Path) -> None:

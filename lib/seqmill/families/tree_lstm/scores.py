@@ -72,6 +72,9 @@ def score_trees(
     }
     if not scores:
         raise UserError("no sentence has a label. To decode only, set `label_column: null`.")
+    if not any(classes.counts["root"]):  # With no training data, no class is the majority.
+        for score in scores.values():
+            del score["baselines"]
     scores["root_accuracy"]["unlabelled"] = unlabelled
     if unlabelled:
         log.warning(f"{unlabelled:,} sentence(s) have no label: they are decoded, and not scored")
@@ -94,8 +97,9 @@ def score_trees(
 
 
 def _outputs(decoded: Path) -> tuple[list[str], Iterator[dict[str, list]]]:
-    """The scopes that can be scored, and each tree's output. Another toolkit gives only roots."""
+    """The scopes that can be scored, and each tree's output. Most systems give only roots."""
     if (decoded / "jsonl").exists():
-        return list(SCOPES), map(json.loads, read_lines(decoded / "jsonl"))
+        scopes = list(SCOPES) if (decoded / "trees").exists() else ["root"]
+        return scopes, map(json.loads, read_lines(decoded / "jsonl"))
     lines = read_lines(decoded / "hyp", keep_blank_end=True)
     return ["root"], ({"labels": [plain_label(line)]} for line in lines)

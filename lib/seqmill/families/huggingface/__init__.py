@@ -1,0 +1,1 @@
+"""Pretrained models from the transformers library, as they are or fine-tuned."""

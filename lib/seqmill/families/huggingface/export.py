@@ -1,0 +1,26 @@
+"""A trained model as a folder that transformers' `from_pretrained` opens."""
+
+from pathlib import Path
+
+import torch
+
+from seqmill.errors import UserError, did_you_mean
+from seqmill.families.huggingface.library import quietly
+from seqmill.families.huggingface.model import PretrainedModel
+from seqmill.families.trained import TrainedModel
+
+TYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
+
+
+def export_to_transformers(trained: TrainedModel, folder: Path, quantization: str) -> None:
+    if quantization not in TYPES:
+        raise UserError(
+            f"`--quantization`: transformers stores no `{quantization}`. "
+            + did_you_mean(quantization, TYPES)
+        )
+    model = trained.model
+    assert isinstance(model, PretrainedModel)
+    network = model.lora.merge_and_unload() if model.lora else model.network
+    with quietly():
+        for part in (network.to(TYPES[quantization]), *model.preprocessors):
+            part.save_pretrained(folder)

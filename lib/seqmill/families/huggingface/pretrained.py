@@ -1,0 +1,213 @@
+"""A pretrained model's files: whether they suit a task, their copy in the store, and opening it."""
+
+import logging
+import shutil
+from collections.abc import Mapping
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+
+from seqmill.errors import UserError, check_format, did_you_mean
+from seqmill.families.huggingface.library import quietly, transformers
+from seqmill.families.huggingface.settings import PretrainedJob, Task
+from seqmill.files.atomic import link_or_copy, read_json, write_json
+from seqmill.files.hub import PICKLED_WEIGHTS, is_weights, model_files, origin_of
+from seqmill.networks.weights import save_tensors
+
+log = logging.getLogger(__name__)
+
+ORIGIN_FILE, PRETRAINED_FORMAT = "origin.json", 1
+# Nothing is fetched while a model is opened, and none of its repository's code is run.
+FROM_FOLDER = {"local_files_only": True, "trust_remote_code": False}
+NEEDS: dict[Task, str] = {
+    "speech": "Whisper, or a CTC model such as wav2vec2",
+    "translation": "an encoder-decoder for text, such as T5, Marian, mBART or NLLB",
+    "classes": "a model that can classify a text, such as BERT",
+    "dialogue": "a causal language model, such as GPT-2",
+}
+
+
+class Pretrained:
+    """A folder that `from_pretrained` opens."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        origin = read_json(folder / ORIGIN_FILE) or {"format": PRETRAINED_FORMAT}
+        check_format(origin.get("format"), PRETRAINED_FORMAT, folder)
+        self.name = "the pretrained model"
+        if origin.get("hf"):
+            self.name = f"{origin['hf']} (commit {origin['commit']})"
+
+    def _open(self, auto_class: Any, what: str, **options: Any) -> Any:
+        try:
+            with quietly():
+                return auto_class.from_pretrained(self.folder, **FROM_FOLDER, **options)
+        except (OSError, ValueError, TypeError, ImportError, SafetensorError) as error:
+            cause = " ".join(str(error).replace(str(self.folder), "its folder").split())[:300]
+            raise UserError(
+                f"transformers cannot open the {what} of {self.name}: {cause}"
+            ) from None
+
+    @cached_property
+    def config(self) -> Any:
+        config = self._open(transformers.AutoConfig, "config.json")
+        # A config may name a repository of attention kernels here, which would be fetched and run.
+        config._attn_implementation = config._experts_implementation = None
+        return config
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        tokenizer = self._open(transformers.AutoTokenizer, "tokenizer")
+        # Without its files, a tokenizer comes out empty and with no complaint.
+        if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+            raise UserError(
+                f"{self.name} has no tokenizer. Save one beside it with `save_pretrained`."
+            )
+        return tokenizer
+
+    @cached_property
+    def feature_extractor(self) -> Any:
+        return self._open(transformers.AutoFeatureExtractor, "preprocessor_config.json")
+
+    @cached_property
+    def most_tokens(self) -> int | None:
+        """The longest text that the model has positions for. T5's relative ones have no end."""
+        positions = getattr(self.config, "max_position_embeddings", None)
+        return positions and min(positions, self.tokenizer.model_max_length)
+
+    def has_head(self, kind: str) -> bool:
+        """Whether it was saved with an output layer of this kind, such as `ForCTC`."""
+        return any(name.endswith(kind) for name in self.config.architectures or ())
+
+    def change_config(self, changes: Mapping[str, Any]) -> None:
+        known = [key for key in self.config.to_dict() if not key.startswith("_")]
+        for key, value in changes.items():
+            if key not in known:
+                raise UserError(
+                    f"`model.config`: {self.name} has no `{key}`. {did_you_mean(key, known)}"
+                )
+            try:
+                setattr(self.config, key, value)
+            except Exception as error:  # Configs check their types with a class of the hub's.
+                raise UserError(f"`model.config.{key}`: {' '.join(str(error).split())}") from None
+
+    def network(self, auto_class: Any, resized_head: bool = False) -> tuple[Any, set[str]]:
+        """The network in float32, and the names of the parameters that the files did not fill."""
+        if torch.get_default_device().type == "meta":  # An outline, to measure its size.
+            with quietly():
+                return auto_class.from_config(self.config, trust_remote_code=False), set()
+        network, report = self._open(
+            auto_class,
+            "weights",
+            config=self.config,
+            dtype=torch.float32,
+            use_safetensors=True,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+        )
+        resized = {name for name, *_ in report["mismatched_keys"]}
+        new = {*report["missing_keys"], *resized}
+        for name in resized:
+            if not resized_head or name.startswith(f"{network.base_model_prefix}."):
+                raise UserError(
+                    f"the weights of {self.name} do not fit its config: `{name}` has another "
+                    "shape. `model.config` cannot change sizes."
+                )
+        if 2 * len(new) > len(network.state_dict()):
+            raise UserError(
+                f"the weights of {self.name} lack most of a {type(network).__name__}, such as "
+                f"`{min(new)}`. Check that they belong with its config.json."
+            )
+        return network, new
+
+
+def tasks_of(config: Any) -> list[Task]:
+    known = import_module("transformers.models.auto.modeling_auto")
+
+    def has(head: str) -> bool:
+        return config.model_type in getattr(known, f"MODEL_FOR_{head}_MAPPING_NAMES")
+
+    # BERT and its kin are listed as causal too, but would see the text that they are to predict.
+    sees_ahead = has("MASKED_LM") and not getattr(config, "is_decoder", False)
+    fits: dict[Task, bool] = {
+        "speech": config.model_type == "whisper" or has("CTC"),
+        "translation": has("SEQ_TO_SEQ_CAUSAL_LM") and config.is_encoder_decoder,
+        "classes": has("SEQUENCE_CLASSIFICATION"),
+        "dialogue": has("CAUSAL_LM") and not config.is_encoder_decoder and not sees_ahead,
+    }
+    return [task for task, fit in fits.items() if fit]
+
+
+def take_pretrained(job: PretrainedJob, out: Path) -> None:
+    """Check that the model suits the task, and keep its files, with no code and no pickle."""
+    assert job.folder is not None
+    folder, origin = job.folder.local, origin_of(job.folder.local)
+    shown = origin.get("hf", folder)
+    names = model_files(path.name for path in folder.glob("*") if path.is_file())
+    _check_files(folder, names, shown)
+    for name in names:
+        if name.startswith(PICKLED_WEIGHTS):
+            _convert_to_safetensors(folder / name, out)
+        elif origin and is_weights(name):  # What was downloaded never changes. A user's file may.
+            link_or_copy(folder / name, out / name)
+        else:
+            shutil.copyfile(folder / name, out / name)
+    write_json(out / ORIGIN_FILE, {"format": PRETRAINED_FORMAT, **origin})
+
+    pretrained = Pretrained(out)
+    if job.task not in (tasks := tasks_of(pretrained.config)):
+        raise UserError(
+            f"{shown} is a `{pretrained.config.model_type}` model, which suits "
+            f"{' or '.join(tasks) or 'none of the tasks that seqmill has'}. The corpus is for "
+            f"{job.task}, which needs {NEEDS[job.task]}."
+        )
+    log.info(f"{pretrained.name} is a `{pretrained.config.model_type}` model, for {job.task}")
+
+
+def _check_files(folder: Path, names: list[str], shown: object) -> None:
+    if (folder / "model.json").is_file() and "config.json" not in names:
+        raise UserError(
+            f"`pretrained`: {shown} is one of seqmill's model folders. Name it in "
+            "`train.init_from`, or name here the folder that `seqmill export` makes of it."
+        )
+    config = read_json(folder / "config.json") if folder.is_dir() else None
+    if not isinstance(config, dict) or not any(map(is_weights, names)):
+        raise UserError(
+            f"`pretrained`: {shown} is no transformers model. That is a folder with a valid "
+            "config.json, and model.safetensors or pytorch_model.bin."
+        )
+    if (kind := config.get("model_type")) not in transformers.CONFIG_MAPPING:
+        remedy = "A later release of transformers may have it."
+        if "auto_map" in config:
+            remedy = "The model brings code of its own, which seqmill never runs."
+        raise UserError(
+            f"`pretrained`: {shown} is a `{kind}` model, which transformers "
+            f"{transformers.__version__} does not know. {remedy}"
+        )
+
+
+def _convert_to_safetensors(path: Path, out: Path) -> None:
+    """A file of pickled weights, or the index of several."""
+
+    def renamed(name: str) -> str:
+        return name.replace(PICKLED_WEIGHTS, "model").replace(".bin", ".safetensors")
+
+    if path.suffix == ".json":
+        index = read_json(path)
+        index["weight_map"] = {key: renamed(name) for key, name in index["weight_map"].items()}
+        write_json(out / renamed(path.name), index)
+        return
+    try:
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
+    except (UnpicklingError, RuntimeError, EOFError):
+        raise UserError(
+            f"{path} is damaged, or holds more than tensors and so cannot be read safely. Get the "
+            "model again, as safetensors if you can."
+        ) from None
+    # Cloned, because safetensors refuses tied weights that share their memory.
+    save_tensors(out / renamed(path.name), {key: each.clone() for key, each in tensors.items()})

@@ -1,0 +1,160 @@
+"""The sections of a `huggingface` experiment. Which it has depends on its corpus."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator
+
+from seqmill.families.family import FamilySettings
+from seqmill.families.transformer.settings import ScoreSettings
+from seqmill.families.tree_lstm.settings import Label
+from seqmill.settings import File, Positive, Proportion, Settings
+from seqmill.text.normalization import Normalization
+from seqmill.text.whisper_normalizers import ScoreNormalization
+from seqmill.training.settings import Beta, TrainSettings
+
+Task = Literal["speech", "translation", "classes", "dialogue"]
+
+
+class LoraSettings(Settings):
+    """Low-rank adaptation (Hu et al. 2022), by the peft library."""
+
+    rank: Positive = 8
+    """The rank of the change to each adapted matrix."""
+    alpha: PositiveFloat = 16.0
+    """The change is scaled by this over `rank`."""
+    dropout: Proportion = 0.0
+    """On the input of each adapter."""
+    modules: tuple[str, ...] = ()
+    """The linear layers to adapt, by the ends of their names, such as `[q_proj, v_proj]`. By
+    default, all but the output layers."""
+
+
+class ModelSettings(Settings):
+    config: dict[str, Any] = {}
+    """Values that replace those of the model's `config.json`, such as `{dropout: 0.1}`."""
+    lora: LoraSettings | None = None
+    """Train adapters and any new output layer, and leave the pretrained weights as they are."""
+
+
+class SpeechModelSettings(ModelSettings):
+    real_length: bool = False
+    """Whisper reads each clip with half a second of silence after it, instead of padded to 30 s.
+    That is many times faster on short clips, but the model needs fine-tuning to work so."""
+
+
+class FineTuningSettings(TrainSettings):
+    unhashed = TrainSettings.unhashed | {"gradient_checkpointing"}
+
+    batch_tokens: Positive | None = None
+    """The most tokens (or frames of 10 ms) in a batch, counting padding."""
+    max_seqs: Positive | None = 16
+    """The most examples in a batch."""
+    learning_rate: PositiveFloat = 5e-5
+    """The rate at the end of warm-up. LoRA wants about ten times as much."""
+    betas: tuple[Beta, Beta] = (0.9, 0.999)
+    """Adam's decay rates."""
+    gradient_checkpointing: bool = False
+    """Save memory by computing each layer again in the backward pass. Not hashed."""
+
+
+class ClassTrainSettings(FineTuningSettings):
+    select_by: str = "root_accuracy"
+    """The dev statistic that ranks epochs: `loss`, or `root_accuracy`."""
+
+
+class DecodeSettings(Settings):
+    unhashed = frozenset({"batch_tokens"})
+
+    batch_tokens: Positive = 2000
+    """Input tokens decoded at a time. Not hashed."""
+
+
+class GenerationSettings(DecodeSettings):
+    beam: Positive | None = None
+    """Hypotheses kept. 1 is greedy search. By default, what the model's own files say."""
+    length_penalty: float | None = None
+    """Hypotheses are ranked by log probability over length to this power. By default, what the
+    model's own files say."""
+    max_length: Positive = 512
+    """The most tokens in an output, unless the model's own limit is lower."""
+
+
+class SpeechDecodeSettings(GenerationSettings):
+    batch_tokens: Positive = 12_000
+    """Frames of 10 ms decoded at a time. Not hashed."""
+    word_times: bool = False
+    """Have Whisper write `<split>.ctm`, which is slower. A CTC model always does."""
+
+
+class ReplySettings(DecodeSettings):
+    temperature: PositiveFloat | None = None
+    """Sample replies at this temperature. By default the search is greedy."""
+    max_length: Positive = 40
+    """The most tokens in a reply."""
+    seed: NonNegativeInt = 1
+    """Decides the samples."""
+
+
+class HuggingFaceSettings(FamilySettings):
+    pretrained: File | None = None
+    """The model: `{hf: owner/name}`, or a folder that `from_pretrained` opens. It is required,
+    unless `train.init_from` brings it."""
+    model: ModelSettings = ModelSettings()
+    train: FineTuningSettings = FineTuningSettings()
+
+    @property
+    def is_used_as_it_is(self) -> bool:
+        """Whether nothing about the model comes from a training split."""
+        return self.train.epochs == 0 and not self.train.init_from
+
+
+class SpeechSettings(HuggingFaceSettings):
+    language: str | None = None
+    """What a multilingual Whisper hears, such as `en`. Training needs it. Without it, Whisper
+    detects the language of each clip."""
+    text: Normalization = Normalization()
+    """Applies to the transcripts that are learned, and to both sides in scoring."""
+    model: SpeechModelSettings = SpeechModelSettings()
+    decode: SpeechDecodeSettings = SpeechDecodeSettings()
+    score: ScoreNormalization = ScoreNormalization()
+    """Applies to references and output after `text`. Changing it retrains nothing."""
+
+
+class TranslationSettings(HuggingFaceSettings):
+    prefix: str = ""
+    """Stands before each source, with a space between: `translate English to German:` for T5, or
+    `>>deu<<` for a Marian model with several target languages."""
+    source_language: str | None = None
+    """For mBART, M2M100 and NLLB, the model's own code, such as `en_XX`, `en` or `eng_Latn`."""
+    target_language: str | None = None
+    """The same for the target."""
+    decode: GenerationSettings = GenerationSettings()
+    score: ScoreSettings = ScoreSettings()
+
+
+class ClassSettings(HuggingFaceSettings):
+    classes: Annotated[tuple[Label, ...], Field(min_length=2)] | None = None
+    """The labels, from the most negative to the most positive. By default, those of the training
+    data. With `epochs: 0`, what the corpus calls each of the model's outputs, in their order."""
+    train: ClassTrainSettings = ClassTrainSettings()
+    decode: DecodeSettings = DecodeSettings()
+
+    @field_validator("classes")
+    @classmethod
+    def _classes_differ(cls, classes: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if classes and len(set(classes)) < len(classes):
+            raise ValueError("a class stands twice")
+        return classes
+
+
+class DialogueSettings(HuggingFaceSettings):
+    decode: ReplySettings = ReplySettings()
+
+
+class PretrainedJob(Settings):
+    task: Task
+    folder: File | None = None
+
+
+class AlphabetJob(Settings):
+    text: Normalization = Normalization()

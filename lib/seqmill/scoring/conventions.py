@@ -1,0 +1,39 @@
+"""Noticing that outputs are written in another style than their references."""
+
+import logging
+import unicodedata
+from collections.abc import Callable, Sequence
+
+from seqmill.text.normalization import APOSTROPHES
+
+log = logging.getLogger(__name__)
+
+KINDS: dict[str, Callable[[str], bool]] = {
+    "upper-case letters": str.isupper,
+    "lower-case letters": str.islower,
+    "punctuation": lambda sign: unicodedata.category(sign)[0] == "P" and sign not in APOSTROPHES,
+    "digits": str.isdigit,
+}
+LEAST_SHARE = 0.01
+"""Of the outputs. Fewer are slips of the model, which should count."""
+
+
+def warn_of_other_conventions(hypotheses: Sequence[str], references: Sequence[str]) -> None:
+    """Each such word counts as an error, even if it was recognised rightly."""
+    in_references = set("".join(references))
+    in_outputs = set("".join(hypotheses)) - in_references
+    found = []
+    for kind, is_of_kind in KINDS.items():
+        if not any(map(is_of_kind, in_references)) and (
+            signs := set(filter(is_of_kind, in_outputs))
+        ):
+            outputs = [text for text in hypotheses if not signs.isdisjoint(text)]
+            if len(outputs) >= LEAST_SHARE * len(hypotheses):
+                word = next(word for word in outputs[0].split() if not signs.isdisjoint(word))
+                found.append(f"{kind} (in {len(outputs):,}, as in `{word[:30]}`)")
+    if found and in_references:
+        log.warning(
+            f"the {len(hypotheses):,} outputs have what no reference has: {', '.join(found)}. "
+            "These count as errors. To compare words alone, set `case`, `strip_punctuation` or "
+            "`normalizer` in the experiment's `score`, or use the like options of `seqmill score`."
+        )

@@ -1,0 +1,34 @@
+"""The result of a training of no epochs: the model that it would start from."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from seqmill.files.atomic import write_json
+from seqmill.networks.memory import count_parameters
+from seqmill.networks.model import Model
+from seqmill.networks.weights import load_weights, save_tensors, weights_of
+from seqmill.training.metrics import METRICS_FILE
+from seqmill.training.result import SUMMARY_FILE
+from seqmill.training.trainer import ORIGIN_REMEDY
+
+log = logging.getLogger(__name__)
+
+
+def write_untrained(build: Callable[[], Model], seed: int, initial: Path | None, out: Path) -> None:
+    """`initial` is the weights file of `train.init_from`."""
+    torch.manual_seed(seed)
+    model = build().requires_grad_(False)
+    if initial:
+        load_weights(model, load_file(initial), initial, ORIGIN_REMEDY)
+    parameters = count_parameters(model)
+    for line in (*model.describe(), f"{parameters:,} parameters, which stay as they are"):
+        log.info(line)
+    save_tensors(out / "model.safetensors", weights_of(model))
+    (out / METRICS_FILE).touch()
+    nothing = dict.fromkeys(("examples", "updates", "skipped", "seconds"), 0)
+    summary = {"parameters": parameters, **nothing, "left_out": {}, "kept_epochs": [], "epochs": []}
+    write_json(out / SUMMARY_FILE, summary)

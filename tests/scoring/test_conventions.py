@@ -1,0 +1,36 @@
+"""Fair scores for a system that writes case, punctuation and digits."""
+
+import json
+
+import pytest
+
+from seqmill.scoring.conventions import warn_of_other_conventions
+from tests.project import command
+
+HEARD = ["No.", "56.05", "The colour isn't grey, Mr. Ray!"]
+SAID = ["NO", "FIFTY SIX POINT OH FIVE", "THE COLOR IS NOT GRAY MISTER RAY"]
+
+
+@pytest.mark.parametrize(
+    ("options", "errors", "warned"),
+    [
+        ([], 13, ["lower-case letters (in 2, as in `No.`)", "punctuation", "digits"]),
+        (["--normalizer=whisper-basic"], 10, ["digits (in 1, as in `56`)"]),
+        (["--normalizer=whisper-english"], 0, []),
+    ],
+)
+def test_normalizers_remove_the_differences_that_are_warned_of(
+    tmp_path, caplog, options, errors, warned
+):
+    for name, lines in (("hyp", HEARD), ("ref", SAID)):
+        (tmp_path / name).write_text("\n".join(lines), encoding="utf-8")
+    files = tmp_path / "hyp", tmp_path / "ref"
+    scores = json.loads(command("score", *files, "--task=speech", "--json", *options))
+    assert round(scores["wer"]["value"] * len(" ".join(SAID).split()) / 100) == errors
+    assert all(kind in caplog.text for kind in warned) and caplog.text.count("(in ") == len(warned)
+
+
+def test_neither_a_rare_slip_nor_what_references_also_have_is_warned_of(caplog):
+    warn_of_other_conventions(["it's 1"] + ["it is"] * 200, ["it is"] * 201)
+    warn_of_other_conventions(["No, 3"], ["Yes. 4"])
+    assert not caplog.text
