@@ -139,8 +139,19 @@ def test_default_columns_that_are_evidently_wrong_are_refused(write, read_pairs,
         read_pairs("tsv", file=write("a", content))
 
 
-def test_numbers_beside_their_words_are_pairs(write, read_pairs):
-    assert read_pairs("tsv", file=write("a", "1\tone\n2\ttwo\n")) == [("1", "one"), ("2", "two")]
+def test_numbers_beside_their_words_are_pairs_with_a_warning(write, parse):
+    parsed = parse(Tsv(file=write("a", "1\tone\n2\ttwo\n")))
+    assert list(parsed) == [Pair("1", "one"), Pair("2", "two")]
+    assert parsed.summary["warnings"] == ["a side holds only numbers, as ids would: column 1"]
+
+
+@pytest.mark.parametrize("content", [LINES, "yes\tja\n"])
+def test_a_table_is_not_taken_for_both_sides_or_for_a_manifest(write, read_pairs, content):
+    file = write("a", content)
+    with pytest.raises(UserError, match="`format: parallel-table`"):
+        read_pairs("parallel-text", source=file, target=file)
+    with pytest.raises(UserError, match="`format: audio-table`"):
+        read_pairs("audio-manifest", manifest=file)
 
 
 def test_a_spreadsheets_first_quoted_cell_may_come_late(write, read_pairs):

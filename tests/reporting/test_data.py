@@ -117,6 +117,7 @@ def test_speech():
         {"8000": 1, "16000": 1},
         {"ann": 1, "bob": 1},
     )
+    assert found["splits"]["dev"]["speakers_in_train"] == 2
     assert train["samples"][0]["text in small"] == "yes, sir"
     assert "too short for their transcripts, such as `b`" in found["warnings"][0]
     assert "2 items, 1.5 seconds" in data(corpus)

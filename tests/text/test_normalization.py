@@ -32,3 +32,9 @@ def test_the_dotted_capital_i_becomes_a_plain_i_and_turkish_has_its_own_pairs():
         Normalization(case="lower", language="tr").apply("İzmir I\u0307z Işık") == "izmir iz ışık"
     )
     assert Normalization(case="upper", language="az-AZ").apply("iki ışıq") == "İKİ IŞIQ"
+
+
+def test_turkish_without_its_language_is_warned_of():
+    assert "`language: tr`" in Normalization(case="lower").casing_warning(["İzmir Işık"])
+    assert not Normalization(case="lower", language="tr").casing_warning(["İzmir Işık"])
+    assert not Normalization(case="lower").casing_warning(["I went to İzmir.", "I stayed. " * 20])

@@ -1,5 +1,6 @@
 """Scoring recognised speech, of any family or of another system."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -21,6 +22,8 @@ from seqmill.scoring.transcripts import Transcripts, kaldi_line
 from seqmill.text.normalization import Normalization
 from seqmill.text.scripts import UNSPACED, evident_language
 
+log = logging.getLogger(__name__)
+
 
 class SpeechSettings(Protocol):
     text: Normalization
@@ -34,6 +37,9 @@ def score_utterances(
 ) -> dict[str, dict[str, Any]]:
     """The scorer of a family."""
     utterances = list(items)
+    for section in (settings.text, settings.score):
+        if warning := section.casing_warning([utterance.text or "" for utterance in utterances]):
+            log.warning(warning)
     transcripts = Transcripts(
         ids=[utterance.id for utterance in utterances],
         hypotheses=(decoded / "hyp").read_bytes().decode().split("\n")[:-1],

@@ -1,10 +1,11 @@
 """The normalisation of transcripts."""
 
 import unicodedata
+from collections.abc import Sequence
 from typing import Literal
 
 from seqmill.settings import Settings
-from seqmill.text.scripts import DOTLESS_I, primary_language
+from seqmill.text.scripts import DOTLESS_I, evident_language, primary_language
 
 APOSTROPHES = "'\u2019"
 
@@ -45,6 +46,14 @@ class Normalization(Settings):
             pieces = " ".join(words).translate(_WITHOUT_PUNCTUATION).split()
             words = self._kept([word for piece in pieces if (word := piece.strip("'"))])
         return " ".join(words)
+
+    def casing_warning(self, texts: Sequence[str]) -> str | None:
+        """What to tell a user whose `case` would spoil the words of these texts."""
+        if self.case == "keep" or self.language or evident_language(texts) != "tr":
+            return None
+        return (
+            "the text looks Turkish, in which `I` pairs with `ı`. Beside `case`, set `language: tr`"
+        )
 
     def _cased(self, text: str) -> str:
         if self.case == "keep":

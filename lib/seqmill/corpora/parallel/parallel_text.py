@@ -1,5 +1,6 @@
 """`parallel-text`: two files, in which line n of one translates line n of the other."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain, islice, zip_longest
@@ -11,6 +12,7 @@ from seqmill.files.kinds import refuse_other_format
 from seqmill.files.lines import read_blocks, read_lines
 
 _BATCH_LINES = 1024
+_ROW = re.compile(r'\s*[\[{]\s*["{]|[^\n]*\S\t\S')
 
 
 class ParallelText(FilesPart):
@@ -19,7 +21,13 @@ class ParallelText(FilesPart):
     def read(self, skipped: Counter[str]) -> Iterator[Pair]:
         paths = [self.source.local, *self.target_paths]
         for path in paths:
-            refuse_other_format(path, next(read_blocks(path, self.encoding), ""))
+            head = next(read_blocks(path, self.encoding), "")
+            refuse_other_format(path, head)
+            if path == paths[0] and path in paths[1:] and _ROW.match(head):
+                raise UserError(
+                    f"{path} is named as both sides, and looks like a table. Read it with "
+                    "`format: parallel-table`."
+                )
         if self.target is None:
             return map(Pair, _cleaned(read_lines(self.source.local, self.encoding)))
         return self._pairs(paths)

@@ -76,10 +76,10 @@ class Tsv(ParallelTable):
 
     def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Pair]:
         if (self.source_column, self.target_column) == (1, 2):
-            self._refuse_column_of_ids()
+            self._check_for_ids(workspace)
         return super().read_in(workspace, skipped)
 
-    def _refuse_column_of_ids(self) -> None:
+    def _check_for_ids(self, workspace: Workspace) -> None:
         """Two columns may well be numbers and their words. With more text beside them, they are
         an export such as Tatoeba's."""
         path = self.tables()[0]
@@ -90,7 +90,11 @@ class Tsv(ParallelTable):
         columns = [[cell.strip(' "') for cell in cells] for cells in zip(*rows, strict=False)]
         numbers = [n for n, cells in enumerate(columns, 1) if all(map(str.isdecimal, cells))]
         texts = [n for n, cells in enumerate(columns, 1) if all(cells) and n not in numbers]
-        if numbers and numbers[0] <= 2 and len(texts) >= 2:
+        if not numbers or numbers[0] > 2:
+            return
+        if len(texts) < 2:
+            workspace.warn("a side holds only numbers, as ids would", f"column {numbers[0]}")
+        else:
             raise UserError(
                 f"{path}: column {numbers[0]} holds only numbers, such as "
                 f"`{columns[numbers[0] - 1][0]}`. For its texts, set `source_column: {texts[0]}` "

@@ -17,7 +17,10 @@ from seqmill.files.records import read_records
 from seqmill.files.streams import list_files
 from seqmill.settings import File
 
-EXAMPLE = '{"audio_filepath": "a.wav", "duration": 1.5, "text": "hello"}'
+EXAMPLE = (
+    '{"audio_filepath": "a.wav", "duration": 1.5, "text": "hello"}. For CSV, TSV or other keys, '
+    "use `format: audio-table`."
+)
 
 # NeMo stores a recording once, and lists its further segments as `a-sub1.wav` and so on.
 _FURTHER_SEGMENT = re.compile(r"-sub\d+(?=\.\w+$)")

@@ -37,9 +37,15 @@ def overview(
             facts["share"] = list(share)
         if name in overlap:
             facts["overlap"] = overlap[name]
+        if "speakers" in facts and "train" in statistics and name != "train":
+            in_train = statistics["train"].tallies["speakers"].keys()
+            facts["speakers_in_train"] = len(split.tallies["speakers"].keys() & in_train)
         picked = split.sample[:: max(1, len(split.sample) // max(1, samples))][:samples]
         facts["samples"] = [_sample(number, item, normalizations) for number, item in picked]
-    return {"corpus": corpus.name, "splits": splits, "warnings": find_warnings(statistics, overlap)}
+    warnings = find_warnings(statistics, overlap)
+    texts = [text for split in statistics.values() for text in split.sampled_texts("text")]
+    warnings += {each.casing_warning(texts) or "" for each in set(normalizations.values())} - {""}
+    return {"corpus": corpus.name, "splits": splits, "warnings": warnings}
 
 
 def _facts(split: Statistics) -> dict[str, Any]:
@@ -113,6 +119,8 @@ def _rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if overlap := facts.get("overlap"):
         shares = (f"{n:,} ({n / facts['items']:.1%}) also in {name}" for name, n in overlap.items())
         yield "overlap", ", ".join(shares)
+    if "speakers_in_train" in facts:
+        yield "", f"{facts['speakers_in_train']:,} speaker(s) also in train"
     for sample in facts["samples"]:
         label = f"item {sample['item']:,}"
         for key, value in sample.items():
