@@ -47,6 +47,7 @@ class Outlook:
             for address in alike
             if (STEPS[job.step].reusable or address == job.address)
             and self._store.is_whole(address)
+            and not self._store.is_suspect(address)
         ]
         return max(prospects, default=Prospect.COMPUTES)
 

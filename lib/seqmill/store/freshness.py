@@ -59,13 +59,18 @@ class Freshness:
         if address not in self._consistent:
             record = self.record(address)
             self._consistent[address] = record is None or (
-                not suspected_fault(self.folder(address), record)
+                not self.is_suspect(address)
                 and all(
                     self._has_digest(needed, digest) and self.is_consistent(needed)
                     for needed, digest in record.read.items()
                 )
             )
         return self._consistent[address]
+
+    def is_suspect(self, address: str) -> bool:
+        """Whether an earlier release may have got the job's own result wrong."""
+        record = self.record(address)
+        return bool(record and suspected_fault(self.folder(address), record))
 
     def _has_digest(self, address: str, digest: str) -> bool:
         record = self.record(address)
