@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from seqmill.corpora.parallel.table import ParallelTable
 from seqmill.errors import UserError
 from seqmill.plan.plan import Plan
 from seqmill.plan.shares import assign_shares
-from tests.project import command
+from tests.project import command, run_in_process
 from tests.sounds import audio_file, tone
 
 
@@ -217,3 +218,30 @@ def test_shares_are_rounded_as_stored_jobs_have_them_and_ranges_cannot_overlap()
 def test_train_cannot_have_several_references():
     with pytest.raises(UserError, match="`train` cannot list several"):
         data({"format": "parallel-text", "source": "a", "target": ["b", "c"]})
+
+
+def test_audio_that_a_steps_table_names_is_hashed(tmp_path):
+    Path("a.wav").write_bytes(audio_file(tone(440, 1)))
+    steps = {"s": {"command": r"printf 'path,text\na.wav,yes\n' > {out}/list"}}
+    corpus = {
+        "format": "audio-table",
+        "splits": {"test": {"file": {"step": "s", "output": "list"}}},
+    }
+    with pytest.raises(UserError, match="Run that with snakemake first"):
+        data(corpus, steps=steps)
+    run_in_process(tmp_path, {"steps": steps})
+    assert "1.0 seconds" in data(corpus, steps=steps)
+    Path("a.wav").write_bytes(audio_file(tone(440, 2)))
+    assert "2.0 seconds" in data(corpus, steps=steps)
+
+
+def test_an_archive_may_hold_a_table_with_its_audio():
+    with zipfile.ZipFile("set.zip", "w") as archive:
+        archive.writestr("set/metadata.csv", "file_name,transcription\na.wav,yes\n")
+        archive.writestr("set/a.wav", audio_file(tone(440, 1)))
+    part = {"file": {"path": "set.zip", "member": "set"}}
+    assert "1.0 seconds" in data({"format": "audio-table", "splits": {"test": part}})
+    part["file"]["member"] = "set/metadata.csv"
+    Path("a.wav").write_bytes(audio_file(tone(440, 1)))
+    with pytest.raises(UserError, match="a downloaded table names the local file"):
+        data({"format": "audio-table", "splits": {"test": part}})

@@ -29,6 +29,8 @@ DURATION_TOLERANCE_S = 0.15
 # A duration that is rounded to whole seconds must not cut a word.
 LEAST_CUT_S = 0.5
 
+SoundPlace = Literal["anywhere", "anywhere, or within a download", "in its folder", "in its file"]
+
 
 @dataclass
 class Entry:
@@ -91,7 +93,7 @@ class SpeechPart(RecordPart):
     """A part whose items are utterances."""
 
     item: ClassVar[type[Item]] = Utterance
-    sound_lies: ClassVar[Literal["anywhere", "in its folder", "in its file"]] = "anywhere"
+    sound_lies: ClassVar[SoundPlace] = "anywhere"
     """Tells planning whether the part's own files, or their address, vouch for its sound."""
 
     filters: DurationFilters = DurationFilters()

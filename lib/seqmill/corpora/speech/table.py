@@ -33,7 +33,7 @@ AUDIO_FOLDERS = ("clips", "wavs", "audio")
 class AudioTable(SpeechPart, TablePart):
     """A table with the path of each recording, or in Parquet the recording itself."""
 
-    sound_lies = "in its folder"
+    sound_lies = "anywhere, or within a download"
 
     audio_column: Column | None = None
     """If unset, the first there is of `audio`, `path`, `file_name` and other usual names."""
