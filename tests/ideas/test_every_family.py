@@ -1,5 +1,6 @@
 """One brief training of each family, with a layer and a metric of the user's own."""
 
+import json
 from contextlib import chdir
 from types import SimpleNamespace
 
@@ -9,10 +10,13 @@ import torch
 from safetensors.torch import load_file
 
 import seqmill
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.corpora.splits import ParsedSplit
 from seqmill.encoded.dataset import Dataset
 from seqmill.files.atomic import read_json
+from seqmill.store.folder import JobFolder
 from tests.ideas.helpers import lines
-from tests.project import run_in_process
+from tests.project import Project, run_in_process
 from tests.tiny import tiny_config
 
 # The layer to replace, the score that ranks epochs, and further settings.
@@ -42,7 +46,13 @@ def run(request, tmp_path_factory):
     out, plan = run_in_process(folder, config)
     with chdir(folder):
         yield SimpleNamespace(
-            out=out, family=request.param, layer=layer, select_by=select_by, **plan.pipelines
+            out=out,
+            folder=folder,
+            config=config,
+            family=request.param,
+            layer=layer,
+            select_by=select_by,
+            **plan.pipelines,
         )
 
 
@@ -108,3 +118,28 @@ def test_speech_lists_different_transcripts_best_first(run):
         assert texts[0] == best
         assert len(set(texts)) == len(texts) <= 3
         assert list(scores) == sorted(scores, key=float, reverse=True)
+
+
+@pytest.mark.parametrize("run", ["deepspeech2"], indirect=True)
+def test_confident_transcripts_become_training_data(run, tmp_path):
+    project = Project(run.folder, run.config).copy_to(tmp_path)
+    heard = list(map(json.loads, lines(run.out(run.base.decoded["dev"]) / "jsonl")))
+    threshold = sorted(each["confidence"] for each in heard)[-3]
+    labelled = {
+        "format": "pseudo-labels",
+        "manifest": {"corpus": "tiny", "split": "dev"},
+        "transcripts": {"experiment": "base", "output": "dev.jsonl"},
+        "min_confidence": threshold,
+    }
+    tiny = project.config["corpora"]["tiny"]
+    project.config["corpora"]["more"] = tiny | {"splits": tiny["splits"] | {"train": labelled}}
+    train = {"init_from": "base", "epochs": 1}
+    project.config["experiments"]["student"] = {"corpus": "more", "train": train}
+    assert project.run("student").count("train") == 1
+    assert project.run("student") == []
+    student = project.last.plan.pipelines["student"]
+    parsed = JobFolder.at(project.results, student.job("parsed.train").address)
+    items = ParsedSplit(parsed.out, Utterance)
+    confident = [each["text"] for each in heard if each["confidence"] >= threshold]
+    assert [item.text for item in items] == confident
+    assert len(confident) < len(heard)

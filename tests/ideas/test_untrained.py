@@ -126,6 +126,7 @@ def test_a_model_folder_and_outputs_are_compared_on_a_corpus_of_test_sets(config
 
     rows = compared("ours", "folder", "theirs")
     assert [row["verdict"] for row in rows.values()] == ["baseline", "not significant", "better"]
+    assert rows["folder"]["settings"] == {"models": "paper, base", "combine": "probabilities"}
     assert rows["theirs"]["scores"]["bleu"]["value"] == pytest.approx(100)
     assert r"| Our \*system\* |" in command("compare", "ours", "theirs", "--format", "markdown")
     assert "Our *system*" in project.read("results/report.html")

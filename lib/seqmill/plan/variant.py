@@ -98,15 +98,17 @@ class Variant:
     def parameters(self) -> dict[str, str]:
         """Every setting as text, by dotted key."""
         own = {"corpus": self.corpus.name, "revision": self.keys.revision}
-        if self.keys.outputs:
-            scoring = set(self.family.sections["score"])
-            plain = flattened(self.settings.model_dump(mode="json", include=scoring))
-            return {key: shown(value) for key, value in (own | plain).items()}
         if self.members:
             own["models"] = ", ".join(member.name for member in self.members)
         if len(self.members) > 1:
             own["combine"] = self.keys.combine
-        settings = flattened(self.settings.model_dump(mode="json"))
+        known = None
+        if self.keys.outputs:
+            known = set(self.family.sections["score"])
+        elif self.members and isinstance(self.members[0].source, ModelFolder):
+            steps = ("package", "decode", "score")  # A folder does not say how it was trained.
+            known = {section for step in steps for section in self.family.sections[step]}
+        settings = flattened(self.settings.model_dump(mode="json", include=known))
         return {key: shown(value) for key, value in (own | settings).items()}
 
 

@@ -108,6 +108,8 @@ def _differing(own: dict[str, str], other: dict[str, str]) -> set[str]:
     if own["family"] != other["family"]:  # Then nearly every setting would be listed.
         return {"family"}
     keys = own.keys() | other.keys()
+    if "models" in keys:  # Of a model folder, only some sections are known.
+        keys = (own.keys() & other.keys()) | (keys & {"models", "combine"})
     if SEED not in own.keys() & other.keys():  # One of them sweeps it.
         keys.discard(SEED)
     return {key for key in keys if own.get(key, "null") != other.get(key, "null")}
