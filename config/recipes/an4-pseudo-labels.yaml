@@ -60,8 +60,8 @@ experiments:
     corpus: an4-pseudo-labelled
     train: {init_from: an4-teacher, epochs: 12, learning_rate: 0.002}
 
-  # As many further updates as the student has, on the transcribed fifth alone.
+  # About as many further updates as the student has, on the transcribed fifth alone.
   an4-control:
     extends: an4-student
     corpus: an4-fifth
-    train: {epochs: 40}
+    train: {epochs: 45}
