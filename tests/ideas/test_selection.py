@@ -6,10 +6,13 @@ from safetensors.torch import load_file
 
 from seqmill import extend
 from seqmill.errors import Interrupted, UserError
+from seqmill.families.transformer.family import TransformerFamily
 from seqmill.files.atomic import read_json
+from seqmill.plan.plan import Plan
 from seqmill.scoring.own_metrics import OwnMetric
 from seqmill.training.metrics import read_metrics
 from seqmill.training.result import write_epoch_weights
+from tests.tiny import tiny_config
 from tests.training.toy import result, toy_trainer, trained
 
 DROPPING = {"model": {"dropout": 0.2}, "epochs": 3}
@@ -81,3 +84,18 @@ def test_a_familys_declaration_gives_the_direction():
 def test_a_faulty_metric_is_explained(name, message):
     with pytest.raises(UserError, match=f"parts:{name}.*{message}"):
         OwnMetric(f"tests.ideas.parts:{name}").value(["a", "b", "c"], [None] * 3)
+
+
+class RanksByStatistics(TransformerFamily):
+    statistics = ("loss", "f1", "regret")
+
+
+def test_a_rising_statistic_is_not_served_by_a_training_that_kept_its_lowest(here):
+    config = tiny_config(here)
+    sweep = {"train.select_by": ["f1", "regret"]}
+    config["experiments"]["base"] |= {"family": f"{__name__}:RanksByStatistics", "sweep": sweep}
+    plan = Plan(config, here)
+    marks = [each.weights.settings.get("higher_is_better") for each in plan.pipelines.values()]
+    assert marks == [True, None]
+    [warning] = plan.warnings()
+    assert "the lowest `regret` is kept" in warning
