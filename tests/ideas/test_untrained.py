@@ -136,8 +136,9 @@ def test_a_model_folder_and_outputs_are_compared_on_a_corpus_of_test_sets(config
 def test_systems_with_different_metrics_compare_on_those_they_share(config):
     Path("short.txt").write_text("ja\n" * 12, encoding="utf-8")
     config["experiments"]["base"]["score"] = {"metrics": [LENGTH, BREVITY]}
+    config["steps"] = {"copy": {"command": ["cp", "short.txt", "{out}"]}}
     config["experiments"] |= {
-        "short": {"extends": "base", "outputs": {"dev": "short.txt"}},
+        "short": {"extends": "base", "outputs": {"dev": {"step": "copy", "output": "short.txt"}}},
         "plain": {"extends": "base", "score": {"metrics": []}},
     }
     run(config)

@@ -18,7 +18,6 @@ class OutputsJob(Settings):
 def take_outputs(settings: OutputsJob, inputs: Mapping[str, Any], out: Path) -> None:
     from seqmill.scoring.transcripts import outputs_in_order
 
-    [items] = inputs.values()
-    ids = [getattr(item, "id", None) for item in items]
+    ids = [getattr(item, "id", None) for item in inputs["parsed.items"]]
     lines = outputs_in_order(settings.file.local, ids, settings.split)
     write_text(out / "hyp", "".join(line + "\n" for line in lines))
