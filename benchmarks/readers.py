@@ -5,6 +5,7 @@ It needs 3 GB in the temporary folder (set TMPDIR).
 
 import csv
 import json
+import multiprocessing
 import tarfile
 import tempfile
 import time
@@ -24,7 +25,7 @@ from seqmill.corpora.splits import ParsedSplit, write_split
 from seqmill.text.settings import VectorsJob
 from seqmill.text.word_vectors import store_vectors
 
-CLIPS_PER_SHARD, ROWS_PER_GROUP, VECTOR_SIZE = 1000, 10_000, 300
+CLIPS_PER_SHARD, ROWS_PER_GROUP, VECTOR_SIZE = 500, 10_000, 300
 
 Keys = dict[str, Any]
 """A part of a split, as a config has it."""
@@ -188,10 +189,11 @@ def measure(keys: Keys, out: Path, count: int) -> str:
     return f"{count:,}: {time.process_time() - started:.1f} s, {peak_gigabytes():.2f} GB"
 
 
-def main() -> None:
+def main(scale: float = 1) -> None:
+    multiprocessing.set_forkserver_preload([__name__, "pyarrow.parquet", "seqmill.files.audio"])
     for name, (write, usual) in READERS.items():
         results = []
-        for count in (usual, 10 * usual):
+        for count in (round(scale * usual), round(10 * scale * usual)):
             with tempfile.TemporaryDirectory() as folder:
                 keys = in_own_process(write, Path(folder, "corpus"), count)
                 Path(folder, "out").mkdir()

@@ -53,17 +53,17 @@ def report(name: str, scores: list[float], seconds: float, gigabytes: float) -> 
     print(f"  {name}: {seconds:.1f} s, {gigabytes:.2f} GB; scores {values}", flush=True)
 
 
-def main() -> None:
+def main(lines: int = LINES) -> None:
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(2) as pool:
-        folder, references = Path(name), random_sentences(LINES, MEAN_WORDS)
+        folder, references = Path(name), random_sentences(lines, MEAN_WORDS)
         write_files(folder, references, 0.3)
         # At the same time, so that the machine's load hits both alike.
         ours, theirs = pool.map(
             lambda arguments: in_own_process(run, arguments, folder),
             ([*OURS, "translation"], THEIRS),
         )
-        report(f"{LINES:,} lines, sacrebleu", *theirs)
-        report(f"{LINES:,} lines, seqmill ({ours[1] / theirs[1]:.2f} times as long)", *ours)
+        report(f"{lines:,} lines, sacrebleu", *theirs)
+        report(f"{lines:,} lines, seqmill ({ours[1] / theirs[1]:.2f} times as long)", *ours)
         report("their WER and CER", *in_own_process(run, [*OURS, "speech"], folder))
 
         # With few errors the search for shifts takes many rounds, and with many it ends early.
