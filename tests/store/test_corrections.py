@@ -13,7 +13,7 @@ from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job, JobSpec
 from seqmill.store.record import CORRECTIONS, Record, write_record
-from tests.project import run_in_process
+from tests.project import Project, run_in_process
 from tests.sounds import audio_file, tone
 
 OLD = Record("digest", {}, {}, {}, "attempt", None, 1.0)
@@ -123,3 +123,29 @@ def test_a_suspect_result_is_redone_and_what_reads_it_only_if_it_changes(
     run_in_process(tmp_path, config)
     assert not must_run([last], (), Freshness(plan.results))
     assert ((out(last) / "time").read_bytes() != before) == comes_out_different
+
+
+@pytest.mark.parametrize("kind", ["tsv", "kaldi"])
+def test_a_suspect_result_is_kept_until_its_raw_data_is_back(tmp_path, kind):
+    project = Project(tmp_path, {"tracking": {"enabled": False}})
+    project.write("data/pairs.tsv", "Hello\tHallo\n")
+    project.write("lists/wav.scp", "a data/a.wav\n")
+    project.write("lists/text", "a hello\n")
+    (tmp_path / "data/a.wav").write_bytes(WAV)
+    part = {"file": "data/pairs.tsv"} if kind == "tsv" else {"folder": "lists", "repeat": 2}
+    step = {"command": "date +%N > {out}/time", "inputs": {"a": {"corpus": "c", "split": "train"}}}
+    project.config["corpora"] = {"c": {"format": kind, "splits": {"train": part}}}
+    project.config["steps"] = {"s": step}
+    assert project.run() == ["parse", "step"]
+    [parse] = project.jobs("parse")
+    assert parse.last_spec().versions[kind] == 1  # Or what 0.1.0 stored would have another address.
+    write_record(parse.path, replace(parse.record(), corrections=0))
+
+    (tmp_path / "data").rename(tmp_path / "elsewhere")
+    assert project.run() == []
+    part["file"] = "elsewhere/pairs.tsv"
+    if kind == "kaldi":
+        del part["file"]
+        project.write("lists/wav.scp", "a elsewhere/a.wav\n")
+    assert project.run() == ["parse"]
+    assert project.run() == []

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from enum import IntEnum
 from functools import cache
 
-from seqmill.plan.schedule import passes_checksum, shortcut_of
+from seqmill.plan.schedule import record_is_accepted, shortcut_of
 from seqmill.steps import STEPS
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
@@ -48,6 +48,7 @@ class Outlook:
             if (STEPS[job.step].reusable or address == job.address)
             and self._store.is_whole(address)
             and not self._store.is_suspect(address)
+            and (address != job.address or record_is_accepted(job, self._store))
         ]
         return max(prospects, default=Prospect.COMPUTES)
 
@@ -72,7 +73,7 @@ class Outlook:
             not self.is_forced(job)
             and store.record(job.address) is not None
             and store.is_consistent(job.address)
-            and passes_checksum(job, store)
+            and record_is_accepted(job, store)
             and (job.step != "train" or store.is_whole(job.address))
             and all(self._is_settled(each) or self._is_gone(each) for each in job.inputs.values())
         )

@@ -5,17 +5,25 @@ from pathlib import Path
 
 from seqmill.runner.shortcuts import Shortcut, find_shortcut
 from seqmill.steps import STEPS
+from seqmill.store.corrections import possible_fault
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job, JobSpec, with_ancestors
 
 
 def is_fresh(job: Job, store: Freshness) -> bool:
-    return store.is_fresh(job.address) and passes_checksum(job, store)
+    return store.is_fresh(job.address) and record_is_accepted(job, store)
 
 
-def passes_checksum(job: Job, store: Freshness) -> bool:
-    record = store.record(job.address)
-    return record is None or record.has_checksum(job.options.get("sha256"))
+def record_is_accepted(job: Job, store: Freshness) -> bool:
+    """What only the config can tell: whether the result has its `sha256`, and whether data that an
+    earlier release may have misread is at hand, perhaps in another place than the store knows."""
+    if (record := store.record(job.address)) is None:
+        return True
+    if possible_fault(store.folder(job.address), record):
+        files = (file for each in with_ancestors([job]) for file in each.files.values())
+        if not any(file.missing for file in files):
+            return False
+    return record.has_checksum(job.options.get("sha256"))
 
 
 def shortcut_of(job: Job, store: Freshness) -> Shortcut | None:
@@ -36,7 +44,7 @@ def must_run(wanted: Collection[Job], forced: Collection[Job], store: Freshness)
     Some may find that their inputs came out as before. Those do no work.
     """
     jobs = with_ancestors(wanted)
-    running = {job for job in jobs if job in forced or not passes_checksum(job, store)}
+    running = {job for job in jobs if job in forced or not record_is_accepted(job, store)}
     needed, repeatable = set(wanted) | running, foundations(jobs, store)
     while True:
         changing: set[Job] = set()  # May end up with another digest.
@@ -80,7 +88,7 @@ def _is_repaired(job: Job, store: Freshness) -> bool:
 def _comes_out_the_same(job: Job, store: Freshness, is_foundation: bool) -> bool:
     """Rebuilding lost data must not send the models that learned from it back to the queue."""
     is_checked = STEPS[job.step].bulky or (is_foundation and store.record(job.address) is not None)
-    return is_checked and store.is_consistent(job.address) and passes_checksum(job, store)
+    return is_checked and store.is_consistent(job.address) and record_is_accepted(job, store)
 
 
 def awaited_by(jobs: Iterable[Job]) -> list[Job | Path]:

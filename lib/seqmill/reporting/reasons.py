@@ -9,7 +9,7 @@ from seqmill.plan.outlook import Outlook, Prospect
 from seqmill.plan.schedule import shortcut_of
 from seqmill.plan.variant import shown
 from seqmill.progress import duration
-from seqmill.store.corrections import suspected_fault
+from seqmill.store.corrections import possible_fault
 from seqmill.store.freshness import Freshness
 from seqmill.store.integrity import DAMAGED, describe_faults, essential_files, find_faults
 from seqmill.store.job import Job
@@ -85,7 +85,7 @@ class Reasons:
             if damaged := {name: fault for name, fault in faults.items() if fault == DAMAGED}:
                 return describe_faults(folder, damaged)
             return "its result was purged or is incomplete"
-        if fault := suspected_fault(folder, record):
+        if fault := possible_fault(folder, record):
             return f"seqmill {record.release} may have got it wrong: {fault}"
         if not record.has_checksum(job.options.get("sha256")):
             return "its `sha256` has changed"

@@ -3,6 +3,7 @@
 A higher version would give every job of a step a new address, whether its data meets the fault or
 not. So where the fault depends on the data, the address stays, and an old result is judged by what
 it holds. One that may be wrong is computed again. If it comes out the same, nothing else is.
+While its raw data is away it cannot be, and then the models that rest on it stay valid.
 """
 
 import json
@@ -13,9 +14,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
 from seqmill.store.folder import SCORES_FILE, JobFolder
 from seqmill.store.job import JobSpec
+from seqmill.store.listings import Listing
 from seqmill.store.record import CORRECTIONS, Record
 
 # Planning asks at every start, so it looks at no more than this.
@@ -24,16 +27,53 @@ MOST_ITEMS, HEADER_BYTES = 5000, 512
 # Chinese, Japanese and Korean, and Thai, Lao, Tibetan, Myanmar and Khmer.
 _ASIAN_SCRIPT = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
 
+# What these formats got wrong leaves no trace in their items.
+_FAULT_OF_FORMAT = {
+    "tsv": "it could misread headers and late quotation marks",
+    "labelled-sentences": "it could misread headers and late quotation marks",
+    "tmx": "it joined the words around a code for a line break",
+    "conversations": "it took tool calls for turns",
+}
+
 
 def suspected_fault(folder: JobFolder, record: Record) -> str | None:
+    """Why this result must be computed again, if it must.
+
+    Data that cannot be read again is kept as it is. A score that may be wrong never is.
+    """
+    fault = possible_fault(folder, record)
+    return fault if fault and (folder.step == "score" or _can_run_again(folder)) else None
+
+
+def _can_run_again(folder: JobFolder) -> bool:
+    """Whether all that the job last read is still there, or can be made again."""
+    if (spec := folder.last_spec()) is None:
+        return False
+    inputs = map(folder.sibling, spec.inputs.values())
+    return all(map(_is_in_place, spec.files.values())) and all(
+        earlier.out.is_dir() or _can_run_again(earlier) for earlier in inputs
+    )
+
+
+def _is_in_place(file: dict[str, Any]) -> bool:
+    if listing := file.get("listing"):
+        try:
+            Listing(**listing).survey()  # The list may have stayed while its audio has gone.
+        except (UserError, OSError):
+            return False
+        return True
+    return Path(file["path"]).exists()
+
+
+def possible_fault(folder: JobFolder, record: Record) -> str | None:
     """What an earlier release may have got wrong in this result, if anything."""
     if record.corrections >= CORRECTIONS or folder.step not in _CHECKS:
         return None
-    return _suspected_fault(folder, record.attempt)
+    return _possible_fault(folder, record.attempt)
 
 
 @lru_cache(maxsize=4096)
-def _suspected_fault(folder: JobFolder, attempt: str) -> str | None:
+def _possible_fault(folder: JobFolder, attempt: str) -> str | None:
     spec = folder.last_spec()
     try:
         return _CHECKS[folder.step](folder, spec) if spec else None
@@ -44,6 +84,8 @@ def _suspected_fault(folder: JobFolder, attempt: str) -> str | None:
 def _of_parsing(folder: JobFolder, spec: JobSpec) -> str | None:
     sound = folder.out / "sound.bin"
     formats = [part["format"] for part in spec.settings["parts"]]
+    if faults := [_FAULT_OF_FORMAT[name] for name in formats if name in _FAULT_OF_FORMAT]:
+        return faults[0]
     if not sound.exists() or formats in (["librispeech"], ["feature-arrays"]):
         return None
     if len(items := _first_items(folder)) == MOST_ITEMS:

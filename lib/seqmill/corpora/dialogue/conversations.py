@@ -38,7 +38,6 @@ _REMEDY = "Each line needs a conversation, or the file one list of them."
 class Conversations(DialoguePart, TablePart):
     """One conversation a line or row, or one document that holds them all."""
 
-    version = 2
     every_file_counts = True
 
     turn_columns: tuple[Column, ...] = ()

@@ -17,8 +17,6 @@ from seqmill.errors import UserError
 class LabelledSentences(TreePart, TablePart):
     """Sentences without a parse. Each gets a balanced tree, with its label at the root."""
 
-    version = 2
-
     text_column: Column = "text"
     """The sentences' column: its name, or in a table its number, counted from 1."""
     label_column: Column | None = "label"

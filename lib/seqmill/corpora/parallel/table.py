@@ -66,7 +66,6 @@ def _texts(value: Any) -> str | list[str]:
 class Tsv(ParallelTable):
     """A `parallel-table` whose columns are by default the first two."""
 
-    version = 2
     blank_rows_are_pairs = True  # Such a file is often two text files, pasted side by side.
 
     source_column: Column = 1

@@ -18,8 +18,6 @@ from seqmill.settings import File
 class Tmx(PairPart):
     """A translation memory, from which two languages are taken."""
 
-    version = 2
-
     file: File
     """The TMX file."""
     source_language: str
