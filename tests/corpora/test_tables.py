@@ -7,6 +7,7 @@ from io import BytesIO
 import pytest
 
 from seqmill.corpora import FORMATS
+from seqmill.corpora.format import Workspace
 from seqmill.corpora.parallel.pair import Pair
 from seqmill.corpora.parallel.table import ParallelTable, Tsv
 from seqmill.corpora.splits import ParsedSplit, write_split
@@ -228,3 +229,41 @@ def test_a_file_of_another_kind_is_named(write, message):
         if message != f"format: {name}" and not (name == "tsv" and "Parquet" in message):
             with pytest.raises(UserError, match=message):
                 list(FORMATS[name](**keys, encoding="latin-1").read(Counter()))
+
+
+def warnings_of(format_name, **keys):
+    workspace = Workspace()
+    list(FORMATS[format_name](**keys).read_in(workspace, Counter()))
+    return " ".join(workspace.warnings)
+
+
+def test_hidden_labels_are_noticed_before_training(write):
+    hidden = write("hidden.csv", "text,label\ngood,-1.0\nbad,-1\n")
+    assert "`label_column: null`" in warnings_of("labelled-sentences", file=hidden)
+    with pytest.raises(UserError, match="every rating is -1"):
+        warnings_of("labelled-sentences", file=hidden, bins=[2.5])
+    signed = write("signed.csv", "text,label\nbad,-1\ngood,1\nawful,-1\n")
+    assert not warnings_of("labelled-sentences", file=signed, bins=[0])
+
+
+@pytest.mark.parametrize(
+    ("start", "remedy"), [("eng\tdeu", "source_column: 3"), ("1.24", "source_column: 2")]
+)
+def test_scores_and_language_codes_are_not_taken_for_sentences(write, start, remedy):
+    rows = "".join(f"{start}\t{n} cats\t{n} Katzen\n" for n in range(4))
+    with pytest.raises(UserError, match=remedy):
+        warnings_of("tsv", file=write("a.tsv", rows))
+
+
+def test_a_list_of_words_is_not_taken_for_references_in_silence(write):
+    words = write("a.jsonl", '{"source": "I am here", "target": ["Ich", "bin", "hier"]}')
+    assert "single words" in warnings_of("parallel-table", file=words)
+    sentences = write("b.jsonl", '{"source": "I am here", "target": ["Hier", "Bin da", "Da"]}')
+    assert not warnings_of("parallel-table", file=sentences)
+
+
+def test_stretches_of_a_recording_do_not_get_all_of_it_in_silence(write):
+    write("a.wav", audio_file(tone(440, 0.2)))
+    table = write("a.csv", "audio,start,end,text\na.wav,0,0.1,one\na.wav,0.1,0.2,two\n")
+    assert "`start_column`" in warnings_of("audio-table", file=table)
+    assert not warnings_of("audio-table", file=table, start_column="start", end_column="end")

@@ -49,9 +49,10 @@ def test_only_a_line_feed_ends_a_line(read, mark):
     assert read(f"a{mark}b\n".encode()) == [f"a{mark}b"]
 
 
-def test_a_file_of_carriage_returns_is_not_taken_for_one_line(read):
-    with pytest.raises(UserError, match="carriage returns and no line feed"):
-        read(b"one\rtwo\rthree\r")
+@pytest.mark.parametrize("end", [b"", b"\r", b"\n", b"\r\n"])
+def test_carriage_returns_end_the_lines_of_a_file_without_line_feeds(read, end):
+    assert read(b"one\rtwo\rthree" + end) == ["one", "two", "three"]
+    assert read(b"word\r" * 300_000 + end) == ["word"] * 300_000
 
 
 def test_blank_lines_at_the_end_are_kept_on_request(read):

@@ -48,3 +48,11 @@ def test_a_missing_hypothesis_is_refused_with_both_counts():
 def test_nested_references_are_refused():
     with pytest.raises(UserError, match="one flat list"):
         score_translations(HYPOTHESES, [[reference] for reference in REFERENCES])
+
+
+def test_a_language_is_named_by_three_letters_too_and_a_pair_is_warned_of(caplog):
+    texts = ["我们在河边散步。"]
+    assert "tok:zh" in score_translations(texts, texts, language="zho_Hans")["bleu"]["signature"]
+    assert "calls for" not in caplog.text
+    score_translations(texts, texts, language="en-zh")
+    assert "the script of the references calls for `zh`" in caplog.text

@@ -1,6 +1,7 @@
-"""Text files as lines. Only a line feed ends a line, and no byte is ever replaced."""
+"""Text files as lines. A line feed ends a line, and no byte is ever replaced."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -61,7 +62,8 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
     """The file's text in pieces of about a megabyte, without a byte order mark.
 
     A file that is evidently UTF-8, UTF-16 or UTF-32 is read as such whatever `encoding` says,
-    so that one setting serves a corpus in which only some files are Latin-1.
+    so that one setting serves a corpus in which only some files are Latin-1. If its lines end
+    in carriage returns alone, those become line feeds.
     """
     with open_binary(path) as stream:
         data = stream.read(BLOCK_BYTES)
@@ -70,7 +72,7 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
         if not codecs.lookup(encoding).name.startswith(("utf-16", "utf-32", "iso2022")):
             refuse_any_binary(path, data)
         decoder = codecs.getincrementaldecoder(encoding)()
-        line, is_first = 1, True
+        line, is_first, newlines = 1, True, None
         while data:
             following = stream.read(BLOCK_BYTES)
             try:
@@ -80,6 +82,10 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
             if is_first:
                 text = text.removeprefix("\ufeff")
                 refuse_web_page(path, text)
+                if _ends_lines_in_carriage_returns(text):
+                    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+            if newlines:
+                text = newlines.decode(text, final=not following)
             yield text
             line += text.count("\n")
             data, is_first = following, False
@@ -122,13 +128,16 @@ def _split_blocks(path: Path, encoding: str | None) -> Iterator[list[str]]:
         *lines, rest = text.replace("\r\n", "\n").split("\n")
         count += len(lines)
         yield lines
-    if count == 0 and rest.count("\r") > 1:
-        raise UserError(
-            f"{path}, line 1: found carriage returns and no line feed, as classic Mac OS wrote "
-            "text. Save the file with Unix or Windows line ends."
-        )
     if rest:
         yield [rest.removesuffix("\r")]
+
+
+def _ends_lines_in_carriage_returns(head: str) -> bool:
+    """As classic Mac OS and Excel's "CSV (Macintosh)" do. An editor may have added a last line
+    feed. One carriage return alone is taken for a stray one within a line."""
+    if head.endswith("\n"):
+        head = head.rstrip("\r\n")
+    return "\n" not in head and head.count("\r") > 1
 
 
 def _evident_encoding(head: bytes) -> str | None:

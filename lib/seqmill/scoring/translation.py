@@ -39,6 +39,8 @@ def score_translations(
     `language`, which by default is told from the script of the references.
     """
     by_item = _references_by_item(hypotheses, references, more_references)
+    if language and not tokenize:
+        _warn_of_other_script(references, language)
     language = _language(references, language)
     tokenize = _choose_tokenizer(tokenize, language)
     splits_characters = tokenize in ("zh", "ja-mecab") or language in ("zh", "ja")
@@ -103,6 +105,18 @@ def _references_by_item(
 
 def _language(references: Sequence[str], given: str | None) -> str:
     return primary_language(given) if given else evident_language(references) or ""
+
+
+def _warn_of_other_script(references: Sequence[str], given: str) -> None:
+    """`en-zh`, as `sacrebleu -l` takes it, would else be English, and give Chinese a BLEU of 0."""
+    language, evident = primary_language(given), evident_language(references) or ""
+    chosen, usual = (TOKENIZER_OF_LANGUAGE.get(each, "13a") for each in (language, evident))
+    if chosen != usual:
+        log.warning(
+            f"the language `{given}` gives BLEU the tokenizer `{chosen}`, but the script of the "
+            f"references calls for `{usual}`. `score.language` or `--language` must name the "
+            "language of the references alone, as in `zh`."
+        )
 
 
 def _choose_tokenizer(given: str | None, language: str) -> str:

@@ -27,10 +27,17 @@ _OTHER_WORD = regex.compile(rf"[\p{{L}}--[{''.join(_SCRIPTS.values())}]]+", rege
 # Kana are over half of usual Japanese, and the dotless i is one letter in 20 of Turkish.
 _LEAST_KANA, _LEAST_TURKISH_I = 0.1, 0.01
 
+# FLORES, NLLB and Tatoeba name languages by three letters.
+_TWO_LETTER_CODE = {
+    **{"zho": "zh", "cmn": "zh", "jpn": "ja", "kor": "ko", "tha": "th", "lao": "lo", "khm": "km"},
+    **{"mya": "my", "bod": "bo", "tur": "tr", "aze": "az", "azj": "az"},
+}
+
 
 def primary_language(code: str) -> str:
-    """`zh` for `zh-TW` and `ZH_cn`."""
-    return code.strip().lower().replace("_", "-").partition("-")[0]
+    """`zh` for `zh-TW`, `ZH_cn` and `zho_Hans`."""
+    language = code.strip().lower().replace("_", "-").partition("-")[0]
+    return _TWO_LETTER_CODE.get(language, language)
 
 
 def evident_language(lines: Sequence[str]) -> str | None:

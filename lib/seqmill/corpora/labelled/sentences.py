@@ -13,6 +13,8 @@ from seqmill.corpora.tables.columns import Column, Wanted
 from seqmill.corpora.tables.part import TablePart
 from seqmill.errors import UserError
 
+HIDDEN_LABEL = -1  # As in the test sets of GLUE and Hugging Face.
+
 
 class LabelledSentences(TreePart, TablePart):
     """Sentences without a parse. Each gets a balanced tree, with its label at the root."""
@@ -40,13 +42,30 @@ class LabelledSentences(TreePart, TablePart):
         columns = [Wanted("text_column", (self.text_column,))]
         if self.label_column is not None:
             columns.append(Wanted("label_column", (self.label_column,)))
+        hidden, has_other_labels = 0, False
         for place, cells in self.all_rows(columns, workspace, skipped):
             if cells is None and self.has_references:
                 skipped["blank row"] += 1
                 continue
             with workspace.one_record():  # Without labels, even a blank row gets its output.
                 label = self._label(cells[1], place) if cells and self.has_references else None
+                if cells and label is not None and not has_other_labels:
+                    has_other_labels = number_of(cells[1]) != HIDDEN_LABEL
+                    hidden += 1
                 yield Tree.of_sentence(cells[0] if cells else "", label, place)
+        if hidden and not has_other_labels:
+            self._report_hidden_labels(hidden, workspace)
+
+    def _report_hidden_labels(self, rows: int, workspace: Workspace) -> None:
+        """Scoring refuses a split without a class, but only after training. It cannot notice a -1
+        that `bins` has turned into a class."""
+        remedy = "If the labels are hidden, set `label_column: null` for this split"
+        if self.bins:
+            raise UserError(
+                f"{self.file.local}: every rating is -1, and `bins` would make that a class. "
+                f"{remedy}. If they are meant, divide the data so that this part has others too."
+            )
+        workspace.warn(f"every label of a part is -1. {remedy}", f"{rows:,} row(s)")
 
     def _label(self, cell: str, place: str) -> str | None:
         if not cell.strip():

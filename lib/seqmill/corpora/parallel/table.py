@@ -1,5 +1,6 @@
 """`parallel-table` and `tsv`: a pair in each row of a table."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -8,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from seqmill.corpora.format import Workspace
+from seqmill.corpora.labelled.labels import number_of
 from seqmill.corpora.parallel.pair import Pair, PairPart, one_line
 from seqmill.corpora.tables.columns import Column, Wanted, as_text
 from seqmill.corpora.tables.part import TablePart
@@ -15,6 +17,12 @@ from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 
 ROWS_SAMPLED = 200
+
+_LANGUAGE_CODE = re.compile(r"[a-z]{2,3}([-_][A-Za-z]{2,4})?")
+_WORDS_AS_REFERENCES = (
+    "a target is a list of single words, and each is read as a reference of its own. If they are "
+    "one sentence, join them first"
+)
 
 Columns = Column | Annotated[tuple[Column, ...], Field(min_length=1)]
 
@@ -54,6 +62,8 @@ class ParallelTable(PairPart, TablePart):
             if len(targets) == 1 and isinstance(targets[0], str):
                 yield Pair(one_line(source), one_line(targets[0]))
             else:
+                if targets and _are_words(targets[0]) and " " in source:
+                    workspace.warn(_WORDS_AS_REFERENCES, " | ".join(targets[0])[:100])
                 lists = ([cell] if isinstance(cell, str) else cell for cell in targets)
                 yield Pair.of(one_line(source), *(one_line(t) for texts in lists for t in texts))
 
@@ -61,6 +71,19 @@ class ParallelTable(PairPart, TablePart):
 def _texts(value: Any) -> str | list[str]:
     """A cell may hold a list of references."""
     return list(map(as_text, value or [""])) if isinstance(value, list) else as_text(value)
+
+
+def _are_words(cell: str | list[str]) -> bool:
+    """References in scripts without spaces look the same, so one word must be ASCII."""
+    is_long_list = isinstance(cell, list) and len(cell) > 2
+    return is_long_list and all(" " not in text for text in cell) and any(map(str.isascii, cell))
+
+
+def _what_but_text(cells: list[str]) -> str | None:
+    if all(number_of(cell) is not None for cell in cells):
+        return "numbers"
+    is_code = len(cells) > 1 and len(set(cells)) == 1 and _LANGUAGE_CODE.fullmatch(cells[0])
+    return "a language code" if is_code else None
 
 
 class Tsv(ParallelTable):
@@ -80,23 +103,23 @@ class Tsv(ParallelTable):
 
     def _check_for_ids(self, workspace: Workspace) -> None:
         """Two columns may well be numbers and their words. With more text beside them, they are
-        an export such as Tatoeba's."""
+        an export such as Tatoeba's, with ids, scores or language codes before the sentences."""
         path = self.tables()[0]
         if self.kind_of(path) != "delimited":
             return
         lines = filter(str.strip, islice(read_lines(path, self.encoding), 1, ROWS_SAMPLED))
         rows = [line.split(self.delimiter or "\t") for line in lines]
         columns = [[cell.strip(' "') for cell in cells] for cells in zip(*rows, strict=False)]
-        numbers = [n for n, cells in enumerate(columns, 1) if all(map(str.isdecimal, cells))]
-        texts = [n for n, cells in enumerate(columns, 1) if all(cells) and n not in numbers]
-        if not numbers or numbers[0] > 2:
+        kinds = dict(enumerate(map(_what_but_text, columns), 1))
+        texts = [n for n, cells in enumerate(columns, 1) if all(cells) and not kinds[n]]
+        if not (odd := next((n for n in (1, 2) if kinds.get(n)), None)):
             return
-        if len(texts) < 2:
-            workspace.warn("a side holds only numbers, as ids would", f"column {numbers[0]}")
-        else:
+        if len(texts) >= 2:
             raise UserError(
-                f"{path}: column {numbers[0]} holds only numbers, such as "
-                f"`{columns[numbers[0] - 1][0]}`. For its texts, set `source_column: {texts[0]}` "
-                f"and `target_column: {texts[1]}`. If the numbers are meant, use `format: "
-                "parallel-table` with `source_column: 1` and `target_column: 2`."
+                f"{path}: column {odd} holds only {kinds[odd]}, such as `{columns[odd - 1][0]}`. "
+                f"For its texts, set `source_column: {texts[0]}` and `target_column: {texts[1]}`. "
+                "If the first two columns are meant, use `format: parallel-table` with "
+                "`source_column: 1` and `target_column: 2`."
             )
+        if kinds[odd] == "numbers":
+            workspace.warn("a side holds only numbers, as ids would", f"column {odd}")

@@ -29,6 +29,11 @@ USUAL_NAMES = {
 AUDIO_FOLDERS = ("clips", "wavs", "audio")
 """Where a bare file name is also looked for, beside the table."""
 
+_SHARED_RECORDING = (
+    "rows with different transcripts name one recording, and each gets the whole of it. If they "
+    "are stretches of it, set `start_column` and `end_column`"
+)
+
 
 class AudioTable(SpeechPart, TablePart):
     """A table with the path of each recording, or in Parquet the recording itself."""
@@ -75,6 +80,7 @@ class AudioTable(SpeechPart, TablePart):
 
     def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
         paths, number = self.tables(), 0
+        first_texts: dict[Source, str | None] = {}
         warn_of_mixed_splits(paths, workspace)
         for path in paths:
             for place, cells in self.rows(path, self._columns(), workspace, skipped):
@@ -83,7 +89,14 @@ class AudioTable(SpeechPart, TablePart):
                     continue
                 number += 1
                 with workspace.one_record():
-                    yield self._entry(path, place, cells, number, workspace)
+                    entry = self._entry(path, place, cells, number, workspace)
+                    is_whole_file = isinstance(entry.source, WholeFile) and not entry.recording
+                    if (
+                        is_whole_file
+                        and first_texts.setdefault(entry.source, entry.text) != entry.text
+                    ):
+                        workspace.warn(_SHARED_RECORDING, f"`{entry.id}`")
+                    yield entry
 
     def _columns(self) -> list[Wanted]:
         def wanted(setting: str, is_optional: bool = True, **more: Any) -> Wanted:
