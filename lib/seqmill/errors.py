@@ -28,6 +28,10 @@ class Interrupted(Exception):
         self.advanced = advanced
 
 
+class ProcessLost(Interrupted):
+    """A process on some node of a training has died, and another try is worth it."""
+
+
 def check_format(found: object, supported: int, what: object) -> None:
     """Refuse stored data that this release cannot read."""
     if not isinstance(found, int) or found > supported:

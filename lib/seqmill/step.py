@@ -1,11 +1,13 @@
 """What a step of the pipeline is, and what its `run` is given. The steps are in `steps/`."""
 
+import math
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from seqmill.errors import UserError, did_you_mean
 from seqmill.families import find_family
@@ -49,9 +51,16 @@ class Step(ABC):
     """The result is large and can be rebuilt exactly, so it may lie on scratch and be purged."""
     resumes: ClassVar[bool] = False
     """A retry goes on from what the last try left in `work/`."""
+    resumes_after_edit: ClassVar[bool] = True
+    """It also does so if the code has changed since."""
     reusable: ClassVar[bool] = True
     """A job may take the result of another that had the same settings and read the same data."""
 
+    shardable: ClassVar[bool] = False
+    """`run` can do the share of the work that `task.shard` names, and `merge` joins the shares."""
+
+    is_light: ClassVar[bool] = False
+    """Its time follows the size of its input, so a job with a small one need not be queued."""
     gpu: ClassVar[bool] = False
     """By default it asks for a GPU."""
     distributed: ClassVar[bool] = False
@@ -78,12 +87,33 @@ class Step(ABC):
         prefix = f"{split}." if split else ""
         return {prefix + name: folder.out / name for name in record.wrote}
 
+    @classmethod
+    def working_methods(cls) -> list[Callable[..., Any]]:
+        """The methods whose imports a job checks before it starts."""
+        return [cls.run]
+
     def can_reuse(self, spec: JobSpec) -> bool:
-        return self.reusable and not spec.options.get("names_own_address")
+        return self.reusable and not (
+            spec.options.get("names_own_address") or "shard" in spec.settings
+        )
 
     @abstractmethod
     def run(self, task: "Task") -> None:
         """Write the result into `task.out`."""
+
+    def most_shards(self, job: Job) -> float:
+        """Into how many shards this job can be cut."""
+        return math.inf if self.shardable else 1
+
+    def merge(self, task: "Task", shards: list[Path]) -> None:
+        """Write what `run` would have written, given the `out/` of each shard in order."""
+        raise NotImplementedError
+
+
+class Shard(NamedTuple):
+    number: int
+    """From 0."""
+    of: int
 
 
 @dataclass
@@ -100,6 +130,16 @@ class Task:
     def out(self) -> Path:
         """Where the result goes. It becomes the job's `out/` if the step succeeds."""
         return self.work / "out"
+
+    @property
+    def processes(self) -> int:
+        """How many run a distributed step together, on all nodes."""
+        return self.spec.resources["processes"] * self.spec.resources.get("nodes", 1)
+
+    @property
+    def shard(self) -> Shard | None:
+        """Which share of the work this job does, if it is a shard."""
+        return Shard(*self.spec.settings["shard"]) if "shard" in self.spec.settings else None
 
     @cached_property
     def inputs(self) -> dict[str, Path]:

@@ -55,8 +55,13 @@ def test_it_shows_progress_and_causes_of_failure(finished):
     process = finished.start("snakemake", "--cores", 1, "all")
     try:
         brake.wait(process)
-        assert re.search(r"running +train base +.*epoch \d", line_of(finished, "train base"))
-        assert "queued; train.seed: default → 2" in line_of(finished, "decode base")
+        assert re.search(
+            r"running +train base +.*epoch \d.*log: results/store/train/",
+            line_of(finished, "train base"),
+        )
+        assert "queued behind `package base`; train.seed: default → 2" in line_of(
+            finished, "decode base"
+        )
     finally:
         os.killpg(process.pid, 9)
         process.communicate()

@@ -33,7 +33,8 @@ class Researcher:
         self.cluster, self.project = cluster, project
         self._commands = []
         project.env["PATH"] = f"{cluster.programs}{os.pathsep}{os.environ['PATH']}"
-        project.config["cluster"] = {"local_steps": CHEAP_STEPS}
+        project.env["GLOO_SOCKET_IFNAME"] = "lo"
+        project.config["cluster"] = {"local_steps": list(CHEAP_STEPS)}
         project.config["resources"] = {"train": dict(ONE_FAKE_GPU)}
         profile = project.folder / "slurm"
         impatient = re.sub(r"(status-checks:) \d+", r"\1 1", profile.read_text(encoding="utf-8"))

@@ -1,4 +1,4 @@
-"""Runs a one-node SLURM in a folder until its standard input closes.
+"""Runs a SLURM of two nodes in a folder until its standard input closes.
 
 As a process of its own it outlives pytest, however that ends, for long enough to stop everything.
 It prints `ready`, or why it cannot be.
@@ -25,7 +25,6 @@ SLURM_CONF = """\
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 SlurmctldPort={controller_port}
-SlurmdPort={node_port}
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 AuthType=auth/munge
@@ -33,9 +32,9 @@ AuthType=auth/munge
 AuthInfo=socket={folder}/munge.sock,cred_expire=5
 PluginDir={plugins}
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/spool/%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/none
@@ -52,10 +51,16 @@ ReturnToService=2
 DefMemPerCPU=500
 SlurmdParameters=config_overrides
 GresTypes=gpu
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 NodeName=DEFAULT CPUs=32 RealMemory=64000
-NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 Gres=gpu:{gpu_type}:2
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port={node_ports[0]} Gres=gpu:{gpu_type}:2
+NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port={node_ports[1]} Gres=gpu:{gpu_type}:2
 PartitionName=main Nodes=ALL Default=YES
 PartitionName=gpu Nodes=ALL
+PartitionName=short Nodes=ALL MaxTime=10
+PartitionName=scavenger Nodes=ALL GraceTime=100
+PartitionName=urgent Nodes=ALL PriorityTier=10
 """
 
 # SLURM takes any device file for a GPU.
@@ -73,18 +78,18 @@ def free_ports(count):
 def configure(folder, root):
     """Write the settings, and in `bin/` a launcher for each program that points it to them."""
     plugins = next(root.glob("usr/lib/*/slurm-wlm"))
-    controller_port, node_port = free_ports(2)
+    controller_port, *node_ports = free_ports(3)
     settings = SLURM_CONF.format(
         folder=folder,
         plugins=plugins,
         controller_port=controller_port,
-        node_port=node_port,
+        node_ports=node_ports,
         gpu_type=GPU_TYPE,
     )
     (folder / "slurm.conf").write_text(settings, encoding="utf-8")
     (folder / "gres.conf").write_text(GRES_CONF, encoding="utf-8")
-    for name in ("bin", "state", "spool"):
-        (folder / name).mkdir()
+    for name in ("bin", "state", "spool/n1", "spool/n2"):
+        (folder / name).mkdir(parents=True)
 
     libraries = [plugins, plugins.parent, root / "lib" / plugins.parent.name]
     env = {"SLURM_CONF": f"{folder}/slurm.conf", "LD_LIBRARY_PATH": ":".join(map(str, libraries))}
@@ -133,8 +138,9 @@ def serve(folder, stack):
     start("munged", "--foreground", "--force", f"--socket={folder}/munge.sock", *files)
     wait_for_start((folder / "munge.sock").exists, "munged listens")
     start("slurmctld", "-D")
-    start("slurmd", "-D", "-N", "node", "-d", programs / "slurmstepd")
-    wait_for_start(lambda: ask("sinfo", "--noheader", "--format=%T") == "idle", "the node is idle")
+    for node in ("n1", "n2"):
+        start("slurmd", "-D", "-N", node, "-d", programs / "slurmstepd")
+    wait_for_start(lambda: ask("sinfo", "--noheader", "--format=%T") == "idle", "both are idle")
     stack.callback(end_jobs)
     print("ready", flush=True)
     sys.stdin.read()

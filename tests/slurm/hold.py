@@ -12,10 +12,13 @@ def _with_hold(run):
         def hold_then_ask():
             nonlocal first
             first = first or self.state.updates
-            while ({condition}) and not (stop_requested() or Path("released").exists()):
+            while self.group.is_main and ({condition}):
+                if stop_requested() or Path("released").exists():
+                    break
                 Path("held").touch()
                 time.sleep(0.1)
-            Path("held").unlink(missing_ok=True)
+            if self.group.is_main:
+                Path("held").unlink(missing_ok=True)
             return stop_requested()
 
         run(self, out, hold_then_ask)

@@ -22,14 +22,14 @@ rule copy:
 def test_the_test_cluster_listens_on_loopback_only(cluster):
     daemons = psutil.Process(cluster.supervisor).children()
     sockets = [each for daemon in daemons for each in daemon.net_connections()]
-    assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"] * 2
+    assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"] * 3
 
 
 def test_a_fresh_copy_finishes_with_the_resources_of_its_config(
     on_cluster, project, undisturbed_weights
 ):
     researcher = on_cluster(project)
-    project.config["cluster"] = {"account": "my-lab", "gpu_type": GPU_TYPE}
+    project.config["cluster"] = {"account": "my-lab", "gpu_type": GPU_TYPE, "small_input": "0M"}
     project.config["resources"] = {
         "train": {**ONE_FAKE_GPU, "partition": "gpu", "memory": "2G"},
         "decode": {"device": "cpu"},
@@ -65,6 +65,7 @@ def test_two_gpus_go_to_one_launch_of_two_processes(researcher):
     researcher.finish()
 
     assert researcher.job["TresPerNode"] == "gres:gpu:2"
+    assert researcher.job["MinMemoryNode"] == "16G"
     assert researcher.training_log.count("SLURM job") == 1
     assert "with GPU 0,1\n" in researcher.training_log
     assert researcher.training_log.count("in 2 processes") == 1

@@ -82,3 +82,11 @@ def test_metrics_arrive_live_and_once_although_the_server_stops(finished, tmp_pa
         assert run.info.status == "FINISHED"
         assert len(steps()) > 40
         assert steps() == [*range(1, len(steps()) + 1)]
+
+        # A colleague who trains the same variant adds a run, and replaces only their own.
+        colleague = finished.copy_to(tmp_path / "colleague")
+        for _ in range(2):
+            colleague.run(force=["train"])
+            assert len(live_runs()) == 2 and run.info.run_id in [
+                each.info.run_id for each in live_runs()
+            ]

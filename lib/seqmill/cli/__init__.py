@@ -9,9 +9,11 @@ from seqmill.cli import (
     chat,
     compare,
     data,
+    doctor,
     export,
     gc,
     init,
+    log,
     predict,
     run,
     score,
@@ -33,6 +35,7 @@ app = typer.Typer(
 app.command()(init.init)
 app.command(cls=WithConfig)(data.data)
 app.command(cls=WithConfig)(status.status)
+app.command(cls=WithConfig)(log.log)
 app.command(cls=WithConfig)(compare.compare)
 app.command()(predict.predict)
 app.command()(chat.chat)
@@ -42,6 +45,7 @@ app.command()(export.export)
 app.command()(bundle.bundle)
 app.command()(gc.gc)
 app.command()(verify.verify)
+app.command(cls=WithConfig)(doctor.doctor)
 app.command()(run.run)
 
 

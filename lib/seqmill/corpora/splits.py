@@ -3,10 +3,10 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress, islice
 from pathlib import Path
 from typing import IO, Any, Generic, TypeVar
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 ItemT = TypeVar("ItemT", bound=Item)
 Share = tuple[float, ...]
 """The low and high end of one range of [0, 1), or of several in a row."""
+PartReader = Callable[[Part, bool, Workspace, Counter[str], Counter[str]], Iterator[list[Any]]]
 
 ITEMS = "items.jsonl"
 KEYS = "keys.u64"
@@ -64,19 +65,22 @@ def write_split(
     share: Share | None = None,
     workspace: Workspace | None = None,
     others: Sequence[Destination] = (),
+    read_part: PartReader | None = None,
 ) -> None:
     """Parse the parts into `folder`, in order and in bounded memory.
 
     Each part's filters apply only if `filtered`, and `share` picks from what they leave. `others`
     are written in the same pass, exactly as a pass of their own would write them. One of those
-    that has no items gets no summary.
+    that has no items gets no summary. `read_part` may stand in for `filtered_batches`.
     """
     workspace = workspace or Workspace()
     with ExitStack() as files:
         own = _Writer(Destination(folder, share), files)
         writers = [own, *(_Writer(other, files) for other in others)]
         for part in parts:
-            _write_part(part, writers, filtered, workspace)
+            _write_part(
+                part, writers, partial(read_part or filtered_batches, part, filtered, workspace)
+            )
     for part, account in zip(parts, own.accounts, strict=True):
         log.info("%s", _describe(part, account))
     for name, counts in workspace.tallies.items():
@@ -111,6 +115,17 @@ class ParsedSplit(Generic[ItemT]):
                 items = decoder.decode_lines(block)
                 self.item.restore(items, self.folder)
                 yield from items
+
+    def blocks(self, size: int, numbers: Iterable[int]) -> Iterator[list[ItemT]]:
+        """Of the split cut into blocks of `size` items, those with these rising numbers."""
+        decoder, position = msgspec.json.Decoder(self.item), 0
+        with (self.folder / ITEMS).open("rb", _BLOCK_BYTES) as file:
+            for number in numbers:
+                skipped = (number - position) * size
+                items = decoder.decode_lines(b"".join(islice(file, skipped, skipped + size)))
+                self.item.restore(items, self.folder)
+                position = number + 1
+                yield items
 
     def overlap(self, train: "ParsedSplit[Any]") -> int:
         """How many of this split's items have a key that also stands in `train`."""
@@ -193,25 +208,36 @@ class _Writer:
             (self._folder / SUMMARY).write_text(text, encoding="utf-8")
 
 
-def _write_part(part: Part, writers: list[_Writer], filtered: bool, workspace: Workspace) -> None:
-    dropped, skipped = Counter[str](), Counter[str]()
+def filtered_batches(
+    part: Part, filtered: bool, workspace: Workspace, dropped: Counter[str], skipped: Counter[str]
+) -> Iterator[list[Any]]:
+    """The items that a part's filters leave. The counts are complete once all are read."""
     broken = BrokenRecords(part.filters.max_broken if filtered else None)
     stream = part.read_in(replace(workspace, on_broken=broken.add), skipped)
     if isinstance(part, RecordPart):
         stream = broken.count_good(stream)
     if filtered:
         stream = part.filters.apply(stream, dropped)
+    while batch := list(islice(stream, part.item.per_batch)):
+        yield batch
+    broken.check()
+    broken.report(dropped)
 
+
+def _write_part(
+    part: Part,
+    writers: list[_Writer],
+    read: Callable[[Counter[str], Counter[str]], Iterator[list[Any]]],
+) -> None:
+    dropped, skipped = Counter[str](), Counter[str]()
     for writer in writers:
         writer.start_part(part)
-    while batch := list(islice(stream, part.item.per_batch)):
+    for batch in read(dropped, skipped):
         positions = None
         if any(writer.is_share for writer in writers):
             positions = unit_interval(hash_texts([item.split_key() for item in batch]))
         for writer in writers:
             writer.take(part.item, batch, positions)
-    broken.check()
-    broken.report(dropped)
     for writer in writers:
         writer.end_part(dropped, skipped)
 

@@ -1,11 +1,12 @@
 """Encoded examples on disk: per field, one flat memory-mapped array and an index of offsets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from seqmill.errors import check_format
@@ -20,24 +21,41 @@ Example = dict[str, np.ndarray]
 
 def write_dataset(examples: Iterable[Example], folder: Path) -> int:
     """Stream the examples to `folder`, and return their number."""
-    examples, count = iter(examples), 0
+    examples = iter(examples)
+    blocks = iter(lambda: list(islice(examples, EXAMPLES_PER_WRITE)), [])
+    return write_packed(map(pack_examples, blocks), folder)
+
+
+def pack_examples(block: Sequence[Example]) -> bytes:
+    """For each field: its type, the shape of its later axes, each example's length, and values."""
+    fields = {}
+    for name, first in block[0].items() if block else ():
+        arrays = [example[name] for example in block]
+        lengths = np.array(list(map(len, arrays)), "<i8").tobytes()
+        values = np.concatenate(arrays, dtype=first.dtype).tobytes()
+        fields[name] = (first.dtype.str, first.shape[1:], lengths, values)
+    return msgspec.msgpack.encode((len(block), fields))
+
+
+def write_packed(blocks: Iterable[bytes], folder: Path) -> int:
+    """Write the dataset from what `pack_examples` gave, and return the number of examples."""
+    count = 0
     fields: dict[str, dict[str, Any]] = {}
     with ExitStack() as stack:
         files = {}
-        while block := list(islice(examples, EXAMPLES_PER_WRITE)):
-            count += len(block)
-            for name, first in block[0].items():
+        for size, packed in map(msgspec.msgpack.decode, blocks):
+            count += size
+            for name, (dtype, later_axes, lengths, content) in packed.items():
                 if name not in fields:
-                    fields[name] = {"dtype": first.dtype.str, "shape": [0, *first.shape[1:]]}
+                    fields[name] = {"dtype": dtype, "shape": [0, *later_axes]}
                     files[name] = [
                         stack.enter_context((folder / f"{name}.{suffix}").open("wb"))
                         for suffix in ("values", "offsets")
                     ]
                     files[name][1].write(np.zeros(1, "<i8").tobytes())
                 field, (values, offsets) = fields[name], files[name]
-                arrays = [example[name] for example in block]
-                ends = field["shape"][0] + np.cumsum(list(map(len, arrays)), dtype="<i8")
-                values.write(np.concatenate(arrays, dtype=field["dtype"]).tobytes())
+                ends = field["shape"][0] + np.cumsum(np.frombuffer(lengths, "<i8"), dtype="<i8")
+                values.write(np.frombuffer(content, dtype).astype(field["dtype"], copy=False).data)
                 offsets.write(ends.tobytes())
                 field["shape"][0] = int(ends[-1])
     write_json(

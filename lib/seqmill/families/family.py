@@ -166,6 +166,10 @@ class Family:
     def check_training(self, settings: Any) -> None:
         """The same, for what only an experiment that makes a model of its own must set."""
 
+    def searches_on_cpu(self, settings: Any) -> bool:
+        """Whether most of decoding is a search that no GPU speeds up."""
+        return False
+
     def dropout_sites(self, settings: Any) -> list[str] | None:
         """The model's sites, so that planning can check a schedule. With None, training does."""
         return None

@@ -2,6 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -10,8 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from seqmill.corpora.splits import ParsedSplit
 from seqmill.encoded.batches import fill_batches, sorted_by
-from seqmill.encoded.dataset import Example
+from seqmill.encoded.dataset import Dataset, Example
 from seqmill.errors import UserError
 from seqmill.networks.memory import is_out_of_memory
 
@@ -60,15 +62,21 @@ class Search(ABC):
         examples, first = iter(examples), 0
         field = self.model.length_fields[0]
         while block := list(islice(examples, EXAMPLES_PER_BLOCK)):
-            sizes = np.array([len(example[field]) for example in block])
-            order = sorted_by(np.arange(len(block)), sizes, falling=True)
             outputs: dict[int, Output] = {}
-            for batch in fill_batches(order, sizes, self.batch_tokens, None):
+            for batch in self._batches(np.array([len(example[field]) for example in block])):
                 indices = batch.tolist()
                 found = self._within_memory([block[i] for i in indices], (batch + first).tolist())
                 outputs.update(zip(indices, found, strict=True))
             yield from (outputs[index] for index in range(len(block)))
             first += len(block)
+
+    def _batches(self, sizes: np.ndarray) -> Iterator[np.ndarray]:
+        """The indices in each batch, for examples of these lengths. No batch spans two blocks."""
+        for first in range(0, len(sizes), EXAMPLES_PER_BLOCK):
+            block = np.arange(first, min(first + EXAMPLES_PER_BLOCK, len(sizes)))
+            yield from fill_batches(
+                sorted_by(block, sizes, falling=True), sizes, self.batch_tokens, None
+            )
 
     def _within_memory(self, examples: list[Example], numbers: list[int]) -> list[Output]:
         try:
@@ -88,3 +96,37 @@ class Search(ABC):
             *self._within_memory(examples[:half], numbers[:half]),
             *self._within_memory(examples[half:], numbers[half:]),
         ]
+
+
+class SplitSearch:
+    """A search over a stored split, batch by batch, so that batches can be shared out and saved."""
+
+    def __init__(self, search: Search, items: ParsedSplit, examples: Dataset) -> None:
+        self._search, self._items, self._examples = search, items, examples
+        # A family with a loop of its own gets the whole split as one batch.
+        self._has_own_loop = type(search).run is not Search.run
+        sizes = examples.lengths(search.model.length_fields[0])
+        self.batches = (
+            [np.arange(len(sizes))] if self._has_own_loop else list(search._batches(sizes))
+        )
+
+    def texts(self, numbers: Sequence[int]) -> Iterator[dict[int, dict[str, str]]]:
+        """For each of these batches: by item, what it adds to each file of the result."""
+        if self._has_own_loop and numbers:
+            outputs = self._search.run(map(self._examples.__getitem__, range(len(self._examples))))
+            pairs = enumerate(zip(self._items, outputs, strict=True))
+            yield {index: self._search.files(index, *pair) for index, pair in pairs}
+            return
+        by_block = defaultdict(list)
+        for number in numbers:
+            by_block[int(self.batches[number][0]) // EXAMPLES_PER_BLOCK].append(
+                self.batches[number]
+            )
+        blocks = self._items.blocks(EXAMPLES_PER_BLOCK, by_block)
+        for items, batches in zip(blocks, by_block.values(), strict=True):
+            for indices in map(np.ndarray.tolist, batches):
+                found = self._search._within_memory([self._examples[i] for i in indices], indices)
+                yield {
+                    index: self._search.files(index, items[index % EXAMPLES_PER_BLOCK], output)
+                    for index, output in zip(indices, found, strict=True)
+                }

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 
 RETRY_WAITS_S: tuple[float, ...] = (1, 2, 4, 8, 16)
 TIMEOUT_S = (15, 60)  # To connect, and between bytes.
+LONGEST_WAIT_S = 3600  # That a server's Retry-After may ask for.
 PROGRESS_INTERVAL_S = 10
 
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
@@ -22,6 +24,8 @@ _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 
 class _Interrupted(Exception):
     """A failure that another attempt may not meet."""
+
+    retry_after_s: float = 0
 
 
 def download(url: str, partial: Path) -> Path:
@@ -40,8 +44,11 @@ def download(url: str, partial: Path) -> Path:
                 failures, furthest = 0, size
             if failures == len(RETRY_WAITS_S):
                 raise _failure(url, error) from error
-            log.warning("%s: %s. Trying again in %g s", url, error, RETRY_WAITS_S[failures])
-            time.sleep(RETRY_WAITS_S[failures])
+            wait_s = max(RETRY_WAITS_S[failures], getattr(error, "retry_after_s", 0))
+            if wait_s > LONGEST_WAIT_S:
+                raise _failure(url, f"{error}, and asks to wait {wait_s:,.0f} s") from error
+            log.warning("%s: %s. Trying again in %g s", url, error, wait_s)
+            time.sleep(wait_s)
             failures += 1
 
 
@@ -67,8 +74,15 @@ def _attempt(url: str, data: Path, validator: Path) -> None:
                 validator.unlink(missing_ok=True)
                 raise _Interrupted("the server cannot resume the transfer")
         else:
-            error = _Interrupted if status in _PASSING_STATUSES else ValueError
-            raise error(f"the server answered {status} {response.reason}")
+            answer = f"the server answered {status} {response.reason}"
+            if status not in _PASSING_STATUSES:
+                raise ValueError(answer)
+            error = _Interrupted(answer)
+            with suppress(urllib3.exceptions.InvalidHeader, KeyError):
+                error.retry_after_s = urllib3.Retry().parse_retry_after(
+                    response.headers["Retry-After"]
+                )
+            raise error
 
         size = sent_range.rpartition("/")[2] or response.headers.get("Content-Length", "")
         _receive(response, data, int(size) if size.isdecimal() else None)
@@ -97,7 +111,7 @@ def _receive(response: requests.Response, data: Path, total_bytes: int | None) -
             raise _Interrupted(f"the transfer ended after {file.tell():,} of {total_bytes:,} bytes")
 
 
-def _failure(url: str, error: Exception) -> UserError:
+def _failure(url: str, error: object) -> UserError:
     return UserError(
         f"{url} cannot be downloaded: {error}. Check the address and the connection, or put the "
         f"file in a folder and name that folder in {MIRROR_VARIABLE}."

@@ -9,7 +9,7 @@ from pathlib import Path
 from seqmill.errors import UserError
 from seqmill.plan.plan import Plan
 from seqmill.plan.registry import KnownConfig, addresses_of, jobs_holding
-from seqmill.runner.liveness import is_awaited
+from seqmill.runner.liveness import Liveness
 from seqmill.store.folder import JobFolder, invocation_lock, scratch_name
 from seqmill.store.locks import is_locked, try_lock
 from seqmill.store.record import delete_record
@@ -29,7 +29,7 @@ def reached_jobs(
 ) -> tuple[set[str], list[Plan]]:
     """The addresses that the configs reach, and the plans of those that can be planned here."""
     # A command under way follows its config as it was, whatever has been edited since.
-    is_busy = any(map(is_locked, invocation_lock(results, "*").parent.glob("*")))
+    is_busy = any(map(is_locked, invocation_lock(results, "*").parent.glob("[0-9a-f]" * 12)))
     reached: set[str] = set()
     plans = []
     for config in configs:
@@ -56,12 +56,18 @@ def find_garbage(results: Path, reached: set[str]) -> list[Garbage]:
         for folder in JobFolder.all_in(results, "*")
         if folder.address not in reached and _belongs_to(results, folder)
     }
-    needed = [folder for folder in specs if is_awaited(folder, if_unknown=True)]
+    liveness = Liveness()
+    needed = [
+        folder
+        for folder, spec in specs.items()
+        if liveness.is_awaited(folder, if_unknown=True)
+        or (spec and spec.options.get("shard_of") in reached)
+    ]
     while needed:
         folder = needed.pop()
         if spec := specs.pop(folder, None):
             files = jobs_holding((file["path"] for file in spec.files.values()), results)
-            needed += map(folder.sibling, [*spec.inputs.values(), *files])
+            needed += map(folder.sibling, [*spec.inputs.values(), *spec.shards, *files])
 
     counted: set[tuple[int, int]] = set()
     found = [

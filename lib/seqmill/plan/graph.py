@@ -33,7 +33,11 @@ class Graph:
         """The graph's job that equals this one, once it has its step's version and its files."""
         step = type(STEPS[job.step])
         job.versions[job.step], job.kept_only = step.version, step.kept_only
-        job.modules = (step.__module__, *modules_behind(step.run), *job.modules)
+        job.modules = (
+            step.__module__,
+            *(name for method in step.working_methods() for name in modules_behind(method)),
+            *job.modules,
+        )
         for role, file in (files or {}).items():
             self._supply(job, role, file)
         known = self.jobs.setdefault(job.hash, job)

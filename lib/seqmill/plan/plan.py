@@ -15,7 +15,8 @@ from seqmill.plan.experiments import Experiments
 from seqmill.plan.graph import Graph
 from seqmill.plan.local_files import LocalFiles, RuleFinder
 from seqmill.plan.pipeline import Pipeline
-from seqmill.plan.settings import Config, Resources
+from seqmill.plan.resources import check_resources
+from seqmill.plan.settings import Config, Placement, Resources
 from seqmill.plan.shares import moved_test_sets
 from seqmill.settings import File, Settings, checked
 from seqmill.steps.own import OwnStep
@@ -33,6 +34,7 @@ class CheckedConfig:
         self.corpora = {name: check_corpus(name, corpus) for name, corpus in keys.corpora.items()}
         self.experiments = experiments = Experiments(keys.experiments, self.corpora)
         self.variants = [each for name in keys.experiments for each in experiments.variants(name)]
+        check_resources(keys, [variant.keys for variant in self.variants])
 
     @property
     def targets(self) -> list[str]:
@@ -100,10 +102,14 @@ class Plan:
 
         def ask(job: Job, name: str, own: Resources | None) -> None:
             if job not in requests:
-                request = config.cluster.model_dump(exclude={"local_steps", "grace"})
+                request = config.cluster.model_dump(include=set(Placement.model_fields))
                 for asked in filter(None, (config.resources.get(name), own)):
                     request |= {key: getattr(asked, key) for key in asked.model_fields_set}
                 requests[job] = request | {"is_local": name in config.cluster.local_steps}
+                # A search on the CPU would leave a GPU idle. A partition of its own may need one.
+                has_own_partition = request["partition"] != config.cluster.partition
+                if job.options.get("searches_on_cpu") and not has_own_partition:
+                    requests[job].setdefault("gpus", 0)
 
         for name, job in self.steps.items():
             ask(job, name, config.steps[name].resources)

@@ -1,8 +1,11 @@
 """What each job gets, from what the config asks for and where the pipeline runs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from seqmill.errors import UserError
+from seqmill.plan.settings import Config, ExperimentKeys
 from seqmill.steps import STEPS
 
 DEFAULT_RUNTIME_S = 4 * 3600
@@ -19,6 +22,24 @@ class Site:
     trainings: int
     """How many trainings the command computes. Locally they share the cores."""
     grace_s: float
+
+
+def check_resources(config: Config, experiments: Iterable[ExperimentKeys]) -> None:
+    """Refuse `nodes` and `shards` for a step that cannot use them."""
+    asked = [
+        *config.resources.items(),
+        *(each for keys in experiments for each in keys.resources.items()),
+    ]
+    for name, resources in (
+        *asked,
+        *((name, step.resources) for name, step in config.steps.items()),
+    ):
+        own = config.steps.get(name)
+        if (resources.nodes or 1) > 1 and (own or not STEPS[name].distributed):
+            raise UserError(f"`nodes` is for `train`. The step `{name}` runs on one node.")
+        if (resources.shards or 1) > 1 and not (own.by_line if own else STEPS[name].shardable):
+            remedy = " Name the inputs to divide in its `by_line`." if own else ""
+            raise UserError(f"the step `{name}` cannot be cut into `shards`.{remedy}")
 
 
 def grant(step: str, request: dict[str, Any], site: Site) -> dict[str, Any]:
@@ -38,11 +59,13 @@ def grant(step: str, request: dict[str, Any], site: Site) -> dict[str, Any]:
     elif STEPS[step].distributed:
         threads = min(max(1, site.cores // max(1, site.trainings)), MOST_DEFAULT_THREADS)
     processes = request.get("processes") or max(1, request.get("gpus") or 1)
-    default_memory_mb = STEPS[step].memory_mb if on_cluster else None
+    default_memory_mb = STEPS[step].memory_mb * max(1, gpus) if on_cluster else None
     runtime_s = request.get("runtime") or DEFAULT_RUNTIME_S
     return {
         **{key: request.get(key) for key in ("partition", "account", "qos", "constraint")},
+        "sbatch": list(request.get("sbatch", ())),
         "on_cluster": on_cluster,
+        "nodes": (request.get("nodes") or 1) if on_cluster else 1,
         "threads": request.get("threads") or max(threads, processes),
         "gpus": gpus,
         "gpu_type": request.get("gpu_type"),

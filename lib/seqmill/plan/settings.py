@@ -62,6 +62,16 @@ def _to_megabytes(value: Any) -> int:
     return round(float(amount[1]) * MEGABYTES[amount[2]])
 
 
+def _check_sbatch_flag(flag: str) -> str:
+    name = flag.partition("=")[0]
+    if not re.fullmatch(r"--[a-z][a-z-]*", name):
+        raise ValueError(f"`{flag}` is no flag. Write each as one word, as in `--exclude=node7`")
+    if name in ("--job-name", "--comment", "--output", "--wrap", "--array", "--signal", "--wait"):
+        raise ValueError(f"seqmill follows its jobs by `{name}`, so that cannot be set")
+    return flag
+
+
+SbatchFlag = Annotated[str, AfterValidator(_check_sbatch_flag)]
 Name = Annotated[str, AfterValidator(_check_name)]
 StepName = Annotated[str, AfterValidator(lambda name: _check_step(name))]
 Key = Annotated[str, Field(pattern=r"^[A-Za-z_][\w-]*$")]
@@ -87,6 +97,9 @@ class Placement(Settings):
     """The node features that SLURM must provide."""
     gpu_type: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
     """The GPU model, as SLURM names it."""
+    sbatch: tuple[SbatchFlag, ...] = ()
+    """Further flags for sbatch, such as `--exclude=node7`. With `--gpus` or `--mem-per-cpu` and
+    their kin, seqmill leaves out its own flag for GPUs or memory."""
 
 
 class Resources(Placement):
@@ -95,15 +108,21 @@ class Resources(Placement):
     threads: Positive | None = None
     """Cores. By default 1, but a share of the machine for `train`, or 4 per cluster GPU."""
     gpus: NonNegativeInt | None = None
-    """For `train` and `decode`, by default 1 on a cluster, and 1 locally if there is one."""
+    """On each node. For `train` and `decode`, by default 1 on a cluster, and 1 locally if there is
+    one. Decoding whose search runs on the CPU gets none by default."""
+    nodes: Positive | None = None
+    """For `train` on a cluster. The other resources are then those of each node."""
+    shards: Annotated[int, Field(gt=0, le=1000)] | None = None
+    """Cut each job of `parse`, `encode`, `decode` or a step with `by_line` into this many jobs."""
     device: Literal["cpu"] | None = None
     """Compute on the CPU, even in an allocation with GPUs."""
     processes: Positive | None = None
-    """Processes that train together. By default, one per GPU."""
+    """Processes that train together on each node. By default, one per GPU."""
     memory: Megabytes | None = None
-    """Main memory. On a cluster, by default 8G for `train` and `decode`, and otherwise 4G."""
+    """Main memory. On a cluster, by default 8G per GPU for `train` and `decode`, else 4G."""
     runtime: Seconds | None = None
-    """The time limit of one allocation, by default 4h. Training goes on over several."""
+    """The time limit of one allocation, by default 4h. Training, encoding and decoding go on
+    over several."""
 
 
 class Cluster(Placement):
@@ -111,6 +130,9 @@ class Cluster(Placement):
 
     local_steps: tuple[str, ...] = ("download", "package", "score")
     """The steps, built in or your own, that run where Snakemake does, on the login node."""
+    small_input: Megabytes = 16
+    """A job that parses, learns subwords, encodes or merges shards, and reads less than this,
+    runs on the login node. With 0M, all are submitted."""
     grace: Seconds = 120.0
     """How long before the time limit a training is told to save."""
 
@@ -120,6 +142,8 @@ class Tracking(Settings):
     """Whether runs are recorded in MLflow."""
     uri: str | None = None
     """Any MLflow tracking URI. By default, the SQLite file `mlflow.db` among the results."""
+    experiment: Annotated[str, Field(min_length=1)] = "{family}"
+    """The MLflow experiment that holds the runs. `{family}` stands for each run's family."""
     every: Seconds = 30.0
     """The time between syncs while jobs run."""
 
@@ -138,6 +162,8 @@ class StepKeys(Settings):
     """Any values, by name."""
     code: tuple[str, ...] = ()
     """Further files or folders that count as its code."""
+    by_line: tuple[str, ...] = ()
+    """The inputs whose lines it handles one by one, so that `shards` may divide them."""
     conda: str | None = None
     """The file of a conda environment to run in. Snakemake then needs `--sdm conda`."""
     resources: Resources = Resources()
@@ -157,6 +183,11 @@ class StepKeys(Settings):
     def _can_run(self) -> Self:
         if bool(self.command) == bool(self.function):
             raise ValueError("a step needs exactly one of `command` and `function`")
+        for name in self.by_line:
+            if not isinstance(self.inputs.get(name), File):
+                raise ValueError(
+                    f"`by_line`: `{name}` must be one of its `inputs`, and a single file"
+                )
         check_placeholders(self.command or (), self.inputs, self.params)
         return self
 

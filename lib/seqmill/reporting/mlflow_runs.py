@@ -13,19 +13,24 @@ from urllib.parse import unquote, urlparse
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, ViewType
+from sqlalchemy import make_url
 
 from seqmill.errors import check_format
 from seqmill.files.atomic import read_json
-from seqmill.reporting.runs import RUN_FORMAT, Attempt, TrackedVariant
+from seqmill.reporting.database import artifacts_folder
+from seqmill.reporting.runs import RUN_FORMAT, Attempt, TrackedVariant, store_id
 from seqmill.store.folder import SCORES_FILE
+from seqmill.store.job import hash_of
 from seqmill.training.metrics import read_metrics
 
 # MLflow's limits.
-METRICS_PER_CALL, PARAMETERS_PER_CALL, LONGEST_VALUE = 1000, 100, 6000
+METRICS_PER_CALL, PARAMETERS_PER_CALL, LONGEST_VALUE, LONGEST_KEY = 1000, 100, 6000, 250
+STORE_TAG = "seqmill.store"
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[^\w./ -]", "_", name)
+    key = re.sub(r"[^\w./ -]", "_", name)
+    return key if len(key) <= LONGEST_KEY else f"{key[: LONGEST_KEY - 9]}-{hash_of(name)[:8]}"
 
 
 def _last_steps(run: Any) -> dict[str, int]:
@@ -44,21 +49,24 @@ def _pyfunc_description(run_id: str, variant: TrackedVariant) -> dict[str, Any]:
 
 def _remove_local_copies(run: Any, place: str, result: Path) -> None:
     """MLflow's copies of results are read-only as they are, so it could not overwrite them."""
-    address = urlparse(run.info.artifact_uri)
-    if address.scheme in ("", "file"):
+    if folder := _local_path(run.info.artifact_uri):
         for path in result.rglob("*"):
             if path.is_file():
-                Path(unquote(address.path), place, path.relative_to(result)).unlink(missing_ok=True)
+                (folder / place / path.relative_to(result)).unlink(missing_ok=True)
+
+
+def _local_path(uri: str) -> Path | None:
+    address = urlparse(uri)
+    return Path(unquote(address.path)) if address.scheme in ("", "file") else None
 
 
 class MlflowRuns:
-    def __init__(self, uri: str, artifacts: Path | None) -> None:
-        """`artifacts` is where files go if the tracking store has no place of its own for them."""
-        self._client = MlflowClient(uri)
-        self._artifacts = artifacts
+    def __init__(self, uri: str, results: Path) -> None:
+        self._client, self._results = MlflowClient(uri), results.resolve()
+        self._store_id, self._uri = store_id(results), uri
 
     def update(self, variant: TrackedVariant) -> None:
-        experiment = self._experiment(variant.run["family"])
+        experiment = self._experiment(variant.experiment)
         found = self._client.search_runs(
             [experiment], f"tags.`seqmill.variant` = '{variant.key}'", ViewType.ALL
         )
@@ -71,18 +79,37 @@ class MlflowRuns:
         if any(attempt.results for attempt in variant.attempts):
             # What a forced training has replaced. MLflow can still restore these.
             for run in runs.values():
-                if run.info.lifecycle_stage == "active":
+                is_ours = not variant.run["uri"] or run.data.tags.get(STORE_TAG) == self._store_id
+                if is_ours and run.info.lifecycle_stage == "active":
                     self._client.delete_run(run.info.run_id)
 
     def _experiment(self, name: str) -> str:
-        if experiment := self._client.get_experiment_by_name(name):
+        experiment = self._client.get_experiment_by_name(name)
+        if experiment and self._lies_in_another_store(experiment.artifact_location):
+            name = f"{name} ({self._store_id[:8]})"  # A run's files go where its experiment's do.
+            experiment = self._client.get_experiment_by_name(name)
+        if experiment:
             if experiment.lifecycle_stage != "active":
                 self._client.restore_experiment(experiment.experiment_id)
             return experiment.experiment_id
-        location = self._artifacts and (self._artifacts / name).as_uri()
+        root = self._artifacts_root()
+        location = root and (root / re.sub(r"/|^\.+", "_", name)).as_uri()
         # Without this tag the UI opens on its pages for traces, not on the runs.
         kind = {"mlflow.experimentKind": "custom_model_development"}
         return self._client.create_experiment(name, location, kind)
+
+    def _artifacts_root(self) -> Path | None:
+        """A server has a place for files. A database has none, so one is chosen beside it."""
+        if self._uri.startswith(("http", "databricks")):
+            return None
+        database = make_url(self._uri).database if self._uri.startswith("sqlite") else None
+        return artifacts_folder(Path(database).parent if database else self._results)
+
+    def _lies_in_another_store(self, location: str) -> bool:
+        folder, root = _local_path(location), self._artifacts_root()
+        if not (folder and root and folder.parent.name == root.name):
+            return False
+        return folder.parent not in (root, artifacts_folder(self._results))
 
     def _create(self, experiment: str, variant: TrackedVariant, attempt: Attempt) -> Any:
         tags = {
@@ -90,6 +117,7 @@ class MlflowRuns:
             "seqmill.format": str(RUN_FORMAT),
             "seqmill.variant": variant.key,
             "seqmill.attempt": attempt.id,
+            STORE_TAG: self._store_id,
         }
         if (spec := variant.store.folder(variant.run["weights"]).last_spec()) and spec.commit:
             tags["mlflow.source.git.commit"] = spec.commit
@@ -118,7 +146,7 @@ class MlflowRuns:
             ended = max((point.time for point in read_metrics(attempt.metrics)), default=None)
             client.set_terminated(run_id, attempt.status, ended and int(ended * 1000))
         for role, digest in attempt.digests.items():  # Last, as a large file may be refused.
-            if run.data.tags.get(tag := f"seqmill.digest.{role}") != digest:
+            if run.data.tags.get(tag := _key(f"seqmill.digest.{role}")) != digest:
                 place = "model" if role == "model" else f"outputs/{role.partition('/')[2]}"
                 _remove_local_copies(run, place, attempt.results[role])
                 client.log_artifacts(run_id, str(attempt.results[role]), place)

@@ -4,6 +4,7 @@ Planning describes each variant in `tracking/<key>/run.json`. A sync compares th
 variant's jobs with the state that it last sent.
 """
 
+import secrets
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,18 +12,18 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.errors import check_format
-from seqmill.files.atomic import read_json, read_json_object, write_json
+from seqmill.files.atomic import read_json, read_json_object, write_json, write_text
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.plan.variant import shown
-from seqmill.runner.liveness import is_awaited
+from seqmill.runner.liveness import Liveness
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import hash_of, with_ancestors
 from seqmill.training.metrics import METRICS_FILE
 
 RUN_FORMAT = 1
-RUN_KEYS = {"format", "uri", "weights", "model", "decoded", "scored", "jobs"}
+RUN_KEYS = {"format", "family", "uri", "weights", "model", "decoded", "scored", "jobs"}
 DATABASE = "mlflow.db"
 UNFINISHED = "unfinished"
 """Marks a variant that a command has set out to finish. Any other only gets finished runs, or a
@@ -47,6 +48,7 @@ def announce_run(pipeline: Pipeline, plan: Plan, wanted: Collection[str], has_wo
         "format": RUN_FORMAT,
         "identity": identity,
         "uri": plan.config.tracking.uri,
+        "experiment": plan.config.tracking.experiment.replace("{family}", variant.family.name),
         "name": variant.name,
         "family": variant.family.name,
         "parameters": variant.parameters,
@@ -86,6 +88,7 @@ class TrackedVariant:
     folder: Path
     run: dict[str, Any]
     store: Freshness
+    liveness: Liveness
 
     @cached_property
     def key(self) -> str:
@@ -120,7 +123,13 @@ class TrackedVariant:
     def state(self) -> str:
         """Changes whenever there is something new to send."""
         attempts = [(a.id, a.status, _size(a.metrics), a.digests) for a in self.attempts]
-        return hash_of([self.run["uri"], attempts])
+        elsewhere = [self.experiment] * (self.experiment != self.run["family"])
+        return hash_of([self.run["uri"], attempts, *elsewhere])
+
+    @property
+    def experiment(self) -> str:
+        """The name of its MLflow experiment."""
+        return self.run.get("experiment", self.run["family"])
 
     def mark_synced(self) -> None:
         write_json(self.folder / "synced.json", self.state)
@@ -145,7 +154,7 @@ class TrackedVariant:
         failures = [failure for folder in folders if (failure := read_json_object(folder.failure))]
         if failures:
             return "KILLED" if all(failure.get("stopped") for failure in failures) else "FAILED"
-        return "RUNNING" if any(map(is_awaited, folders)) else "KILLED"
+        return "RUNNING" if any(map(self.liveness.is_awaited, folders)) else "KILLED"
 
 
 def _size(path: Path) -> int:
@@ -155,12 +164,20 @@ def _size(path: Path) -> int:
         return 0
 
 
+def store_id(results: Path) -> str:
+    """Tells this store's runs from others' on a shared server. A copy of the store has another."""
+    path = results / "tracking" / "store-id"
+    if not path.exists():
+        write_text(path, secrets.token_hex(8))
+    return hash_of([path.read_bytes().hex(), str(results.resolve())])
+
+
 def tracked_variants(results: Path, store: Freshness | None = None) -> Iterator[TrackedVariant]:
-    store = store or Freshness(results)
+    store, liveness = store or Freshness(results), Liveness()
     for path in sorted(results.glob("tracking/*/run.json")):
         if (run := read_json_object(path)).keys() >= RUN_KEYS:  # Planning rewrites a damaged one.
             check_format(run["format"], RUN_FORMAT, path)
-            yield TrackedVariant(path.parent, run, store)
+            yield TrackedVariant(path.parent, run, store, liveness)
 
 
 def pending_runs(results: Path, store: Freshness | None = None) -> list[TrackedVariant]:

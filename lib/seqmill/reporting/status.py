@@ -3,9 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
+from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
 from seqmill.plan.outlook import Outlook
 from seqmill.plan.plan import Plan
@@ -13,7 +16,7 @@ from seqmill.plan.schedule import awaited_by, must_run
 from seqmill.progress import clock, duration
 from seqmill.reporting.code_changes import code_notices
 from seqmill.reporting.reasons import Reasons
-from seqmill.runner.liveness import is_awaited
+from seqmill.runner.liveness import Liveness
 from seqmill.steps import STEPS
 from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
@@ -57,10 +60,11 @@ def status_lines(plan: Plan, targets: list[str], store: Freshness) -> Iterator[s
         set(must_run([*awaited, *wanted], (), store)),
         Reasons(store, Outlook(store)),
     )
+    liveness = Liveness()
 
     @cache
     def standing(job: Job) -> Standing:
-        return _standing(job, store.folder(job.address), job in scheduled, reasons)
+        return _standing(job, store.folder(job.address), job in scheduled, reasons, liveness)
 
     groups = {name: [job] for name, job in plan.steps_of(targets).items()}
     groups |= {pipeline.variant.name: pipeline.results for pipeline in plan.of_targets(targets)}
@@ -90,21 +94,56 @@ def _job_lines(standings: dict[Job, Standing]) -> Iterator[str]:
         yield f"  {each.state:<8} {job.label:<{width}}  {took:>8}  {each.detail}"
 
 
-def _standing(job: Job, folder: JobFolder, is_scheduled: bool, reasons: Reasons) -> Standing:
+def _standing(
+    job: Job, folder: JobFolder, is_scheduled: bool, reasons: Reasons, liveness: Liveness
+) -> Standing:
     if is_locked(folder.lock):
-        return Standing(RUNNING, _progress(folder))
-    failure, is_waiting = read_json_object(folder.failure), is_awaited(folder)
+        return Standing(RUNNING, f"{_progress(folder)} (log: {folder.log})")
+    failure, is_waiting = read_json_object(folder.failure), liveness.is_awaited(folder)
+    if (is_scheduled or is_waiting) and (standing := _standing_of_shards(folder, liveness)):
+        return standing
     if not (is_scheduled or is_waiting):
         return Standing(DONE)
     why, seconds = reasons.of(job) if is_scheduled else ("forced", None)
     if failure and not is_waiting:
-        cause = str(failure.get("cause")).partition(" Its last lines")[0]
-        return Standing(FAILED, f"{cause} (log: {folder.log})", seconds)
+        return Standing(FAILED, f"{_cause(failure)} (log: {folder.log})", seconds)
     if is_waiting:
-        why = f"queued; {why}"
+        why = f"{_wait_of(folder, liveness)}; {why}"
     elif folder.attempt():
         why = f"it was killed; {why}"
     return Standing(TO_DO, why, seconds)
+
+
+def _wait_of(folder: JobFolder, liveness: Liveness) -> str:
+    with suppress(UserError):
+        if entry := liveness.queue_entry(folder):
+            return entry.waiting
+    needed = folder.spec().inputs.values() if folder.last_spec() else ()
+    earlier = next((each for each in map(folder.sibling, needed) if each.requested_by()), None)
+    if earlier and (spec := earlier.last_spec()):
+        return f"queued behind `{spec.label}`"
+    return "queued"
+
+
+def _standing_of_shards(folder: JobFolder, liveness: Liveness) -> Standing | None:
+    """None unless the job has shards of which some have begun and not all have finished."""
+    spec = folder.last_spec()
+    shards = list(map(folder.sibling, spec.shards if spec else ()))
+    left = [shard for shard in shards if not shard.record()]
+    count = f"{len(shards) - len(left)} of {len(shards)} shards are done"
+    for shard in left:
+        if is_locked(shard.lock):
+            return Standing(RUNNING, f"{count}; {_progress(shard)} (log: {shard.log})")
+    for shard in left:
+        if liveness.is_awaited(shard):
+            return Standing(TO_DO, f"{count}; {_wait_of(shard, liveness)}")
+        if failure := read_json_object(shard.failure):
+            return Standing(FAILED, f"{count}; {_cause(failure)} (log: {shard.log})")
+    return None
+
+
+def _cause(failure: dict[str, Any]) -> str:
+    return str(failure.get("cause")).partition(" Its last lines")[0]
 
 
 def _progress(folder: JobFolder) -> str:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from seqmill.reporting.database import (
     MLFLOW_ENVIRONMENT,
-    artifacts_folder,
     create_database,
     damage_of_database,
     database_uri,
@@ -66,8 +65,7 @@ def _send(variant: TrackedVariant, results: Path) -> None:
     if not variant.run["uri"] and not (results / DATABASE).exists():
         create_database(results)
     uri = variant.run["uri"] or database_uri(results)
-    is_server = uri.startswith(("http", "databricks"))
-    MlflowRuns(uri, None if is_server else artifacts_folder(results)).update(variant)
+    MlflowRuns(uri, results).update(variant)
     variant.mark_synced()
 
 

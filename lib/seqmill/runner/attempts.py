@@ -79,7 +79,9 @@ def _set_aside(work: Path) -> None:
 def _may_resume(
     attempt: dict[str, Any], spec: JobSpec, read: dict[str, str], code: dict[str, str]
 ) -> bool:
-    if attempt["read"] != read:
+    if attempt["read"] != read or (
+        attempt["code"] != code and not STEPS[spec.step].resumes_after_edit
+    ):
         return False
     # To repeat the command of an interrupted forced run goes on with it, unless the code changed.
     is_repeated = attempt["forced_by"] is not None and attempt["code"] == code
@@ -90,7 +92,7 @@ def _attempt_without_stamp(
     folder: JobFolder, read: dict[str, str], code: dict[str, str]
 ) -> dict[str, Any] | None:
     """A damaged attempt.json must not cost the checkpoints beside it."""
-    if not (folder.work / "attempt.json").exists():
+    if not (folder.step == "train" and (folder.work / "attempt.json").exists()):
         return None
     log.warning(f"{folder.work / 'attempt.json'} is damaged. The job goes on from its last state.")
     return {"id": secrets.token_hex(8), "read": read, "forced_by": None, "code": code}
@@ -112,7 +114,7 @@ def _take_over(
     twin = max(twins, key=lambda twin: (twin.work / "attempt.json").stat().st_mtime)
     log.info(f"going on from the unfinished {twin.address}, which has the same data")
     _set_aside(work)
-    left_out = shutil.ignore_patterns("attempt.json", "out", "*.lock")
+    left_out = shutil.ignore_patterns("attempt.json", "out", "*.lock*")
     shutil.copytree(twin.work, work, ignore=left_out, copy_function=_share_or_copy)
     return {**(twin.attempt() or {}), "read": read, "forced_by": None}
 

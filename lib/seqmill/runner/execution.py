@@ -1,30 +1,30 @@
 """Runs one job: once, under its lock, and so that `out/` is never half a result."""
 
 import logging
-import os
 import shutil
 import signal
 import time
 from contextlib import ExitStack
 from dataclasses import replace
 
-from seqmill.errors import Interrupted, UserError, explain
+from seqmill.errors import Interrupted, ProcessLost, UserError, explain
 from seqmill.files.atomic import write_json
 from seqmill.runner import slurm
 from seqmill.runner.attempts import home_of, open_attempt
 from seqmill.runner.gpus import claim_gpus
 from seqmill.runner.logs import job_log
 from seqmill.runner.preflight import check_files, check_inputs, check_libraries
+from seqmill.runner.shards import clear_shards, finished_shards
 from seqmill.runner.shortcuts import find_shortcut, input_digests
 from seqmill.step import Task
 from seqmill.steps import STEPS
 from seqmill.store.code import fingerprints
 from seqmill.store.corrections import suspected_fault
-from seqmill.store.folder import JobFolder
+from seqmill.store.folder import JobFolder, invocation_lock
 from seqmill.store.frozen import import_from_copies
 from seqmill.store.index import add_to_index, content_key, key_folder
 from seqmill.store.job import JobSpec, hash_of
-from seqmill.store.locks import locked, try_lock
+from seqmill.store.locks import is_locked, locked, try_lock
 from seqmill.store.publishing import describe_files, publish
 from seqmill.store.record import CORRECTIONS, Record, this_release
 
@@ -38,8 +38,11 @@ def run_job(folder: JobFolder, invocation: str | None, threads: int) -> bool:
     signal.signal(signal.SIGTERM, _interrupt)
     import_from_copies(folder.results, spec.frozen)
     with job_log(folder.log, spec.label):
-        if spec.resources["on_cluster"] and "SLURM_JOB_ID" in os.environ:
+        if slurm.is_allocated(spec.resources):
             log.info(slurm.describe_allocation())
+            if invocation and not is_locked(invocation_lock(folder.results, invocation)):
+                # Its command has ended, or this node cannot see locks. The command knows which.
+                folder.unseen_lock(invocation).touch()
         try:
             carry_out(folder, spec)
         except (Exception, KeyboardInterrupt) as error:
@@ -102,14 +105,20 @@ def _interrupt(number: int, frame: object) -> None:
 
 
 def _after_stop(spec: JobSpec, error: BaseException) -> str:
-    if not slurm.is_out_of_time(spec.resources):
+    """Requeue the job if that helps, which ends this process. Otherwise, say why it has failed."""
+    remedy = f" Raise `resources.{spec.config_name}.runtime`."
+    if isinstance(error, ProcessLost):
+        cause, remedy = "it lost one of its processes", ""
+    elif (warning := slurm.cause_of_warning(spec.resources)) is None:
         return "it was stopped by a signal. Run the same command again to go on."
-    remedy = f"Raise `resources.{spec.config_name}.runtime`."
-    if not (isinstance(error, Interrupted) and error.advanced):
-        return f"it reached its time limit with no progress saved. {remedy}"
-    log.info("the time limit is near, so the job goes back into the queue")
-    refusal = slurm.requeue()
-    return f"it reached its time limit and could not requeue itself ({refusal}). {remedy}"
+    elif warning == "pre-emption":
+        cause, remedy = "it was pre-empted", ""
+    elif isinstance(error, Interrupted) and error.advanced:
+        cause = "it reached its time limit"
+    else:
+        return f"it reached its time limit with no progress saved.{remedy}"
+    log.info(f"{cause}, so the job goes back into the queue")
+    return f"{cause} and could not requeue itself ({slurm.requeue()}).{remedy}"
 
 
 def _compute(folder: JobFolder, spec: JobSpec) -> None:
@@ -117,6 +126,8 @@ def _compute(folder: JobFolder, spec: JobSpec) -> None:
     read = check_inputs(folder, spec)
     code = fingerprints(spec.modules) if spec.code is None else spec.code
     check_files(folder, spec)
+    shards = finished_shards(folder, spec, read)
+    code = next((shard.code for shard in shards if shard.code != code), code)
     key = content_key(spec, read)
     attempt = open_attempt(folder, spec, read, code)
     if step.can_reuse(spec):
@@ -125,28 +136,33 @@ def _compute(folder: JobFolder, spec: JobSpec) -> None:
     try:
         with ExitStack() as claims:
             claim_gpus(spec.resources, claims)
-            check_libraries(spec)
+            if not shards:  # Merging needs no torch.
+                check_libraries(spec)
             _run(task)
         check_files(folder, spec, quiet=True)  # An edit while the job ran may have reached it.
     except BaseException:
         shutil.rmtree(task.out, ignore_errors=True)
         raise
 
-    wrote, seconds = describe_files(task.out), round(time.monotonic() - started, 2)
+    wrote = describe_files(task.out)
+    seconds = round(time.monotonic() - started + sum(shard.seconds for shard in shards), 2)
     record = Record(
         hash_of(wrote), read, wrote, code, attempt, spec.forced_by, seconds, this_release(), key=key
     )
     record, before = replace(record, corrections=CORRECTIONS), folder.record()
     is_corrected = before and suspected_fault(folder, before)
-    if (step.bulky or spec.must_repeat) and not (spec.forced_by or is_corrected):
+    if (step.bulky or spec.must_repeat) and not (spec.forced_by or is_corrected or task.shard):
         _check_rebuilt_alike(spec, before, record)
     publish(folder, home_of(folder, spec), record)
+    clear_shards(folder, spec)
     log.info(f"finished in {seconds:,.1f} s", extra={"log_file_only": True})
 
 
 def _run(task: Task) -> None:
     step = STEPS[task.spec.step]
-    if step.distributed and task.spec.resources["processes"] > 1:
+    if task.spec.shards:
+        step.merge(task, [task.folder.sibling(address).out for address in task.spec.shards])
+    elif step.distributed and task.processes > 1:
         from seqmill.runner.torchrun import run_in_processes
 
         run_in_processes(task)

@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from seqmill.errors import UserError
+from seqmill.files.streams import list_files
 from seqmill.own_code import allow_own_modules
 from seqmill.steps import STEPS
 from seqmill.steps.own import CODE_ROLE
@@ -80,3 +81,15 @@ def check_libraries(spec: JobSpec) -> None:
     loaded = [sys.modules[name] for name in REPORTED_LIBRARIES if name in sys.modules]
     versions = [f"{library.__name__} {library.__version__}" for library in loaded]
     _report(spec, "libraries: " + ", ".join([f"Python {sys.version.split()[0]}", *versions]))
+
+
+def bytes_read_by(folder: JobFolder, spec: JobSpec) -> int:
+    """The size of all that a job reads. One that merges shards reads only those."""
+    records = (folder.sibling(address).record() for address in spec.shards or spec.inputs.values())
+    size = sum(file["size"] for record in records if record for file in record.wrote.values())
+    for file in () if spec.shards else spec.files.values():
+        if listing := file.get("listing"):
+            size += Listing(**listing).survey()[1]
+        else:
+            size += sum(path.stat().st_size for path in list_files(Path(file["path"])))
+    return size

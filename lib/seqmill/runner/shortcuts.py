@@ -14,6 +14,7 @@ from pathlib import Path
 
 from seqmill.files.atomic import link_or_copy, read_json_object
 from seqmill.runner.attempts import home_of, open_empty_work
+from seqmill.runner.shards import whole_job_of
 from seqmill.steps import STEPS
 from seqmill.store.corrections import suspected_fault
 from seqmill.store.digests import sha256
@@ -48,6 +49,8 @@ def input_digests(folder: JobFolder, spec: JobSpec) -> dict[str, str] | None:
 
 
 def find_shortcut(folder: JobFolder, spec: JobSpec) -> Shortcut | None:
+    if "shard" in spec.settings and find_shortcut(*whole_job_of(folder, spec)):
+        return Shortcut("", lambda: None)
     record = folder.record()
     if spec.forced_by not in (None, record and record.forced_by):
         return None

@@ -6,20 +6,60 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from seqmill.errors import UserError
-from seqmill.store.folder import JobFolder
 
 # SLURM looks at time limits twice a minute, so its warning may come this much too early.
 WARNING_SLACK_S = 90
 ALIVE = "PENDING,CONFIGURING,RUNNING,SUSPENDED,COMPLETING"
 
+# Reasons to wait that no amount of waiting mends, each with the setting to change.
+_HOPELESS_REASONS = {
+    r"PartitionTimeLimit|(QOS|Assoc)MaxWallDurationPerJobLimit": "runtime",
+    r"MaxMemPerLimit|(QOS|Assoc)MaxMem\w*Per(Job|Node)|QOSMinMemory": "memory",
+    r"(QOS|Assoc)MaxGRES\w*Per(Job|Node)|QOSMinGRES": "gpus",
+    r"(QOS|Assoc)MaxCpu\w*Per(Job|Node)\w*|QOSMinCpu\w*": "threads",
+    r"(QOS|Assoc)MaxNodePerJobLimit|QOSMinNode": "nodes",
+    r"BadConstraints": "constraint",
+    r"PartitionConfig": "partition",
+    r"InvalidAccount|AccountNotAllowed": "account",
+    r"InvalidQOS|QOSNotAllowed": "qos",
+}
+_PASSING_REFUSAL = re.compile(
+    r"MaxSubmit|timed out|temporarily|Unable to contact|Zero Bytes|inactive or drain|try again",
+    re.IGNORECASE,
+)
 
-def _ask(*command: str) -> str:
+
+class QueueEntry(NamedTuple):
+    id: str
+    state: str
+    partition: str
+    nodes: str
+    name: str
+    reason: str
+    comment: str
+
+    @property
+    def waiting(self) -> str:
+        """What to tell a user of a job that has not started."""
+        reason = "" if self.reason in ("None", "") else f" ({self.reason})"
+        return f"SLURM job {self.id} is {self.state.lower()}{reason}"
+
+
+def ask(*command: str) -> str:
+    # A user's SQUEUE_* and SCANCEL_* variables would hide jobs, or change what is printed.
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not re.match("S(QUEUE|CANCEL|INFO)_", name)
+    }
+    environment["SLURM_TIME_FORMAT"] = "%s"
     try:
-        answer = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        answer = subprocess.run(
+            command, capture_output=True, text=True, timeout=120, env=environment
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise UserError(f"cannot run SLURM's {command[0]}: {error}") from None
     if answer.returncode:
@@ -39,31 +79,39 @@ def job_name(invocation: str) -> str:
     return f"seqmill-{invocation}"
 
 
-def job_states(name: str) -> dict[str, str]:
-    """The state of each job of this name that SLURM remembers, by its id."""
-    return dict(line.split() for line in _queue("%i %T", "--states=all", f"--name={name}"))
+def jobs_of(user: int, states: str = ALIVE) -> list[QueueEntry]:
+    """With a user's id, the controller sends only that user's jobs, and not its whole table."""
+    filters = (f"--user={user}", f"--states={states}")
+    lines = ask("squeue", "--all", "--noheader", "--format=%i|%T|%P|%D|%j|%r|%k", *filters)
+    return [QueueEntry(*line.split("|", 6)) for line in lines.splitlines() if line.count("|") >= 6]
 
 
 def cancel(name: str) -> None:
-    _ask("scancel", f"--name={name}")
+    ask("scancel", f"--name={name}", f"--user={os.getuid()}")
 
 
-def in_queue(folders: Iterable[JobFolder]) -> set[JobFolder]:
-    """Those of the folders with an open spec that waits or runs on the cluster."""
-    specs = {
-        (job_name(invocation), folder.path.name): folder
-        for folder in folders
-        for invocation in folder.requested_by()
-    }
-    # Snakemake's plugin ends a job's comment with its wildcards, which here is its hash. Another
-    # store may queue the same hash, but not under the same name.
-    lines = _queue("%j %k", f"--states={ALIVE}") if specs else []
-    queued = {(line.partition(" ")[0], line.rpartition("_")[2]) for line in lines}
-    return {folder for spec, folder in specs.items() if spec in queued}
+def setting_to_change(entry: QueueEntry) -> str | None:
+    """If the job waits for something that cannot come, the resource that is at fault."""
+    if entry.state != "PENDING":
+        return None
+    if entry.reason == "PartitionNodeLimit":  # SLURM also says this while nodes are down.
+        limits = _fields(ask("scontrol", "--oneliner", "show", "partition", entry.partition))
+        most = min(
+            int(limits[key]) for key in ("MaxNodes", "TotalNodes") if limits[key].isdecimal()
+        )
+        return None if int(limits["MinNodes"]) <= int(entry.nodes) <= most else "nodes"
+    found = (
+        key for pattern, key in _HOPELESS_REASONS.items() if re.fullmatch(pattern, entry.reason)
+    )
+    return next(found, None)
 
 
-def _queue(columns: str, *filters: str) -> list[str]:
-    return _ask("squeue", "--all", "--noheader", f"--format={columns}", *filters).splitlines()
+def is_passing_refusal(said_by_sbatch: str) -> bool:
+    return bool(_PASSING_REFUSAL.search(said_by_sbatch))
+
+
+def _fields(line: str) -> dict[str, str]:
+    return dict(re.findall(r"(\w+)=(\S*)", line))
 
 
 def describe_allocation() -> str:
@@ -72,28 +120,35 @@ def describe_allocation() -> str:
     return f"SLURM job {job} on {node}, with " + (f"GPU {gpus}" if gpus else "no GPU")
 
 
-def is_out_of_time(resources: dict[str, Any]) -> bool:
-    """Whether a SIGTERM was the warning before the time limit. `scancel` and pre-emption send
-    the same signal, but the job is then no longer running."""
-    if not resources["on_cluster"] or "SLURM_JOB_ID" not in os.environ:
-        return False
+def is_allocated(resources: dict[str, Any]) -> bool:
+    """Whether this process is a job that seqmill has submitted."""
+    return resources["on_cluster"] and "SLURM_JOB_ID" in os.environ
+
+
+def cause_of_warning(resources: dict[str, Any]) -> Literal["time limit", "pre-emption"] | None:
+    """Why SLURM has sent a SIGTERM to a job that may still run for a while. None after `scancel`
+    and the like, when the job no longer counts as running."""
+    if not is_allocated(resources):
+        return None
     try:
-        [left] = _queue("%L", "--states=RUNNING", f"--jobs={os.environ['SLURM_JOB_ID']}")
-    except ValueError:  # It is not running, or SLURM does not answer.
-        return False
-    if left == "INVALID":  # Past the limit, which a site may tolerate for a while.
-        return True
-    if not re.fullmatch(r"\d+:\d\d(:\d\d)?", left):
-        return False
-    seconds = sum(int(part) * 60**place for place, part in enumerate(reversed(left.split(":"))))
-    return seconds <= resources["grace_s"] + WARNING_SLACK_S
+        job = _fields(ask("scontrol", "--oneliner", "show", "job", os.environ["SLURM_JOB_ID"]))
+    except UserError:
+        return None
+    if job.get("JobState") != "RUNNING":
+        return None
+    if job.get("PreemptTime", "").isdecimal():
+        return "pre-emption"
+    # The end time, because SLURM brings that forward without changing the time that is left.
+    end = job.get("EndTime", "")
+    is_near = end.isdecimal() and int(end) - time.time() <= resources["grace_s"] + WARNING_SLACK_S
+    return "time limit" if is_near else None
 
 
 def requeue() -> str:
     """Put this job back into the queue under the same id. Returns only if SLURM refuses."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     try:
-        _ask("scontrol", "requeue", os.environ["SLURM_JOB_ID"])
+        ask("scontrol", "requeue", os.environ["SLURM_JOB_ID"])
     except UserError as refusal:
         return str(refusal)
     time.sleep(300)  # SLURM ends this process. To exit first would count as a failure.

@@ -5,6 +5,7 @@ from seqmill.steps.prepare import Prepare
 
 class Bpe(Prepare):
     name = "bpe"
+    is_light = True
 
 
 STEP = Bpe()

@@ -1,14 +1,19 @@
 """Write a model's output for one split, in the order of its input."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import cache
 from typing import TYPE_CHECKING, TextIO
+
+import msgspec
 
 from seqmill.errors import UserError
 from seqmill.families.family import Preparation, reference_to
 from seqmill.families.outputs import OutputsJob, take_outputs
-from seqmill.progress import with_progress
-from seqmill.step import Step, Task
+from seqmill.piecewise import Choice, PiecewiseStep, Worker
+from seqmill.progress import Progress
+from seqmill.step import Task
 from seqmill.steps.prepare import Prepare
 from seqmill.store.job import Job
 
@@ -18,7 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Decode(Step):
+class Decode(PiecewiseStep):
     name = "decode"
     product = "decoded"
     reads = {"parsed": "parsed.{split}", "encoded": "encoded.{split}", "model": "model"}
@@ -34,7 +39,9 @@ class Decode(Step):
     def plan(self, pipeline: "Pipeline", split: str) -> Job:
         variant = pipeline.variant
         if not variant.keys.outputs:
-            return super().plan(pipeline, split)
+            job = super().plan(pipeline, split)
+            job.options["searches_on_cpu"] = variant.family.searches_on_cpu(variant.settings)
+            return job
         if split not in variant.keys.outputs:
             raise UserError(f"`{variant.name}` has no `outputs` for the split `{split}`")
         # As a preparation, because it needs neither a model nor a GPU.
@@ -48,29 +55,55 @@ class Decode(Step):
             pipeline.graph, preparation, inputs, variant.family.item, label
         )
 
-    def run(self, task: Task) -> None:
+    def prepare_workers(self, task: Task) -> tuple[int, Worker]:
+        """One process for each GPU, or else for each core. Each computes on a single thread, so
+        that not even rounding depends on their number."""
         from seqmill.corpora.splits import ParsedSplit
         from seqmill.encoded.dataset import Dataset
+        from seqmill.families.search import SplitSearch
         from seqmill.families.trained import TrainedModel
         from seqmill.networks.devices import describe_device, open_device
 
-        device = open_device(task.spec.resources["device"], task.spec.resources["threads"])
-        log.info(f"device: {describe_device(device)}")
-        model = TrainedModel(task.inputs["model"], device)
-        search = model.search(task.settings["sections"].get("decode", {}))
+        resources = task.spec.resources
+        on_cpu = resources["device"] == "cpu"
 
-        items = ParsedSplit(task.inputs["parsed"], task.family.item)
-        examples = Dataset(task.inputs["encoded"])
-        outputs = search.run(examples[index] for index in range(len(examples)))
+        @cache
+        def open_search(gpu: int) -> SplitSearch:
+            device = open_device(resources["device"], 1, gpu, resources["gpus"])
+            log.info(f"device: {describe_device(device)}")
+            model = TrainedModel(task.inputs["model"], device)
+            search = model.search(task.settings["sections"].get("decode", {}))
+            items = ParsedSplit(task.inputs["parsed"], task.family.item)
+            return SplitSearch(search, items, Dataset(task.inputs["encoded"]))
+
+        def decode(worker: int, choose: Choice) -> Iterator[tuple[int, bytes]]:
+            search, progress, done = open_search(0 if on_cpu else worker), Progress("items"), 0
+            numbers = choose(range(len(search.batches)))
+            total = sum(len(search.batches[number]) for number in numbers)
+            for number, texts in zip(numbers, search.texts(numbers), strict=True):
+                yield number, msgspec.msgpack.encode(texts)
+                done += len(texts)
+                progress.advance(done / total, done)
+
+        # On the CPU the processes share one model. CUDA must not be started before they are.
+        if on_cpu:
+            return min(resources["threads"], len(open_search(0).batches)), decode
+        return resources["gpus"], decode
+
+    def assemble(self, task: Task, pieces: Iterator[bytes]) -> None:
+        waiting: dict[int, dict[str, str]] = {}  # Batches hold their items out of order.
         with ExitStack() as stack:
             files: dict[str, TextIO] = {}
-            pairs = with_progress(zip(items, outputs, strict=True), len(items), "items")
-            for number, (item, output) in enumerate(pairs):
-                for suffix, text in search.files(number, item, output).items():
-                    if suffix not in files:
-                        path = task.out / suffix
-                        files[suffix] = stack.enter_context(path.open("w", encoding="utf-8"))
-                    files[suffix].write(text)
+            written = 0
+            for piece in pieces:
+                waiting |= msgspec.msgpack.decode(piece)
+                while written in waiting:
+                    for suffix, text in waiting.pop(written).items():
+                        if suffix not in files:
+                            path = task.out / suffix
+                            files[suffix] = stack.enter_context(path.open("w", encoding="utf-8"))
+                        files[suffix].write(text)
+                    written += 1
 
 
 STEP = Decode()

@@ -11,6 +11,7 @@ from seqmill.commands import call_function
 from seqmill.commands.code import find_code
 from seqmill.commands.placeholders import command_line, placeholder_values
 from seqmill.commands.process import environment_for, run_command
+from seqmill.commands.shares import write_shares
 from seqmill.errors import UserError
 from seqmill.settings import File, detach_files
 from seqmill.step import Step, Task
@@ -25,6 +26,7 @@ CODE_ROLE = "code:"
 
 class OwnStep(Step):
     name = "step"
+    shardable = True
 
     def plan_step(self, graph: "Graph", name: str, keys: "StepKeys") -> Job:
         plain, inputs = detach_files(keys, sections=("command", "function", "inputs", "params"))
@@ -32,6 +34,7 @@ class OwnStep(Step):
         files = {CODE_ROLE + path: File(path=path) for path in (*code.frozen, *code.in_place)}
         options = {
             "name": name,
+            "by_line": list(keys.by_line),
             "conda": bool(keys.conda),
             "freeze": [str(Path(path).absolute()) for path in code.frozen],
         }
@@ -41,6 +44,11 @@ class OwnStep(Step):
     def run(self, task: Task) -> None:
         settings, out = task.settings, task.out.absolute()
         inputs = {name: _absolute(paths) for name, paths in settings.get("inputs", {}).items()}
+        if task.shard:
+            divided = {name: Path(inputs[name]) for name in task.spec.options["by_line"]}
+            if not (shares := write_shares(divided, *task.shard, task.work.absolute())):
+                return
+            inputs |= {name: str(path) for name, path in shares.items()}
         params, threads = task.spec.settings.get("params", {}), task.spec.resources["threads"]
         store = (task.folder.results / "store").absolute()
         copies = {Path(path): store / copy for path, copy in task.spec.frozen.items()}
@@ -57,6 +65,15 @@ class OwnStep(Step):
             words = [python, call_function.__file__, str(task.work / "call.json")]
         run_command(words, environment, task.folder, copies)
         _make_self_contained(out)
+
+    def merge(self, task: Task, shards: list[Path]) -> None:
+        """Files of the same name are joined in the order of the shards."""
+        for shard in shards:
+            for path in sorted(path for path in shard.rglob("*") if path.is_file()):
+                joined = task.out / path.relative_to(shard)
+                joined.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("rb") as piece, joined.open("ab") as whole:
+                    shutil.copyfileobj(piece, whole)
 
 
 def _absolute(paths: Any) -> Any:

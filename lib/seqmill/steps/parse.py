@@ -1,13 +1,14 @@
 """Read the parts of one split into items."""
 
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seqmill.corpora import find_format
-from seqmill.corpora.format import Item, Workspace
+from seqmill.corpora.format import Item, Part, Workspace
 from seqmill.progress import Progress
 from seqmill.settings import File, checked, detach_files
-from seqmill.step import Step, Task
+from seqmill.step import Shard, Step, Task
 from seqmill.store.code import fingerprints, is_seqmills
 from seqmill.store.handover import Handover
 from seqmill.store.job import Job, hash_of
@@ -26,6 +27,8 @@ class Parse(Step):
     name = "parse"
     product = "parsed"
     bulky = True
+    shardable = True
+    is_light = True
 
     def plan(self, pipeline: "Pipeline", split: str) -> Job:
         return pipeline.graph.parsed_split(pipeline.variant.corpus, split)
@@ -57,9 +60,16 @@ class Parse(Step):
         label = f"parse {corpus.name}.{name}"
         return graph.add(Job(self.name, versions, settings, label=label, modules=modules), files)
 
+    def most_shards(self, job: Job) -> float:
+        """Each part goes to one shard. A corpus in one piece is read by one job for all splits."""
+        return 1 if "share" in job.settings else len(job.settings["parts"])
+
     def run(self, task: Task) -> None:
         from seqmill.corpora.splits import SUMMARY, Destination, ParsedSplit
 
+        if task.shard:
+            self._copy_parts(task, task.shard)
+            return
         if not (partners := task.spec.options.get("other_splits")):
             self._parse(task, [])
             return
@@ -78,32 +88,51 @@ class Parse(Step):
                 if (other.folder / SUMMARY).exists():  # Or it is empty, which its own job explains.
                     handover.give(address, waiting[address], other.folder)
 
-    def _parse(self, task: Task, others: "list[Destination]") -> None:
+    def merge(self, task: Task, shards: list[Path]) -> None:
+        from seqmill.corpora.part_copies import copied_batches
         from seqmill.corpora.splits import write_split
 
-        settings = task.settings
-        parts = [
-            checked(find_format(part["format"]), part["settings"]) for part in settings["parts"]
-        ]
-        downloads = [
-            out
-            for role, out in task.inputs.items()
-            if task.spec.inputs[role].startswith("download/")
-        ]
-        workspace = Workspace(
-            task.work,
-            task.spec.resources["threads"],
-            _PartProgress().advance,
-            downloaded=tuple(downloads),
-        )
+        parts = _parts(task)
+        folders = iter([shards[index % len(shards)] / str(index) for index in range(len(parts))])
         write_split(
             parts,
             task.out,
-            filtered=settings["filtered"],
-            share=settings.get("share"),
-            workspace=workspace,
+            filtered=task.settings["filtered"],
+            read_part=lambda part, _, *counts: copied_batches(next(folders), part, *counts),
+        )
+
+    def _copy_parts(self, task: Task, shard: Shard) -> None:
+        from seqmill.corpora.part_copies import copy_part
+
+        for index, part in list(enumerate(_parts(task)))[shard.number :: shard.of]:
+            copy_part(part, task.settings["filtered"], _workspace(task), task.out / str(index))
+
+    def _parse(self, task: Task, others: "list[Destination]") -> None:
+        from seqmill.corpora.splits import write_split
+
+        write_split(
+            _parts(task),
+            task.out,
+            filtered=task.settings["filtered"],
+            share=task.settings.get("share"),
+            workspace=_workspace(task),
             others=others,
         )
+
+
+def _parts(task: Task) -> list[Part]:
+    return [
+        checked(find_format(part["format"]), part["settings"]) for part in task.settings["parts"]
+    ]
+
+
+def _workspace(task: Task) -> Workspace:
+    addresses = task.spec.inputs
+    downloads = [
+        out for role, out in task.inputs.items() if addresses[role].startswith("download/")
+    ]
+    threads = task.spec.resources["threads"]
+    return Workspace(task.work, threads, _PartProgress().advance, downloaded=tuple(downloads))
 
 
 class _PartProgress:

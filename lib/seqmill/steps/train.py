@@ -83,18 +83,20 @@ class Train(Step):
         from seqmill.networks.memory import check_model_fits
         from seqmill.training.patterns import freeze
         from seqmill.training.process_group import ProcessGroup
-        from seqmill.training.stopping import StopRequest
+        from seqmill.training.stopping import STOP_FILE, StopRequest
         from seqmill.training.trainer import Trainer
         from seqmill.training.untrained import write_untrained
 
         resources, settings = task.spec.resources, task.family_settings
-        processes = resources["processes"]
-        rank = int(os.environ["LOCAL_RANK"]) if processes > 1 else 0
-        threads = max(1, resources["threads"] // processes)
-        device = open_device(resources["device"], threads, rank, processes)
-        log.info(
-            f"device: {describe_device(device)}" + f", in {processes} processes" * (processes > 1)
+        processes, together = resources["processes"], task.processes  # On this node, and on all.
+        rank, local_rank = (
+            int(os.environ[key]) if together > 1 else 0 for key in ("RANK", "LOCAL_RANK")
         )
+        threads = max(1, resources["threads"] // processes)
+        device = open_device(resources["device"], threads, local_rank, processes)
+        company = f", in {together} processes" * (together > 1)
+        company += f" on {together // processes} nodes" * (together > processes)
+        log.info(f"device: {describe_device(device)}{company}")
         sections = settings.model_dump(mode="json", include=set(task.family.sections["train"]))
         for section, plain in sections.items():
             values = flattened(plain if isinstance(plain, dict) else {section: plain})
@@ -110,9 +112,12 @@ class Train(Step):
         # A process can outlive a killed runner for a moment, and with it the job's own lock.
         with (
             locked(task.work / f"trainer-{rank}.lock", "waiting for an earlier trainer to end"),
-            StopRequest(follow_parent=processes > 1) as stop,
+            StopRequest(
+                follow_parent=together > 1,
+                file=task.work / STOP_FILE if together > 1 and not rank else None,
+            ) as stop,
         ):
-            group = ProcessGroup.join(device) if processes > 1 else ProcessGroup()
+            group = ProcessGroup.join(device) if together > 1 else ProcessGroup()
             group.gather("ready")  # Nobody reads a checkpoint before the writer holds its lock.
             splits = Dataset(task.inputs["train"]), Dataset(task.inputs["dev"])
             train = settings.train.model_copy(

@@ -22,6 +22,7 @@ PLUMBING = (
     "seqmill.errors.",
     "seqmill.extend.",
     "seqmill.own_code.",
+    "seqmill.piecewise.",
     "seqmill.progress.",
     "seqmill.settings.",
     "seqmill.step.",

@@ -131,6 +131,10 @@ class JobFolder:
     def spec_path(self, invocation: str) -> Path:
         return self.path / f"job.{invocation}.json"
 
+    def unseen_lock(self, invocation: str) -> Path:
+        """Left by a cluster job that saw no lock of the command which submitted it."""
+        return self.path / f"unseen-lock.{invocation}"
+
     def requested_by(self) -> list[str]:
         """The invocations whose spec is still open."""
         return [path.suffixes[0][1:] for path in self.path.glob("job.*.json")]

@@ -110,6 +110,8 @@ class JobSpec:
     """The fingerprints of the code as it was frozen. With None, the job takes them itself."""
     frozen: dict[str, str] = field(default_factory=dict)
     """For each of the user's source files by path, where its copy lies within the store."""
+    shards: list[str] = field(default_factory=list)
+    """The addresses of the jobs that compute it in pieces. It then only merges their results."""
     must_repeat: bool = False
     """Whether finished work rests on the job's lost result, so that it must come out the same."""
     format: int = STORE_FORMAT

@@ -1,21 +1,50 @@
-"""Locks that the kernel releases when their holder dies, so that none is ever stale."""
+"""Locks that the kernel releases when their holder dies, so that none is ever stale.
+
+Each lock is two. An `fcntl` lock on `<name>.fcntl` holds across the nodes of GPFS, where `flock`
+silently does not. A `flock` on `<name>` is all that macOS has, and all that the jobs of seqmill
+0.1.0 know. They lie on two files because NFS turns the one kind into the other.
+"""
 
 import fcntl
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from seqmill.errors import UserError
 
 log = logging.getLogger(__name__)
 
+FCNTL_SUFFIX = ".fcntl"
 
-def _flock(file: IO[bytes], mode: int) -> bool:
+Locker = Callable[[IO[bytes], int], None]
+"""Does one of the operations of `flock` to an open file."""
+
+
+def _by_fcntl(file: IO[bytes], operation: int) -> None:
+    # An "open file description" lock belongs to the open file as a flock does, not to the process.
+    kinds = {
+        fcntl.LOCK_EX: fcntl.F_WRLCK,
+        fcntl.LOCK_SH: fcntl.F_RDLCK,
+        fcntl.LOCK_UN: fcntl.F_UNLCK,
+    }
+    whole_file = struct.pack("hhqqq", kinds[operation & ~fcntl.LOCK_NB], 0, 0, 0, 0)
+    fcntl.fcntl(
+        file, fcntl.F_OFD_SETLK if operation & fcntl.LOCK_NB else fcntl.F_OFD_SETLKW, whole_file
+    )
+
+
+def _parts(path: Path) -> list[tuple[Path, Locker]]:
+    by_fcntl = [(path.with_name(path.name + FCNTL_SUFFIX), _by_fcntl)]
+    return [*(by_fcntl if hasattr(fcntl, "F_OFD_SETLK") else ()), (path, fcntl.flock)]
+
+
+def _apply(locker: Locker, file: IO[bytes], operation: int) -> bool:
     try:
-        fcntl.flock(file, mode)
-    except BlockingIOError:
+        locker(file, operation)
+    except (BlockingIOError, PermissionError):  # fcntl may report a taken lock as either.
         return False
     except OSError as error:
         raise UserError(
@@ -25,33 +54,58 @@ def _flock(file: IO[bytes], mode: int) -> bool:
     return True
 
 
+class Lock(ExitStack):
+    """Held until it is closed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.descriptors: list[int] = []
+        """A child process that inherits these holds the lock too, if this one is killed."""
+
+    @classmethod
+    def take(cls, path: Path, *, wait: bool) -> Self | None:
+        with cls() as lock:
+            for name, locker in _parts(path):
+                file = lock.enter_context(name.open("ab"))
+                if not _apply(locker, file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB)):
+                    return None
+                lock.callback(_apply, locker, file, fcntl.LOCK_UN)
+                lock.descriptors.append(file.fileno())
+            held = lock.pop_all()
+            held.descriptors = lock.descriptors
+            return held
+
+
+def try_lock(path: Path) -> Lock | None:
+    """None if the lock is taken."""
+    return Lock.take(path, wait=False)
+
+
 @contextmanager
-def locked(path: Path, waiting: str | None = None) -> Iterator[IO[bytes]]:
+def locked(path: Path, waiting: str | None = None) -> Iterator[Lock]:
     """Hold the lock, after logging `waiting` if another process has it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as file:
-        if not _flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            if waiting:
-                log.info(waiting)
-            _flock(file, fcntl.LOCK_EX)
-        try:
-            yield file
-        finally:  # To close the file is not enough if a child process has inherited it.
-            _flock(file, fcntl.LOCK_UN)
-
-
-def try_lock(path: Path) -> IO[bytes] | None:
-    """An open file that holds the lock until it is closed, or None if the lock is taken."""
-    file = path.open("ab")
-    if _flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB):
-        return file
-    file.close()
-    return None
+    if (lock := try_lock(path)) is None:
+        if waiting:
+            log.info(waiting)
+        lock = Lock.take(path, wait=True)
+    assert lock is not None
+    with lock:
+        yield lock
 
 
 def is_locked(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return not _flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except FileNotFoundError:
-        return False
+    for name, locker in _parts(path):
+        try:
+            with name.open("rb") as file:
+                if not _apply(locker, file, fcntl.LOCK_SH | fcntl.LOCK_NB):
+                    return True
+        except FileNotFoundError:
+            pass
+    return False
+
+
+def delete_lock(path: Path) -> None:
+    """Only for a lock that nobody will take again."""
+    for name, _ in _parts(path):
+        name.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -12,6 +13,8 @@ Value = TypeVar("Value")
 
 # Gradients travel in flat pieces of about this many values.
 BUCKET_SIZE = 2**24
+# A process that has not answered for this long counts as lost.
+SILENCE = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,10 @@ class ProcessGroup:
     @classmethod
     def join(cls, device: torch.device) -> "ProcessGroup":
         """The group that torchrun started."""
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        return cls(dist.get_rank(), dist.get_world_size(), dist.new_group(backend="gloo"))
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=SILENCE)
+        return cls(
+            dist.get_rank(), dist.get_world_size(), dist.new_group(backend="gloo", timeout=SILENCE)
+        )
 
     @property
     def is_main(self) -> bool:

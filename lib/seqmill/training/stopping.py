@@ -2,20 +2,26 @@
 
 import os
 import signal
+from pathlib import Path
 from types import FrameType
 from typing import Any, Self
 
+STOP_FILE = "stop"
+
 
 class StopRequest:
-    """Made by SIGTERM or SIGINT, and, with `follow_parent`, by the death of the parent."""
+    """Made by SIGTERM or SIGINT, by the `file` appearing, or with `follow_parent` by the death of
+    the parent process."""
 
-    def __init__(self, *, follow_parent: bool = False) -> None:
+    def __init__(self, *, follow_parent: bool = False, file: Path | None = None) -> None:
+        self._file = file
         self._signalled = False
         self._parent = os.getppid() if follow_parent else None
         self._previous: dict[int, Any] = {}
 
     def is_made(self) -> bool:
-        return self._signalled or self._parent not in (None, os.getppid())
+        is_orphaned = self._parent not in (None, os.getppid())
+        return self._signalled or is_orphaned or bool(self._file and self._file.exists())
 
     def __enter__(self) -> Self:
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -18,6 +18,8 @@ from seqmill.plan.plan import CheckedConfig, Plan
 from seqmill.plan.registry import KnownConfig, register_config
 from seqmill.plan.resources import Site, grant
 from seqmill.plan.schedule import awaited_by, foundations, must_run, shortcut_of
+from seqmill.plan.settings import Placement
+from seqmill.plan.shards import shards_of
 from seqmill.reporting.code_changes import code_notices
 from seqmill.reporting.links import Links
 from seqmill.reporting.reasons import announce_trainings
@@ -68,6 +70,8 @@ class Command:
         self.jobs: dict[str, Job] = {}
         """Those of every plan so far, by hash."""
         self.scheduled: dict[str, Job] = {}
+        self.shards: dict[str, list[Job]] = {}
+        """Of each scheduled job that is computed in pieces."""
         self.joined: set[str] = set()
         """The scheduled jobs that another command has already put on the cluster."""
         self._wanted: dict[str, Job] = {}
@@ -129,6 +133,7 @@ class Command:
             self.joined.update(job.address for job in jobs_under_way(folders))
         jobs = [job for job in self.would_run(wanted) if job.address not in self.scheduled]
         self._check_can_run(jobs)
+        jobs = [each for job in jobs for each in (*self._shards_to_run(job), job)]
         self.scheduled |= {job.address: job for job in jobs}
         with writing_to(self._results) if self._writes else nullcontext():
             self._announce(jobs, [job for job in reached if job.address not in self.scheduled])
@@ -139,10 +144,11 @@ class Command:
 
     def granted(self, job: Job) -> dict[str, Any]:
         """The job's resources. Ask again when it is ready to start: by then more is known."""
-        if not self._requests:
-            requests = self.plan.requests(self._pipelines())
-            self._requests = {each.address: request for each, request in requests.items()}
-        request, folder = self._requests.get(job.address, {}), self.store.folder(job.address)
+        request, folder = self._request_of(job), self.store.folder(job.address)
+        if job.address in self.shards:  # To merge takes one core, and no GPU.
+            placement = self._config.keys.cluster.model_dump(include=set(Placement.model_fields))
+            request = placement | {key: request.get(key) for key in ("is_local", "runtime")}
+            request |= {"gpus": 0, "threads": 1}
         site = Site(
             self._request.on_cluster,
             self._request.cores,
@@ -162,6 +168,12 @@ class Command:
     def note_finished(self, job: Job) -> None:
         self._finished.add(job.address)
         self._look_again()
+        if self.store.folder(job.address).unseen_lock(self.invocation.id).exists():
+            self._say_once(
+                f"warning: `{job.label}` could not see this command's lock from its node, so "
+                f"locks in {self._results} do not hold across nodes. Until they do, run one "
+                "command at a time, and no `seqmill gc` beside it. See `seqmill doctor --cluster`."
+            )
         with writing_to(self._results):
             self._links.update_after(job, self.store)
 
@@ -194,12 +206,36 @@ class Command:
                 say(f"warning: the report was not written: {error}")
         self.invocation.finish_tracking()
 
+    def _request_of(self, job: Job) -> dict[str, Any]:
+        if not self._requests:
+            requests = self.plan.requests(self._pipelines())
+            self._requests = {each.address: request for each, request in requests.items()}
+        return self._requests.get(job.options.get("shard_of", job.address), {})
+
+    def _shards_to_run(self, job: Job) -> list[Job]:
+        """Those that have finished are left out, so a shard that failed is redone alone."""
+        shards = shards_of(job, self._request_of(job).get("shards"))
+        if not shards or job.address in self.joined:
+            return []
+        self.shards[job.address] = shards
+        self.jobs |= {shard.hash: shard for shard in shards}
+        if self._request.on_slurm:
+            folders = {shard: self.store.folder(shard.address) for shard in shards}
+            self.joined.update(shard.address for shard in jobs_under_way(folders))
+        if job.address in self._forced:
+            self._forced.update(shard.address for shard in shards)
+        return [shard for shard in self.would_run(shards) if shard in shards]
+
     def _look_again(self) -> None:
         self.store = Freshness(self._results, remember=self._writes)
         self._outlook = Outlook(self.store, self._forced - self._finished)
 
     def _is_yet_to_be_redone(self, job: Job) -> bool:
-        is_forced = job.address in self.joined or self._request.is_forced(job)
+        is_forced = (
+            job.address in self.joined
+            or job.address in self._forced
+            or self._request.is_forced(job)
+        )
         return is_forced and job.address not in self._finished
 
     def _pipelines(self) -> list[Pipeline]:
@@ -268,7 +304,10 @@ class Command:
             else:
                 forced_by = self.invocation.id if job.address in self._forced else None
                 spec = JobSpec.of(job, self.granted(job), forced_by)
-                self.invocation.place(folder, replace(spec, must_repeat=job in fixed))
+                shards = [shard.address for shard in self.shards.get(job.address, ())]
+                self.invocation.place(
+                    folder, replace(spec, must_repeat=job in fixed, shards=shards)
+                )
 
     def _track(self, wanted: list[Job]) -> None:
         tracking, newly = self._config.keys.tracking, set(wanted)

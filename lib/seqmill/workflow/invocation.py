@@ -12,7 +12,7 @@ from pathlib import Path
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
-from seqmill.runner.slurm import in_queue
+from seqmill.runner.liveness import Liveness
 from seqmill.store.code import (
     fingerprints,
     git_commit,
@@ -23,7 +23,7 @@ from seqmill.store.code import (
 from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder, invocation_lock
 from seqmill.store.frozen import freeze_own_files, freeze_package
 from seqmill.store.job import JobSpec
-from seqmill.store.locks import locked
+from seqmill.store.locks import delete_lock, locked
 
 SCROLLED_AWAY_AFTER_S = 5
 
@@ -114,12 +114,15 @@ class Invocation:
 
     def withdraw(self, on_cluster: bool) -> None:
         """Take back the specs of jobs that have not run, and with them any `-R`."""
-        folders = set(self._folders.values())
+        liveness = Liveness()
         with suppress(UserError):
-            for folder in folders - in_queue(folders) if on_cluster else folders:
-                folder.spec_path(self.id).unlink(missing_ok=True)
+            for folder in self._folders.values():
+                if not (on_cluster and liveness.queue_entry(folder)):
+                    folder.spec_path(self.id).unlink(missing_ok=True)
         self._held.close()
-        invocation_lock(self._results, self.id).unlink(missing_ok=True)
+        for name in ("queue.json", "queue.lock"):
+            delete_lock(invocation_lock(self._results, f"{self.id}.{name}"))
+        delete_lock(invocation_lock(self._results, self.id))
 
     def finish_tracking(self) -> None:
         """Wait for the live sync's last pass."""

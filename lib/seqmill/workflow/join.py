@@ -1,32 +1,37 @@
 """Picking up cluster jobs that another `snakemake`, perhaps a dead one, has submitted."""
 
+import os
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from seqmill.errors import UserError
-from seqmill.files.atomic import write_json
-from seqmill.runner.slurm import in_queue
-from seqmill.store.folder import JobFolder
+from seqmill.files.atomic import read_json_object, write_json
+from seqmill.runner import slurm
+from seqmill.runner.liveness import Liveness
+from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder, invocation_lock
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job
-from seqmill.store.locks import is_locked
+from seqmill.store.locks import is_locked, locked
 
 JOINED = "joined"
 LONGEST_PAUSE_S = 30.0
 
 
 def jobs_under_way(folders: dict[Job, JobFolder]) -> set[Job]:
-    ordered = {job: folder for job, folder in folders.items() if folder.requested_by()}
-    queued = in_queue(ordered.values())
-    return {job for job, folder in ordered.items() if folder in queued or is_locked(folder.lock)}
+    liveness = Liveness()
+    return {
+        job
+        for job, folder in folders.items()
+        if folder.requested_by() and (liveness.queue_entry(folder) or is_locked(folder.lock))
+    }
 
 
 def join(folder: JobFolder) -> bool:
     """Wait until the job has left the queue, and say whether it has finished."""
     pause = 1.0
-    while _is_under_way(folder):
+    while _is_under_way(folder, pause):
         time.sleep(pause)
         pause = min(1.2 * pause, LONGEST_PAUSE_S)
     if Freshness(folder.results).is_fresh(folder.address) and not folder.failure.exists():
@@ -37,9 +42,21 @@ def join(folder: JobFolder) -> bool:
     return False
 
 
-def _is_under_way(folder: JobFolder) -> bool:
+def _is_under_way(folder: JobFolder, oldest_s: float) -> bool:
+    def ask(user: int) -> list[slurm.QueueEntry]:
+        """Each joined job has a process of its own. They share one look at the queue."""
+        name = os.environ[INVOCATION_VARIABLE]
+        path = invocation_lock(folder.results, f"{name}.queue.json")
+        with locked(invocation_lock(folder.results, f"{name}.queue.lock")):
+            looks = read_json_object(path)
+            moment, entries = looks.get(str(user), (0, []))
+            if time.time() - moment > oldest_s:
+                entries = slurm.jobs_of(user)
+                write_json(path, looks | {str(user): (time.time(), entries)})
+        return [slurm.QueueEntry(*entry) for entry in entries]
+
     with suppress(UserError):  # A controller that does not answer may be back soon.
-        return is_locked(folder.lock) or bool(in_queue([folder]))
+        return is_locked(folder.lock) or bool(Liveness(ask).queue_entry(folder))
     return True
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shlex
 import sys
 from abc import ABC, abstractmethod
@@ -93,7 +94,7 @@ class RuleSupport(ABC):
 
 
 RESOURCE_NAMES = (
-    *("gpu", "mem_mb", "runtime", "nodes", "gres", "constraint", "qos"),
+    *("gpu", "mem_mb", "runtime", "nodes", "tasks", "gres", "constraint", "qos"),
     *("slurm_partition", "slurm_account", "slurm_extra"),
 )
 
@@ -103,17 +104,22 @@ def snakemake_resources(granted: dict[str, Any]) -> dict[str, Any]:
     limits = {"mem_mb": granted["memory_mb"] or 0, "runtime": math.ceil(granted["runtime_s"] / 60)}
     if not granted["on_cluster"]:
         return {**limits, "gpu": granted["gpus"] or None}
-    # As a generic resource, all GPUs go to one task on one node, which torchrun then fans out.
+    # As a generic resource, each node's GPUs go to one task, which torchrun then fans out.
     gres = ":".join(filter(None, ["gpu", granted["gpu_type"], str(granted["gpus"])]))
+    flags = [f"--signal=B:TERM@{math.ceil(granted['grace_s'])}", *granted["sbatch"]]
+    has_gres = granted["gpus"] and not any(re.match("--(gpus|gres=)", flag) for flag in flags)
+    if any(re.match("--mem(=|-per)", flag) for flag in flags):
+        limits["mem_mb"] = 0
     return {
         **limits,
-        "gres": gres if granted["gpus"] else None,
-        "nodes": 1,
+        "gres": gres if has_gres else None,
+        "nodes": granted["nodes"],
+        "tasks": None if has_gres else granted["nodes"],  # With GPUs, SLURM's default is the same.
         "constraint": granted["constraint"],
         "qos": granted["qos"],
         "slurm_partition": granted["partition"],
         "slurm_account": granted["account"],
-        "slurm_extra": f"--signal=B:TERM@{math.ceil(granted['grace_s'])}",
+        "slurm_extra": shlex.join(flags),
     }
 
 

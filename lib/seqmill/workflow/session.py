@@ -86,6 +86,7 @@ class Session(RuleSupport):
         if engine.on_slurm:
             slurm.check_installed()
             engine.use_executor(Executor)
+            Executor.small_input_bytes = self._config.keys.cluster.small_input * 2**20
         self._forced_rules, self._forced_files = engine.forced_rules_and_files()
         request = Request(
             self._source,
@@ -143,7 +144,7 @@ class Session(RuleSupport):
         if self._engine.executes and job.address not in command.scheduled:
             with _exiting_on_errors():  # A rule of the user's names its marker.
                 self._schedule([job])
-        needed = list(job.inputs.values())
+        needed = [*job.inputs.values(), *command.shards.get(job.address, ())]
         if job.address not in command.scheduled:  # To rebuild what it read is no reason to run it.
             needed = [earlier for earlier in needed if earlier.address not in command.scheduled]
         return self._markers(needed)

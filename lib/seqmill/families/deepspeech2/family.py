@@ -101,6 +101,9 @@ class DeepSpeech2Family(SpeechFamily):
             ]
         }
 
+    def searches_on_cpu(self, settings: DeepSpeech2Settings) -> bool:
+        return bool(settings.language_model) and settings.decode.beam > 1
+
     def dropout_sites(self, settings: DeepSpeech2Settings) -> list[str]:
         recurrent = (f"recurrent.{index}.dropout" for index in range(settings.model.layers))
         return [*recurrent, "output_dropout"]

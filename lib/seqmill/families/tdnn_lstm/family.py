@@ -100,6 +100,9 @@ class TdnnLstmFamily(SpeechFamily):
     def ensemble_needs(self, settings: TdnnLstmSettings) -> dict[str, Any]:
         return {"`model.subsampling`": settings.model.subsampling}
 
+    def searches_on_cpu(self, settings: TdnnLstmSettings) -> bool:
+        return True
+
     def dropout_sites(self, settings: TdnnLstmSettings) -> list[str]:
         layers = settings.model.named_layers
         return [f"{name}.dropout" for name, layer in layers.items() if layer == "lstm"]

@@ -1,0 +1,95 @@
+"""`seqmill log`."""
+
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.errors import UserError, did_you_mean
+from seqmill.store.folder import JobFolder
+from seqmill.store.job import with_ancestors
+from seqmill.store.locks import is_locked
+
+if TYPE_CHECKING:
+    from seqmill.plan.plan import Plan
+
+PAUSE_S, PAUSES_PER_LOOK_AT_QUEUE = 0.5, 30
+
+
+def log(
+    experiment: Annotated[str, typer.Argument(help="An experiment, a variant or a step of yours.")],
+    step: Annotated[
+        str | None,
+        typer.Argument(
+            help="Such as decode. By default the job that runs or has failed, or else train."
+        ),
+    ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing until it ends.")
+    ] = False,
+    configfile: ConfigOption = None,
+    config: OverridesOption = None,
+) -> None:
+    """Print the log of an experiment's job."""
+    from seqmill.runner.liveness import Liveness
+
+    folders = _chosen_jobs(read_plan(configfile, [experiment], config), experiment, step)
+    if not follow and not any(folder.log.exists() for folder in folders):
+        raise UserError("that job has not started yet. See `seqmill status`, or add --follow.")
+    logs = _Logs(folders)
+    logs.print_news()
+    with suppress(KeyboardInterrupt):
+        while follow and any(map(Liveness().is_awaited, folders)):
+            for _ in range(PAUSES_PER_LOOK_AT_QUEUE):
+                time.sleep(PAUSE_S)
+                logs.print_news()
+                if not any(folder.requested_by() or is_locked(folder.lock) for folder in folders):
+                    break
+    logs.print_news()
+
+
+def _chosen_jobs(plan: "Plan", target: str, step: str | None) -> list[JobFolder]:
+    if len(variants := plan.of_targets([target])) > 1:
+        names = [each.variant.name for each in variants]
+        raise UserError(f"`{target}` has several variants. Name one, such as `{names[0]}`.")
+    by_step: dict[str, list[JobFolder]] = {}
+    wanted = plan.jobs_of([target])
+    for job in with_ancestors(wanted):
+        folder = JobFolder.at(plan.results, job.address)
+        spec = folder.last_spec()
+        name = job.options["name"] if job.step == "step" else job.step
+        by_step.setdefault(name, []).extend(
+            [*map(folder.sibling, spec.shards if spec else ()), folder]
+        )
+    if step is None:
+        every = [folder for folders in by_step.values() for folder in folders]
+        eventful = [folder for folder in every if is_locked(folder.lock) or folder.failure.exists()]
+        return eventful or by_step.get(target) or by_step.get("train") or every[-1:]
+    if step not in by_step:
+        raise UserError(f"`{target}` has no step `{step}`. {did_you_mean(step, by_step)}")
+    return by_step[step]
+
+
+class _Logs:
+    """Prints several logs as `tail` does, with a heading wherever another one goes on."""
+
+    def __init__(self, folders: list[JobFolder]) -> None:
+        self._printed = {path: 0 for each in folders for path in (each.origin_log, each.log)}
+        self._has_headings = len(folders) > 1
+        self._last: Path | None = None
+
+    def print_news(self) -> None:
+        for path, position in self._printed.items():
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                file.seek(position)
+                if not (news := file.read()):
+                    continue
+                if self._has_headings and self._last != path.parent:
+                    print(f"==> {JobFolder(path.parent).spec().label} ({path}) <==", flush=True)
+                self._printed[path], self._last = position + len(news), path.parent
+                sys.stdout.buffer.write(news)
+                sys.stdout.buffer.flush()

@@ -1,0 +1,123 @@
+"""Steps whose work is a row of pieces, such as batches to decode.
+
+Which items make a piece depends on the data alone. So the result is the same with any number of
+shards and processes, and however often the job is stopped.
+"""
+
+import logging
+import multiprocessing
+import signal
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from seqmill.errors import Interrupted, UserError, explain
+from seqmill.files.atomic import link_or_copy
+from seqmill.step import Shard, Step, Task
+from seqmill.store.journal import append_pieces, read_pieces, saved_pieces
+
+log = logging.getLogger(__name__)
+
+Choice = Callable[[Sequence[int]], list[int]]
+"""From the numbers of all pieces to those that one process must compute."""
+Worker = Callable[[int, Choice], Iterable[tuple[int, bytes]]]
+"""Given its own number, a process yields its pieces, each with the piece's number."""
+
+
+class PiecewiseStep(Step):
+    shardable = True
+    resumes = True
+    resumes_after_edit = False
+
+    @abstractmethod
+    def prepare_workers(self, task: Task) -> tuple[int, Worker]:
+        """How many processes should work, and what each does. They share what this has loaded."""
+
+    @abstractmethod
+    def assemble(self, task: Task, pieces: Iterator[bytes]) -> None:
+        """Write the result from all pieces, which come in order."""
+
+    @classmethod
+    def working_methods(cls) -> list[Callable[..., Any]]:
+        return [cls.prepare_workers, cls.assemble]
+
+    def run(self, task: Task) -> None:
+        journal = task.work / "journal"
+        if saved := saved_pieces(journal):
+            log.info(f"resuming with {len(saved):,} pieces done")
+        try:
+            count, worker = self.prepare_workers(task)
+
+            def work(number: int) -> None:
+                choice = _choice(task.shard or Shard(0, 1), Shard(number, count), saved)
+                append_pieces(journal, worker(number, choice))
+
+            if count == 1:
+                work(0)
+            else:
+                _in_processes(count, work)
+            if task.shard:
+                for path in journal.iterdir():
+                    link_or_copy(path, task.out / path.name)
+            else:
+                self.merge(task, [journal])
+        except Interrupted:
+            raise Interrupted(advanced=len(saved_pieces(journal)) > len(saved)) from None
+
+    def merge(self, task: Task, shards: list[Path]) -> None:
+        self.assemble(task, read_pieces(shards))
+
+
+def _choice(shard: Shard, process: Shard, saved: set[int]) -> Choice:
+    """Pieces are dealt out in turn, so that each shard and process gets long and short ones."""
+
+    def choose(pieces: Sequence[int]) -> list[int]:
+        left = [number for number in pieces[shard.number :: shard.of] if number not in saved]
+        return left[process.number :: process.of]
+
+    return choose
+
+
+def _in_processes(count: int, work: Callable[[int], None]) -> None:
+    log.info(f"working in {count} processes")
+    context = multiprocessing.get_context("fork")
+    running = {}
+    try:
+        for number in range(count):
+            receiver, sender = context.Pipe(duplex=False)
+            running[receiver] = context.Process(target=_work_in_child, args=(work, number, sender))
+            running[receiver].start()
+            sender.close()
+        waiting = list(running)
+        while waiting:
+            ready = wait(waiting)
+            for ended in [each for each in waiting if each in ready]:
+                try:
+                    fault = ended.recv()
+                except EOFError:
+                    fault = "one of its processes was killed, perhaps for lack of memory"
+                if fault:
+                    raise UserError(fault)
+                waiting.remove(ended)
+    finally:
+        for process in running.values():
+            if process.pid:
+                process.kill()  # All that it has finished is in the journal.
+                process.join()
+
+
+def _work_in_child(work: Callable[[int], None], number: int, sender: Connection) -> None:
+    for stop in (signal.SIGTERM, signal.SIGINT):  # The parent hears these too, and ends this one.
+        signal.signal(stop, signal.SIG_IGN)
+    if number:
+        logging.getLogger("seqmill").setLevel(logging.WARNING)
+    try:
+        work(number)
+    except Exception as error:
+        is_bug = not isinstance(error, UserError | OSError)
+        log.error(f"in process {number}", exc_info=is_bug, extra={"log_file_only": True})
+        sender.send(explain(error))
+    else:
+        sender.send(None)

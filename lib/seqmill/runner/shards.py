@@ -1,0 +1,38 @@
+"""A job's side of its shards: checking their results, and clearing them away once merged."""
+
+import shutil
+from dataclasses import replace
+
+from seqmill.errors import UserError
+from seqmill.store.folder import JobFolder
+from seqmill.store.integrity import is_whole
+from seqmill.store.job import JobSpec
+from seqmill.store.record import Record, delete_record
+
+
+def whole_job_of(shard: JobFolder, spec: JobSpec) -> tuple[JobFolder, JobSpec]:
+    settings = {key: value for key, value in spec.settings.items() if key != "shard"}
+    options = {key: value for key, value in spec.options.items() if key != "shard_of"}
+    return shard.sibling(spec.options["shard_of"]), replace(
+        spec, settings=settings, options=options
+    )
+
+
+def finished_shards(folder: JobFolder, spec: JobSpec, read: dict[str, str]) -> list[Record]:
+    records = []
+    for shard in map(folder.sibling, spec.shards):
+        record = shard.record()
+        if record is None or record.read != read or not is_whole(shard, record):
+            raise UserError(f"its shard {shard.out} is missing or damaged. Run the pipeline again.")
+        records.append(record)
+    return records
+
+
+def clear_shards(folder: JobFolder, spec: JobSpec) -> None:
+    """Their logs stay."""
+    for shard in map(folder.sibling, spec.shards):
+        delete_record(shard.path)
+        if shard.out.is_symlink():
+            shutil.rmtree(shard.out.resolve(), ignore_errors=True)
+            shard.out.unlink()
+        shutil.rmtree(shard.out, ignore_errors=True)

@@ -1,0 +1,161 @@
+"""Shards, processes and interruptions change no hash and no result."""
+
+import gzip
+
+import pytest
+
+from seqmill.corpora.parallel.pair import Pair
+from seqmill.errors import Interrupted, UserError
+from seqmill.families import FAMILIES
+from seqmill.store.journal import append_pieces, read_pieces, saved_pieces
+from tests.project import Project
+from tests.sounds import sentences, write_manifest
+from tests.tiny import number_pairs, tiny_config, write_pairs
+
+SAMPLING = {"transformer": {"sampling": True, "nbest": 2}}
+
+
+def results_of(project, *steps):
+    """The digest of each whole job's files, by its address."""
+    jobs = (job for step in steps for job in project.jobs(step))
+    return {job.address: job.record().digest for job in jobs if "shard" not in job.spec().settings}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_encoding_and_decoding_in_shards_give_the_same_files(tmp_path, monkeypatch, family):
+    project = Project(tmp_path, tiny_config(tmp_path, family))
+    project.base["train"] |= {"max_updates": 3}
+    project.base["decode"] = project.base.get("decode", {}) | SAMPLING.get(family, {})
+    project.run(executes=False)
+    family_of = project.last.plan.pipelines["base"].variant.family
+    monkeypatch.setattr(family_of.item, "per_batch", 7)
+    monkeypatch.setattr("seqmill.families.search.EXAMPLES_PER_BLOCK", 3)
+    project.run()
+    whole = results_of(project, "encode", "decode")
+
+    project.config["resources"] = {"encode": {"shards": 2, "threads": 2}, "decode": {"shards": 3}}
+    computed = project.run(force=["encode", "decode"])
+    assert set(computed) == {"encode", "decode"} and computed.count("decode") % 4 == 0
+    assert results_of(project, "encode", "decode") == whole
+    project.config["resources"] = {"decode": {"threads": 2}}
+    project.run(force=["decode"])
+    assert "working in 2 processes" in project.output
+    assert results_of(project, "encode", "decode") == whole
+
+
+@pytest.mark.parametrize("step", ["encode", "decode"])
+def test_a_stopped_job_goes_on_where_it_was(finished, monkeypatch, step):
+    monkeypatch.setattr(Pair, "per_batch", 5)
+    monkeypatch.setattr("seqmill.families.search.EXAMPLES_PER_BLOCK", 3)
+    finished.run(force=[step])
+    whole, written = results_of(finished, step), []
+
+    def stop_after_two(folder, pieces):
+        def counted():
+            for piece in pieces:
+                if len(written) == 2:
+                    written.append("stop")
+                    raise Interrupted
+                written.append(piece[0])
+                yield piece
+
+        append_pieces(folder, counted())
+
+    monkeypatch.setattr("seqmill.piecewise.append_pieces", stop_after_two)
+    with pytest.raises(Interrupted) as stop:
+        finished.run(force=[step])
+    assert stop.value.advanced
+    finished.run(force=[step])
+    assert written[:4] == [0, 1, "stop", 2]
+    assert results_of(finished, step) == whole
+
+
+def test_a_piece_that_a_kill_cut_short_is_done_again(tmp_path):
+    append_pieces(tmp_path, [(1, b"one"), (0, b"zero"), (2, b"two")])
+    [path] = tmp_path.iterdir()
+    path.write_bytes(path.read_bytes()[:-1] + b"?")
+    assert saved_pieces(tmp_path) == {0, 1}
+    append_pieces(tmp_path, [(2, b"two")])
+    assert list(read_pieces([tmp_path])) == [b"zero", b"one", b"two"]
+
+
+@pytest.mark.parametrize("kind", ["pairs", "speech"])
+def test_parsing_by_part_gives_the_same_split(tmp_path, kind):
+    if kind == "pairs":
+        parts = [
+            write_pairs(tmp_path, f"{n}", [*number_pairs(9, n), ("", "leer")]) for n in range(3)
+        ]
+        corpus = {"format": "parallel-text", "filters": {"max_length": 4}}
+    else:
+        parts = [write_manifest(tmp_path, f"{n}", sentences(3, n)) for n in range(2)]
+        corpus, parts = {"format": "audio-manifest"}, [*parts, dict(parts[0])]  # Ids repeat.
+    parts[1]["repeat"] = 2
+    step = {
+        "command": "wc {inputs.a} > {out}/n",
+        "inputs": {"a": {"corpus": "c", "split": "train"}},
+    }
+    config = {"corpora": {"c": corpus | {"splits": {"train": parts}}}, "steps": {"count": step}}
+    project = Project(tmp_path, config | {"tracking": {"enabled": False}})
+    project.run()
+    whole = results_of(project, "parse")
+    project.config["resources"] = {"parse": {"shards": 2}}
+    assert project.run(force=["parse"]) == ["parse"] * 3
+    assert results_of(project, "parse") == whole
+
+
+@pytest.fixture
+def pasting(cheap):
+    command = (
+        "test ! -e broken -o $(wc -l < {inputs.a}) = 2; paste {inputs.a} {inputs.b} > {out}/both"
+    )
+    inputs = {"a": "data/dev.en", "b": "data/dev.de"}
+    step = {"command": command, "inputs": inputs, "by_line": ["a", "b"], "resources": {"shards": 3}}
+    cheap.config["steps"] = {"paste": step}
+    return cheap
+
+
+def test_only_a_failed_shard_of_a_step_runs_again(pasting):
+    (pasting.folder / "broken").mkdir()
+    with pytest.raises(UserError, match="status 1"):  # The second shard has only one line.
+        pasting.run("paste")
+    pasting.command("gc", "--delete")
+    (pasting.folder / "broken").rmdir()
+    assert pasting.run("paste") == ["step"] * 3  # Two shards, and the merging.
+    sides = (pasting.read(f"data/dev.{side}").splitlines() for side in ("en", "de"))
+    assert pasting.read("results/steps/paste/both") == "".join(
+        f"{a}\t{b}\n" for a, b in zip(*sides, strict=True)
+    )
+    assert len(list(pasting.results.glob("store/step/*/out"))) == 1
+
+    pasting.config["steps"]["paste"]["resources"]["shards"] = 9
+    assert pasting.run("paste") == []
+    before = pasting.read("results/steps/paste/both")
+    pasting.run("paste", force=["paste"])  # More shards than lines.
+    assert pasting.read("results/steps/paste/both") == before
+
+
+def test_no_shard_computes_what_can_be_reused(finished):
+    finished.config["resources"] = {"encode": {"shards": 2}, "decode": {"shards": 2}}
+    finished.write("data/dev.en", finished.read("data/dev.en") + "\n")
+    assert finished.run() == ["parse"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda p: p.write("data/dev.de", "one\n"), "must have equally many lines"),
+        (lambda p: (p.folder / "data/dev.en").write_bytes(gzip.compress(b"a\n")), "is compressed"),
+        (lambda p: p.config["steps"]["paste"].pop("by_line"), "Name the inputs to divide"),
+        (
+            lambda p: p.config["steps"]["paste"].update(by_line=["c"]),
+            "`c` must be one of its `inputs`",
+        ),
+        (lambda p: p.config.update(resources={"train": {"shards": 2}}), "`train` cannot be cut"),
+        (lambda p: p.config.update(resources={"decode": {"nodes": 2}}), "`nodes` is for `train`"),
+        (lambda p: p.config.update(cluster={"sbatch": ["--job-name=x"]}), "cannot be set"),
+    ],
+)
+def test_what_cannot_be_divided_is_refused(pasting, change, message):
+    change(pasting)
+    with pytest.raises(UserError, match=message):
+        pasting.run("paste")
