@@ -1,5 +1,6 @@
 """The base of all settings, and the one way to name a file in them."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -162,6 +163,8 @@ class File(Settings):
             raise ValueError("`hf` takes no `sha256` or `name`. Pin it with a commit in `revision`")
         if bool(self.experiment) != bool(self.output) and not self.step:
             raise ValueError("`experiment` and `output` go together")
+        if self.path and os.path.expanduser(self.path).startswith("~"):  # noqa: PTH111
+            raise ValueError(f"`{self.path}` names the home of a user who does not exist")
         if bool(self.corpus) != bool(self.split):
             raise ValueError("`corpus` and `split` go together")
         if self.output and (self.output.startswith("/") or ".." in self.output.split("/")):

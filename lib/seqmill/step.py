@@ -15,6 +15,7 @@ from seqmill.families.family import Assets, Family
 from seqmill.files.streams import list_files
 from seqmill.settings import attach_files, checked, merged
 from seqmill.store.folder import JobFolder
+from seqmill.store.integrity import stray_files
 from seqmill.store.job import Job, JobSpec
 from seqmill.store.record import Record
 
@@ -183,7 +184,14 @@ class Task:
         if output is None:  # A download's one file, or the folder that holds all of its files.
             out = self.inputs[role]
             return Path(os.path.commonpath(list_files(out) or [out]))
-        return output_of(self.folder.sibling(self.spec.inputs[role]), output)
+        maker = self.folder.sibling(self.spec.inputs[role])
+        path, record = output_of(maker, output), maker.record()
+        if record and path.is_dir() and (strays := stray_files(maker, record)):
+            raise UserError(
+                f"{strays[0]} was not written by `{maker.spec().label}`, so no hash covers it. "
+                "Move it out of that folder."
+            )
+        return path
 
 
 def output_of(folder: JobFolder, name: str) -> Path:

@@ -34,7 +34,7 @@ def pack():
 
 class Server(ThreadingHTTPServer):
     """Serves `files` on loopback. Each request first uses up one of `faults`: an HTTP status,
-    or `("cut", n)` to hang up after n bytes."""
+    the text of a Retry-After header, or `("cut", n)` to hang up after n bytes."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -51,6 +51,11 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         server.ranges.append(self.headers["Range"])
         fault = server.faults.pop(0) if server.faults else None
+        if fault and isinstance(fault, str):
+            self.send_response(429)
+            self.send_header("Retry-After", fault)
+            self.end_headers()
+            return
         if isinstance(fault, int) or self.path not in server.files:
             self.send_error(fault or 404)
             return

@@ -57,6 +57,15 @@ def test_passing_failures_are_retried(get, server):
     assert get().read_bytes() == BODY
 
 
+def test_a_server_that_asks_to_wait_is_obeyed(get, server, monkeypatch):
+    waits = []
+    monkeypatch.setattr("seqmill.files.download.time.sleep", waits.append)
+    server.faults = ["90", "99999"]
+    with pytest.raises(UserError, match="asks to wait"):
+        get()
+    assert waits == [90]
+
+
 def test_a_missing_file_is_not_retried(get, server):
     with pytest.raises(UserError, match=r"404.*SEQMILL_MIRROR"):
         get("/absent")

@@ -201,3 +201,15 @@ def test_an_interrupted_training_keeps_its_number_of_threads(cheap, monkeypatch)
         with pytest.raises(ZeroDivisionError):
             cheap.run(cores=8)
     assert threads == [4, 4]
+
+
+def test_a_model_that_was_replaced_does_not_come_back_through_reuse(done, spoil_training):
+    path = done.folder / "data/train.en"
+    original = path.read_bytes()
+    path.write_bytes(original.replace(b"\n", b"\r\n"))
+    done.run()
+    spoil_training()
+    done.run(force=["train"])
+    path.write_bytes(original)
+    assert "train" not in done.run()
+    assert done.weights() == b"spoilt"

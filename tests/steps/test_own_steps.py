@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -45,7 +46,7 @@ def cleaned(cheap):
 
 
 def run_step(project, **keys):
-    project.config["steps"] = {"mine": keys}
+    project.config["steps"] = project.config.get("steps", {}) | {"mine": keys}
     project.run("mine")
     return project.read("results/steps/mine/result")
 
@@ -134,6 +135,48 @@ def test_file_names_and_params_stay_text(cheap, command):
     keys = {"inputs": {"file": AWKWARD}, "params": {"text": AWKWARD}}
     assert run_step(cheap, command=command, **keys) == f"{AWKWARD}|content"
     assert not (cheap.folder / "hacked").exists()
+
+
+def test_a_placeholder_in_a_here_document_gets_no_quotes(cheap):
+    command = (
+        "cat > {out}/result <<END\nIt's {params.text}\nEND\nprintf %s {params.text} >> {out}/result"
+    )
+    assert (
+        run_step(cheap, command=command, params={"text": AWKWARD}) == f"It's {AWKWARD}\n{AWKWARD}"
+    )
+    with pytest.raises(UserError, match="delimiter is quoted"):
+        run_step(cheap, command=command.replace("<<END", "<<'END'"), params={"text": ""})
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"command": 'echo "$(cat lists/word)" > {out}/result'},
+        {"command": "cd lists && cat word > {out}/result"},
+        {"command": "cat {params.list} > {out}/result", "params": {"list": "lists/word"}},
+        {"command": ["sh", "-c", "cat lists/word > $0/result", "{out}"]},
+    ],
+)
+def test_any_file_that_a_step_names_is_hashed_and_may_be_moved_away(cheap, keys):
+    for word in ("old\n", "new\n"):
+        cheap.write("lists/word", word)
+        assert run_step(cheap, **keys) == word
+    shutil.rmtree(cheap.folder / "lists")
+    assert run_step(cheap, **keys) == "new\n"
+
+
+def test_a_plain_word_stays_a_word_although_a_file_has_its_name(cheap):
+    cheap.write("test", "")
+    assert run_step(cheap, command="echo test > {out}/result") == "test\n"
+
+
+def test_a_file_that_is_put_into_a_result_is_not_read(cleaned):
+    cleaned.write("results/steps/clean/notes", "mine")
+    with pytest.raises(UserError, match="notes was not written by `step clean`"):
+        run_step(
+            cleaned, command="ls {inputs.all} > {out}/result", inputs={"all": {"step": "clean"}}
+        )
+    assert "notes was not written by its job" in cleaned.command("verify", fails=True)
 
 
 def test_lists_become_several_words(cheap):

@@ -73,6 +73,38 @@ def test_rules_of_the_users_come_before_and_after_the_pipeline(project):
     assert project.read("count.txt") == first
 
 
+CHAIN = """
+rule before:
+    input: "raw"
+    output: temp("unpacked")
+    shell: "cp {input} {output}"
+
+rule between:
+    input: "results/steps/one/text"
+    output: "middle"
+    shell: "tr a-z A-Z < {input} > {output}"
+"""
+
+
+def test_rules_and_steps_may_take_turns(project):
+    project.write("Snakefile", project.read("Snakefile") + CHAIN)
+    project.write("raw", "b\na\n")
+    inputs = {"one": "unpacked", "two": "middle", "three": "results/steps/two/text"}
+    steps = {
+        name: {"command": f"cat {{inputs.a}} > {{out}}/text # {name}", "inputs": {"a": path}}
+        for name, path in inputs.items()
+    }
+    project.config["steps"] = steps
+    project.snakemake("three")
+    assert project.read("results/steps/three/text") == "B\nA\n"
+    assert not (project.folder / "unpacked").exists()
+    assert NOTHING in project.snakemake("three")
+
+    steps["one"]["command"] = "sort {inputs.a} > {out}/text"
+    project.snakemake("three")
+    assert project.read("results/steps/three/text") == "A\nB\n"
+
+
 def test_variants_and_files_are_targets(finished):
     finished.base["sweep"] = {"score.lowercase": [False, True]}
     variant = "base/score.lowercase=true"

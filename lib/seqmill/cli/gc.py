@@ -10,7 +10,7 @@ import typer
 from seqmill.errors import UserError, did_you_mean
 from seqmill.files.tsv import printable
 from seqmill.progress import duration
-from seqmill.store.folder import results_folder
+from seqmill.store.folder import JobFolder, results_folder
 from seqmill.store.freshness import Freshness
 from seqmill.store.sharing import is_read_only, writing_to
 
@@ -156,6 +156,8 @@ def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path
         if pipeline.variant.trains
     }
     trainings = [each for each in garbage if each.folder.step == "train"]
+    others = set(JobFolder.all_in(results, "train")) - {each.folder for each in trainings}
+    kept = {record.digest for folder in others if (record := folder.record())}
     if trainings:
         print("These trainings are among them:")
     for each in trainings:
@@ -166,6 +168,8 @@ def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path
             why = "the config now differs: " + "; ".join(
                 reasons.differences(now, each.folder.address)
             )
+        if record and record.digest in kept:
+            why = "a job that is kept has the same model"
         print(printable(f"  {each.label} ({each.folder.address}, {cost}): {why}"))
 
 

@@ -11,6 +11,7 @@ from seqmill.store.integrity import (
     MISSING,
     essential_files,
     find_faults,
+    stray_files,
 )
 from seqmill.store.record import RECORD_FILES, Record
 from seqmill.store.sharing import writing_to
@@ -60,6 +61,10 @@ def _faults(folder: JobFolder, record: Record | None) -> list[str]:
     kept = KEPT_FILES.get(folder.step, ())
     kept_faults = find_faults(folder, record, kept, "kept", read_all=True, remember=True)
     return [
+        *(
+            f"{path} was not written by its job; move it away"
+            for path in stray_files(folder, record)
+        ),
         *(
             f"{folder.out / name} is {kind}"
             for name, kind in faults.items()

@@ -1,12 +1,13 @@
 """Which files are the code of a step. They are hashed, so an edit to one runs the step again."""
 
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from seqmill.commands.placeholders import Command
+from seqmill.commands.placeholders import Command, is_script
 from seqmill.commands.shell import words_read
 from seqmill.errors import UserError
 from seqmill.files.streams import list_files
@@ -14,6 +15,8 @@ from seqmill.own_code import allow_own_modules
 from seqmill.store.code import imports_of, is_seqmills, source_files
 
 LARGEST_FROZEN_BYTES = 1 << 24
+_PART = re.compile(r"""[^\s=()`'";|&<>]+""")
+_FILE_NAME = re.compile(r"[\w./ -]*\w[./]\w[\w./ -]*")
 
 
 @dataclass(frozen=True)
@@ -23,32 +26,38 @@ class Code:
     frozen: list[str]
     """The job runs copies of these, which are made when the command starts."""
     in_place: list[str]
-    """Programs, large files and installed modules. The job fails if one has changed meanwhile."""
+    """Data, programs and installed modules. The job fails if one has changed meanwhile."""
 
 
-def find_code(command: Command | None, function: str | None, listed: Iterable[str]) -> Code:
-    files = [path for name in listed for path in _files_within(Path(name).expanduser())]
-    in_place: list[Path] = []
+def find_code(
+    command: Command | None,
+    function: str | None,
+    listed: Iterable[str],
+    params: Iterable[str],
+    was_seen: Callable[[str], object],
+) -> Code:
+    """`params` are their values as text. `was_seen` knows the files that have been moved away."""
+    files = [path for name in listed for path in _files_within(Path(os.path.expanduser(name)))]  # noqa: PTH111
+    in_place = list(_named_files(params, was_seen))
     if function:
         allow_own_modules()
         name = function.partition(":")[0]
-        in_place = _own_modules([name])
-        if not in_place and not is_seqmills(name):
+        if not (modules := _own_modules([name])) and not is_seqmills(name):
             raise UserError(
                 f"there is no module `{name}`. It must be installed, or lie in {Path.cwd()}."
             )
-        files += [path for path in in_place if _is_beside_the_snakefile(path, name)]
+        files += [path for path in modules if _is_beside_the_snakefile(path, name)]
+        in_place += modules
     elif command:
         words = [word.text for word in words_read(command)] if isinstance(command, str) else command
-        files += _named_files(words)
-        in_place += _named_files(
-            word.partition("=")[2] for word in words
-        )  # As in `--list=stop.txt`.
+        in_place += (named := list(_named_files(words, was_seen)))
+        files += [Path(word) for word in words if is_script(word) and Path(word) in named]
         for option, name in pairwise(words):
             if option == "-m" and name.replace(".", "_").isidentifier():  # As in `python -m name`.
                 in_place += _own_modules([name, f"{name}.__main__"], Path.cwd())
-    for script in [path for path in files if path.suffix == ".py" and path not in in_place]:
-        files += _own_modules(imports_of(script), script.parent)
+    for paths in (files, in_place):
+        for script in [path for path in paths if path.suffix == ".py" and path.exists()]:
+            paths += _own_modules(imports_of(script), script.parent)
     frozen = {_shown(path) for path in files if _can_freeze(path)}
     return Code(sorted(frozen), sorted({_shown(path) for path in (*files, *in_place)} - frozen))
 
@@ -59,11 +68,20 @@ def _files_within(path: Path) -> list[Path]:
     return [file for file in list_files(path) if "__pycache__" not in file.parts]
 
 
-def _named_files(words: Iterable[str]) -> Iterator[Path]:
+def _named_files(words: Iterable[str], was_seen: Callable[[str], object]) -> Iterator[Path]:
+    """The files that these words name: whole, or within them as in `--list=stop.txt` or
+    `"$(cat stop.txt)"`, and from the working directory or from one that `cd` names."""
+    names = []
     for word in words:
-        # A program such as /usr/bin/perl belongs to the machine, and not to the step.
-        if os.path.isfile(word) and not (word.startswith("/") and _is_program(Path(word))):  # noqa: PTH113 (Path.is_file raises for a long word.)
-            yield Path(word)
+        names += dict.fromkeys([word, *_PART.findall(re.sub(r">\s*\S+", "", word))])
+    folders = ["", *(folder for word, folder in pairwise(names) if word == "cd")]
+    for path in (os.path.join(folder, name) for folder in folders for name in names):  # noqa: PTH118
+        if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a long word.)
+            # A program such as /usr/bin/perl belongs to the machine, and not to the step.
+            if not (path.startswith("/") and _is_program(Path(path))):
+                yield Path(path)
+        elif _FILE_NAME.fullmatch(path) and was_seen(str(Path(path))):
+            yield Path(path)
 
 
 def _own_modules(names: list[str], folder: Path | None = None) -> list[Path]:
@@ -88,7 +106,7 @@ def _is_program(path: Path) -> bool:
 
 def _can_freeze(path: Path) -> bool:
     """A compiled program may look for libraries beside itself, so it stays where it is."""
-    return path.stat().st_size <= LARGEST_FROZEN_BYTES and not _is_program(path)
+    return path.exists() and path.stat().st_size <= LARGEST_FROZEN_BYTES and not _is_program(path)
 
 
 def _shown(path: Path) -> str:

@@ -1,17 +1,32 @@
 """Placeholders in a step's command, such as `{out}` and `{inputs.source}`."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from seqmill.commands.shell import open_quote, words_read
+from seqmill.commands.shell import LITERAL_DOCUMENT, open_quote, words_read
 from seqmill.errors import did_you_mean
 
 # Only a plain name in braces is a placeholder. So `${HOME}` and `awk '{print $1}'` are left alone.
 _PLACEHOLDER = re.compile(r"\{(\{[A-Za-z_][\w.-]*\})\}|(?<!\$)\{([A-Za-z_][\w.-]*)\}")
+SCRIPT_SUFFIXES = (
+    ".py",
+    ".sh",
+    ".bash",
+    ".pl",
+    ".perl",
+    ".awk",
+    ".sed",
+    ".R",
+    ".r",
+    ".rb",
+    ".jl",
+    ".js",
+)
 
 Command = str | Sequence[str]
 Values = Mapping[str, list[str]]
@@ -37,7 +52,16 @@ def _as_text(value: Any) -> str:
 def check_placeholders(command: Command, inputs: Iterable[str], params: Iterable[str]) -> None:
     known = placeholder_values(dict.fromkeys(inputs), dict.fromkeys(params), "", 1)
     for word in [command] if isinstance(command, str) else command:
-        for _, name in _PLACEHOLDER.findall(word):
+        for match in _PLACEHOLDER.finditer(word):
+            name = match[2]
+            is_literal = (
+                isinstance(command, str) and open_quote(word[: match.start()]) == LITERAL_DOCUMENT
+            )
+            if name in known and is_literal:
+                raise ValueError(
+                    f"`{{{name}}}` stands in a here-document whose delimiter is quoted, where bash "
+                    "fills in nothing. Remove those quotes, or pass the value as an argument."
+                )
             if name and name not in known:
                 hint = did_you_mean(f"{{{name}}}", (f"{{{each}}}" for each in known))
                 raise ValueError(
@@ -51,7 +75,7 @@ def command_line(
 ) -> tuple[list[str], dict[str, str]]:
     """The words to run, and the environment variables that they need.
 
-    A word that names one of the files in `copies` is replaced by the path of its copy.
+    A word that names a script in `copies` is replaced by the path of its copy.
     """
     if isinstance(command, str):
         return _for_bash(command, values, copies)
@@ -67,8 +91,13 @@ def command_line(
     return words, {}
 
 
+def is_script(word: str) -> bool:
+    """Whether the word names a script. Any other word stays as it is, whatever files there are."""
+    return word.endswith(SCRIPT_SUFFIXES) or ("/" in word and os.access(word, os.X_OK))
+
+
 def _copy_of(word: str, copies: Mapping[Path, Path]) -> Path | None:
-    return copies.get(Path(word).absolute())
+    return copies.get(Path(word).absolute()) if is_script(word) else None
 
 
 def _for_bash(

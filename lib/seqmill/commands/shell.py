@@ -7,6 +7,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 _WORD = re.compile(r"""(?:[^\s;&|<>()'"\\`]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+""", re.DOTALL)
+_DOCUMENT_START = re.compile(
+    r"""(?<!<)<<-?\s*(?P<quote>['"\\]?)(?P<end>[A-Za-z_]\w*)['"]?(?P<line>.*)\n"""
+)
+_WHOLE_DOCUMENT = re.compile(_DOCUMENT_START.pattern + r"(?:.*\n)*?\t*(?P=end)\n")
+LITERAL_DOCUMENT = "<<"
 
 
 class Word(NamedTuple):
@@ -25,7 +30,11 @@ def words_read(script: str) -> Iterator[Word]:
 
 
 def open_quote(start_of_script: str) -> str:
-    """The quotation mark that is open at the end of this text, or "" if none is."""
+    """The quotation mark that is open at the end of this text, or "" if none is. A here-document
+    counts as double quotes, and one whose delimiter is quoted gives LITERAL_DOCUMENT."""
+    start_of_script = _WHOLE_DOCUMENT.sub(r"\g<line>\n", start_of_script)
+    if document := _DOCUMENT_START.search(start_of_script):
+        return LITERAL_DOCUMENT if document["quote"] else '"'
     nested = [""]  # A command substitution starts anew, even within double quotes.
     pieces = iter(re.findall(r"\$\(|.", start_of_script, re.DOTALL))
     previous = " "

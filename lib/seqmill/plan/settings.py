@@ -151,10 +151,10 @@ class Tracking(Settings):
 class StepKeys(Settings):
     """A step of the user's own."""
 
-    command: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    command: str | tuple[str, ...] | None = None
     """A list of words, which runs with no shell, or a script for bash. It may hold `{out}`,
     `{inputs.<name>}`, `{params.<name>}` and `{threads}`."""
-    function: Annotated[str, Field(pattern=r"^\w+(\.\w+)*:\w+$")] | None = None
+    function: str | None = None
     """`module:function`, which is called as `function(inputs, params, out)`."""
     inputs: dict[Key, Files] = {}
     """The files that it reads, by name. Each is one file or a list of them."""
@@ -183,6 +183,8 @@ class StepKeys(Settings):
     def _can_run(self) -> Self:
         if bool(self.command) == bool(self.function):
             raise ValueError("a step needs exactly one of `command` and `function`")
+        if self.function and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.function):
+            raise ValueError(f"`function` is `{self.function}`. Write it as `module:function`")
         for name in self.by_line:
             if not isinstance(self.inputs.get(name), File):
                 raise ValueError(

@@ -112,6 +112,8 @@ class Reasons:
                 found.append(
                     f"{now} has changed" if was == now else f"file: {was or 'none'} → {now}"
                 )
+        for role in sorted(old.files.keys() - job.files.keys()):
+            found.append(f"it no longer reads {_short(old.files[role]['path'])}")
         for role in dict.fromkeys([*job.inputs, *old.inputs]):
             if role not in job.inputs:
                 found.append(f"it no longer reads `{role}`")

@@ -15,7 +15,7 @@ from seqmill.runner.gpus import claim_gpus
 from seqmill.runner.logs import job_log
 from seqmill.runner.preflight import check_files, check_inputs, check_libraries
 from seqmill.runner.shards import clear_shards, finished_shards
-from seqmill.runner.shortcuts import find_shortcut, input_digests
+from seqmill.runner.shortcuts import find_shortcut, input_digests, replace_twins
 from seqmill.step import Task
 from seqmill.steps import STEPS
 from seqmill.store.code import fingerprints
@@ -155,6 +155,8 @@ def _compute(folder: JobFolder, spec: JobSpec) -> None:
         _check_rebuilt_alike(spec, before, record)
     publish(folder, home_of(folder, spec), record)
     clear_shards(folder, spec)
+    if spec.forced_by:
+        replace_twins(folder, record)
     log.info(f"finished in {seconds:,.1f} s", extra={"log_file_only": True})
 
 

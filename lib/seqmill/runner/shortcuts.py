@@ -22,6 +22,7 @@ from seqmill.store.folder import JobFolder
 from seqmill.store.index import add_to_index, content_key, jobs_with_key, stored_key
 from seqmill.store.integrity import WEIGHTS_FILE, find_faults, is_whole, stamp_files
 from seqmill.store.job import JobSpec, hash_of
+from seqmill.store.locks import try_lock
 from seqmill.store.publishing import copy_read_only, describe_files, publish
 from seqmill.store.record import Record, write_record
 
@@ -100,6 +101,19 @@ def _reuse(
     return None
 
 
+def replace_twins(folder: JobFolder, record: Record) -> None:
+    """Give a forced job's new result to the finished jobs with the same settings and data. Or the
+    result that it replaces would come back with any edit that leads to one of those."""
+    for twin in jobs_with_key(folder, record.key) if record.key else ():
+        old, spec = twin.record(), twin.last_spec()
+        if not (old and spec) or old.digest == record.digest:
+            continue
+        if (old.key or stored_key(twin, old.read)) == record.key and (lock := try_lock(twin.lock)):
+            with lock:
+                own = replace(record, read=old.read, forced_by=None, origin=folder.address)
+                _adopt(twin, spec, folder, own)
+
+
 def _adopt(folder: JobFolder, spec: JobSpec, twin: JobFolder, record: Record) -> None:
     result = open_empty_work(folder, spec)
     names = record.wrote.keys() - find_faults(twin, record).keys()
@@ -173,7 +187,17 @@ def _recover_record(
         return None
     seconds = float(read_json_object(folder.out / "training.json").get("seconds", 0))
     key = None if read is None else content_key(spec, read)
-    record = Record(digest, read or {}, wrote, {}, secrets.token_hex(8), None, seconds, key=key)
+    record = Record(
+        digest,
+        read or {},
+        wrote,
+        {},
+        secrets.token_hex(8),
+        None,
+        seconds,
+        "of an unknown release",
+        key=key,
+    )
 
     def recover() -> None:
         write_record(folder.path, record)

@@ -30,7 +30,10 @@ class OwnStep(Step):
 
     def plan_step(self, graph: "Graph", name: str, keys: "StepKeys") -> Job:
         plain, inputs = detach_files(keys, sections=("command", "function", "inputs", "params"))
-        code = find_code(keys.command, keys.function, [*keys.code, *filter(None, [keys.conda])])
+        listed = [*keys.code, *filter(None, [keys.conda])]
+        values = (value if isinstance(value, list) else [value] for value in keys.params.values())
+        params = [each for value in values for each in value if isinstance(each, str)]
+        code = find_code(keys.command, keys.function, listed, params, graph.local_files.last_seen)
         files = {CODE_ROLE + path: File(path=path) for path in (*code.frozen, *code.in_place)}
         options = {
             "name": name,

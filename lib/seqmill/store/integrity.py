@@ -12,6 +12,7 @@ from pathlib import Path
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object, write_json
+from seqmill.files.streams import list_files
 from seqmill.store.digests import sha256, signature
 from seqmill.store.folder import JobFolder
 from seqmill.store.record import Record
@@ -93,6 +94,15 @@ def set_aside_damaged_extras(folder: JobFolder, record: Record) -> dict[str, str
         if faults[name] == DAMAGED:
             (folder.out / name).replace(folder.out / f"{name}.damaged")
     return {name: fault for name, fault in faults.items() if name in essential}
+
+
+def stray_files(folder: JobFolder, record: Record) -> list[Path]:
+    """Files that have been put into the job's result since it finished."""
+    files = list_files(folder.out) if folder.out.is_dir() else []
+    names = {path: path.relative_to(folder.out).as_posix() for path in files}
+    return [
+        path for path, name in names.items() if name.removesuffix(".damaged") not in record.wrote
+    ]
 
 
 def stamp_files(folder: JobFolder, record: Record, names: Iterable[str]) -> None:

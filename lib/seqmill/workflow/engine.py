@@ -19,6 +19,7 @@ CHATTER = re.compile(
     r"|\d+ jobs have missing provenance|Updating checkpoint dependencies"
     r"|Touching output file \.snakemake/seqmill/|Conda environments: ignored"
 )
+PLAN_RULE = "seqmill:plan"
 
 
 class Engine:
@@ -115,9 +116,44 @@ class Engine:
                         return place
         return None
 
-    def has_passed(self, checkpoint_output: str) -> bool:
-        """Whether that checkpoint has run, or was found up to date."""
-        return checkpoint_output in self._workflow.checkpoints.created_output
+    def pass_checkpoints_in_order(
+        self, waiting: Callable[[], set[str]], note_passed: Callable[[set[str]], None]
+    ) -> None:
+        """Tell `note_passed` of those `waiting` checkpoints, by their output, that have run or are
+        up to date, and then ask the jobs behind them for their inputs again.
+
+        Snakemake would take a checkpoint as up to date while one before it is still open, although
+        planning what follows that one may give the later one work.
+        """
+        dag = self._workflow.dag
+        update = dag.update_checkpoint_dependencies
+
+        def has_passed(output: str, makers: dict[str, Any]) -> bool:
+            if (job := makers.get(output)) is None:  # Its input is gone, and it ran before.
+                return Path(output).exists()
+            if dag.finished(job):
+                return True
+            before = set(dag.bfs(dag.dependencies, job)) - {job}
+            return not dag.needrun(job) and before.isdisjoint(makers.values())
+
+        async def update_in_order(jobs: Any = None) -> bool:
+            others = jobs and [job for job in jobs if job.name != PLAN_RULE]
+            is_updated = await update(others)
+            while open_outputs := waiting():
+                ours = (job for job in dag.jobs if job.name == PLAN_RULE)
+                makers = {str(job.output[0]): job for job in ours if job.output[0] in open_outputs}
+                if not (passed := {each for each in open_outputs if has_passed(each, makers)}):
+                    break
+                note_passed(passed)
+                for job in [job for job in dag.jobs if not passed.isdisjoint(job.input)]:
+                    await dag.replace_job(job, await job.updated(), recursive=False)
+                dag.set_until_jobs()
+                dag.delete_omitfrom_jobs()
+                await dag.postprocess_after_update()
+                is_updated = True
+            return is_updated
+
+        dag.update_checkpoint_dependencies = update_in_order
 
     def redirect_files(self, stand_in: Callable[[str], str | None]) -> None:
         """Let the job that makes `stand_in(file)`, if that gives anything, count as the file's

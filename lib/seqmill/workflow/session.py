@@ -92,7 +92,7 @@ class Session(RuleSupport):
             self._source,
             engine.executes,
             self._is_forced,
-            engine.output_of_own_rule,
+            self._made_by_a_rule,
             engine.cores,
             self._gpus,
             engine.on_cluster,
@@ -100,6 +100,7 @@ class Session(RuleSupport):
         )
         self._command = Command(self._config, self.results, request)
         self._make_plan([])
+        engine.pass_checkpoints_in_order(self._open_checkpoints, self._plan_again)
         engine.redirect_files(self._link_marker_of)
         engine.count_links_as_changes(self._link_behind)
         engine.show_names(self._name_of)
@@ -116,7 +117,6 @@ class Session(RuleSupport):
     def target(self, name: str) -> Callable[[Any], list[str]]:
         @_exiting_on_errors()
         def inputs(wildcards: Any) -> list[str]:
-            self._plan_again_after_checkpoints()
             # A rule with no input would always run.
             return self._schedule(self._command.plan.jobs_of([name])) or [ancient(self.results)]
 
@@ -124,7 +124,6 @@ class Session(RuleSupport):
 
     @_exiting_on_errors()
     def link_inputs(self, wildcards: Any) -> list[str]:
-        self._plan_again_after_checkpoints()
         command, file = self._command, self._files[wildcards.hash]
         makers = file.makers(command.plan, command.store)
         inputs = self._schedule(makers)
@@ -147,7 +146,10 @@ class Session(RuleSupport):
         needed = [*job.inputs.values(), *command.shards.get(job.address, ())]
         if job.address not in command.scheduled:  # To rebuild what it read is no reason to run it.
             needed = [earlier for earlier in needed if earlier.address not in command.scheduled]
-        return self._markers(needed)
+            return self._markers(needed)
+        # Snakemake deletes a `temp` file once no job that has yet to run names it.
+        made = [ancient(path) for path in job.awaits if isinstance(path, Path) and path.exists()]
+        return [*self._markers(needed), *made]
 
     def label(self, wildcards: Any) -> str:
         if awaited := self._awaited.get(wildcards.hash):
@@ -212,17 +214,20 @@ class Session(RuleSupport):
             self._engine.force(marker)
         return marker
 
-    def _plan_again_after_checkpoints(self) -> None:
-        waiting = self._awaited.keys() - self._passed
-        if passed := [
-            key for key in waiting if self._engine.has_passed(self.plan_marker.format(hash=key))
-        ]:
-            self._passed.update(passed)
-            self._make_plan([self._awaited[key] for key in passed])
+    def _open_checkpoints(self) -> set[str]:
+        return {self.plan_marker.format(hash=key) for key in self._awaited.keys() - self._passed}
+
+    @_exiting_on_errors()
+    def _plan_again(self, passed_checkpoints: set[str]) -> None:
+        keys = [marker.rpartition("-")[2] for marker in passed_checkpoints]
+        self._passed.update(keys)
+        self._make_plan([self._awaited[key] for key in keys])
 
     def _make_plan(self, now_final: list[Job | Path]) -> None:
         self._command.make_plan(now_final)
-        makers = (job for path in self._forced_files for job in self._makers_of(path))
+        makers = [job for path in self._forced_files for job in self._makers_of(path)]
+        for name, job in self._command.plan.steps.items():  # Equal steps are one job.
+            makers += [job] * (not self._forced_rules.isdisjoint([name, f"step:{name}"]))
         self._forced_jobs = {job.address for job in makers}
 
     def _makers_of(self, path: str) -> list[Job]:
@@ -231,6 +236,13 @@ class Session(RuleSupport):
             return file.makers(self._command.plan, self._command.store)
         job = self._job_of_marker(path)
         return [job] if job else []
+
+    def _made_by_a_rule(self, path: Path) -> Path | None:
+        """A config may also name one of its own results by its path."""
+        place = os.path.relpath(path, self.results).split("/")
+        keys = self._config.keys
+        owners = {"experiments": keys.experiments, "steps": keys.steps}.get(place[0], {})
+        return path if place[1:] and place[1] in owners else self._engine.output_of_own_rule(path)
 
     def _result_file(self, path: str) -> ResultFile | None:
         """None also for a file that the user, or a rule of theirs, has put among the results."""
@@ -252,11 +264,10 @@ class Session(RuleSupport):
         return file.link if file and file.link.is_symlink() else None
 
     def _is_forced(self, job: Job) -> bool:
-        name = job.options["name"] if job.step == "step" else job.step
         return (
             self._engine.forces_all
             or job.address in self._forced_jobs
-            or not self._forced_rules.isdisjoint([name, f"step:{name}", f"seqmill_{name}"])
+            or not self._forced_rules.isdisjoint([job.step, f"seqmill_{job.step}"])
         )
 
     def _check_conda(self, job: Job) -> None:
