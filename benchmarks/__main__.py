@@ -10,7 +10,17 @@ import torch
 from seqmill.networks.devices import open_device
 
 BY_DEFAULT = ("training", "hmm", "search", "speech", "lfmmi", "trees", "no_op")
-ALL = (*BY_DEFAULT, "reddit", "scale", "readers", "one_pass", "scoring", "pretrained", "recordings")
+ALL = (
+    *BY_DEFAULT,
+    "reddit",
+    "scale",
+    "shards",
+    "readers",
+    "one_pass",
+    "scoring",
+    "pretrained",
+    "recordings",
+)
 
 
 def processor() -> str:

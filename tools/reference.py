@@ -71,7 +71,7 @@ def _rows(cls: type[Settings], defaults: Any = None, prefix: str = "") -> Iterat
         if not isinstance(default, Settings):
             shown = json.dumps(to_jsonable_python(default, fallback=str), ensure_ascii=False)
             if any(getattr(each, "json_schema_input_type", None) is str for each in field.metadata):
-                shown += " s"  # A duration.
+                shown += " s" if field.annotation is float else " MB"  # A duration or a size.
             yield prefix + key, "required" if field.is_required() else f"`{shown}`", meaning.strip()
         for place, kind in kinds:
             if isinstance(kind, type) and issubclass(kind, Settings) and kind is not File:

@@ -61,7 +61,8 @@ def test_an_upgrade_is_one_line_and_its_results_are_reused_by_content(tmp_path):
     (tmp_path / "data/train.de").write_bytes(
         (tmp_path / "data/train.de").read_bytes().replace(b"\n", b"\r\n")
     )
-    assert project.run() == ["parse"] and project.weights() == weights
+    # A model folder lists every setting, so one of this release differs from the old one.
+    assert project.run() == ["decode", "package", "parse"] and project.weights() == weights
 
 
 def test_its_store_is_used_with_the_raw_data_gone(released):

@@ -53,6 +53,7 @@ SlurmdParameters=config_overrides
 GresTypes=gpu
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
+SlurmctldParameters=preempt_send_user_signal
 NodeName=DEFAULT CPUs=32 RealMemory=64000
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port={node_ports[0]} Gres=gpu:{gpu_type}:2
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port={node_ports[1]} Gres=gpu:{gpu_type}:2

@@ -48,16 +48,23 @@ def test_a_submission_that_is_refused_for_a_while_goes_through_with_the_sites_fl
     assert (stepper.job["MinMemoryCPU"], stepper.job["TresPerJob"]) == ("700M", "gres:gpu:1")
 
 
-def test_a_preempted_training_finishes_unattended(researcher, cluster, undisturbed_weights):
-    researcher.project.config["cluster"]["partition"] = "scavenger"
+@pytest.mark.parametrize(
+    ("partition", "restarts"), [("scavenger", ["1"]), ("main", ["0", "0"])], ids=["grace", "none"]
+)
+def test_a_preempted_training_finishes_unattended(
+    researcher, cluster, undisturbed_weights, partition, restarts
+):
+    """With a GraceTime it requeues itself. Without, it is submitted again."""
+    researcher.project.config["cluster"]["partition"] = partition
     hold = Hold(researcher)
     researcher.start()
     hold.wait()
     flags = ("--partition=urgent", "--nodes=2", "--exclusive", "--output=/dev/null")
     cluster.run("sbatch", *flags, "--wrap=true")
-    researcher.wait_until(lambda: "it was pre-empted" in researcher.training_log, "it has left")
+    researcher.wait_until(lambda: "which is saved" in researcher.training_log, "it has saved")
     hold.release()
     assert "failed" not in researcher.finish()
+    assert [job["Restarts"] for job in researcher.jobs()] == restarts
     assert "resuming after update 4\n" in researcher.training_log
     assert researcher.project.weights() == undisturbed_weights
 

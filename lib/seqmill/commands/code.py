@@ -71,7 +71,7 @@ def _files_within(path: Path) -> list[Path]:
 def _named_files(words: Iterable[str], was_seen: Callable[[str], object]) -> Iterator[Path]:
     """The files that these words name: whole, or within them as in `--list=stop.txt` or
     `"$(cat stop.txt)"`, and from the working directory or from one that `cd` names."""
-    names = []
+    names: list[str] = []
     for word in words:
         names += dict.fromkeys([word, *_PART.findall(re.sub(r">\s*\S+", "", word))])
     folders = ["", *(folder for word, folder in pairwise(names) if word == "cd")]

@@ -13,6 +13,7 @@ from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from seqmill.project import project_files
 from seqmill.store.code import PACKAGE
 from seqmill.store.job import hash_of
 
@@ -24,6 +25,10 @@ def freeze_package(results: Path) -> Path:
         for path in sorted(PACKAGE.rglob("*"))
         if path.is_file() and "__pycache__" not in path.parts and not path.name.startswith(".")
     }
+    # A user's own rule starts Snakemake again on its node, and that reads seqmill's rules too.
+    home = project_files()
+    for path in (home / "Snakefile", *sorted(home.glob("workflow/rules/*.smk"))):
+        files[f"seqmill/workflow-files/{path.relative_to(home)}"] = path
     return _freeze(results, files)
 
 

@@ -241,7 +241,7 @@ class Session(RuleSupport):
         """A config may also name one of its own results by its path."""
         place = os.path.relpath(path, self.results).split("/")
         keys = self._config.keys
-        owners = {"experiments": keys.experiments, "steps": keys.steps}.get(place[0], {})
+        owners = {"experiments": [*keys.experiments], "steps": [*keys.steps]}.get(place[0], [])
         return path if place[1:] and place[1] in owners else self._engine.output_of_own_rule(path)
 
     def _result_file(self, path: str) -> ResultFile | None:
