@@ -42,6 +42,40 @@ class Smeared(nn.Module):
         return self.old(values).cumsum(0)
 
 
+class Listed(nn.Module):
+    def __init__(self, old):
+        super().__init__()
+        self.old, self.experts = old, [nn.Linear(2, 2)]
+
+
+class Shifted(nn.Module):
+    """Adds a tensor that is not saved."""
+
+    def __init__(self, old, draw):
+        super().__init__()
+        self.old, self.shift = old, getattr(torch, draw)(16)
+
+    def forward(self, values):
+        return self.old(values) + self.shift
+
+
+def spectral(old):
+    return nn.utils.spectral_norm(nn.Linear(old.in_features, old.out_features))
+
+
+class OwnTable(nn.Module):
+    def __init__(self, old):
+        super().__init__()
+        self.words = nn.Embedding(*old.table.shape)
+
+    def forward(self, tokens, positions, length):
+        return self.words(tokens)
+
+
+def lowest(model, batch, outputs):
+    return min(output.min() for output in outputs.values())
+
+
 def squares(model, batch, outputs, power=2):
     return sum(output.pow(power).sum() for output in outputs.values())
 

@@ -95,6 +95,9 @@ def test_an_ensemble_averages_the_probabilities_of_softmax_and_hmm(build, assets
     ("model", "message"),
     [
         ({"replace": own("decoder.*.feed_forward", "Smeared")}, "one step at a time"),
+        ({"replace": own("encoder.*.feed_forward", "Smeared")}, "mix the sentences"),
+        ({"replace": own("encoder.norm", "Listed")}, "encoder.norm.experts.*nn.ModuleList"),
+        ({"replace": own("*.norm", "Shifted", params={"draw": "randn"})}, "`shift` is drawn"),
         ({"replace": own("ffn", "Scaled")}, r"matches no layer.*encoder.layers.\*.feed_forward"),
         (
             {"replace": own("*.attention_dropout", "Scaled")},
@@ -139,6 +142,43 @@ def test_a_wrapped_layer_starts_from_the_parents_weights(build, examples, tmp_pa
     deeper = weights_of(build(layers=3))
     with pytest.raises(UserError, match=r"layers\.2.* absent in the model"):
         load_weights(child, with_new_weights(child, deeper)[0], tmp_path)
+
+
+@pytest.mark.parametrize(
+    "replace",
+    [
+        own("*.embedding", "OwnTable"),
+        own("*.norm", "Shifted", params={"draw": "ones"}),
+        own("*.contract", "spectral"),
+    ],
+)
+def test_the_saved_weights_give_the_same_model_again(build, examples, tmp_path, replace):
+    model = {"output": "hmm", "tie_embeddings": False, "replace": replace}
+    saved, loaded = build(**model), build(seed=1, **model)
+    load_weights(loaded, weights_of(saved), tmp_path)
+    batch = saved.collate(examples)
+    assert loaded(batch).total == saved(batch).total
+
+
+def test_a_loss_term_gets_a_layers_output_from_before_the_activation(build, examples):
+    model = build(losses=own("*.expand", "lowest"))
+    assert model(model.collate(examples)).statistics["mine_loss"][0] < 0
+
+
+def test_a_loss_term_cannot_hide_a_statistic_of_the_model(build, examples):
+    model = build(losses=own("decoder.norm", "squares"))
+    model.register_forward_hook(
+        lambda _, __, loss: loss.statistics.update(mine_loss=(1, 1)), prepend=True
+    )
+    with pytest.raises(UserError, match="has its own `mine_loss`"):
+        model(model.collate(examples))
+
+
+def test_a_model_starts_from_a_parent_whose_loss_term_it_lacks(build, tmp_path):
+    parent, child = build(losses=own("decoder.norm", "Probe", params={"width": 16})), build(seed=1)
+    weights, _, unused = with_new_weights(child, weights_of(parent))
+    load_weights(child, weights, tmp_path)
+    assert unused == ["own_losses.mine.linear.bias", "own_losses.mine.linear.weight"]
 
 
 def test_the_public_surface_is_pinned(build):

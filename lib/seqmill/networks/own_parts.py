@@ -1,7 +1,8 @@
 """Putting the user's own layers and loss terms into a built-in model."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from seqmill.errors import UserError
 from seqmill.networks.model import Loss, Model
@@ -18,6 +20,7 @@ from seqmill.own_code import import_own
 
 LOSS_MODULES = "own_losses"
 """The submodule that holds the weights of loss terms."""
+_TORCHS_OWN_ATTRIBUTES = frozenset(vars(nn.Module()))
 
 
 @dataclass
@@ -52,6 +55,8 @@ def add_own_parts(model: Model, settings: ExtensibleModelSettings) -> None:
         term.name: term.compute for term in terms if isinstance(term.compute, nn.Module)
     }:
         model.add_module(LOSS_MODULES, nn.ModuleDict(modules))
+    _keep_shared_weights(model, built_in)
+    _check_weights_are_registered(model)
     own.former_names = {
         name: first_names[id(tensor)]
         for name, tensor in model.state_dict(keep_vars=True).items()
@@ -71,9 +76,66 @@ def check_own_layers(model: Model) -> None:
             raise UserError(
                 "`model.replace`: with your layer, the model gives other probabilities one step "
                 "at a time, as search runs it, than for a whole sequence, as training does. The "
-                "layer must not look ahead, and can see earlier steps only through the built-in "
-                "attention or the recurrent state."
+                "layer must not look ahead or mix the sentences of a batch, and can see earlier "
+                "steps only through the built-in attention or the recurrent state."
             )
+
+
+def _held_aside(module: nn.Module) -> Iterator[tuple[str, Any]]:
+    """By name, what the module and its parts keep where torch neither trains nor saves it: in
+    plain attributes, alone or in lists, tuples and dicts, and in buffers that do not persist."""
+    for place, part in module.named_modules():
+        # These derive such tensors from their parameters for each call, as `weight_norm` does.
+        if isinstance(part, nn.RNNBase) or (part._forward_pre_hooks and not part._modules):
+            continue
+        held = {k: v for k, v in vars(part).items() if k not in _TORCHS_OWN_ATTRIBUTES}
+        held |= {name: part._buffers[name] for name in part._non_persistent_buffers_set}
+        for attribute, value in held.items():
+            for each in tree_leaves(value):
+                yield f"{place}.{attribute}".lstrip("."), each
+
+
+def _keep_shared_weights(model: Model, built_in: dict[str, Any]) -> None:
+    """A replaced layer may have been the only owner of a weight that the model also reads
+    directly, as the HMM output reads the decoder's embeddings. The model then owns it."""
+    for attribute, value in list(vars(model).items()):
+        if isinstance(value, tuple) and len(value) == 1:
+            is_built_in = any(value[0] is each for each in built_in.values())
+            if is_built_in and not any(value[0] is each for each in model.parameters()):
+                model.register_parameter(attribute.lstrip("_"), value[0])
+
+
+def _check_weights_are_registered(model: Model) -> None:
+    registered = set(map(id, model.parameters()))
+    for name, value in _held_aside(model):
+        weights = value.parameters() if isinstance(value, nn.Module) else [value]
+        if any(isinstance(each, nn.Parameter) and id(each) not in registered for each in weights):
+            raise UserError(
+                f"`model`: `{name}` keeps weights in a plain list, tuple or dict, where they would "
+                "be neither trained nor saved. Use torch's `nn.ModuleList`, `nn.ModuleDict` or "
+                "`nn.ParameterList`."
+            )
+
+
+def _check_random_tensors_are_saved(
+    new: nn.Module, build_again: Callable[[], nn.Module], key: str
+) -> None:
+    """A tensor that is not saved is made anew when the model is loaded, so it must be constant."""
+
+    def unsaved(module: nn.Module) -> list[tuple[str, Tensor]]:
+        held = _held_aside(module)
+        return [(name, each) for name, each in held if type(each) is Tensor and not each.is_meta]
+
+    if first := unsaved(new):
+        with torch.random.fork_rng(devices=[]):
+            second = unsaved(build_again())
+        for (name, one), (_, other) in zip(first, second, strict=False):
+            if one.shape == other.shape and not torch.allclose(one, other, equal_nan=True):
+                raise UserError(
+                    f"`{key}`: `{name}` is drawn at random but not saved, so search would get "
+                    "other values than training. Make it an `nn.Parameter`, or keep it with "
+                    "`register_buffer`."
+                )
 
 
 def _replace(model: Model, replacement: Replacement, key: str) -> list[str]:
@@ -87,9 +149,15 @@ def _replace(model: Model, replacement: Replacement, key: str) -> list[str]:
             raise UserError(
                 f"`{key}`: `{replacement.by}` must give a torch module, not {type(new).__name__}"
             )
+        again = partial(_build_on_copy, build, old, replacement.params)
+        _check_random_tensors_are_saved(new, again, key)
         parent, _, attribute = place.rpartition(".")
         model.get_submodule(parent).add_module(attribute, new)
     return list(layers)
+
+
+def _build_on_copy(build: Any, old: nn.Module, params: dict[str, Any]) -> nn.Module:
+    return build(deepcopy(old), **params)
 
 
 def _matching_layers(model: Model, pattern: str, key: str) -> dict[str, nn.Module]:
@@ -147,7 +215,8 @@ class _AddedTerm:
 
     def _collect(self, place: str, layer: nn.Module, arguments: tuple, output: Any) -> None:
         if self._outputs is not None:
-            self._outputs[place] = output
+            # A copy, as the model may go on in place, with a ReLU for example.
+            self._outputs[place] = tree_map_only(Tensor, Tensor.clone, output)
 
     def _add(self, model: nn.Module, arguments: tuple, loss: Loss) -> None:
         outputs, self._outputs = self._outputs, None
@@ -158,7 +227,9 @@ class _AddedTerm:
                 f"`{self._key}`: `{self._settings.by}` must return a tensor with one number, its "
                 f"sum over the batch, but it returned {found}"
             )
-        loss.statistics[f"{self.name}_loss"] = (term, loss.weight)
+        if (curve := f"{self.name}_loss") in loss.statistics:
+            raise UserError(f"`{self._key}`: the model has its own `{curve}`. Choose another name.")
+        loss.statistics[curve] = (term, loss.weight)
         if model.training:  # The dev loss stays comparable with that of a model without the term.
             loss.total = loss.total + self._settings.weight * term
 
@@ -171,8 +242,9 @@ def with_new_weights(
     Also returns the names of the weights that are new, and of the parent's that are not used.
     """
     own = own_parts_in(model)
-    if not own.places:
-        return stored, [], []
+    if not own.places:  # Only the parent may have had loss terms with weights.
+        unused = sorted(name for name in stored if name.startswith(f"{LOSS_MODULES}."))
+        return {name: each for name, each in stored.items() if name not in unused}, [], unused
     weights, new, used = {}, [], set()
     for name, tensor in weights_of(model).items():
         source = name if name in stored else own.former_names.get(name, name)

@@ -85,13 +85,14 @@ class Transformer(Model):
             whole = (log_alignment + of_labels).logsumexp(1)
         else:
             whole = (self.decode(batch)[0] @ self.output_table.T).log_softmax(1).gather(1, labels)
-        stepper, rows = Stepper(self, batch.source), torch.arange(2, device=labels.device)[:, None]
-        columns = zip(batch.target.delayed(1).view(2, 4).T, labels.view(2, 4).T, strict=True)
-        steps = [
-            stepper.step(previous[:, None], rows)[:, 0].gather(1, wanted[:, None])
-            for previous, wanted in columns
-        ]
-        return whole.view(2, 4), torch.cat(steps, dim=1)
+        steps, row = [], labels.new_zeros(1, 1)
+        previous, wanted = batch.target.delayed(1).view(2, 4, 1, 1), labels.view(2, 4)
+        # Each sentence alone, which also shows an encoder that mixes the sentences of a batch.
+        for index, source in enumerate(words):
+            stepper = Stepper(self, to_device(Sentences.of([source]), labels.device))
+            for token, label in zip(previous[index], wanted[index], strict=True):
+                steps.append(stepper.step(token, row)[0, 0, label].clone())
+        return whole.flatten(), torch.stack(steps)
 
     def mixture(self, batch: Pairs) -> tuple[Tensor, Tensor, Tensor]:
         """What the HMM output mixes: log a [B, I, J], and the sides [B, J, P] and [B, I, P]."""
