@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from safetensors import safe_open
+
 from seqmill.errors import UserError
 from seqmill.families.model_folder import (
     WEIGHTS_FILE,
@@ -11,6 +13,7 @@ from seqmill.families.model_folder import (
     different_vocabularies,
     write_ensemble_folder,
 )
+from seqmill.families.trained import load_model
 from seqmill.files.streams import list_files
 from seqmill.networks.weights import mean_weights, save_tensors
 from seqmill.store.digests import sha256
@@ -38,12 +41,29 @@ def combine_models(members: Sequence[Member], average: bool, scratch: Path, out:
 
     if average:
         mean = scratch / WEIGHTS_FILE
-        save_tensors(mean, mean_weights([weights for _, weights in models]))
+        save_tensors(mean, mean_weights(_with_the_same_names(models, scratch)))
         copy_model_folder(first, out, mean)
     elif len(models) == 1:
         copy_model_folder(first, out, models[0][1])
     else:
         write_ensemble_folder(out, models)
+
+
+def _with_the_same_names(models: Sequence[tuple[ModelFolder, Path]], scratch: Path) -> list[Path]:
+    """A weights file for each model. A fine-tuned model stores only what it has trained, so what
+    another has trained besides is filled in from its pretrained weights."""
+    paths, stored = [], []
+    for _, path in models:
+        with safe_open(path, "pt") as file:
+            stored.append(set(file.keys()))
+    names = set().union(*stored)
+    for number, (model, path) in enumerate(models):
+        if stored[number] != names:
+            whole = load_model(model.family, model.settings(), model.assets, path).state_dict()
+            path = scratch / f"whole-{number}.safetensors"
+            save_tensors(path, {name: whole[name] for name in names})
+        paths.append(path)
+    return paths
 
 
 def _content(folder: Path) -> dict[Path, str]:
