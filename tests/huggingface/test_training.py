@@ -17,7 +17,7 @@ from seqmill.errors import UserError
 from seqmill.families.huggingface.dropout import find_sites
 from seqmill.networks.dropout import ScheduledDropout
 from seqmill.own_code import import_extra
-from tests.project import command
+from tests.project import command, run_in_process
 
 pytestmark = pytest.mark.pretrained
 
@@ -73,6 +73,31 @@ def test_a_layer_that_was_fine_tuned_and_is_then_frozen_is_kept(lab):
     models = [seqmill.load(run.model).model for run in (first, second, again)]
     torch.testing.assert_close(models[1].encoder.state_dict(), models[0].encoder.state_dict())
     torch.testing.assert_close(models[2].state_dict(), models[1].state_dict())
+
+
+def test_the_mean_of_models_that_froze_different_layers_loses_no_weight(lab):
+    trainings = (BRIEFLY | {"freeze": "decoder.block"}, {"epochs": 0})
+    folders = [lab.run("pairs", lab.model("t5"), ("package",), train=t).model for t in trainings]
+    mean = lab.run("pairs", None, ("package",), models=list(map(str, folders)), combine="weights")
+    one, other, found = (seqmill.load(each).model.state_dict() for each in (*folders, mean.model))
+    torch.testing.assert_close(found, {name: (one[name] + other[name]) / 2 for name in one})
+
+
+def test_adapters_cannot_be_added_by_init_from_and_the_message_says_how(lab):
+    first = lab.run("pairs", lab.model("t5"), ("package",), train={"epochs": 0})
+    train = BRIEFLY | {"init_from": str(first.model)}
+    with pytest.raises(UserError, match="To add or remove adapters, `seqmill export`"):
+        lab.run("pairs", None, ("train",), train=train, model={"lora": {}})
+
+
+def test_init_from_a_model_as_it_is_points_to_extends(lab):
+    as_it_is = {"family": "huggingface", "corpus": "speech", "pretrained": {"hf": "owner/name"}}
+    experiments = {
+        "plain": as_it_is | {"train": {"epochs": 0}},
+        "tuned": {"train": {"init_from": "plain", "epochs": 1}},
+    }
+    with pytest.raises(UserError, match="Write `extends: plain` instead"):
+        run_in_process(lab.folder, {"corpora": lab.corpora, "experiments": experiments}, ())
 
 
 def test_a_corpus_of_test_sets_alone_scores_a_model_as_it_is_or_a_model_folder(lab):

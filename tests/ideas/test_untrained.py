@@ -99,6 +99,28 @@ def test_epochs_and_their_average_become_model_folders(config):
     torch.testing.assert_close(tuned, mean, atol=0.011, rtol=0)
 
 
+def test_a_changed_layer_is_scored_without_training(config):
+    same = {"layer": "*.norm", "by": "tests.ideas.parts:Scaled", "params": {"start": 1.0}}
+    train = {"init_from": "base", "epochs": 0}
+    config["experiments"]["changed"] = {"train": train, "model": {"replace": {"same": same}}}
+    out, pipelines = run(config)
+    base, changed = (lines(out(each.decoded["dev"]) / "hyp") for each in pipelines.values())
+    assert changed == base
+
+
+def test_an_early_epoch_of_a_continued_training_is_saved_by_the_first(here):
+    config = tiny_config(here)
+    config["experiments"]["base"]["train"] |= {"epochs": 2, "keep": "last"}
+    config["experiments"] |= {
+        "longer": {"train": {"continue_from": "base", "epochs": 3}},
+        "early": {"models": ["longer@1"]},
+    }
+    out, plan = run_in_process(here, config, ("package",))
+    first = out(plan.pipelines["base"].weights) / "epochs/1.safetensors"
+    early = out(plan.pipelines["early"].model) / "model.safetensors"
+    assert early.read_bytes() == first.read_bytes()
+
+
 def test_a_model_folder_and_outputs_are_compared_on_a_corpus_of_test_sets(config):
     config["experiments"] |= {
         "ours": {"models": ["base"], "corpus": "news", "label": "Our *system*"},

@@ -37,6 +37,8 @@ class Model(nn.Module, ABC):
     length_unit: ClassVar[str] = "tokens"
     size_settings: ClassVar[str] = "the sizes in `model`"
     """What to tell a user to lower when the model does not fit in memory."""
+    origin_remedy: ClassVar[str] = "A training keeps the sizes of the model that it starts from."
+    """What to tell a user when the weights that a training starts from do not fit."""
     from_assets: frozenset[str] = frozenset()
     """The parameters that were read from an asset when the model was built, and have not been
     loaded over since. While they are frozen, no checkpoint or weights file needs to hold them."""

@@ -133,6 +133,11 @@ class Pipeline:
             inherited, before = self.find(origin.name).vocabulary, origin.settings
         if _vocabulary(own) != _vocabulary(self._family.preparations(before)):
             name = settings.train.init_from or settings.train.continue_from
+            if not before.train.epochs and not before.train.init_from:
+                raise UserError(
+                    f"`{name}` has `epochs: 0`, and has learned nothing to start from. Write "
+                    f"`extends: {name}` instead of `train.init_from`, and set `train.epochs`."
+                )
             raise UserError(
                 f"it inherits {', '.join(inherited)} from `{name}`, so their settings cannot change"
             )

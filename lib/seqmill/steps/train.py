@@ -136,6 +136,8 @@ def save_epochs(training: Job, epochs: Literal["all"] | Iterable[int]) -> None:
     training.options["save_epochs"] = (
         "all" if "all" in (before, epochs) else sorted({*before, *epochs})
     )
+    if continued := training.inputs.get("continued"):  # The first epochs are that training's.
+        save_epochs(continued, training.options["save_epochs"])
 
 
 def _plan_selection(

@@ -42,7 +42,16 @@ from seqmill.training.state import Criterion, Sums, TrainingState, add_sums, rat
 log = logging.getLogger(__name__)
 
 MOST_SKIPPED_IN_A_ROW = 20
-ORIGIN_REMEDY = "A training keeps the sizes of the model that it starts from."
+
+
+def load_parents_weights(model: Model, weights: Path) -> None:
+    """Give the model the weights of `train.init_from`, around any parts of the user's own."""
+    tensors, new, unused = with_new_weights(model, load_file(weights))
+    load_weights(model, tensors, weights, model.origin_remedy)
+    if new:
+        log.info(f"new weights, which start untrained: {', '.join(new)}")
+    if unused:
+        log.info(f"weights of the parent that this model does not use: {', '.join(unused)}")
 
 
 class Trainer:
@@ -83,18 +92,13 @@ class Trainer:
 
     def start_from(self, weights: Path) -> None:
         """Take these weights as the initial ones."""
-        tensors, new, unused = with_new_weights(self.model, load_file(weights))
-        load_weights(self.model, tensors, weights, ORIGIN_REMEDY)
-        if new:
-            log.info(f"new weights, which start untrained: {', '.join(new)}")
-        if unused:
-            log.info(f"weights of the parent that this model does not use: {', '.join(unused)}")
+        load_parents_weights(self.model, weights)
 
     def continue_from(self, origin: Path) -> None:
         """Take the end of the training in `origin` as the first checkpoint."""
         if self.group.is_main and not self.checkpoints.load_newest():
             checkpoint = adopt_result(origin, self.checkpoints, self.work / METRICS_FILE)
-            load_weights(self.model, checkpoint.tensors["model"], origin, ORIGIN_REMEDY)
+            load_weights(self.model, checkpoint.tensors["model"], origin, self.model.origin_remedy)
             state = self.state = TrainingState(**checkpoint.facts["state"])
             if self._is_finished():
                 raise UserError(

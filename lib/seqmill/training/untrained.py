@@ -5,15 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
 
 from seqmill.files.atomic import write_json
 from seqmill.networks.memory import count_parameters
 from seqmill.networks.model import Model
-from seqmill.networks.weights import load_weights, save_tensors, weights_of
+from seqmill.networks.weights import save_tensors, weights_of
 from seqmill.training.metrics import METRICS_FILE
 from seqmill.training.result import SUMMARY_FILE
-from seqmill.training.trainer import ORIGIN_REMEDY
+from seqmill.training.trainer import load_parents_weights
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ def write_untrained(build: Callable[[], Model], seed: int, initial: Path | None,
     torch.manual_seed(seed)
     model = build().requires_grad_(False)
     if initial:
-        load_weights(model, load_file(initial), initial, ORIGIN_REMEDY)
+        load_parents_weights(model, initial)
     parameters = count_parameters(model)
     for line in (*model.describe(), f"{parameters:,} parameters, which stay as they are"):
         log.info(line)
