@@ -1,7 +1,7 @@
 """Steps whose work is a row of pieces, such as batches to decode.
 
-Which items make a piece depends on the data alone. So the result is the same with any number of
-shards and processes, and however often the job is stopped.
+Which items make a piece depends on the data and the settings alone. So the result is the same with
+any number of shards and processes, and however often the job is stopped.
 """
 
 import logging
@@ -16,6 +16,7 @@ from typing import Any
 from seqmill.errors import Interrupted, UserError, explain
 from seqmill.files.atomic import link_or_copy
 from seqmill.step import Shard, Step, Task
+from seqmill.store.job import hash_of
 from seqmill.store.journal import append_pieces, read_pieces, saved_pieces
 
 log = logging.getLogger(__name__)
@@ -44,9 +45,12 @@ class PiecewiseStep(Step):
         return [cls.prepare_workers, cls.assemble]
 
     def run(self, task: Task) -> None:
-        journal = task.work / "journal"
+        # A setting in no hash, such as `decode.batch_tokens`, may decide what each piece holds.
+        journal = task.work / f"journal-{hash_of(task.spec.options.get('unhashed'))}"
         if saved := saved_pieces(journal):
             log.info(f"resuming with {len(saved):,} pieces done")
+        elif any(other != journal for other in task.work.glob("journal-*")):
+            log.info("starting afresh, as the unfinished work was done with other settings")
         try:
             count, worker = self.prepare_workers(task)
 

@@ -1,6 +1,8 @@
 """Shards, processes and interruptions change no hash and no result."""
 
 import gzip
+import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -8,6 +10,7 @@ from seqmill.corpora.parallel.pair import Pair
 from seqmill.errors import Interrupted, UserError
 from seqmill.families import FAMILIES
 from seqmill.store.journal import append_pieces, read_pieces, saved_pieces
+from seqmill.store.record import write_record
 from tests.project import Project
 from tests.sounds import sentences, write_manifest
 from tests.tiny import number_pairs, tiny_config, write_pairs
@@ -68,6 +71,46 @@ def test_a_stopped_job_goes_on_where_it_was(finished, monkeypatch, step):
     finished.run(force=[step])
     assert written[:4] == [0, 1, "stop", 2]
     assert results_of(finished, step) == whole
+
+
+def stop_decoding(project, monkeypatch, is_time):
+    """Run `-R decode`, and stop it after a piece for which `is_time(journal, number)`."""
+
+    def append_until(folder, pieces):
+        for number, content in pieces:
+            append_pieces(folder, [(number, content)])
+            if is_time(folder, number):
+                raise Interrupted
+
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr("seqmill.piecewise.append_pieces", append_until)
+        project.run(force=["decode"])
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_batches_of_another_size_are_not_resumed(finished, monkeypatch, shards):
+    whole = finished.read("results/experiments/base/dev.hyp")
+    finished.config["resources"] = {"decode": {"shards": shards}}
+    finished.base["decode"] = finished.base.get("decode", {}) | {"batch_tokens": 1}
+    stop_decoding(finished, monkeypatch, lambda _, number: number == 1)
+    finished.base["decode"]["batch_tokens"] = 2000
+    finished.run(force=["decode"])
+    assert finished.read("results/experiments/base/dev.hyp") == whole
+    assert "resuming" not in finished.output
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_finished_shard_is_kept_unless_the_code_has_changed(finished, monkeypatch, is_edited):
+    finished.config["resources"] = {"decode": {"shards": 2}}
+    finished.base["decode"] = finished.base.get("decode", {}) | {"batch_tokens": 1}
+    stop_decoding(finished, monkeypatch, lambda _, number: number == 1)
+    [first] = [job for job in finished.jobs("decode") if job.record() and job.record().forced_by]
+    if is_edited:
+        write_record(first.path, replace(first.record(), code={"seqmill.steps.decode": "older"}))
+    shutil.rmtree(first.sibling(first.spec().options["shard_of"]).out)
+    # Without an edit even `-R` keeps it, since that is the command which was stopped.
+    finished.run(force=[] if is_edited else ["decode"])
+    assert first.log.read_text(encoding="utf-8").count(" finished in ") == 1 + is_edited
 
 
 def test_a_piece_that_a_kill_cut_short_is_done_again(tmp_path):
@@ -132,6 +175,56 @@ def test_only_a_failed_shard_of_a_step_runs_again(pasting):
     before = pasting.read("results/steps/paste/both")
     pasting.run("paste", force=["paste"])  # More shards than lines.
     assert pasting.read("results/steps/paste/both") == before
+
+
+def test_a_mended_by_line_runs_the_step_again(pasting):
+    step = pasting.config["steps"]["paste"]
+    step["by_line"] = ["a"]
+    pasting.run("paste")
+    step["by_line"] = ["a", "b"]
+    pasting.run("paste")
+    assert pasting.read("results/steps/paste/both").count("\n") == 4
+
+
+def test_shards_of_an_earlier_division_are_garbage(pasting):
+    (pasting.folder / "broken").mkdir()
+    with pytest.raises(UserError, match="status 1"):
+        pasting.run("paste")
+    pasting.config["steps"]["paste"]["resources"]["shards"] = 2
+    pasting.run("paste")
+    pasting.command("gc", "--delete")
+    assert len(list(pasting.results.glob("store/step/*/out"))) == 1
+
+
+def test_files_are_joined_only_where_that_is_safe(pasting):
+    step = pasting.config["steps"]["paste"]
+    step["command"] = "head -c -1 {inputs.a} > {out}/text"
+    with pytest.raises(UserError, match="does not end with a line break"):
+        pasting.run("paste")
+    step["command"] = "gzip < {inputs.a} > {out}/text.gz"
+    pasting.run("paste")
+    packed = (pasting.results / "steps/paste/text.gz").read_bytes()
+    assert gzip.decompress(packed).decode() == pasting.read("data/dev.en")
+    step["command"] = "if test $(wc -l < {inputs.a}) = 2; then cp {inputs.a} {out}/some; fi"
+    pasting.run("paste")
+    assert pasting.read("results/steps/paste/some").count("\n") == 2
+
+
+def test_the_merge_keeps_the_account_but_not_a_gpu_partition(cheap):
+    asked = {"shards": 2, "account": "lab", "partition": "own"}
+    cheap.config["resources"] = {"encode": asked, "decode": asked}
+    cheap.run(executes=False, on_cluster=True)
+    merges = {cheap.last.scheduled[address] for address in cheap.last.shards}
+    places = {job.step: cheap.last.granted(job) for job in merges}
+    assert {step: (each["account"], each["partition"]) for step, each in places.items()} == {
+        "encode": ("lab", "own"),
+        "decode": ("lab", None),
+    }
+
+
+def test_to_follow_a_job_that_nothing_will_start_says_so(cheap):
+    with pytest.raises(UserError, match="has not started"):
+        cheap.command("log", "base", "--follow")
 
 
 def test_no_shard_computes_what_can_be_reused(finished):

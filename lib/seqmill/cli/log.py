@@ -50,6 +50,8 @@ def log(
                 if not any(folder.requested_by() or is_locked(folder.lock) for folder in folders):
                     break
     logs.print_news()
+    if not any(folder.log.exists() for folder in folders):
+        raise UserError("that job has not started. See `seqmill status`.")
 
 
 def _chosen_jobs(plan: "Plan", target: str, step: str | None) -> list[JobFolder]:

@@ -11,6 +11,7 @@ from seqmill.plan.plan import Plan
 from seqmill.plan.registry import KnownConfig, addresses_of, jobs_holding
 from seqmill.runner.liveness import Liveness
 from seqmill.store.folder import JobFolder, invocation_lock, scratch_name
+from seqmill.store.job import JobSpec
 from seqmill.store.locks import is_locked, try_lock
 from seqmill.store.record import delete_record
 
@@ -60,8 +61,7 @@ def find_garbage(results: Path, reached: set[str]) -> list[Garbage]:
     needed = [
         folder
         for folder, spec in specs.items()
-        if liveness.is_awaited(folder, if_unknown=True)
-        or (spec and spec.options.get("shard_of") in reached)
+        if liveness.is_awaited(folder, if_unknown=True) or _is_wanted_shard(folder, spec, reached)
     ]
     while needed:
         folder = needed.pop()
@@ -75,6 +75,14 @@ def find_garbage(results: Path, reached: set[str]) -> list[Garbage]:
         for folder, spec in specs.items()
     ]
     return sorted(found, key=lambda garbage: -garbage.size)
+
+
+def _is_wanted_shard(folder: JobFolder, spec: JobSpec | None, reached: set[str]) -> bool:
+    """One that was left over when its job was divided in another way is not."""
+    if not spec or spec.options.get("shard_of") not in reached:
+        return False
+    whole = folder.sibling(spec.options["shard_of"]).last_spec()
+    return whole is None or folder.address in whole.shards
 
 
 def find_optimizer_states(results: Path, plans: Iterable[Plan]) -> list[Path]:

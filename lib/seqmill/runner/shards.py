@@ -11,7 +11,8 @@ from seqmill.store.record import Record, delete_record
 
 
 def whole_job_of(shard: JobFolder, spec: JobSpec) -> tuple[JobFolder, JobSpec]:
-    settings = {key: value for key, value in spec.settings.items() if key != "shard"}
+    own_keys = ("shard", "shard_settings")
+    settings = {key: value for key, value in spec.settings.items() if key not in own_keys}
     options = {key: value for key, value in spec.options.items() if key != "shard_of"}
     return shard.sibling(spec.options["shard_of"]), replace(
         spec, settings=settings, options=options

@@ -91,6 +91,8 @@ class Decode(PiecewiseStep):
         return resources["gpus"], decode
 
     def assemble(self, task: Task, pieces: Iterator[bytes]) -> None:
+        from seqmill.corpora.splits import ParsedSplit
+
         waiting: dict[int, dict[str, str]] = {}  # Batches hold their items out of order.
         with ExitStack() as stack:
             files: dict[str, TextIO] = {}
@@ -104,6 +106,10 @@ class Decode(PiecewiseStep):
                             files[suffix] = stack.enter_context(path.open("w", encoding="utf-8"))
                         files[suffix].write(text)
                     written += 1
+        if waiting or written != len(ParsedSplit(task.inputs["parsed"], task.family.item)):
+            raise UserError(
+                "its saved batches do not hold each item once. Redo the step with `-R decode`."
+            )
 
 
 STEP = Decode()

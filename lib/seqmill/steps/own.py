@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from seqmill.plan.settings import StepKeys
 
 CODE_ROLE = "code:"
+JOINABLE_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+"""Compressed files of these kinds, put one after another, unpack as one."""
 
 
 class OwnStep(Step):
@@ -35,9 +37,10 @@ class OwnStep(Step):
         params = [each for value in values for each in value if isinstance(each, str)]
         code = find_code(keys.command, keys.function, listed, params, graph.local_files.last_seen)
         files = {CODE_ROLE + path: File(path=path) for path in (*code.frozen, *code.in_place)}
+        if keys.by_line:  # To divide the wrong inputs gives a wrong result, which must not be kept.
+            plain["by_line"] = sorted(set(keys.by_line))
         options = {
             "name": name,
-            "by_line": list(keys.by_line),
             "conda": bool(keys.conda),
             "freeze": [str(Path(path).absolute()) for path in code.frozen],
         }
@@ -48,7 +51,7 @@ class OwnStep(Step):
         settings, out = task.settings, task.out.absolute()
         inputs = {name: _absolute(paths) for name, paths in settings.get("inputs", {}).items()}
         if task.shard:
-            divided = {name: Path(inputs[name]) for name in task.spec.options["by_line"]}
+            divided = {name: Path(inputs[name]) for name in settings["by_line"]}
             if not (shares := write_shares(divided, *task.shard, task.work.absolute())):
                 return
             inputs |= {name: str(path) for name, path in shares.items()}
@@ -68,6 +71,8 @@ class OwnStep(Step):
             words = [python, call_function.__file__, str(task.work / "call.json")]
         run_command(words, environment, task.folder, copies)
         _make_self_contained(out)
+        if not task.shard:  # A shard's lines may give nothing to write.
+            _require_a_file(out)
 
     def merge(self, task: Task, shards: list[Path]) -> None:
         """Files of the same name are joined in the order of the shards."""
@@ -75,8 +80,24 @@ class OwnStep(Step):
             for path in sorted(path for path in shard.rglob("*") if path.is_file()):
                 joined = task.out / path.relative_to(shard)
                 joined.parent.mkdir(parents=True, exist_ok=True)
+                if joined.exists() and path.stat().st_size and not _can_be_continued(joined):
+                    raise UserError(
+                        f"the shards' files `{path.relative_to(shard)}` cannot be joined, because "
+                        "one does not end with a line break. Write whole lines, give each file a "
+                        "name of its own, or remove `shards`."
+                    )
                 with path.open("rb") as piece, joined.open("ab") as whole:
                     shutil.copyfileobj(piece, whole)
+        _require_a_file(task.out)
+
+
+def _can_be_continued(path: Path) -> bool:
+    """Or two lines would become one, or a file such as an array would hide all that follows it."""
+    if path.suffix in JOINABLE_SUFFIXES or not path.stat().st_size:
+        return True
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() == b"\n"
 
 
 def _absolute(paths: Any) -> Any:
@@ -101,6 +122,9 @@ def _make_self_contained(out: Path) -> None:
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, copy)
             path.unlink()
             copy.rename(path)
+
+
+def _require_a_file(out: Path) -> None:
     if not any(path.is_file() for path in out.rglob("*")):
         raise UserError(
             "it wrote no file into its folder. A command gets that folder as `{out}`, and a "

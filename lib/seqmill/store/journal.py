@@ -4,6 +4,7 @@ Each process appends its pieces to a file of its own. So a job that is stopped g
 with any number of processes, and the files of several shards can be read as one journal.
 """
 
+import os
 import secrets
 import struct
 from collections.abc import Iterable, Iterator
@@ -30,14 +31,15 @@ def saved_pieces(folder: Path) -> set[int]:
     """The numbers of the pieces that are whole. One that a kill has cut short is done again."""
     numbers: set[int] = set()
     for path in folder.glob("*.pieces"):
-        with path.open("r+b") as file:
+        with path.open("rb") as file:
             end = 0
             for number, size, checksum in _headers(file):
                 if xxh3_64_intdigest(file.read(size), number) != checksum:
                     break
                 numbers.add(number)
                 end = file.tell()
-            file.truncate(end)
+        if end < path.stat().st_size:  # A whole file is read-only once a shard begins to publish.
+            os.truncate(path, end)
     return numbers
 
 

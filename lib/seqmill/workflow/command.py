@@ -28,6 +28,7 @@ from seqmill.reporting.runs import announce_run, pending_runs
 from seqmill.reporting.table import print_scores
 from seqmill.reporting.terminal import say
 from seqmill.steps import STEPS
+from seqmill.store.code import fingerprints, remembered_fingerprints
 from seqmill.store.freshness import Freshness
 from seqmill.store.integrity import (
     DAMAGED,
@@ -80,6 +81,7 @@ class Command:
         self._final: set[str | Path] = set()  # What jobs awaited, and no longer do.
         self._prospects: dict[str, Prospect] = {}  # Of the scheduled trainings.
         self._said: set[str] = set()
+        self._code: dict[tuple[str, ...], dict[str, str]] = {}  # Fingerprints, by a job's modules.
         self._look_again()
 
     def make_plan(self, now_final: Iterable[Job | Path] = ()) -> None:
@@ -147,7 +149,11 @@ class Command:
         request, folder = self._request_of(job), self.store.folder(job.address)
         if job.address in self.shards:  # To merge takes one core, and no GPU.
             placement = self._config.keys.cluster.model_dump(include=set(Placement.model_fields))
-            request = placement | {key: request.get(key) for key in ("is_local", "runtime")}
+            kept = ["is_local", "runtime", "account"]
+            gpus = request.get("gpus")
+            if not (STEPS[job.step].gpu if gpus is None else gpus):  # Else it is a place for GPUs.
+                kept += Placement.model_fields
+            request = placement | {key: request[key] for key in kept if key in request}
             request |= {"gpus": 0, "threads": 1}
         site = Site(
             self._request.on_cluster,
@@ -222,9 +228,21 @@ class Command:
         if self._request.on_slurm:
             folders = {shard: self.store.folder(shard.address) for shard in shards}
             self.joined.update(shard.address for shard in jobs_under_way(folders))
-        if job.address in self._forced:
-            self._forced.update(shard.address for shard in shards)
+        for shard in shards:
+            record = None if shard.address in self.joined else self.store.record(shard.address)
+            if record and record.code != self._code_of(job):
+                self._forced.add(shard.address)  # One result must not mix two versions of the code.
+            elif record and record.forced_by and STEPS[job.step].resumes:
+                self._finished.add(shard.address)  # To repeat an unfinished `-R` goes on with it.
+            elif job.address in self._forced:
+                self._forced.add(shard.address)
         return [shard for shard in self.would_run(shards) if shard in shards]
+
+    def _code_of(self, job: Job) -> dict[str, str]:
+        if job.modules not in self._code:
+            with remembered_fingerprints(self._results, save=False):
+                self._code[job.modules] = fingerprints(job.modules)
+        return self._code[job.modules]
 
     def _look_again(self) -> None:
         self.store = Freshness(self._results, remember=self._writes)
