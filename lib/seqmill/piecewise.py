@@ -6,7 +6,9 @@ any number of shards and processes, and however often the job is stopped.
 
 import logging
 import multiprocessing
+import os
 import signal
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
@@ -112,9 +114,17 @@ def _in_processes(count: int, work: Callable[[int], None]) -> None:
                 process.join()
 
 
+def _end_with_parent() -> None:
+    """A process that outlived a killed job would keep the job's lock."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
 def _work_in_child(work: Callable[[int], None], number: int, sender: Connection) -> None:
     for stop in (signal.SIGTERM, signal.SIGINT):  # The parent hears these too, and ends this one.
         signal.signal(stop, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     if number:
         logging.getLogger("seqmill").setLevel(logging.WARNING)
     try:

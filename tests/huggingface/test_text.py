@@ -67,7 +67,7 @@ def test_pickled_weights_give_the_same_model_and_odd_inputs_keep_their_lines(lab
     run = lab.run("pairs", folder, ("package",), train=AS_IT_IS)
     found = seqmill.load(run.model).predict(["one two", "", "ten " * 40], max_length=6)
     assert found[:2] == [*translations(folder, ["one two"]), ""] and found[0] and found[2]
-    assert "input 3 has 41 tokens. The model reads its first 24" in caplog.text
+    assert "ten ten '… has 41 tokens. The model reads its first 24" in caplog.text
 
 
 def test_a_classifier_as_it_is_takes_the_names_that_the_corpus_has(lab):

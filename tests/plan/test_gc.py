@@ -66,9 +66,11 @@ def test_a_running_job_and_what_it_reads_are_never_deleted(done):
 def test_a_command_under_way_survives_an_edit_and_a_gc(done, monkeypatch):
     def train(task):
         done.base["bpe"] = {"size": 80}
-        assert "Deleted 2 jobs" in done.command("gc", "--delete", "--forget-last-run")
+        assert "Deleted 4 jobs" in done.command("gc", "--delete", "--forget-last-run")
         cheap_steps.train(task)
 
+    done.base["train"]["seed"] = 3  # Once this has run, nothing reaches the first training.
+    done.run()
     monkeypatch.setitem(vars(STEPS["train"]), "run", train)
     done.base["train"]["seed"] = 2
     assert done.run() == ["decode", "package", "score", "train"]

@@ -80,8 +80,8 @@ class Researcher:
     @property
     def training(self):
         """The folder of the submitted training."""
-        [job] = [job for job in self.jobs() if step_of(job) == "train"]
-        return next(each for each in self.project.jobs("train") if each.path.name in job["Comment"])
+        [comment] = {job["Comment"] for job in self.jobs() if step_of(job) == "train"}
+        return next(each for each in self.project.jobs("train") if each.path.name in comment)
 
     @property
     def training_log(self):

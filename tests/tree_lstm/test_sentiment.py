@@ -103,6 +103,7 @@ def test_scores_counted_by_hand(build, tmp_path):
     outputs = [("233", [1, 1, 1]), ("102", [-1, 1, 1]), ("3", [1]), ("1", [1])]
     lines = [json.dumps({"labels": [*labels], "polarities": sides}) for labels, sides in outputs]
     (tmp_path / "jsonl").write_text("\n".join(lines), encoding="utf-8")
+    (tmp_path / "trees").touch()  # As from a model that labels every node.
     assets = build(train)[0].assets
     scores = score_trees(map(Tree.from_input, trees), tmp_path, None, assets, tmp_path)
 

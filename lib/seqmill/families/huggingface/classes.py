@@ -40,9 +40,9 @@ def running_text(words: Sequence[str]) -> str:
 
 def encode_sentences(trees: Iterable[Tree], assets: Assets) -> Iterator[Example]:
     pretrained, classes = Pretrained(assets["pretrained"]), Classes(assets["classes"]).index
-    for number, tree in enumerate(trees, 1):
+    for tree in trees:
         label = [classes[root]] if (root := tree.labels[-1]) in classes else []
-        tokens = token_ids(pretrained, running_text(tree.words), number)
+        tokens = token_ids(pretrained, running_text(tree.words))
         yield {"tokens": tokens, "label": np.array(label, np.int32)}
 
 

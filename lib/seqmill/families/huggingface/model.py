@@ -119,12 +119,12 @@ def text_inputs(rows: Sequence[np.ndarray], filler: int, side: str = "right") ->
     return {"input_ids": padded(rows, filler, side), "attention_mask": mask}
 
 
-def token_ids(pretrained: Pretrained, text: str, number: int) -> np.ndarray:
+def token_ids(pretrained: Pretrained, text: str) -> np.ndarray:
     """With the tokenizer's special tokens, and no longer than the model can read."""
     tokenizer, limit = pretrained.tokenizer, pretrained.most_tokens
     ids = tokenizer(text, verbose=False).input_ids
     if limit and len(ids) > limit:
-        log.warning(f"input {number:,} has {len(ids):,} tokens. The model reads its first {limit}.")
+        log.warning(f"{text[:40]!r}… has {len(ids):,} tokens. The model reads its first {limit}.")
         ids = tokenizer(text, truncation=True, max_length=limit).input_ids
     return np.array(ids, np.int32)
 

@@ -29,8 +29,8 @@ def encode_pairs(
     pairs: Iterable[Pair], settings: TranslationSettings, assets: Assets
 ) -> Iterator[Example]:
     pretrained = _with_languages(settings, assets)
-    for number, pair in enumerate(pairs, 1):
-        source = token_ids(pretrained, f"{settings.prefix.strip()} {pair.source}".strip(), number)
+    for pair in pairs:
+        source = token_ids(pretrained, f"{settings.prefix.strip()} {pair.source}".strip())
         target = pretrained.tokenizer(text_target=pair.target or "", verbose=False).input_ids
         yield {
             "source": source if pair.source else source[:0],
