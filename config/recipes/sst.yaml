@@ -32,7 +32,7 @@ experiments:
       select_by: root_accuracy
     sweep: {train.seed: [1, 2, 3]}
 
-  # One pass over the whole sentences, with the lower half of the model frozen to save time.
+  # A brief fine-tuning on whole sentences, with the lower half of the model frozen to save time.
   # It needs `seqmill[pretrained]`: see docs/pretrained.md.
   sst-distilbert:
     family: huggingface
@@ -40,6 +40,7 @@ experiments:
     pretrained: {hf: distilbert/distilbert-base-uncased}
     train:
       epochs: 1
+      max_updates: 160
       max_seqs: 32
       learning_rate: 1e-4
       freeze: ["*.embeddings", "*.layer.[012]"]
