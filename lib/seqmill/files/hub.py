@@ -135,9 +135,13 @@ def _from_cache(hub: Any, file: File, repository: dict[str, Any]) -> Path:
     folder = Path(snapshot(allow_patterns=[]))
     try:
         names = [each.path for each in hub.get_cached_repo_tree(**repository)]
-    except hub.errors.CachedRepoTreeNotFoundError:  # `from_pretrained` has filled the cache.
+    except hub.errors.CachedRepoTreeNotFoundError:
         names = _names_in(folder)
-    return Path(snapshot(allow_patterns=list(map(glob.escape, _wanted(file, names)))))
+    needed = _wanted(file, names)
+    if not file.member and repository["repo_type"] == "model":
+        # `from_pretrained` leaves out the card, and those of the tokenizer's files that it can.
+        needed = [name for name in needed if is_weights(name) or name == "config.json"]
+    return Path(snapshot(allow_patterns=list(map(glob.escape, needed))))
 
 
 def _names_in(folder: Path) -> list[str]:
