@@ -80,6 +80,8 @@ class Family:
     settings: ClassVar[type[FamilySettings]]
     tasks: ClassVar[tuple[type["Family"], ...]] = ()
     """If the corpus decides what a family does: the family that stands in for each kind of item."""
+    extra: ClassVar[str | None] = None
+    """The optional extra of seqmill that its models need."""
 
     # In the place of a method, a family may give `module:function`, with the same arguments.
     encoder: ClassVar[str]

@@ -16,6 +16,7 @@ from mlflow.entities import Metric, Param, ViewType
 from sqlalchemy import make_url
 
 from seqmill.errors import check_format
+from seqmill.families import RUNNABLE_FAMILIES
 from seqmill.files.atomic import read_json
 from seqmill.reporting.database import artifacts_folder
 from seqmill.reporting.runs import RUN_FORMAT, Attempt, TrackedVariant, store_id
@@ -35,6 +36,12 @@ def _key(name: str) -> str:
 
 def _last_steps(run: Any) -> dict[str, int]:
     return {metric.key: metric.step for metric in run.data.to_proto().metrics}
+
+
+def _requirement(variant: TrackedVariant) -> str:
+    family = RUNNABLE_FAMILIES.get(variant.run["family"])
+    extra = f"[{family.extra}]" if family and family.extra else ""
+    return f"seqmill{extra}>={version('seqmill')}\n"
 
 
 def _pyfunc_description(run_id: str, variant: TrackedVariant) -> dict[str, Any]:
@@ -152,9 +159,7 @@ class MlflowRuns:
                 client.log_artifacts(run_id, str(attempt.results[role]), place)
                 if role == "model":
                     client.log_dict(run_id, _pyfunc_description(run_id, variant), "model/MLmodel")
-                    client.log_text(
-                        run_id, f"seqmill>={version('seqmill')}\n", "model/requirements.txt"
-                    )
+                    client.log_text(run_id, _requirement(variant), "model/requirements.txt")
                 client.set_tag(run_id, tag, digest)
 
     def _new_points(self, run: Any, attempt: Attempt) -> Iterator[Metric]:

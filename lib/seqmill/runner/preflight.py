@@ -18,7 +18,7 @@ from seqmill.store.listings import Listing
 
 log = logging.getLogger(__name__)
 
-REPORTED_LIBRARIES = ("torch", "numpy", "sentencepiece", "sacrebleu")
+REPORTED_LIBRARIES = ("torch", "numpy", "sentencepiece", "sacrebleu", "transformers")
 REBUILD = "Run the pipeline again to rebuild it."
 
 

@@ -39,6 +39,7 @@ class PretrainedFamily(Family):
     """What the four tasks share."""
 
     task: ClassVar[Task]
+    extra = "pretrained"
 
     def export_model(self, trained: "TrainedModel", folder: Path, quantization: str) -> None:
         from seqmill.families.huggingface.export import export_to_transformers

@@ -1,12 +1,12 @@
 """The sections of a `huggingface` experiment. Which it has depends on its corpus."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator
+from pydantic import NonNegativeInt, PositiveFloat
 
 from seqmill.families.family import FamilySettings
 from seqmill.families.transformer.settings import ScoreSettings
-from seqmill.families.tree_lstm.settings import Label
+from seqmill.families.tree_lstm.settings import ClassList
 from seqmill.settings import File, Positive, Proportion, Settings
 from seqmill.text.normalization import Normalization
 from seqmill.text.whisper_normalizers import ScoreNormalization
@@ -133,18 +133,11 @@ class TranslationSettings(HuggingFaceSettings):
 
 
 class ClassSettings(HuggingFaceSettings):
-    classes: Annotated[tuple[Label, ...], Field(min_length=2)] | None = None
+    classes: ClassList | None = None
     """The labels, from the most negative to the most positive. By default, those of the training
     data. With `epochs: 0`, what the corpus calls each of the model's outputs, in their order."""
     train: ClassTrainSettings = ClassTrainSettings()
     decode: DecodeSettings = DecodeSettings()
-
-    @field_validator("classes")
-    @classmethod
-    def _classes_differ(cls, classes: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        if classes and len(set(classes)) < len(classes):
-            raise ValueError("a class stands twice")
-        return classes
 
 
 class DialogueSettings(HuggingFaceSettings):

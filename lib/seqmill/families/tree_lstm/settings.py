@@ -2,7 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+)
 
 from seqmill.corpora.labelled.labels import plain_label
 from seqmill.families.family import FamilySettings
@@ -18,7 +24,14 @@ def _to_label(given: Any) -> Any:
     return str(given).lower() if isinstance(given, bool) else plain_label(str(given))
 
 
+def _all_different(classes: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(classes)) < len(classes):
+        raise ValueError("a class stands twice")
+    return classes
+
+
 Label = Annotated[str, BeforeValidator(_to_label)]
+ClassList = Annotated[tuple[Label, ...], Field(min_length=2), AfterValidator(_all_different)]
 
 
 class WordSettings(Settings):
@@ -85,16 +98,9 @@ class TreeLstmSettings(FamilySettings):
     vectors: File | None = None
     """Pretrained word vectors, in GloVe's or word2vec's text form."""
     words: WordSettings = WordSettings()
-    classes: Annotated[tuple[Label, ...], Field(min_length=2)] | None = None
+    classes: ClassList | None = None
     """The labels, from the most negative to the most positive. By default they are those of the
     training data, which have an order only if they are numbers."""
     model: ModelSettings = ModelSettings()
     train: TreeTrainSettings = TreeTrainSettings()
     decode: DecodeSettings = DecodeSettings()
-
-    @field_validator("classes")
-    @classmethod
-    def _classes_differ(cls, classes: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        if classes and len(set(classes)) < len(classes):
-            raise ValueError("a class stands twice")
-        return classes
