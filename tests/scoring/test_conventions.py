@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from seqmill.corpora.speech.utterance import Utterance
+from seqmill.families.speech.family import SpeechFamily
 from seqmill.scoring.conventions import warn_of_other_conventions
+from seqmill.scoring.nist import stm_line
 from tests.project import command
 
 HEARD = ["No.", "56.05", "The colour isn't grey, Mr. Ray!"]
@@ -34,3 +37,14 @@ def test_neither_a_rare_slip_nor_what_references_also_have_is_warned_of(caplog):
     warn_of_other_conventions(["it's 1"] + ["it is"] * 200, ["it is"] * 201)
     warn_of_other_conventions(["No, 3"], ["Yes. 4"])
     assert not caplog.text
+
+
+@pytest.mark.parametrize(("reference", "compares"), [("ANN IS IN", True), ("Ann is in", False)])
+def test_a_change_of_case_parts_systems_only_if_it_makes_the_task_easier(
+    tmp_path, reference, compares
+):
+    ways = []
+    for sections, text in (({}, reference), ({"text": {"case": "lower"}}, reference.lower())):
+        (tmp_path / "stm").write_text(stm_line(Utterance("Id", recording="Rec"), text), "utf-8")
+        ways.append(SpeechFamily().way_of_scoring(sections, tmp_path))
+    assert (ways[0] == ways[1]) == compares

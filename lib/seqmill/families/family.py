@@ -147,6 +147,11 @@ class Family:
         """The scores of the outputs in the folder `decoded`. Further files may go into `out`."""
         return self.part("scorer")(items, decoded, settings, assets, out)
 
+    def way_of_scoring(self, sections: dict[str, Any], scored: Path) -> Any:
+        """Plain data that is equal for systems whose scores compare. `sections` are the scoring's
+        settings that differ from their defaults, and `scored` is the folder of its results."""
+        return sections
+
     def export_model(self, trained: "TrainedModel", folder: Path, quantization: str) -> None:
         """Write the model for another toolkit, for `seqmill export`."""
         if self.exporter is None:

@@ -29,6 +29,17 @@ class SpeechFamily(Family):
 
         return score_utterances(items, decoded, settings, assets, out)
 
+    def way_of_scoring(self, sections: dict[str, Any], scored: Path) -> Any:
+        """`text.case` counts only if it takes a distinction out of the references. So a model that
+        learns lower case compares with the others on a corpus that is all in upper case."""
+        if not (scored / "stm").is_file():
+            return sections
+        lines = (scored / "stm").read_text(encoding="utf-8").splitlines()
+        references = "\n".join(line.partition(" <o> ")[2] for line in lines)
+        is_one_case = references in (references.lower(), references.upper())
+        text = {key: value for key, value in sections.get("text", {}).items() if key != "case"}
+        return {**sections, "text": text, "references are in one case": is_one_case}
+
     def check(self, settings: Any) -> None:
         if settings.train.order == "stream":
             raise UserError("`train.order: stream` is for running text, not for utterances")
