@@ -15,7 +15,7 @@ from seqmill.files.atomic import write_json
 from seqmill.plan.plan import Plan
 from seqmill.store.folder import JobFolder
 
-PAIRS = 1_500_000
+PAIRS = 3_300_000
 
 
 def main(pairs: int = PAIRS) -> None:
@@ -49,11 +49,14 @@ def main(pairs: int = PAIRS) -> None:
 
         seconds_for(encoding.inputs["asset:bpe"].address)
         seconds = {shards: seconds_for(encoding.address, shards, "-f") for shards in (1, 2)}
-        record = JobFolder.at(Path("results"), encoding.address).record()
-    assert record
+        folder = JobFolder.at(Path("results"), encoding.address)
+        record, spec = folder.record(), folder.last_spec()
+        assert record and spec
+        shards_ended = max(folder.sibling(shard).log.stat().st_mtime for shard in spec.shards)
+        merging_s = folder.log.stat().st_mtime - shards_ended
     size = sum(file["size"] for file in record.wrote.values())
     for shards, taken in seconds.items():
         print(f"  {shards} job(s) {taken:7.1f} s  {pairs / taken:9,.0f} pairs/s")
-    rate = size / record.seconds / 1e6
+    rate = size / merging_s / 1e6
     print(f"The result has {size / pairs:.0f} bytes a pair, and is merged at {rate:.0f} MB/s.")
     print(f"Two shards are {seconds[1] / seconds[2]:.2f} times as fast, with start-up and merging.")
