@@ -24,6 +24,8 @@ from tests.cheap import cheap_project
 from tests.store.damage import flip_bit, rewrite
 
 HISTORIES, EVENTS = int(os.environ.get("SEQMILL_HISTORIES", 12)), 10
+# Damage to `kept/`, and a training that loses both records and then gets a new address.
+RARE_HISTORIES = (202, 966)
 RESULTS = {"model/model.safetensors": "package", "dev.hyp": "decode", "scores.json": "score"}
 CHOICES = {"word": ("", "more "), "line_end": ("\n", "\r\n"), "seed": (1, 2), "beam": (1, 2)}
 
@@ -168,7 +170,7 @@ class History:
                 assert is_right or f" {step} base" in status, name
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES))
+@pytest.mark.parametrize("seed", sorted({*range(HISTORIES), *RARE_HISTORIES}))
 def test_results_are_right_or_reported_and_no_training_runs_twice(
     cheap, tmp_path, monkeypatch, seed
 ):

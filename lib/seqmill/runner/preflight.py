@@ -15,6 +15,7 @@ from seqmill.store.folder import JobFolder
 from seqmill.store.integrity import describe_faults, has_kept_files, set_aside_damaged_extras
 from seqmill.store.job import JobSpec
 from seqmill.store.listings import Listing
+from seqmill.store.publishing import keep_files
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +35,12 @@ def check_inputs(folder: JobFolder, spec: JobSpec) -> dict[str, str]:
         record = needed.record()
         if record is None:
             raise UserError(f"its input {needed.out} is missing. {REBUILD}")
-        if role in spec.kept_only and needed.kept.is_dir():
-            if not has_kept_files(needed, record):
-                raise UserError(f"its input {needed.kept} is damaged. {REBUILD}")
-        elif faults := set_aside_damaged_extras(needed, record):
-            raise UserError(f"its input {describe_faults(needed, faults)}. {REBUILD}")
+        reads_kept = role in spec.kept_only and needed.kept.is_dir()
+        if not (reads_kept and has_kept_files(needed, record)):
+            if faults := set_aside_damaged_extras(needed, record):
+                raise UserError(f"its input {describe_faults(needed, faults)}. {REBUILD}")
+            if reads_kept:  # Only the copies are damaged.
+                keep_files(needed, record)
         read[address] = record.digest
         size += sum(file["size"] for file in record.wrote.values())
     if read:

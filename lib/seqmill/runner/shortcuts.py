@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from seqmill.errors import UserError
 from seqmill.files.atomic import link_or_copy, read_json_object
 from seqmill.runner.attempts import home_of, open_empty_work
 from seqmill.runner.shards import whole_job_of
@@ -22,7 +23,7 @@ from seqmill.store.folder import JobFolder
 from seqmill.store.index import add_to_index, content_key, jobs_with_key, stored_key
 from seqmill.store.integrity import WEIGHTS_FILE, find_faults, is_whole, stamp_files
 from seqmill.store.job import JobSpec, hash_of
-from seqmill.store.locks import try_lock
+from seqmill.store.locks import locked, try_lock
 from seqmill.store.publishing import copy_read_only, describe_files, publish
 from seqmill.store.record import Record, write_record
 
@@ -63,7 +64,11 @@ def find_shortcut(folder: JobFolder, spec: JobSpec) -> Shortcut | None:
     else:
         record = None
     read = input_digests(folder, spec)
-    return _recover_record(folder, spec, read) or _reuse(folder, spec, read, record)
+    return (
+        _recover_record(folder, spec, read)
+        or _reuse(folder, spec, read, record)
+        or _recover_twin(folder, spec, read)
+    )
 
 
 def _is_current(folder: JobFolder, spec: JobSpec, record: Record) -> bool:
@@ -208,3 +213,28 @@ def _recover_record(
     return Shortcut(
         "writes its damaged record anew, as its weights are there", recover, is_repair=True
     )
+
+
+def _recover_twin(folder: JobFolder, spec: JobSpec, read: dict[str, str] | None) -> Shortcut | None:
+    """Take the weights of a training with the same settings and data whose record is lost."""
+    if folder.step != "train" or read is None or not STEPS[spec.step].can_reuse(spec):
+        return None
+    key = content_key(spec, read)
+
+    def take(twin: JobFolder, recovery: Shortcut) -> None:
+        with locked(twin.lock):
+            if not twin.record():
+                recovery.action()
+        if not (reuse := _reuse(folder, spec, read, None)):
+            raise UserError(f"{twin.path} has changed meanwhile. Run the pipeline again.")
+        reuse.take()
+
+    for twin in jobs_with_key(folder, key):
+        its_spec = twin.last_spec()
+        its_read = input_digests(twin, its_spec) if its_spec else None
+        if not its_spec or its_read is None or stored_key(twin, its_read) != key:
+            continue
+        if recovery := _recover_record(twin, its_spec, its_read):
+            description = f"writes the damaged record of {twin.address} anew"
+            return Shortcut(description, partial(take, twin, recovery))
+    return None
