@@ -82,6 +82,8 @@ def test_a_new_snakemake_picks_up_the_job_of_a_killed_one(
 
 
 def test_ctrl_c_cancels_the_jobs(researcher, open_queue):
+    # A shell's background job ignores SIGINT, and Snakemake would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     researcher.start()
     assert any("submitted as SLURM job" in line for line in researcher.snakemake.stdout)
     researcher.snakemake.send_signal(signal.SIGINT)
