@@ -27,6 +27,7 @@ PLUMBING = (
     "seqmill.settings.",
     "seqmill.step.",
     "seqmill.store.",
+    "seqmill.wording.",
     "seqmill.files.atomic.",
     "seqmill.families.family.",
 )
