@@ -1,7 +1,8 @@
 """docs/settings.md, from the classes that check a config."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -10,54 +11,90 @@ from pydantic_core import to_jsonable_python
 from seqmill.corpora import FORMATS
 from seqmill.families import RUNNABLE_FAMILIES
 from seqmill.families.family import FamilySettings
+from seqmill.networks.own_settings import ExtensibleModelSettings
 from seqmill.plan.corpora import CorpusKeys
-from seqmill.plan.settings import Config, ExperimentKeys, MetricKeys
+from seqmill.plan.settings import Config, ExperimentKeys, MetricKeys, Resources
 from seqmill.settings import File, Settings
 
 INTRODUCTION = """# Settings
 
-Every key of a config, generated from the classes that check it by `make reference`. A key is
-listed again under a family or format only where its default differs there. `*` stands for any name.
-The family `huggingface` is listed once for each task, which follows from an experiment's corpus.
+This page lists every key of a config with its default. `make reference` generates it from the
+classes that check a config.
+
+- A dotted key is nested in YAML: `train.epochs` is written `train: {epochs: 10}`.
+- `*` stands for a name of your choice, or for each entry of a list.
+- `null` means that the key is unset. Its description then says what happens.
+- "Not hashed" marks a key that you can change without running anything again.
+- A family lists a `train` key only if its default or meaning differs there.
+- The family `huggingface` is listed once for each task. An experiment's corpus decides the task.
 """
+RESOURCES = """These keys go under `resources.<step>`, an experiment's `resources.<step>`, or
+`steps.<name>.resources`. See [the cluster](cluster.md#say-what-jobs-need)."""
+OWN_PARTS = """Every built-in family takes these keys, but `huggingface` takes only `score.metrics`.
+See [your own idea](own-ideas.md)."""
 
 Row = tuple[str, str, str]
 
 
 def settings_reference() -> str:
-    shared = [*_rows(FamilySettings), *_rows(MetricKeys, prefix="score.")]
-    blocks = [
-        INTRODUCTION,
-        _table("## The config", list(_rows(Config))),
-        _table("## A file", list(_rows(File))),
-        _table("## A corpus", list(_rows(CorpusKeys))),
-        _table(
-            "## An experiment", [r for r in _rows(ExperimentKeys) if ".*." not in r[0]] + shared
-        ),
+    train = list(_rows(FamilySettings))
+    own_parts = [
+        *_rows(ExtensibleModelSettings, prefix="model."),
+        *_rows(MetricKeys, prefix="score."),
     ]
-    groups: dict[str, Mapping[str, type[Settings]]] = {
-        "Family": {name: family.settings for name, family in RUNNABLE_FAMILIES.items()},
-        "Format": FORMATS,
+    general = {
+        "The config": _table(_rows(Config)),
+        "Resources": f"{RESOURCES}\n\n{_table(_rows(Resources))}",
+        "A file": _table(_rows(File)),
+        "A corpus": _table(_rows(CorpusKeys)),
+        "An experiment": _table(_rows(ExperimentKeys)),
+        "The `train` section": _table(train),
+        "Your own layers, losses and metrics": f"{OWN_PARTS}\n\n{_table(own_parts)}",
     }
-    for kind, classes in groups.items():
-        first_under: dict[tuple[Row, ...], str] = {}
-        for name, cls in classes.items():
-            rows = [row for row in _rows(cls) if row not in shared]
-            blocks.append(_table(f"## {kind} `{name}`", _shortened(rows, name, first_under)))
-    return "\n".join(blocks)
+    families = {name: family.settings for name, family in RUNNABLE_FAMILIES.items()}
+    groups = {
+        "General": general,
+        "Families": _tables_of("Family", families, shared=train + own_parts),
+        "Formats": _tables_of("Format", FORMATS, shared=[]),
+    }
+    contents = "".join(
+        f"**{group}:** {', '.join(map(_link, tables))}\n\n" for group, tables in groups.items()
+    )
+    sections = (
+        f"## {heading}\n\n{table}"
+        for tables in groups.values()
+        for heading, table in tables.items()
+    )
+    return f"{INTRODUCTION}\n{contents}" + "\n".join(sections)
 
 
-def _shortened(rows: list[Row], name: str, first_under: dict[tuple[Row, ...], str]) -> list[Row]:
-    """A section that stands in full further up is only pointed to."""
+def _tables_of(
+    kind: str, classes: Mapping[str, type[Settings]], shared: list[Row]
+) -> dict[str, str]:
+    """The table of each family or format by its heading, without the rows that all share."""
+    first_under: dict[tuple[Row, ...], str] = {}
+    tables = {}
+    for name, cls in classes.items():
+        rows = [row for row in _rows(cls) if row not in shared]
+        tables[f"{kind} `{name}`"] = _table(_shortened(rows, f"{kind} `{name}`", first_under))
+    return tables
+
+
+def _link(heading: str) -> str:
+    anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+    return f"[{heading.removeprefix('Family ').removeprefix('Format ')}](#{anchor})"
+
+
+def _shortened(rows: list[Row], heading: str, first_under: dict[tuple[Row, ...], str]) -> list[Row]:
+    """Replace each section that an earlier table lists in full by a link to that table."""
     sections: dict[str, list[Row]] = {}
     for row in rows:
         sections.setdefault(row[0].partition(".")[0], []).append(row)
     short: list[Row] = []
     for key, section in sections.items():
-        first = first_under.setdefault(tuple(section), name)
-        short += (
-            section if first == name or len(section) == 1 else [(key, "", f"As for `{first}`.")]
-        )
+        first = first_under.setdefault(tuple(section), heading)
+        is_repeated = first != heading and len(section) > 1
+        short += [(key, "", f"As for {_link(first)}.")] if is_repeated else section
     return short
 
 
@@ -68,13 +105,17 @@ def _rows(cls: type[Settings], defaults: Any = None, prefix: str = "") -> Iterat
         kinds = list(_alternatives(field.annotation))
         if choices := [f"`{c}`" for _, k in kinds if get_origin(k) is Literal for c in get_args(k)]:
             meaning += f" One of {', '.join(choices)}." * (len(choices) > 1)
-        if not isinstance(default, Settings):
+        if isinstance(default, Resources):
+            yield prefix + key, "", f"The step's {_link('Resources').lower()}."
+        elif not isinstance(default, Settings):
             shown = json.dumps(to_jsonable_python(default, fallback=str), ensure_ascii=False)
-            if any(getattr(each, "json_schema_input_type", None) is str for each in field.metadata):
-                shown += " s" if field.annotation is float else " MB"  # A duration or a size.
+            input_types = [getattr(each, "json_schema_input_type", None) for each in field.metadata]
+            if str in input_types and default is not None:  # A duration or a size has a unit.
+                shown = f"{default:g}{'s' if field.annotation is float else 'M'}"
             yield prefix + key, "required" if field.is_required() else f"`{shown}`", meaning.strip()
         for place, kind in kinds:
-            if isinstance(kind, type) and issubclass(kind, Settings) and kind is not File:
+            has_own_table = kind in (File, Resources, *FORMATS.values())
+            if isinstance(kind, type) and issubclass(kind, Settings) and not has_own_table:
                 yield from _rows(kind, default, f"{prefix}{key}{place}.")
 
 
@@ -91,8 +132,8 @@ def _alternatives(annotation: Any, place: str = "") -> Iterator[tuple[str, Any]]
         yield place, annotation
 
 
-def _table(heading: str, rows: list[Row]) -> str:
-    lines = [heading, "", "| Key | Default | Meaning |", "|---|---|---|"]
+def _table(rows: Iterable[Row]) -> str:
+    lines = ["| Key | Default | Meaning |", "|---|---|---|"]
     for key, default, meaning in dict.fromkeys(rows):
         cells = (cell.replace("|", "\\|") for cell in (f"`{key}`", default, meaning))
         lines.append(f"| {' | '.join(cells)} |")

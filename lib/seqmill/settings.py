@@ -127,22 +127,22 @@ class File(Settings):
     revision: Annotated[str, Field(pattern=r"^\w[\w./-]*$")] | None = None
     """The branch, tag or commit of `hf`. By default, the main branch when it is fetched."""
     experiment: str | None = None
-    """The experiment whose `output` this is."""
+    """The experiment that writes the file. Name the file in `output`."""
     step: str | None = None
-    """The one of your `steps` whose `output` this is."""
+    """The step of your own that writes the file. Name the file in `output`."""
     output: str | None = None
     """An experiment's output, such as `test.hyp` or `model`, or a file or folder that a step
     writes. For a step, by default all that it writes."""
     corpus: str | None = None
-    """The corpus whose `split` this is."""
+    """The corpus to take parsed items from. Name the split in `split`."""
     split: str | None = None
     """A split of that corpus. The file holds its parsed items as JSON lines."""
     member: str | None = None
     """The files to take from an archive or from `hf`: a name, a folder or a pattern with `*`."""
     sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None = None
-    """The digest that the file (for a member, the archive) must have."""
+    """The SHA-256 checksum that the file must have. With `member`, it is the archive's."""
     name: str | None = None
-    """The file's name in the mirror, if it is not the last part of the address."""
+    """The file's name in `SEQMILL_MIRROR`, if that differs from the last part of its address."""
 
     @model_validator(mode="before")
     @classmethod

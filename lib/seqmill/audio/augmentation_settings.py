@@ -50,35 +50,35 @@ class Range(Settings):
 
 class Volume(Range):
     min_gain_dBFS: float
-    """The least gain. `features.level_db` undoes any gain, unless it is `null`."""
+    """The minimum gain. `features.level_db` undoes any gain, unless it is `null`."""
     max_gain_dBFS: float
-    """The greatest gain."""
+    """The maximum gain."""
 
 
 class Shift(Range):
     min_shift_ms: float
-    """The least shift. A positive one moves the sound earlier."""
+    """The minimum shift. A positive shift moves the sound earlier."""
     max_shift_ms: float
-    """The greatest shift."""
+    """The maximum shift."""
 
 
 class Speed(Range):
     min_speed_rate: SpeedRate
-    """The least speed."""
+    """The minimum speed factor."""
     max_speed_rate: SpeedRate
-    """The greatest speed."""
+    """The maximum speed factor."""
 
 
 class Resample(Settings):
     new_sample_rate: Positive
-    """The rate that the sound passes through."""
+    """The audio is resampled to this rate and back."""
 
 
 class Noise(Range):
     min_snr_dB: float
-    """The least ratio of speech to noise."""
+    """The minimum signal-to-noise ratio."""
     max_snr_dB: float
-    """The greatest ratio."""
+    """The maximum signal-to-noise ratio."""
     noise_manifest_path: SoundManifest
     """A manifest of noises."""
 
@@ -90,7 +90,7 @@ class Impulse(Settings):
 
 class BayesianNormal(Settings):
     target_db: float
-    """The level to keep, judged by the sound so far."""
+    """The target level of online normalisation, which measures only the audio so far."""
     prior_db: float
     """The level that is assumed before any sound."""
     prior_samples: Annotated[float, Field(gt=0)]
@@ -117,7 +117,7 @@ class Augmentation(Settings):
     params: Parameters
     """The parameters of that type."""
     prob: Proportion = 1.0
-    """The chance that it is done to an utterance."""
+    """The probability of applying it to an utterance."""
 
     @field_validator("params", mode="before")
     @classmethod

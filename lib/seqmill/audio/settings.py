@@ -13,8 +13,9 @@ class FeatureSettings(Settings):
     """How waveforms become frames. To features computed elsewhere only `normalize` applies."""
 
     kind: Literal["log-mel", "linear", "mfcc", "kaldi-mfcc"] = "log-mel"
-    """`log-mel` and `kaldi-mfcc` are Kaldi's, with `mel_bins` values a frame. `linear` (the log
-    spectrogram) and `mfcc` (13 coefficients with their two differences) are DeepSpeech2's."""
+    """`log-mel` and `kaldi-mfcc` are Kaldi's features, with `mel_bins` values per frame. `linear`
+    (the log spectrogram) and `mfcc` (13 coefficients with deltas and delta-deltas) are
+    DeepSpeech2's."""
     sample_rate: Annotated[int, Field(ge=1000)] = 16000
     """All audio is resampled to this rate, in hertz."""
     window_ms: Annotated[float, Field(ge=2)] = 25
@@ -26,9 +27,11 @@ class FeatureSettings(Settings):
     max_freq: Annotated[float, Field(ge=100)] | None = None
     """Ignore what lies above this frequency, in hertz. By default, half the sample rate."""
     level_db: Annotated[float, Field(le=0)] | None = -20
-    """Scale each utterance to this mean power, in decibels below full scale. `null` does not."""
+    """Scale each utterance to this mean power, in decibels relative to full scale. `null` keeps its
+    level."""
     normalize: Literal["training", "utterance", "none"] = "training"
-    """Whose mean and deviation standardise each feature: the training set's or the utterance's."""
+    """Mean and variance normalisation: with statistics of the training set, or of each
+    utterance."""
 
     @property
     def window_samples(self) -> int:
@@ -57,15 +60,15 @@ class SpecAugmentSettings(Settings):
     """Random changes to the features of training utterances (Park et al., 2019)."""
 
     frequency_masks: NonNegativeInt = 0
-    """How many bands of features are hidden."""
+    """The number of frequency masks."""
     frequency_width: Positive = 7
-    """The most features in a band."""
+    """The maximum width of a frequency mask, in features."""
     time_masks: NonNegativeInt = 0
-    """How many runs of frames are hidden."""
+    """The number of time masks."""
     time_width: Positive = 15
-    """The most frames in a run."""
+    """The maximum width of a time mask, in frames."""
     time_share: Proportion = 0.1
-    """No run is longer than this share of its utterance."""
+    """The maximum width of a time mask, as a share of its utterance."""
     time_stretch: Change = 0.0
     """Make the utterance up to this share longer or shorter."""
     frequency_warp: Change = 0.0

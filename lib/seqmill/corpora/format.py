@@ -76,8 +76,8 @@ class Filters(Settings):
     """Reasons to drop items. They never apply to a dev or test set."""
 
     max_broken: Proportion = 0.01
-    """The share of a part's rows or utterances that may be unreadable. Those are dropped, counted
-    and listed in the log. More are an error that names them."""
+    """The share of a training part's rows or utterances that may be unreadable. They are dropped,
+    counted and listed in the log. More than that is an error."""
 
     def apply(self, items: Iterator[Any], dropped: Counter[str]) -> Iterator[Any]:
         """Yield the items to keep, and count the others by reason."""
@@ -135,7 +135,7 @@ class Part(Settings):
 
     filters: Filters = Filters()
     repeat: Positive = 1
-    """How many times this part stands in the split."""
+    """How many times this part is repeated in the split."""
 
     @property
     def has_references(self) -> bool:

@@ -16,7 +16,7 @@ class Replacement(Settings):
     by: Reference
     """Your torch module, as `module:Class`. It is built as `Class(old_layer, **params)`."""
     params: dict[str, Any] = {}
-    """Its settings."""
+    """Keyword arguments for your code."""
 
 
 class LossTerm(Settings):
@@ -24,11 +24,11 @@ class LossTerm(Settings):
     """Your function, as `module:name`. It is called as `name(model, batch, outputs, **params)`.
     A term with weights of its own is a torch module, which is built as `Class(**params)`."""
     layer: str | None = None
-    """The layers whose results it gets in `outputs`. `*` stands for any characters."""
+    """The layers whose outputs your function gets in `outputs`. `*` matches any characters."""
     weight: float = 1.0
     """The factor on the term."""
     params: dict[str, Any] = {}
-    """Its settings."""
+    """Keyword arguments for your code."""
 
 
 def _without_nulls(parts: Any) -> Any:

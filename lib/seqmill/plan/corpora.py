@@ -19,12 +19,13 @@ class CorpusKeys(Settings):
     """A corpus's own keys. All its others are defaults for its parts."""
 
     splits: dict[Name, list[PartKeys]] | None = None
-    """A part, or a list of parts, for `train`, `dev` and any further split."""
+    """The files of `train`, `dev` and any other split. Each split is one part or a list of
+    parts."""
     split: dict[Name, ShareKey] = {"dev": 0.05, "test": 0.05}
-    """For a corpus in one piece: the share of each split but `train`, which gets the rest.
-    A range such as `[0.05, 0.1]` fixes a split, whatever the shares of the others."""
+    """For a corpus without `splits`: the share of the items for each split. `train` gets the rest.
+    A range such as `[0.05, 0.1]` keeps a split the same when other shares change."""
     parts: Annotated[list[PartKeys], Field(min_length=1)] | None = None
-    """For a corpus in one piece: its parts, if it has several."""
+    """For a corpus without `splits`: its parts, if it has several."""
 
 
 @dataclass(frozen=True)

@@ -98,20 +98,23 @@ class Placement(Settings):
     gpu_type: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
     """The GPU model, as SLURM names it."""
     sbatch: tuple[SbatchFlag, ...] = ()
-    """Further flags for sbatch, such as `--exclude=node7`. With `--gpus` or `--mem-per-cpu` and
-    their kin, seqmill leaves out its own flag for GPUs or memory."""
+    """More flags for sbatch, such as `--exclude=node7`. If they ask for GPUs or memory, seqmill
+    leaves out its own flag for that."""
 
 
 class Resources(Placement):
     """What one step's jobs ask for. None of it is hashed."""
 
     threads: Positive | None = None
-    """Cores. By default 1, but a share of the machine for `train`, or 4 per cluster GPU."""
+    """CPU cores on each node. By default 1, except that `train` gets a share of a local machine,
+    and on a cluster `train` and `decode` get 4 per GPU."""
     gpus: NonNegativeInt | None = None
-    """On each node. For `train` and `decode`, by default 1 on a cluster, and 1 locally if there is
-    one. Decoding whose search runs on the CPU gets none by default."""
+    """GPUs on each node. By default, `train` and `decode` get 1 on a cluster or on a machine that
+    has one, and other steps get none. Speech decoding that searches on the CPU gets none, unless
+    you name a `partition` for it."""
     nodes: Positive | None = None
-    """For `train` on a cluster. The other resources are then those of each node."""
+    """The number of nodes for `train` on a cluster, by default 1. The other resources are per
+    node."""
     shards: Annotated[int, Field(gt=0, le=1000)] | None = None
     """Cut each job of `parse`, `encode`, `decode` or a step with `by_line` into this many jobs."""
     device: Literal["cpu"] | None = None
@@ -121,8 +124,8 @@ class Resources(Placement):
     memory: Megabytes | None = None
     """Main memory. On a cluster, by default 8G per GPU for `train` and `decode`, else 4G."""
     runtime: Seconds | None = None
-    """The time limit of one allocation, by default 4h. Training, encoding and decoding go on
-    over several."""
+    """The time limit of one SLURM allocation, by default 4h. Training, encoding and decoding
+    continue in a new allocation when they reach it."""
 
 
 class Cluster(Placement):
@@ -131,10 +134,11 @@ class Cluster(Placement):
     local_steps: tuple[str, ...] = ("download", "package", "score")
     """The steps, built in or your own, that run where Snakemake does, on the login node."""
     small_input: Megabytes = 16
-    """A job that parses, learns subwords, encodes or merges shards, and reads less than this,
-    runs on the login node. With 0M, all are submitted."""
+    """A job that parses, learns subwords, encodes or merges shards runs on the login node if it
+    reads less than this. With `0M`, all of them are submitted."""
     grace: Seconds = 120.0
-    """How long before the time limit a training is told to save."""
+    """How long before its time limit a job is told to save. At most a quarter of `runtime` is
+    used."""
 
 
 class Tracking(Settings):
@@ -145,25 +149,25 @@ class Tracking(Settings):
     experiment: Annotated[str, Field(min_length=1)] = "{family}"
     """The MLflow experiment that holds the runs. `{family}` stands for each run's family."""
     every: Seconds = 30.0
-    """The time between syncs while jobs run."""
+    """How often new metrics are sent to MLflow while jobs run."""
 
 
 class StepKeys(Settings):
     """A step of the user's own."""
 
     command: str | tuple[str, ...] | None = None
-    """A list of words, which runs with no shell, or a script for bash. It may hold `{out}`,
-    `{inputs.<name>}`, `{params.<name>}` and `{threads}`."""
+    """The command to run: a list of arguments, which runs without a shell, or a string, which runs
+    in bash. It may use `{out}`, `{inputs.<name>}`, `{params.<name>}` and `{threads}`."""
     function: str | None = None
     """`module:function`, which is called as `function(inputs, params, out)`."""
     inputs: dict[Key, Files] = {}
-    """The files that it reads, by name. Each is one file or a list of them."""
+    """The files that the step reads, by name. Each entry is one file or a list of files."""
     params: dict[Key, JsonValue] = {}
-    """Any values, by name."""
+    """Values to pass to the step, by name."""
     code: tuple[str, ...] = ()
-    """Further files or folders that count as its code."""
+    """More files or folders to hash as the step's code. Editing them runs the step again."""
     by_line: tuple[str, ...] = ()
-    """The inputs whose lines it handles one by one, so that `shards` may divide them."""
+    """The inputs that the step processes line by line, so that `shards` may divide them."""
     conda: str | None = None
     """The file of a conda environment to run in. Snakemake then needs `--sdm conda`."""
     resources: Resources = Resources()
@@ -196,15 +200,16 @@ class StepKeys(Settings):
 
 class Config(Settings):
     include: tuple[str, ...] | str = ()
-    """Config files that this one adds to and changes. Their paths start from this file's folder."""
+    """Config files to read first. This file then adds to them and overrides them. Their paths are
+    relative to this file."""
     corpora: dict[Name, dict[str, Any]] = {}
     """Corpora by name."""
     experiments: dict[Name, dict[str, Any]] = {}
-    """Experiments by name. Each is a target."""
+    """Experiments by name. Each name is a Snakemake target."""
     steps: dict[Name, StepKeys] = {}
-    """Steps of your own, by name. Each is a target."""
+    """Your own steps, by name. Each name is a Snakemake target."""
     resources: dict[str, Resources] = {}
-    """Defaults by step, for all experiments."""
+    """The resources of each step's jobs, for all experiments."""
     cluster: Cluster = Cluster()
     tracking: Tracking = Tracking()
 
@@ -248,7 +253,8 @@ class ExperimentKeys(Settings):
     extends: str | None = None
     """An experiment to inherit everything from, except its `sweep` and `label`."""
     inherit_sweep: bool | None = None
-    """Whether to inherit its `sweep` too, for the keys that this experiment does not set."""
+    """Whether to inherit the parent's `sweep` too, for the keys that this experiment does not set.
+    If unset, extending a sweep gives a warning."""
     label: Annotated[str, Field(min_length=1)] | None = None
     """The experiment's name in tables. Not hashed."""
     models: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
@@ -258,11 +264,13 @@ class ExperimentKeys(Settings):
     outputs: Annotated[dict[Name, File], Field(min_length=1)] | None = None
     """Train and decode nothing, and score these files, by split."""
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
-    """Values by dotted key. Each combination is a variant."""
+    """Lists of values by dotted key, such as `{train.seed: [1, 2]}`. Each combination is a
+    variant."""
     revision: Annotated[str, BeforeValidator(_check_label)] | None = None
-    """Any label. A new one trains anew and keeps the old result, as after an edit to the model."""
+    """Any text. Changing it trains again and keeps the old result, for example after you edit the
+    model's code."""
     resources: dict[StepName, Resources] = {}
-    """What this experiment's jobs ask for, by step."""
+    """The resources of this experiment's jobs, by step."""
 
     @field_validator("models", mode="before")
     @classmethod

@@ -11,13 +11,14 @@ from seqmill.text.normalization import Normalization
 
 class BpeSettings(Settings):
     size: Positive = 8000
-    """The number of subwords, with the end token and the unknown token."""
+    """The number of subwords, including the end token and the unknown token."""
     character_coverage: Annotated[float, Field(ge=0.98, le=1)] = 1.0
-    """The share of the text whose characters get a subword. Lower it for large scripts."""
+    """sentencepiece's character coverage. Lower it for scripts with many characters."""
     byte_fallback: bool = False
     """Spell unknown characters as bytes, at the cost of 256 subwords."""
     sample: Positive = 2_000_000
-    """Learn from about this many items at most, spread evenly over the training data."""
+    """Learn the subwords from at most about this many items, spread evenly over the training
+    data."""
 
 
 class BpeJob(BpeSettings):
@@ -45,9 +46,9 @@ class LanguageModelSettings(Settings):
     extra_text: tuple[File, ...] = ()
     """Further files to learn from, with one sentence a line."""
     file: File | None = None
-    """A finished model to take instead, in ARPA or in KenLM's binary format."""
+    """An existing language model to use instead, in ARPA or KenLM's binary format."""
     encoding: Encoding | None = None
-    """The encoding of those of these files that are not Unicode, such as `iso-8859-1`."""
+    """The encoding of `file` and `extra_text` if they are not Unicode, such as `iso-8859-1`."""
 
     @model_validator(mode="after")
     def _is_learned_or_given(self) -> Self:

@@ -31,7 +31,7 @@ class NewbobSettings(Settings):
     num_epochs: Positive = 5
     """The number of epochs over which the relative change of the score is averaged."""
     update_interval: Positive | None = None
-    """Reconsider the rate every so many epochs. By default, `num_epochs`."""
+    """The number of epochs between decisions on the rate. By default, `num_epochs`."""
     relative_error_threshold: float = -0.01
     """The rate decays when the mean relative change is above this."""
     decay: PositiveFloat = 0.5
@@ -43,27 +43,27 @@ class NewbobSettings(Settings):
     min_num_epochs_per_new_lr: NonNegativeInt = 0
     """Hold each new rate for this many epochs."""
     relative_error_relative_lr: bool = False
-    """Scale each change by the first rate over the rate of its epoch."""
+    """Multiply each epoch's change by the initial rate divided by that epoch's rate."""
 
 
 class MaxChangeSettings(Settings):
     """Kaldi's limits on the norm of one update, after the optimizer and the learning rate."""
 
     components: dict[str, PositiveFloat] = {}
-    """The limit for each module that a pattern matches."""
+    """The maximum norm of one module's update, by module pattern."""
     total: PositiveFloat | None = None
-    """The limit for the whole model, after those of the components."""
+    """The maximum norm of the whole update, applied after `components`."""
 
 
 class ShrinkageSettings(Settings):
     """Kaldi's shrinkage: multiply all parameters by a factor before an epoch."""
 
     factor: Annotated[float, Field(gt=0.5, le=1)] = 1.0
-    """The factor."""
+    """All parameters are multiplied by this before each epoch."""
     saturation: Annotated[float, Field(ge=0, le=1)] | None = None
     """After the first epoch, apply `factor` only while the dev `saturation` is above this."""
     proportional: NonNegativeFloat = 0.0
-    """Multiply by 1 - this × the learning rate instead, where that is smaller."""
+    """Use the factor 1 - this × the learning rate, whenever that is smaller."""
 
 
 class TrainSettings(Settings):
@@ -72,29 +72,30 @@ class TrainSettings(Settings):
     )
 
     seed: NonNegativeInt = 1
-    """Decides initial weights, the order of the data and dropout."""
+    """The random seed for the initial weights, the order of the data and dropout."""
     epochs: NonNegativeInt = 10
-    """How long to train. The dev set is scored after each epoch. With 0, a pretrained model or
-    that of `init_from` is scored as it is."""
+    """The number of epochs. After each, the dev set is scored and a checkpoint is written. With 0,
+    a pretrained model or that of `init_from` is scored without training."""
     partition_epoch: Positive = 1
-    """Cut each pass over the data into this many epochs."""
+    """Divide each pass over the data into this many epochs, as in RETURNN."""
     max_updates: Positive | None = None
     """Stop after this many updates, if that comes first. Schedules end there too."""
 
     init_from: str | None = None
     """An experiment or a model folder to fine-tune. Its vocabulary and settings are inherited."""
     continue_from: str | None = None
-    """An experiment to train for longer, with its optimizer state. `epochs` counts its own too."""
+    """An experiment to train for longer, with its optimizer state. `epochs` then includes the
+    epochs that it has already trained."""
     freeze: tuple[str, ...] = ()
-    """Patterns of the parameters, or of the modules, that training leaves as they are, such as
-    `[encoder, "*.embedding"]`."""
+    """Patterns of the parameters or modules to keep fixed, such as `[encoder, "*.embedding"]`."""
 
     batch_tokens: Positive | None = 2000
-    """The most tokens (or frames) in a batch, on its longer side and counting padding."""
+    """The maximum number of tokens (or frames) in a batch, including padding. For pairs, the longer
+    side counts."""
     max_seqs: Positive | None = None
-    """The most examples in a batch."""
+    """The maximum number of examples in a batch."""
     max_length: Positive | None = None
-    """Leave out training examples with more tokens (or frames) than this."""
+    """Skip, and count, training examples with more tokens (or frames) than this."""
     order: str = "bucketed"
     """`bucketed` (shuffled batches of similar lengths), `random`, `file`, `sorted`,
     `sorted_reverse`, `laplace:<bins>[:<passes per shuffle>]`, `laplace:.<examples per bin>`,
@@ -102,39 +103,42 @@ class TrainSettings(Settings):
     same as `random`), `batch_shuffle` (sorted batches that start at a random offset, shuffled),
     and `batch_shuffle_clipped`, which leaves out the short batches at both ends."""
     sortagrad: bool = False
-    """Take the first pass over the data from the shortest example to the longest."""
+    """SortaGrad: order the first pass over the data from the shortest example to the longest."""
     accumulate: Positive = 1
-    """Batches per update."""
+    """Gradient accumulation: the number of batches per update. An epoch's last update may have
+    fewer."""
     reduction: Literal["mean", "sum"] = "mean"
-    """Whether an update's loss is divided by its number of real tokens."""
+    """Whether an update's loss is divided by its number of tokens, not counting padding."""
 
     optimizer: Literal["adamw", "adam", "adagrad"] = "adamw"
-    """Only `adamw` keeps weight decay apart from the gradient."""
+    """The optimizer. Only `adamw` decouples weight decay from the gradient."""
     learning_rate: PositiveFloat = 0.001
-    """The rate at the end of warm-up."""
+    """The peak learning rate, which is reached at the end of warm-up."""
     betas: tuple[Beta, Beta] = (0.9, 0.98)
     """Adam's decay rates."""
     epsilon: PositiveFloat = 1e-8
-    """Added to Adam's denominator."""
+    """Added to Adam's denominator. Adagrad uses no epsilon."""
     initial_accumulator: PositiveFloat = 0.1
-    """Where Adagrad's sums of squared gradients start."""
+    """The initial value of Adagrad's sums of squared gradients."""
     gradient_scale: dict[str, NonNegativeFloat] = {}
-    """A factor on the gradient of the parameters that each pattern matches."""
+    """Factors on the gradient, by parameter pattern. They apply before clipping and the
+    optimizer."""
     rate_scale: dict[str, NonNegativeFloat] = {}
-    """A factor on the learning rate of the parameters that each pattern matches."""
+    """Factors on the learning rate, by parameter pattern."""
     weight_decay: NonNegativeFloat = 0.0
-    """Applies to matrices, not to biases or gains."""
+    """Weight decay. It applies to matrices, and not to biases or gains."""
     warmup: NonNegativeFloat = 0.1
-    """A share of the training if below 1, and otherwise a number of updates."""
+    """The length of the linear warm-up: a share of the training if below 1, and otherwise a number
+    of updates."""
     decay: Literal["linear", "cosine", "exponential", "inverse_sqrt", "newbob", "none"] = "linear"
-    """What the rate does after warm-up."""
+    """How the learning rate falls after warm-up. `linear` and `cosine` reach 0 at the end."""
     final_learning_rate: PositiveFloat | None = None
-    """Where `decay: exponential` ends. By default, at a tenth of `learning_rate`."""
+    """The last learning rate of `decay: exponential`. By default, a tenth of `learning_rate`."""
     newbob: NewbobSettings = NewbobSettings()
     clip_norm: PositiveFloat | None = 1.0
-    """The largest norm of the gradient."""
+    """Clip the gradient to this norm. `null` turns clipping off."""
     clip_value: PositiveFloat | None = None
-    """The largest magnitude of each element of the gradient, after `clip_norm`."""
+    """Clip each element of the gradient to this magnitude, after `clip_norm`."""
     max_change: MaxChangeSettings = MaxChangeSettings()
     shrinkage: ShrinkageSettings = ShrinkageSettings()
     dropout_schedule: str = ""
@@ -143,17 +147,17 @@ class TrainSettings(Settings):
     """On a GPU, compute in bfloat16, or in float16 where the GPU lacks it."""
 
     select_by: str = "loss"
-    """What ranks epochs: a statistic of the model, such as `loss`, or any score of the family or
-    of `score.metrics`, such as `bleu`, for which dev is decoded after each epoch."""
+    """The dev score that ranks epochs: a statistic of the model, such as `loss`, or a metric of the
+    family or of `score.metrics`, such as `bleu`. For a metric, dev is decoded after each epoch."""
     select_items: Positive = 500
-    """For such a score, decode at most this many items, spread evenly over dev."""
+    """If `select_by` needs decoding, decode at most this many items, spread evenly over dev."""
     select_decode: dict[str, Any] = {}
-    """The `decode` settings for such a score. By default the search is greedy."""
+    """The `decode` settings for `select_by`. By default, the search is greedy."""
     patience: Positive | None = None
     """Stop after this many epochs without a better dev score."""
     keep: Literal["best", "last", "average_best", "average_last", "combine"] = "best"
-    """Which epoch's weights become the model, or which ones are averaged. `combine` averages as
-    many of the last epochs as gives the best dev score."""
+    """Which epoch's weights become the model, or which epochs are averaged. `combine` is Kaldi's
+    final combination: it averages as many of the last epochs as gives the best dev score."""
     average: Positive = 5
     """How many epochs are averaged, or combined at most."""
     save_epochs: Literal["all"] | tuple[Positive, ...] = ()

@@ -117,4 +117,4 @@ class DialoguePart(Part):
     filters: ConversationFilters = ConversationFilters()
     """Which conversations to drop."""
     encoding: Encoding | None = None
-    """The encoding of those of its files that are not Unicode, such as `windows-1252`."""
+    """The encoding of any files that are not Unicode, such as `windows-1252`."""

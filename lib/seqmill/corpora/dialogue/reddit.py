@@ -31,7 +31,8 @@ class Reddit(DialoguePart):
     min_conversation_length: Annotated[int, Field(ge=2)] = 5
     """The fewest comments in a conversation."""
     max_bad_lines: Proportion = 0.01
-    """The share of a file's lines that may be no comment. One such line is always allowed."""
+    """The share of a file's lines that may fail to parse as a comment. One such line is always
+    allowed."""
 
     def read(self, skipped: Counter[str]) -> Iterator[Conversation]:
         return self.read_in(Workspace(), skipped)

@@ -18,23 +18,23 @@ class Lists(Settings):
     """The keys of the original's JSON file. Matching is case-sensitive."""
 
     subreddit_whitelist: tuple[Text, ...] = ()
-    """If there are any, only these subreddits pass."""
+    """If not empty, keep comments from these subreddits only. Case matters."""
     subreddit_blacklist: tuple[Text, ...] = ()
-    """These subreddits do not pass."""
+    """Drop comments from these subreddits. Case matters."""
     substring_blacklist: tuple[Text, ...] = (
         *("[", "http://", "https://", " r/", " u/", "/r/", "/u/", "reddit", "Reddit"),
         *("upvot", "Upvot", "downvot", "Downvot", "username", "Username", "OOC:", "&gt;"),
     )
-    """A comment that holds one of these does not pass. `[` also stops `[deleted]`."""
+    """Drop a comment that contains one of these. `[` also catches `[deleted]`."""
 
 
 class CommentRules(Lists):
     min_length: Annotated[int, Field(gt=0, le=1000)] = 4
-    """The fewest characters, before and after cleaning."""
+    """The minimum length of a comment in characters, both before and after cleaning."""
     max_length: Positive = 200
-    """The most characters, before cleaning."""
+    """The maximum length of a comment in characters, before cleaning."""
     config: File | None = None
-    """A JSON file in the original's format, which gives the lists."""
+    """A JSON file in the format of chatbot-rnn's parser, which gives the three lists."""
 
     @model_validator(mode="after")
     def _lengths_leave_room(self) -> Self:

@@ -22,10 +22,10 @@ class LabelledSentences(TreePart, TablePart):
     text_column: Column = "text"
     """The sentences' column: its name, or in a table its number, counted from 1."""
     label_column: Column | None = "label"
-    """The column of labels or ratings, or `null` if there is none."""
+    """The column of labels or ratings. With `null`, the split is decoded but not scored."""
     bins: tuple[float, ...] = ()
-    """Rising bounds that turn ratings into the classes 0, 1, ... A rating that equals a bound
-    falls into the class below it."""
+    """Ascending bounds that turn ratings into the classes 0, 1, ... A rating equal to a bound falls
+    into the lower class. Without `bins`, a fractional label is an error."""
 
     @field_validator("bins")
     @classmethod

@@ -17,8 +17,8 @@ class Treebank(TreePart):
     file: File
     """The trees. One that spans lines has its further lines indented."""
     labels: Literal["all", "root", "none"] = "all"
-    """Whose labels are classes. With `root`, the others may be a parser's categories. With `none`,
-    the split is decoded and not scored."""
+    """Which nodes' labels are classes. With `root`, the other labels may be a parser's categories.
+    With `none`, the split is decoded but not scored."""
 
     @property
     def has_references(self) -> bool:

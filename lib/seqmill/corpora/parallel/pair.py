@@ -153,7 +153,7 @@ class PairPart(Part):
     filters: PairFilters = PairFilters()
     """Which training pairs to drop."""
     encoding: Encoding | None = None
-    """The encoding of those of its files that are not Unicode, such as `windows-1252`."""
+    """The encoding of any files that are not Unicode, such as `windows-1252`."""
 
 
 def _without_needless_list(given: Any) -> Any:

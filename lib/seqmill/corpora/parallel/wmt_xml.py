@@ -18,7 +18,8 @@ class WmtXml(PairPart):
     file: File
     """The XML file."""
     translators: tuple[str, ...] = ()
-    """Take only the references of these translators, such as `A`. By default, all."""
+    """Take only the references of these translators, as in `[A]`. By default, all. Test suites, and
+    segments without a reference, are skipped and counted."""
     references: bool = True
     """With `false`, only the sources are read, and the split is decoded but not scored."""
     source_language: str | None = None

@@ -42,8 +42,8 @@ class Manifest(SpeechPart):
     """One JSON object for each utterance."""
 
     manifest: File
-    """Objects with `audio_filepath` and `text`, and perhaps `id`, `speaker`, `offset`, `duration`
-    and NeMo's `shard_id`. A pattern with `*` gives several manifests."""
+    """JSON lines with `audio_filepath` and `text`, and optionally `id`, `speaker`, `offset`,
+    `duration` and NeMo's `shard_id`. A pattern with `*` gives several manifests."""
 
     def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
         given, find_shard = self.manifest.local, cache(_find_shard)

@@ -107,9 +107,9 @@ class SpeechPart(RecordPart):
     speaker_vectors: File | None = None
     """A Kaldi archive with a vector, such as an i-vector, for each speaker or utterance."""
     frame_ms: PositiveFloat = 10
-    """For features computed elsewhere, the time from one frame to the next."""
+    """For precomputed features, the frame shift in milliseconds. It gives their durations."""
     encoding: Encoding | None = None
-    """The encoding of those of its text files that are not Unicode, such as `windows-1252`."""
+    """The encoding of any text files that are not Unicode, such as `windows-1252`."""
 
     @property
     def has_references(self) -> bool:
@@ -240,7 +240,7 @@ class CommandPart(SpeechPart):
     """A part that may get its audio from shell commands."""
 
     allow_commands: bool = False
-    """Run the commands that the corpus gives in the place of audio files. Read them first."""
+    """Run the shell commands that the corpus has instead of audio files. Read them first."""
 
     def command(self, line: str, place: str) -> Command:
         if not self.allow_commands:

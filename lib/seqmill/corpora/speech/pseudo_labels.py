@@ -28,8 +28,8 @@ class PseudoLabels(Manifest):
     manifest: File
     """The audio: the split that was decoded, as `{corpus, split}`."""
     transcripts: File
-    """What a recogniser made of it, as `{experiment, output: <split>.jsonl}`: objects with `id`,
-    `text` and `confidence`, in the order of the audio."""
+    """A recogniser's transcripts of it, as `{experiment, output: <split>.jsonl}`: objects with
+    `id`, `text` and `confidence`, in the order of the audio."""
     min_confidence: Proportion = 0.0
     """Leave out the utterances below this. Empty transcripts are always left out."""
 

@@ -41,17 +41,24 @@ class AudioTable(SpeechPart, TablePart):
     sound_lies = "anywhere, or within a download"
 
     audio_column: Column | None = None
-    """If unset, the first there is of `audio`, `path`, `file_name` and other usual names."""
+    """The column of audio or its paths. By default, the first that exists of `audio`, `path`,
+    `file_name`, `audio_filepath`, `audio_path`, `wav_filename`, `wav`, `file` and `filename`. A
+    path is looked for in the table's folder, in its `clips/`, `wavs/` and `audio/`, and in the
+    working directory."""
     text_column: Column | None = None
-    """If unset, the first there is of `text`, `sentence`, `transcription` and the like."""
+    """The column of transcripts. By default, the first that exists of `text`, `sentence`,
+    `transcription`, `transcript`, `normalized_text` and `wrd`."""
     speaker_column: Column | None = None
-    """If unset, `speaker`, `speaker_id`, `client_id` or `spk_id`, if the table has one."""
+    """The column of speakers. By default, the first that exists of `speaker`, `speaker_id`,
+    `client_id` and `spk_id`."""
     id_column: Column | None = None
-    """If unset, `id` if the table has it. Without one, an utterance takes its file's name."""
+    """The column of utterance ids, by default `id`. Without one, an utterance takes its file's
+    name."""
     start_column: Column | None = None
-    """The second at which each utterance starts, if it is a stretch of a longer recording."""
+    """The column of start times in seconds, for segments of a longer recording. Without it, rows
+    that give one file different transcripts cause a warning."""
     end_column: Column | None = None
-    """The second at which it ends."""
+    """The column of end times in seconds."""
 
     def tables(self) -> list[Path]:
         """In one of Hugging Face's audio folders, the table is called `metadata`."""

@@ -35,13 +35,15 @@ class TablePart(RecordPart):
     file: File
     """CSV, TSV, JSON lines, a JSON list or Parquet. A folder or a pattern gives several."""
     delimiter: Annotated[str, Field(pattern=r'^[^"\r\n]$')] | None = None
-    """What separates cells. If unset it is what stands between the named columns, or a tab."""
+    """The character between cells. If unset, it is a tab, but with named columns `;`, `,` and `|`
+    are detected too."""
     quoted: bool | None = None
-    """Whether `"` encloses cells, as in CSV. If unset, tab-separated text keeps its quotation
-    marks, unless it is evidently quoted by a spreadsheet."""
+    """Whether `"` encloses cells, as in CSV. Quoted cells may hold line breaks. If unset,
+    tab-separated text keeps its quotation marks, unless the first 1,000 lines that have any look
+    quoted by a spreadsheet."""
     header: bool | None = None
-    """Whether the first row is a header, where columns are given by number. If unset, it is one
-    when all its cells are usual names of columns or languages."""
+    """Whether the first row is a header, when columns are given by number. If unset, it is taken as
+    one, with a warning, if it holds only usual names of columns or languages."""
     encoding: Encoding | None = None
 
     def tables(self) -> list[Path]:

@@ -17,8 +17,8 @@ LOWEST_TEMPERATURE = 0.001
 
 class AlphabetSettings(Settings):
     size: Annotated[int, Field(ge=SMALLEST_ALPHABET, le=LARGEST_ALPHABET)] | None = None
-    """The number of units. The first 112 spell ASCII and bytes, and the others are the commonest
-    further characters. By default there is one for each that is met 20 times."""
+    """The number of units, at least 112. Those spell ASCII and bytes, and the rest are the most
+    frequent other characters. By default, every character that occurs 20 times gets a unit."""
 
 
 class SubwordSettings(BpeSettings):
@@ -28,45 +28,50 @@ class SubwordSettings(BpeSettings):
 
 class ModelSettings(ExtensibleModelSettings):
     cell: Literal["fused-lstm", "fused-gru", "gru"] = "fused-lstm"
-    """`gru` is the original's cell. The fused ones are torch's, and faster."""
+    """The recurrent cell. `gru` is chatbot-rnn's, which applies the reset gate before the matrix
+    product. The fused cells are torch's, and faster."""
     layers: Positive = 1
     """Recurrent layers."""
     blocks: Positive = 1
-    """The separate cells that stand side by side in each layer."""
+    """The number of separate cells side by side in each layer. Between layers, their joined output
+    is rotated by half a block."""
     width: Positive = 256
     """The size of each block's state."""
     embedding: Positive | None = None
-    """The size of each block's share of the embedding. By default `width`, as in the original."""
+    """The embedding size per block. By default `width`, as in chatbot-rnn. For characters, 64 is
+    enough and faster."""
     dropout: Proportion = 0.0
-    """On the embedding and on each layer's output."""
+    """Dropout on the embedding and on each layer's output."""
 
 
 class StreamSettings(TrainSettings):
     order: Literal["stream"] = "stream"
     """Each row of a batch goes on where it stopped in the batch before, from the same state."""
     max_seqs: Positive | None = 32
-    """The rows of a batch."""
+    """The rows of a batch. Each row reads its own stretch of the text."""
     batch_tokens: Positive | None = 1024
-    """The rows of a batch times the steps through which gradients flow."""
+    """The units in a batch: its rows times the length of truncated backpropagation through time."""
     learning_rate: PositiveFloat = 0.005
-    """The rate at the end of warm-up."""
+    """The peak learning rate, which is reached at the end of warm-up."""
 
 
 class DecodeSettings(Settings):
     unhashed = frozenset({"batch_tokens"})
 
     temperature: Annotated[float, Field(ge=LOWEST_TEMPERATURE)] = 1.0
-    """Probabilities are raised to the power of one over this."""
+    """The sampling temperature. Below 1, replies are more predictable."""
     top_n: NonNegativeInt = 0
     """Draw from only this many of the likeliest units. 0 means all."""
     beam: Annotated[int, Field(ge=1, le=WIDEST_BEAM)] = 2
-    """The width of the sampled beam. 1 is plain sampling."""
+    """The width of chatbot-rnn's sampled beam, up to 256. 1 is plain sampling, and a wider beam
+    gives more coherent but duller replies."""
     relevance: Annotated[NonNegativeFloat, Field(le=100)] = 0.0
-    """How much to disfavour what would be as likely without the conversation so far."""
+    """Penalises generic replies. Each probability is divided by this power of its probability given
+    the current line alone. chatbot-rnn advises at most 0.4."""
     max_length: Positive = 500
     """The most units in a reply."""
     seed: NonNegativeInt = 1
-    """Decides the draws."""
+    """The random seed for sampling."""
     batch_tokens: Positive = 4_000_000
     """Conversations are decoded together while their number times the longest is within this.
     Not hashed."""
@@ -75,7 +80,7 @@ class DecodeSettings(Settings):
 class CharRnnSettings(FamilySettings):
     alphabet: AlphabetSettings = AlphabetSettings()
     bpe: SubwordSettings | None = None
-    """Spell in subwords. By default the units are characters."""
+    """Use BPE subwords as units. By default, the units are characters."""
     model: ModelSettings = ModelSettings()
     train: StreamSettings = StreamSettings()
     decode: DecodeSettings = DecodeSettings()

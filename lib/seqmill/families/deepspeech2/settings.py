@@ -43,7 +43,8 @@ class ModelSettings(ExtensibleModelSettings):
     )
     """The layers before the recurrent ones."""
     cell: Literal["fused-lstm", "fused-gru", "simple", "gru"] = "fused-lstm"
-    """`simple` and `gru` are the original's cells. The fused ones are torch's, and much faster."""
+    """The recurrent cell. `simple` and `gru` are those of PaddlePaddle's DeepSpeech2. The fused
+    cells are torch's, and much faster."""
     layers: Positive = 3
     """Bidirectional recurrent layers."""
     width: Positive = 256
@@ -51,10 +52,11 @@ class ModelSettings(ExtensibleModelSettings):
     share_input_weights: bool = True
     """Whether the two directions of a `simple` layer project their input by the same weights."""
     dropout: Proportion = 0.1
-    """On the input of each recurrent layer and of the output layer."""
+    """Dropout on the input of each recurrent layer and of the output layer."""
     loss_per: Literal["label", "frame"] = "label"
-    """The loss is a mean over all labels or, as in the original, over utterances of each one's
-    loss per output frame."""
+    """With `label`, the loss is a mean over all labels. With `frame`, as in PaddlePaddle's
+    DeepSpeech2, each utterance's loss is divided by its output frames, and the utterances are
+    averaged."""
 
 
 class TuningSettings(Settings):
@@ -63,22 +65,22 @@ class TuningSettings(Settings):
     alphas: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = (0.25, 0.5, 1, 1.5, 2, 3)
     """The values to try."""
     betas: Annotated[tuple[float, ...], Field(min_length=1)] = (-1, 0, 1, 2, 3)
-    """Each is tried with each alpha."""
+    """The values of beta to try. Each is tried with each alpha."""
     beam: Positive = 32
     """The beam while tuning."""
     utterances: Positive = 500
-    """Tune on about this many at most, spread evenly over dev."""
+    """Tune on at most about this many utterances, spread evenly over dev."""
 
 
 class DecodeSettings(Settings):
     unhashed = frozenset({"batch_tokens"})
 
     beam: Positive = 64
-    """Hypotheses kept per frame. With 1, or without a language model, the search is greedy."""
+    """The beam size. With 1, or without a language model, the search is greedy."""
     alpha: NonNegativeFloat | None = None
-    """The weight of the language model's log10 beside natural logarithms. By default, as tuned."""
+    """The weight of the language model's log10 probability. By default, the value tuned on dev."""
     beta: float | None = None
-    """The bonus for each word. By default, as tuned."""
+    """The word insertion bonus. By default, the value tuned on dev."""
     cutoff_top_n: Positive = 40
     """Extend hypotheses by only this many of each frame's likeliest units."""
     nbest: Positive | None = None
@@ -97,7 +99,7 @@ class DecodeSettings(Settings):
 
 class DeepSpeech2Settings(SpeechSettings):
     bpe: BpeSettings | None = None
-    """Spell in subwords. By default the units are characters."""
+    """Use BPE subwords as units. By default, the units are characters."""
     model: ModelSettings = ModelSettings()
     language_model: OptionalLanguageModel = LanguageModelSettings()
     """With `false`, there is none."""

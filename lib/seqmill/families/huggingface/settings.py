@@ -23,7 +23,7 @@ class LoraSettings(Settings):
     alpha: PositiveFloat = 16.0
     """The change is scaled by this over `rank`."""
     dropout: Proportion = 0.0
-    """On the input of each adapter."""
+    """Dropout on the input of each adapter."""
     modules: tuple[str, ...] = ()
     """The linear layers to adapt, by the ends of their names, such as `[q_proj, v_proj]`. By
     default, all but the output layers."""
@@ -48,9 +48,9 @@ class FineTuningSettings(TrainSettings):
     batch_tokens: Positive | None = None
     """The most tokens (or frames of 10 ms) in a batch, counting padding."""
     max_seqs: Positive | None = 16
-    """The most examples in a batch."""
+    """The maximum number of examples in a batch."""
     learning_rate: PositiveFloat = 5e-5
-    """The rate at the end of warm-up. LoRA wants about ten times as much."""
+    """The peak learning rate. LoRA needs about ten times as much."""
     betas: tuple[Beta, Beta] = (0.9, 0.999)
     """Adam's decay rates."""
     gradient_checkpointing: bool = False
@@ -71,10 +71,10 @@ class DecodeSettings(Settings):
 
 class GenerationSettings(DecodeSettings):
     beam: Positive | None = None
-    """Hypotheses kept. 1 is greedy search. By default, what the model's own files say."""
+    """The beam size. 1 is greedy search. By default, the value in the model's generation config."""
     length_penalty: float | None = None
-    """Hypotheses are ranked by log probability over length to this power. By default, what the
-    model's own files say."""
+    """Hypotheses are ranked by log probability / length ^ `length_penalty`. By default, the value
+    in the model's generation config."""
     max_length: Positive = 512
     """The most tokens in an output, unless the model's own limit is lower."""
 
@@ -92,7 +92,7 @@ class ReplySettings(DecodeSettings):
     max_length: Positive = 40
     """The most tokens in a reply."""
     seed: NonNegativeInt = 1
-    """Decides the samples."""
+    """The random seed for sampling."""
 
 
 class HuggingFaceSettings(FamilySettings):
@@ -110,8 +110,8 @@ class HuggingFaceSettings(FamilySettings):
 
 class SpeechSettings(HuggingFaceSettings):
     language: str | None = None
-    """What a multilingual Whisper hears, such as `en`. Training needs it. Without it, Whisper
-    detects the language of each clip."""
+    """The spoken language, such as `en`, for a multilingual Whisper. Training needs it. Without it,
+    decoding detects the language of each clip."""
     text: Normalization = Normalization()
     """Applies to the transcripts that are learned, and to both sides in scoring."""
     model: SpeechModelSettings = SpeechModelSettings()
@@ -122,8 +122,8 @@ class SpeechSettings(HuggingFaceSettings):
 
 class TranslationSettings(HuggingFaceSettings):
     prefix: str = ""
-    """Stands before each source, with a space between: `translate English to German:` for T5, or
-    `>>deu<<` for a Marian model with several target languages."""
+    """Text to put before each source, followed by a space: `translate English to German:` for T5,
+    or `>>deu<<` for a Marian model with several target languages."""
     source_language: str | None = None
     """For mBART, M2M100 and NLLB, the model's own code, such as `en_XX`, `en` or `eng_Latn`."""
     target_language: str | None = None

@@ -12,8 +12,8 @@ class SpeechSettings(FamilySettings):
     text: Normalization = Normalization()
     """Applies to transcripts, to the language model's text and to output."""
     augment: Augmentations = ()
-    """Changes to training waveforms: a list, or the path of DeepSpeech2's JSON file. With any,
-    waveforms are stored and features are computed on the fly."""
+    """Augmentation of the training waveforms: a list, or the path of DeepSpeech2's JSON file. With
+    it, waveforms are stored and features are computed for each batch."""
     spec_augment: SpecAugmentSettings = SpecAugmentSettings()
     score: ScoreNormalization = ScoreNormalization()
     """Applies to references and output after `text`. Changing it retrains nothing."""

@@ -42,29 +42,33 @@ class UnitSettings(Settings):
     """How words become the units that the network scores."""
 
     lexicon: File | None = None
-    """A word and its phones on each line, as in Kaldi or CMUdict. By default words are spelled."""
+    """The pronunciation lexicon: a word and its phones on each line, as in Kaldi or CMUdict.
+    Without one, the units are letters."""
     encoding: Encoding | None = None
     """The lexicon's encoding, if it is not Unicode."""
     biphones: NonNegativeInt = 0
-    """So many of the commonest pairs of a unit and the one before get outputs of their own."""
+    """This many of the most frequent left biphones get their own pdf-ids. The others share their
+    monophone's."""
     silence_at_edges: Proportion = 0.8
-    """The chance of silence before the first word, and after the last."""
+    """The probability of optional silence before the first word, and after the last."""
     silence_between_words: Proportion = 0.1
-    """The chance of silence between two words."""
+    """The probability of optional silence between two words."""
     long_histories: NonNegativeInt = 1000
-    """The denominator is a trigram of units, with so many histories of a 4-gram."""
+    """The number of 4-gram histories that are added to the denominator's unsmoothed trigram of
+    units."""
 
 
 class ObjectiveSettings(Settings):
     kind: Objective = "lf-mmi"
-    """With `ctc`, the units, the network and the search stay the same."""
+    """The training objective. With `ctc`, the units, the network and the search stay the same."""
     leak: Annotated[float, Field(ge=1e-8, le=1)] = 0.1
-    """The weight of a jump to any state of the denominator: the leaky HMM."""
+    """The leaky HMM's coefficient: the weight of a jump to any state of the denominator graph."""
     output_l2: NonNegativeFloat = 5e-5
-    """The weight of half the sum of the squared outputs."""
+    """L2 regularisation of the network's outputs: the weight of half their sum of squares."""
     xent: NonNegativeFloat = 0.0
-    """The weight of a second output's cross-entropy with the numerator's occupancies. Kaldi has
-    0.1 when it trains from alignments, and none from a flat start, which it slows."""
+    """The weight of cross-entropy regularisation, which trains a second output layer on the
+    numerator's posteriors. Kaldi uses 0.1 with alignments, and 0 from a flat start, which it slows
+    down."""
 
     @model_validator(mode="after")
     def _has_effect(self) -> Self:
@@ -79,7 +83,8 @@ class ModelSettings(ExtensibleModelSettings):
         *[(-3, 0, 3)] * 3,
         "lstm",
     )
-    """From the input up: `lstm`, or the offsets in input frames that a TDNN layer reads."""
+    """The layers, from the input up. Each is `lstm`, or the offsets in input frames that a TDNN
+    layer splices."""
     width: Positive = 192
     """The size of each TDNN layer."""
     cells: Positive = 160
@@ -87,17 +92,18 @@ class ModelSettings(ExtensibleModelSettings):
     projection: Positive = 128
     """The size of an LSTM's output."""
     recurrent: Positive = 64
-    """How many values of that output the LSTM reads again at its next step."""
+    """How many dimensions of the projection are fed back at the LSTM's next step."""
     subsampling: Positive = 3
     """Input frames for each output frame."""
     label_delay: NonNegativeInt = 5
-    """The output for a frame is read so many input frames later."""
+    """The output for a frame is read this many input frames later."""
     dropout: Proportion = 0.0
-    """On the input, forget and output gates, at the sites `lstm1.dropout` and so on."""
+    """Dropout on the input, forget and output gates, at the sites `lstm1.dropout` and so on."""
     dropout_per: Literal["frame", "element"] = "frame"
-    """Whether one draw decides a gate's whole vector, or one of its values."""
+    """Whether dropout removes a gate's whole vector at a frame, or single elements of it."""
     dropout_scaling: Literal["kaldi", "inverted"] = "kaldi"
-    """Kaldi multiplies by 1 - p after training. `inverted` divides by it in training."""
+    """`kaldi` multiplies the gates by 1 - p in decoding. `inverted` divides them by it in
+    training."""
 
     @property
     def named_layers(self) -> dict[str, Layer]:
@@ -123,8 +129,8 @@ class ModelSettings(ExtensibleModelSettings):
 
 class TdnnLstmTrainSettings(TrainSettings):
     rate_scale: dict[str, NonNegativeFloat] = {"output*": 5}
-    """A factor on the learning rate of the parameters that each pattern matches. The output layers
-    start at zero, and have far to go."""
+    """Factors on the learning rate, by parameter pattern. The output layers get a higher rate
+    because they start at zero."""
 
 
 class TuningSettings(Settings):
@@ -133,7 +139,7 @@ class TuningSettings(Settings):
     lm_weights: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.5, 0.7, 1, 1.4, 2)
     """The values to try."""
     utterances: Positive = 500
-    """Tune on about this many at most, spread evenly over dev."""
+    """Tune on at most about this many utterances, spread evenly over dev."""
 
 
 class DecodeSettings(Settings):
@@ -144,7 +150,8 @@ class DecodeSettings(Settings):
     max_active: Annotated[int, Field(ge=2, lt=2**31)] = 7000
     """The most states to keep at each frame."""
     lm_weight: PositiveFloat | None = None
-    """The network's scores are divided by this, so 1 is Kaldi's 10. By default, as tuned."""
+    """The language model weight. The network's scores are divided by it, so 1 corresponds to
+    Kaldi's 10. By default, the value tuned on dev."""
     nbest: Positive | None = None
     """Write up to this many different transcripts of each utterance to `<split>.nbest`."""
     lattice_beam: PositiveFloat = 8.0

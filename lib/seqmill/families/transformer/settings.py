@@ -12,7 +12,7 @@ from seqmill.text.settings import BpeSettings
 
 class PairBpeSettings(BpeSettings):
     joint: bool = True
-    """One vocabulary for both sides, or one for each."""
+    """Whether source and target share one vocabulary."""
     target_size: Positive | None = None
     """The size of the target's own vocabulary. By default, `size`."""
 
@@ -25,11 +25,12 @@ class PairBpeSettings(BpeSettings):
 
 class HmmSettings(Settings):
     width: Positive | None = None
-    """The width of the projections below the vocabulary matrix. By default, the model's."""
+    """The width of the HMM output's projections U. By default, `model.width`."""
     top_k: Positive | None = None
     """Mix only this many source positions, those with most attention, without renormalising."""
     previous_word: Literal[1, 2] = 1
-    """How far back the word lies that the output layer sees. The RETURNN original had 2."""
+    """Which target word the HMM output sees: 1 for y(i-1), or 2 for y(i-2), as in the RETURNN
+    run."""
 
 
 class ModelSettings(ExtensibleModelSettings):
@@ -46,17 +47,18 @@ class ModelSettings(ExtensibleModelSettings):
     tie_embeddings: bool = True
     """Share one matrix among the embeddings and the output, wherever the shapes agree."""
     dropout: Proportion = 0.1
-    """On the output of each sublayer, and on the embeddings."""
+    """Dropout on the output of each sublayer, and on the embeddings."""
     dropout_on_embeddings: bool = True
     """Whether the embeddings are dropout sites."""
     attention_dropout: Proportion | None = None
-    """On attention weights. These sites exist only if this is set, if only to 0."""
+    """Dropout on the attention weights. A schedule reaches it only if this is set, even to 0."""
     activation_dropout: Proportion | None = None
-    """Within the feed-forward layers. These sites exist only if this is set, if only to 0."""
+    """Dropout inside the feed-forward layers. A schedule reaches it only if this is set, even to
+    0."""
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    """The share of each training label that is spread over the vocabulary."""
+    """Label smoothing, in training only. `dev/loss` is the plain cross-entropy."""
     output: Literal["softmax", "hmm"] = "softmax"
-    """One softmax, or a mixture of one per source position."""
+    """The output layer: one softmax, or a mixture with one softmax per source position."""
     hmm: HmmSettings = HmmSettings()
 
     @model_validator(mode="after")
@@ -72,9 +74,9 @@ class DecodeSettings(Settings):
     unhashed = frozenset({"batch_tokens"})
 
     beam: Positive = 5
-    """Hypotheses kept per sentence. 1 is greedy search."""
+    """The beam size. 1 is greedy search."""
     length_penalty: NonNegativeFloat = 1.0
-    """Hypotheses are ranked by log probability over length to this power."""
+    """Hypotheses are ranked by log probability / length ^ `length_penalty`."""
     max_length_ratio: PositiveFloat = 3.0
     """An output has at most this many subwords per source subword."""
     nbest: Positive | None = None
@@ -86,7 +88,7 @@ class DecodeSettings(Settings):
     top_k: Positive | None = None
     """Sample among this many likeliest subwords only."""
     seed: NonNegativeInt = 1
-    """Decides the samples."""
+    """The random seed for sampling."""
     alignments: bool = False
     """Write word alignments to `<split>.align`. Needs `model.output: hmm`."""
     batch_tokens: Positive = 2000
@@ -103,10 +105,10 @@ class DecodeSettings(Settings):
 
 class ScoreSettings(Settings):
     tokenize: Literal["13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none"] = "13a"
-    """sacreBLEU's tokenizer for BLEU. For Chinese, Japanese and Korean, `13a` gives way to the
-    language's own."""
+    """sacreBLEU's tokenizer for BLEU. For Chinese, Japanese and Korean, the language's own
+    tokenizer replaces `13a`."""
     language: str | None = None
-    """The references' language code. If unset, it is told from their script."""
+    """The references' language code. If unset, it is detected from their script."""
     lowercase: bool = False
     """Ignore case in BLEU and chrF, as TER always does."""
 

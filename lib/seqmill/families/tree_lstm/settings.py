@@ -36,10 +36,10 @@ ClassList = Annotated[tuple[Label, ...], Field(min_length=2), AfterValidator(_al
 
 class WordSettings(Settings):
     lowercase: bool = False
-    """Ignore case."""
+    """Ignore case. Use this with vectors that have no capitals."""
     min_count: Positive | None = 2
-    """A training word without a pretrained vector gets one of its own if it is this common.
-    The others, and with `null` all of them, share the unknown word's."""
+    """A training word without a pretrained vector gets a random one if it occurs at least this
+    often. Rarer words, or with `null` all such words, share the unknown word's vector."""
     encoding: Encoding | None = None
     """The encoding of the file `vectors` if it is not Unicode, such as `latin-1`."""
 
@@ -50,7 +50,7 @@ class ModelSettings(ExtensibleModelSettings):
     embedding: Positive | None = None
     """The size of a word's vector. By default that of `vectors`, or else 300."""
     dropout: Proportion = 0.25
-    """On word vectors, on the cell's candidate and on the classifier's input."""
+    """Dropout on the word vectors, the cell's candidate and the classifier's input."""
 
 
 class TreeTrainSettings(TrainSettings):
@@ -67,13 +67,14 @@ class TreeTrainSettings(TrainSettings):
     optimizer: Literal["adamw", "adam", "adagrad"] = "adagrad"
     """Adagrad updates only the rows of a batch's words."""
     learning_rate: PositiveFloat = 0.05
-    """This suits Adagrad. Adam needs about 0.001."""
+    """The learning rate. The default suits Adagrad, while Adam needs about 0.001."""
     warmup: NonNegativeFloat = 0.0
-    """A share of the training if below 1, and otherwise a number of updates."""
+    """The length of the linear warm-up: a share of the training if below 1, and otherwise a number
+    of updates."""
     decay: Literal["linear", "cosine", "exponential", "inverse_sqrt", "newbob", "none"] = "none"
-    """What the rate does after warm-up."""
+    """How the learning rate falls after warm-up. `linear` and `cosine` reach 0 at the end."""
     clip_norm: PositiveFloat | None = None
-    """The largest norm of the gradient."""
+    """Clip the gradient to this norm. `null` turns clipping off."""
     select_by: str = "root_accuracy"
     """The dev statistic that ranks epochs: `loss`, or one of the four accuracies."""
 
@@ -96,7 +97,7 @@ class VocabularyJob(Settings):
 
 class TreeLstmSettings(FamilySettings):
     vectors: File | None = None
-    """Pretrained word vectors, in GloVe's or word2vec's text form."""
+    """Pretrained word vectors, in GloVe's text format, or in word2vec's text or binary format."""
     words: WordSettings = WordSettings()
     classes: ClassList | None = None
     """The labels, from the most negative to the most positive. By default they are those of the
