@@ -1,6 +1,7 @@
 """The device on which a job computes, and its precision."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 import psutil
@@ -41,6 +42,13 @@ def memory_of(device: torch.device) -> int:
     return psutil.virtual_memory().total
 
 
+def is_gpu(place: Tensor | torch.device) -> bool:
+    """For code that takes another path on a GPU. Unlike `is_cuda`, it also holds on the pretend
+    GPU of the tests, which then runs that path."""
+    device = place.device if isinstance(place, Tensor) else place
+    return device.type not in ("cpu", "meta")
+
+
 def device_of(model: nn.Module) -> torch.device:
     return next(model.parameters()).device
 
@@ -53,7 +61,7 @@ def to_device(batch: Value, device: torch.device) -> Value:
 
 def half_type(device: torch.device, mixed_precision: bool) -> torch.dtype | None:
     """The type that mixed precision computes in, or None for plain float32."""
-    if device.type != "cuda" or not mixed_precision:
+    if not is_gpu(device) or not mixed_precision:
         return None
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float16
@@ -61,3 +69,22 @@ def half_type(device: torch.device, mixed_precision: bool) -> torch.dtype | None
 
 def autocast(device: torch.device, half: torch.dtype | None) -> AbstractContextManager[Any]:
     return torch.autocast(device.type, half, enabled=half is not None)
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """Within mixed precision, a block that computes in the types of its inputs."""
+    return torch.autocast(device.type, enabled=False)
+
+
+@contextmanager
+def tf32(enabled: bool) -> Iterator[None]:
+    """Whether a GPU's float32 matrix products round their inputs to TF32, which tensor cores take.
+
+    TF32 has float32's range and float16's precision. Sums and results stay in float32.
+    """
+    matmul = torch.backends.cuda.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "tf32" if enabled else "ieee"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before

@@ -16,6 +16,7 @@ from seqmill.families.tree_lstm.examples import UNLABELLED
 from seqmill.families.tree_lstm.forest import Forest, forest_of
 from seqmill.families.tree_lstm.settings import DEFAULT_EMBEDDING, TreeLstmSettings
 from seqmill.families.tree_lstm.vocabulary import Vocabulary
+from seqmill.networks.devices import is_gpu
 from seqmill.networks.dropout import Dropout
 from seqmill.networks.model import Loss, Model
 
@@ -50,6 +51,8 @@ class TreeLstm(Model):
 
     def logits(self, forest: Forest) -> Tensor:
         """[nodes, classes]"""
+        # A sparse gradient saves a CPU most of the table. On a GPU it makes the host wait.
+        self.embedding.sparse = not is_gpu(forest.words)
         words = self.embedding(forest.words)
         if len(forest.unseen):
             words = words.index_copy(0, forest.unseen, forest.unseen_vectors.to(words.dtype))

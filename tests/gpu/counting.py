@@ -1,0 +1,45 @@
+"""What one update and one decoded token cost on the pretend GPU."""
+
+from copy import deepcopy
+from itertools import pairwise
+from pkgutil import resolve_name
+from unittest.mock import patch
+
+import torch
+
+from tests.gpu.pretend import GPU, pretend_gpu
+
+TOKEN_STEPS = {
+    "transformer": ("seqmill.families.transformer.stepper:EnsembleStepper", "step"),
+    "char-rnn": ("seqmill.families.char_rnn.sampling:Sampler", "step"),
+}
+"""For each family that decodes token by token, the method that is called once for each token."""
+
+
+def count_update(workload, work, half=torch.bfloat16):
+    """The `Counts` of the second update. The first one also sets up the optimizer."""
+    with pretend_gpu() as counts:
+        trainer = workload.trainer(work, GPU, half)
+        batches = next(trainer.train_feed.updates(0, 0, 0))
+        for _ in range(2):
+            counts.clear()
+            trainer.update(batches, 1e-4)
+        return counts
+
+
+def count_tokens(workload, examples):
+    """For each step of a search but the last, its launches and its waits, as two Counters."""
+    owner, name = TOKEN_STEPS[workload.family.name]
+    step, before_steps = getattr(resolve_name(owner), name), []
+
+    def counted_step(*arguments, **options):
+        before_steps.append(deepcopy(counts))
+        return step(*arguments, **options)
+
+    torch.manual_seed(1)
+    with pretend_gpu() as counts, patch.object(resolve_name(owner), name, counted_step):
+        list(workload.search(workload.build().to(GPU)).run(examples))
+    return [
+        (after.launches - before.launches, after.waits - before.waits)
+        for before, after in pairwise(before_steps)
+    ]
