@@ -32,7 +32,8 @@ ShareKey = Annotated[
 
 def assign_shares(wanted: Mapping[str, float | Range], place: str) -> dict[str, Share]:
     """A split with a range gets that. The others take the lowest free numbers, in the order of
-    their names, so that the order of keys does not matter. `train` gets the rest."""
+    their names, so that the order of keys does not matter. `train` comes last, so that its
+    share moves no other split, and without a share it gets all the rest."""
     free: list[Range] = [(0.0, 1.0)]
     shares: dict[str, Share] = {}
     for name, ends in wanted.items():
@@ -42,11 +43,18 @@ def assign_shares(wanted: Mapping[str, float | Range], place: str) -> dict[str, 
             shares[name], free = ends, _without(free, ends)
     start = 0.0
     for name, size in sorted(wanted.items()):
-        if not isinstance(size, tuple):
+        if name != "train" and not isinstance(size, tuple):
             shares[name], start = _stretch(free, start, start + size), start + size
-    if "train" in wanted or not (rest := _stretch(free, start, 1.0)):
-        raise UserError(f"{place}: name the other splits' shares, and leave some for `train`")
-    return {"train": rest, **dict(sorted(shares.items()))}
+    size = wanted.get("train", 1.0)
+    train = shares.pop("train") if isinstance(size, tuple) else _stretch(free, start, start + size)
+    if not train or ("train" in wanted and _total(wanted) > 1):
+        raise UserError(f"{place}: the other splits' shares leave too little for `train`")
+    return {"train": train, **dict(sorted(shares.items()))}
+
+
+def _total(wanted: Mapping[str, float | Range]) -> float:
+    sizes = (each[1] - each[0] if isinstance(each, tuple) else each for each in wanted.values())
+    return round(sum(sizes), 9)
 
 
 def _stretch(ranges: list[Range], start: float, end: float) -> Share:
