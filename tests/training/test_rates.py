@@ -25,7 +25,7 @@ def test_the_trainer_lowers_its_rate_by_newbob_after_each_part(tmp_path):
         tmp_path, epochs=5, partition_epoch=3, warmup=0, decay="newbob", newbob=never_content
     )
     assert [epoch["rate"] for epoch in trainer.state.epochs] == [0.02, 0.02, 0.01, 0.005, 0.0025]
-    assert trainer.optimizer._rule.param_groups[0]["lr"] == 0.0025
+    assert trainer.optimizer._rules[""].param_groups[0]["lr"] == 0.0025
 
 
 @pytest.mark.parametrize("warmup", [0.2, 20])

@@ -37,8 +37,13 @@ def curves(folder):
 
 @pytest.mark.parametrize(
     "more",
-    [{}, STREAM, {"order": "laplace:3", "decay": "newbob", "newbob": {"num_epochs": 1}}],
-    ids=["bucketed", "stream", "newbob"],
+    [
+        {},
+        STREAM,
+        {"order": "laplace:3", "decay": "newbob", "newbob": {"num_epochs": 1}},
+        {"optimizer": "muon"},
+    ],
+    ids=["bucketed", "stream", "newbob", "muon"],
 )
 def test_stopping_after_every_single_update_changes_nothing(tmp_path, more):
     settings = {**WITH_EVERYTHING, **more}
@@ -118,15 +123,17 @@ def test_a_checkpoint_of_another_shape_is_refused_by_name(tmp_path):
         trainer.run(tmp_path / "out")
 
 
-def test_one_process_resumes_the_stream_that_two_began(tmp_path):
-    alone = trained(tmp_path / "alone", **STREAM)
-    toy_trainer(tmp_path / "group", **STREAM)  # Writes the data.
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_one_process_resumes_the_stream_that_two_began(tmp_path, optimizer):
+    settings = {**STREAM, "optimizer": optimizer}
+    alone = trained(tmp_path / "alone", **settings)
+    toy_trainer(tmp_path / "group", **settings)  # Writes the data.
     context = torch.multiprocessing.get_context("fork")
 
     def take_part(rank):
         meeting = f"file://{tmp_path}/meeting"
         torch.distributed.init_process_group("gloo", meeting, world_size=2, rank=rank)
-        stop_after(toy_trainer(tmp_path / "group", group=ProcessGroup(rank, 2), **STREAM), 4)
+        stop_after(toy_trainer(tmp_path / "group", group=ProcessGroup(rank, 2), **settings), 4)
 
     processes = [context.Process(target=take_part, args=(rank,)) for rank in range(2)]
     for process in processes:
@@ -135,4 +142,4 @@ def test_one_process_resumes_the_stream_that_two_began(tmp_path):
         process.join(120)
         process.kill()
     assert [process.exitcode for process in processes] == [0, 0]
-    assert_same_weights(trained(tmp_path / "group", **STREAM), alone)
+    assert_same_weights(trained(tmp_path / "group", **settings), alone)

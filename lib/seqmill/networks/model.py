@@ -39,6 +39,9 @@ class Model(nn.Module, ABC):
     """What to tell a user to lower when the model does not fit in memory."""
     origin_remedy: ClassVar[str] = "A training keeps the sizes of the model that it starts from."
     """What to tell a user when the weights that a training starts from do not fit."""
+    not_hidden: ClassVar[tuple[str, ...]] = ("output*", "*embedding*")
+    """Patterns of the parameters that `optimizer: muon` leaves to AdamW, as it does all vectors
+    and every `nn.Embedding`."""
     from_assets: frozenset[str] = frozenset()
     """The parameters that were read from an asset when the model was built, and have not been
     loaded over since. While they are frozen, no checkpoint or weights file needs to hold them."""

@@ -1,6 +1,7 @@
 """From summed gradients to new weights."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -9,7 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from seqmill.networks.devices import half_type
 from seqmill.training.max_change import MaxChange
+from seqmill.training.muon import Muon, hidden_matrices
 from seqmill.training.patterns import values_by_name
 from seqmill.training.settings import TrainSettings
 
@@ -23,7 +26,7 @@ class Optimizer:
         self._settings = settings
         named = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self.parameters = list(named.values())
-        self._rule = _build_rule(named, settings)
+        self._rules = _build_rules(model, named, settings, device)
         scales = values_by_name(settings.gradient_scale, named, "train.gradient_scale")
         self._gradient_scales = [scales.get(name, 1.0) for name in named]
         has_limits = settings.max_change.total or settings.max_change.components
@@ -33,7 +36,8 @@ class Optimizer:
         self._scaler.scale(torch.zeros((), device=device))  # It sets itself up on first use.
 
     def clear(self) -> None:
-        self._rule.zero_grad()
+        for rule in self._rules.values():
+            rule.zero_grad()
 
     def backward(self, loss: Tensor) -> None:
         self._scaler.scale(loss).backward()
@@ -41,7 +45,8 @@ class Optimizer:
     def step(self, rate: float, loss: float, weight: float) -> float | None:
         """Update the weights and return the gradient's norm, or None if it was not finite."""
         settings = self._settings
-        self._scaler.unscale_(self._rule)
+        for rule in self._rules.values():
+            self._scaler.unscale_(rule)
         gradients = self._gradients()
         scale = 1 / weight if settings.reduction == "mean" and weight else 1.0
         norm = float(nn.utils.get_total_norm(gradients, foreach=True)) * scale
@@ -54,10 +59,11 @@ class Optimizer:
             if settings.clip_value:
                 torch._foreach_clamp_min_(gradients, -settings.clip_value)
                 torch._foreach_clamp_max_(gradients, settings.clip_value)
-            for group in self._rule.param_groups:
-                group["lr"] = rate * group["rate_scale"]
             with self._limit(), torch.sparse.check_sparse_tensor_invariants(False):
-                self._rule.step()
+                for rule in self._rules.values():
+                    for group in rule.param_groups:
+                        group["lr"] = rate * group["rate_scale"]
+                    rule.step()
         self._scaler.update()
         return norm if finite else None
 
@@ -82,30 +88,52 @@ class Optimizer:
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Tensors by name, and plain data."""
         tensors = {
-            f"{index}/{name}": tensor
-            for index, moments in self._rule.state_dict()["state"].items()
+            f"{prefix}{index}/{name}": tensor
+            for prefix, rule in self._rules.items()
+            for index, moments in rule.state_dict()["state"].items()
             for name, tensor in moments.items()
         }
         return tensors, self._scaler.state_dict()
 
     def restore(self, tensors: dict[str, Tensor], scaler: dict[str, Any]) -> None:
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key, tensor in tensors.items():
-            index, name = key.split("/")
-            moments.setdefault(int(index), {})[name] = tensor.clone()
-        self._rule.load_state_dict({**self._rule.state_dict(), "state": moments})
+        for prefix, rule in self._rules.items():
+            moments: dict[int, dict[str, Tensor]] = {}
+            for key, tensor in tensors.items():
+                if found := re.fullmatch(rf"{prefix}(\d+)/(.+)", key):
+                    moments.setdefault(int(found[1]), {})[found[2]] = tensor.clone()
+            rule.load_state_dict({**rule.state_dict(), "state": moments})
         if scaler:
             self._scaler.load_state_dict(scaler)
 
 
-def _build_rule(
-    named: Mapping[str, nn.Parameter], settings: TrainSettings
-) -> torch.optim.Optimizer:
+def _build_rules(
+    model: nn.Module,
+    named: Mapping[str, nn.Parameter],
+    settings: TrainSettings,
+    device: torch.device,
+) -> dict[str, torch.optim.Optimizer]:
+    """The optimizers that share the parameters, by the prefix of their tensors in a checkpoint."""
     rate_scales = values_by_name(settings.rate_scale, named, "train.rate_scale")
+    shapes = hidden_matrices(model) if settings.optimizer == "muon" else {}
+    rules: dict[str, torch.optim.Optimizer] = {}
+    if others := {name: each for name, each in named.items() if each not in shapes}:
+        rules[""] = _adam_or_adagrad(_groups(others, rate_scales, settings), settings)
+    if hidden := {name: each for name, each in named.items() if each in shapes}:
+        # float16 has too small a range for the iteration.
+        in_bfloat16 = half_type(device, settings.mixed_precision) is torch.bfloat16
+        dtype = torch.bfloat16 if in_bfloat16 else torch.float32
+        groups = _groups(hidden, rate_scales, settings)
+        rules["muon-"] = Muon(groups, shapes, settings.momentum, dtype)
+    return rules
+
+
+def _groups(
+    named: Mapping[str, nn.Parameter], rate_scales: Mapping[str, float], settings: TrainSettings
+) -> list[dict[str, Any]]:
     alike = defaultdict(list)
     for name, parameter in named.items():
         alike[parameter.ndim <= 1, rate_scales.get(name, 1.0)].append(parameter)
-    groups = [
+    return [
         {
             "params": alike[is_vector, scale],
             "weight_decay": 0.0 if is_vector else settings.weight_decay,
@@ -113,8 +141,13 @@ def _build_rule(
         }
         for is_vector, scale in sorted(alike)
     ]
+
+
+def _adam_or_adagrad(
+    groups: list[dict[str, Any]], settings: TrainSettings
+) -> torch.optim.Optimizer:
     if settings.optimizer == "adagrad":
         start = settings.initial_accumulator
         return torch.optim.Adagrad(groups, initial_accumulator_value=start, eps=0)
-    rule = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
+    rule = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
     return rule(groups, settings.learning_rate, settings.betas, settings.epsilon, fused=True)

@@ -110,14 +110,17 @@ class TrainSettings(Settings):
     reduction: Literal["mean", "sum"] = "mean"
     """Whether an update's loss is divided by its number of tokens, not counting padding."""
 
-    optimizer: Literal["adamw", "adam", "adagrad"] = "adamw"
-    """The optimizer. Only `adamw` decouples weight decay from the gradient."""
+    optimizer: Literal["adamw", "adam", "adagrad", "muon"] = "adamw"
+    """The optimizer. `muon` trains the hidden matrices by Muon, and all other parameters by AdamW.
+    `adamw` and `muon` decouple weight decay from the gradient."""
     learning_rate: PositiveFloat = 0.001
     """The peak learning rate, which is reached at the end of warm-up."""
     betas: tuple[Beta, Beta] = (0.9, 0.98)
     """Adam's decay rates."""
     epsilon: PositiveFloat = 1e-8
     """Added to Adam's denominator. Adagrad uses no epsilon."""
+    momentum: Beta = 0.95
+    """Muon's Nesterov momentum."""
     initial_accumulator: PositiveFloat = 0.1
     """The initial value of Adagrad's sums of squared gradients."""
     gradient_scale: dict[str, NonNegativeFloat] = {}
@@ -222,6 +225,7 @@ class TrainSettings(Settings):
             "newbob": (self.decay == "newbob", "`decay: newbob`"),
             "final_learning_rate": (self.decay == "exponential", "`decay: exponential`"),
             "initial_accumulator": (self.optimizer == "adagrad", "`optimizer: adagrad`"),
+            "momentum": (self.optimizer == "muon", "`optimizer: muon`"),
         }
         for key, (is_met, need) in needs.items():
             if not is_met and getattr(self, key) != type(self).model_fields[key].default:

@@ -28,6 +28,7 @@ AS_SPELLED = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False
 
 class PretrainedModel(Model):
     size_settings = "the number of trained parameters, with `model.lora` or `train.freeze`"
+    not_hidden = ("*embed*", "lm_head.*", "proj_out.*", "classifier.*", "score.*")
     origin_remedy = (
         "A training keeps the sizes and the `model.lora` of the model that it starts from. To add "
         "or remove adapters, `seqmill export` that model and name the export in `pretrained`."

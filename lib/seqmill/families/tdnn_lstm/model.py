@@ -38,6 +38,7 @@ class Batch(NamedTuple):
 class TdnnLstm(Network, Model):
     length_fields = ("features",)
     length_unit = "frames"
+    not_hidden = ("output*", "*.peepholes")
     size_settings = "`model.width` or `model.cells`"
 
     def __init__(self, settings: TdnnLstmSettings, assets: Assets) -> None:
