@@ -87,7 +87,7 @@ def test_text_stays_text_in_every_form(compared):
     assert "<script>alert(1)</script> [red]50% a_b" in shown("terminal")
     page = MarkdownIt().enable("table").render(shown("markdown"))
     assert "=cmd|&lt;script&gt;alert(1)&lt;/script&gt; [red]50% a_b" in page and name in page
-    assert r"\textless{}/script\textgreater{} [red]50\% a\_b" in shown("latex")
+    assert r"=SUM(1)\_*x* & " in shown("latex")
     table = list(csv.reader(shown("tsv").splitlines(), delimiter="\t"))
     assert len({len(row) for row in table}) == 1 and table[-1][2] == "'" + name
     assert tsv([[-1.5, "-x", "@a", '"quoted" b']]) == "-1.5\t'-x\t'@a\t" + '"""quoted"" b"\n'

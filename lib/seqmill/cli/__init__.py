@@ -9,6 +9,7 @@ from seqmill.cli import (
     chat,
     compare,
     data,
+    diff,
     doctor,
     export,
     gc,
@@ -37,6 +38,7 @@ app.command(cls=WithConfig)(data.data)
 app.command(cls=WithConfig)(status.status)
 app.command(cls=WithConfig)(log.log)
 app.command(cls=WithConfig)(compare.compare)
+app.command(cls=WithConfig)(diff.diff)
 app.command()(predict.predict)
 app.command()(chat.chat)
 app.command()(ui.ui)

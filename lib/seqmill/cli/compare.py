@@ -1,13 +1,12 @@
 """`seqmill compare`."""
 
-import sys
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, read_plan
+from seqmill.errors import UserError
 from seqmill.store.freshness import Freshness
 
 
@@ -24,43 +23,72 @@ def compare(
     baseline: Annotated[
         str | None, typer.Option(help="What the others are tested against. By default, the first.")
     ] = None,
-    split: Annotated[str | None, typer.Option(help="By default, test.")] = None,
-    metric: Annotated[str | None, typer.Option(help="By default, the family's first.")] = None,
+    split: Annotated[
+        list[str] | None, typer.Option(help="One or several, as in test,news. By default, test.")
+    ] = None,
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(help="One or several, as in bleu,chrf. By default, the family's first."),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Score groups of items: by length (or length:10,20,30), speaker, duration or "
+            "label, or by a file with one tag for each item."
+        ),
+    ] = None,
     outside: Annotated[
-        list[Path] | None, typer.Option(help="Another system's output for the split.")
+        list[str] | None,
+        typer.Option(
+            metavar="PATH",
+            help="A file with another system's output. For several splits, write {split} in it.",
+        ),
     ] = None,
     form: Annotated[Form, typer.Option("--format")] = Form.TERMINAL,
     configfile: ConfigOption = None,
     config: OverridesOption = None,
 ) -> None:
-    """Say which experiment is better, and whether the difference is more than luck."""
-    from seqmill.reporting.comparison import tables
-    from seqmill.reporting.comparison.ranking import compare_systems
-    from seqmill.reporting.comparison.selection import select_groups
+    """Say which experiment is better, and whether the difference is significant."""
+    from seqmill.reporting.comparison import formats
+    from seqmill.reporting.comparison.buckets import with_buckets
+    from seqmill.reporting.comparison.outside import SPLIT_PLACEHOLDER
+    from seqmill.reporting.comparison.printing import print_tables
+    from seqmill.reporting.comparison.selection import Request, compare_as_requested
     from seqmill.reporting.comparison.systems import gather_systems
+    from seqmill.reporting.comparison.tables import tables_of
     from seqmill.reporting.status import status_notices
-    from seqmill.reporting.terminal import print_table, say
+    from seqmill.reporting.terminal import say
 
+    names = list(dict.fromkeys(experiments or ["all"]))
+    request = Request(_listed(split), _listed(metric), baseline, outside or [], "all" not in names)
+    if len(request.splits) > 1 and any(SPLIT_PLACEHOLDER not in each for each in request.outside):
+        raise UserError(
+            "each split needs its own `--outside` file. Write `{split}` in the path, as in "
+            "`--outside 'theirs.{split}.txt'`."
+        )
     plan = read_plan(configfile, experiments, config)
     store = Freshness(plan.results)
-    names = dict.fromkeys(experiments or ["all"])
     pipelines = dict.fromkeys(each for name in names for each in plan.of_targets([name]))
-    for notice in status_notices(plan, list(names), store):
+    for notice in status_notices(plan, names, store):
         say(notice)
     systems = gather_systems(pipelines, store)
-    groups = select_groups(
-        systems, store, split, metric, baseline, outside or [], as_one="all" not in names
-    )
-    comparisons = [compare_systems(group, name, first, metric) for name, group, first in groups]
-    if unfinished := [system.name for system in systems if not system.pipelines]:
-        print(f"seqmill: not finished, and left out: {', '.join(unfinished)}", file=sys.stderr)
+    comparisons = compare_as_requested(systems, request, store)
+    if by:
+        comparisons = [each for way in by for each in with_buckets(comparisons, way, store)]
 
-    if form != Form.TERMINAL:
-        print(getattr(tables, f"as_{form}")(comparisons), end="")
-        return
-    notes: dict[str, None] = {}
-    for table in map(tables.table_of, comparisons):
-        print(table.title)
-        print_table(table.header, table.rows, table.is_text)
-        notes |= dict.fromkeys(table.notes)
-    print(*notes, sep="\n")
+    compared = {row.name for comparison in comparisons for row in comparison.rows}
+    left_out = [system for system in systems if system.name not in compared]
+    if unfinished := [system.name for system in left_out if not system.pipelines]:
+        say(f"not finished, and left out: {', '.join(unfinished)}")
+    if others := [system.name for system in left_out if system.pipelines]:
+        say(f"without scores on this test set and metric, and left out: {', '.join(others)}")
+    if form == Form.TERMINAL:
+        print_tables(tables_of(comparisons))
+    else:
+        print(getattr(formats, f"as_{form}")(comparisons), end="")
+
+
+def _listed(values: list[str] | None) -> list[str]:
+    """An option may be repeated, and each of its values may be a list with commas."""
+    names = (name.strip() for value in values or [] for name in value.split(","))
+    return list(dict.fromkeys(filter(None, names)))

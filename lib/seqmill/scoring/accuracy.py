@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from seqmill.scoring.bootstrap import with_interval
+from seqmill.scoring.bootstrap import ItemStatistics
 
 
 class Accuracy:
@@ -18,9 +18,11 @@ class Accuracy:
         """`majority` is the commonest answer in training."""
         self._majority, self._majority_hits = majority, 0
         self._counts: list[tuple[int, int]] = []
+        self._is_scored: list[bool] = []
 
     def add(self, decisions: Sequence[tuple[Hashable, Hashable]]) -> None:
         """One item's pairs of a reference and an output."""
+        self._is_scored.append(bool(decisions))
         if decisions:
             hits = sum(reference == output for reference, output in decisions)
             self._counts.append((hits, len(decisions)))
@@ -32,8 +34,14 @@ class Accuracy:
             return None
         counts = np.array(self._counts)
         hits, total = counts.sum(axis=0).tolist()
+        statistics = ItemStatistics(
+            counts,
+            lambda sums, _: 100 * sums[0] / sums[1],
+            is_percentage=True,
+            is_scored=np.array(self._is_scored),
+        )
         return {
-            **with_interval(counts, lambda sums: 100 * sums[0] / sums[1]),
+            **statistics.with_interval(),
             "correct": hits,
             "total": total,
             "baselines": {"the majority class": 100 * self._majority_hits / total},

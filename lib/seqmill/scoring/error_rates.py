@@ -9,7 +9,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from seqmill.errors import UserError
-from seqmill.scoring.bootstrap import with_interval
+from seqmill.scoring.bootstrap import ItemStatistics
 
 COUNTS = ("length", "substitutions", "deletions", "insertions")
 """The columns of a table of errors, which has a row for each utterance."""
@@ -104,7 +104,13 @@ def error_rate(total: np.ndarray) -> float:
 def summarize(counts: np.ndarray) -> dict[str, Any]:
     """The rate with its interval, and the totals behind it."""
     totals = dict(zip(COUNTS, counts.sum(axis=0).tolist(), strict=True))
-    return {**with_interval(counts, error_rate), **totals}
+    statistics = ItemStatistics(
+        counts,
+        lambda total, _: error_rate(total),
+        is_percentage=True,
+        item_score=lambda row: row[1:].sum(),  # The number of errors.
+    )
+    return {**statistics.with_interval(), **totals}
 
 
 def require_reference_words(scores: dict[str, dict[str, Any]]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from seqmill.errors import UserError
 from seqmill.own_code import import_own
-from seqmill.scoring.bootstrap import with_interval
+from seqmill.scoring.bootstrap import ItemStatistics
 
 
 class Metric(ABC):
@@ -54,8 +54,7 @@ class OwnMetric:
         return self._score(self._rows(outputs, items).sum(axis=0), len(items))
 
     def with_interval(self, outputs: Sequence[str], items: Sequence[Any]) -> dict[str, Any]:
-        rows = self._rows(outputs, items)
-        score = with_interval(rows, lambda totals: self._score(totals, len(items)))
+        score = ItemStatistics(self._rows(outputs, items), self._score).with_interval()
         return {**score, "lower_is_better": self.lower_is_better}
 
     def _rows(self, outputs: Sequence[str], items: Sequence[Any]) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF, TER
 
 from seqmill.errors import UserError
-from seqmill.scoring.bootstrap import with_interval
+from seqmill.scoring.bootstrap import ItemStatistics
 from seqmill.scoring.ter import count_edits
 from seqmill.text.scripts import UNSPACED, evident_language, primary_language
 
@@ -157,7 +158,15 @@ class _LongSegmentTER(TER):
 
 def _score(metric: Any, systems: list[Sequence[str]], references: References) -> dict[str, Any]:
     own, *copied = _statistics(metric, systems, references)
-    score = with_interval(own, lambda total: _value(metric, total))
+    of_sentence = copy(metric)
+    if isinstance(metric, BLEU):  # As in `sentence_bleu`. Or three right words would score 0.
+        of_sentence.effective_order = True
+    score = ItemStatistics(
+        own,
+        lambda total, _: _value(metric, total),
+        is_percentage=True,
+        item_score=lambda row: _value(of_sentence, row),
+    ).with_interval()
     counts = set(map(len, references))
     metric.num_refs = counts.pop() if len(counts) == 1 else -1  # The signature shows -1 as `var`.
     score["signature"] = str(metric.get_signature())

@@ -12,7 +12,7 @@ from seqmill.own_code import metric_name
 from seqmill.step import Step, Task
 from seqmill.steps.decode import Decode
 from seqmill.store.code import fingerprints, is_seqmills
-from seqmill.store.folder import RESAMPLES_FILE, SCORES_FILE, JobFolder
+from seqmill.store.folder import ITEM_SCORES_FILE, RESAMPLES_FILE, SCORES_FILE, JobFolder
 from seqmill.store.job import Job, hash_of
 from seqmill.store.record import Record
 
@@ -48,16 +48,19 @@ class Score(Step):
         return pipeline.family_job(self, subject, inputs, more_modules=modules, **more)
 
     def links(self, folder: JobFolder, record: Record, split: str) -> dict[str, Path]:
-        reports = record.wrote.keys() - {SCORES_FILE, RESAMPLES_FILE}
+        reports = record.wrote.keys() - {SCORES_FILE, RESAMPLES_FILE, ITEM_SCORES_FILE}
         return {f"{split}.{name}": folder.out / name for name in reports}
 
     def run(self, task: Task) -> None:
         from seqmill.corpora.splits import ParsedSplit
-        from seqmill.scoring.bootstrap import take_resamples
+        from seqmill.scoring.bootstrap import statistics_behind, take_resamples
+        from seqmill.scoring.item_scores import write_item_scores
 
         items = ParsedSplit(task.inputs["parsed"], task.family.item)
         scores = score_split(task, items, task.inputs["decoded"], task.out)
-        write_json(task.out / RESAMPLES_FILE, take_resamples(scores))
+        resamples = take_resamples(scores)
+        write_json(task.out / RESAMPLES_FILE, resamples)
+        write_item_scores(task.out / ITEM_SCORES_FILE, statistics_behind(resamples, len(items)))
         if "parsed.train" in task.inputs:
             shared = items.overlap(ParsedSplit(task.inputs["parsed.train"], task.family.item))
             scores["overlap"] = {

@@ -13,6 +13,7 @@ from seqmill.store.record import RECORD_FILES, Record, read_record
 
 INVOCATION_VARIABLE = "SEQMILL_INVOCATION"
 SCORES_FILE, RESAMPLES_FILE = "scores.json", "resamples.json"
+ITEM_SCORES_FILE = "item_scores.json"
 NO_STEPS = ("code", "keys")
 """The other folders of the store whose entries are named by hashes."""
 

@@ -1,13 +1,17 @@
-"""A comparison of systems on one test set, as plain data."""
+"""A comparison of systems on one test set by one metric."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from seqmill.errors import UserError, did_you_mean
 from seqmill.reporting.comparison.systems import SEED, System
+from seqmill.reporting.scores import IN_PERCENT
+from seqmill.scoring.bootstrap import interval
 from seqmill.scoring.significance import LEVEL, Runs, holm, paired_p_value
+
+BASELINE, BETTER, WORSE, NOT_SIGNIFICANT = "baseline", "better", "worse", "not significant"
 
 
 @dataclass(frozen=True)
@@ -22,18 +26,29 @@ class Score:
 
 @dataclass
 class Row:
+    """One system's result. These fields are public, as the JSON of `seqmill compare`."""
+
     name: str
     settings: dict[str, str]
-    """Those in which it differs from the baseline. For the baseline, those in which any does."""
+    """The settings that differ from the baseline's. The baseline lists those that any changes."""
     seeds: int
     unfinished_seeds: int
     dev: float | None
     scores: dict[str, Score]
-    verdict: str = "baseline"
+    verdict: str = BASELINE
     difference: float | None = None
     p_value: float | None = None
     corrected_p_value: float | None = None
     label: str | None = None
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """The results on some of the test set's items."""
+
+    name: str
+    items: int
+    rows: list[Row]
 
 
 @dataclass(frozen=True)
@@ -44,6 +59,20 @@ class Comparison:
     baseline: str
     is_ranked: bool
     rows: list[Row]
+    """The best on dev first, if `is_ranked`."""
+    systems: list[System]
+    """The baseline, and then the others in the order in which they were named."""
+    by: str | None = None
+    """What sorts the items into `buckets`."""
+    buckets: list[Bucket] = field(default_factory=list)
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.metric in self.systems[0].scored[self.split].lower_is_better
+
+    @property
+    def signature(self) -> str | None:
+        return self.systems[0].scored[self.split].details[self.metric].get("signature")
 
 
 def default_split(system: System) -> str:
@@ -52,8 +81,8 @@ def default_split(system: System) -> str:
 
 
 def by_test_set(systems: list[System], split: str | None) -> list[tuple[str, list[System]]]:
-    """The groups that can be paired, each with the name of its split. Systems that rank by the
-    same metric belong together, whichever others they have."""
+    """The groups of systems that can be paired, each with the name of its split. Systems on one
+    test set belong together if their first metric is the same."""
     groups = defaultdict(list)
     for system in systems:
         if scored := system.scored.get(name := split or default_split(system)):
@@ -72,63 +101,76 @@ def compare_systems(
             f"there is no metric `{metric}` for {', '.join(lacking)}. Compare by one that all "
             "have, or give them the same `score.metrics`."
         )
-    variant = next(each.pipelines[0].variant for each in systems if each.pipelines)
-    sign = -1 if metric in baseline.scored[split].lower_is_better else 1
+    corpus = next(each.pipelines[0].variant.corpus.name for each in systems if each.pipelines)
+    lower_is_better = metric in baseline.scored[split].lower_is_better
     dev_sets = {each.scored["dev"].test_set for each in systems if "dev" in each.scored}
     is_ranked = len(dev_sets) == 1
 
     differing = {each: _differing(each.settings, baseline.settings) for each in systems}
     differing[baseline] = {key for keys in differing.values() for key in keys}
     rows = {each: _row(each, split, metric, differing[each]) for each in systems}
-    rivals = [each for each in systems if each is not baseline]
-    p_values = [_p_value(rival, baseline, split, metric) for rival in rivals]
-    for rival, p_value, corrected in zip(rivals, p_values, holm(p_values), strict=True):
-        row = rows[rival]
-        row.difference = row.scores[metric].value - rows[baseline].scores[metric].value
-        row.p_value, row.corrected_p_value = p_value, corrected
-        row.verdict = "better" if sign * row.difference > 0 else "worse"
-        if corrected >= LEVEL:
-            row.verdict = "not significant"
+    runs = {each: each.scored[split].runs[metric] for each in systems}
+    record_tests(rows, runs, baseline, baseline.scored[split].items)
+    give_verdicts(list(rows.values()), lower_is_better)
 
     ordered = list(rows.values())
     if is_ranked:
-        ordered.sort(key=lambda row: np.inf if row.dev is None else -sign * row.dev)
-    return Comparison(variant.corpus.name, split, metric, baseline.name, is_ranked, ordered)
+        sign = 1 if lower_is_better else -1
+        ordered.sort(key=lambda row: np.inf if row.dev is None else sign * row.dev)
+    named = [baseline, *(each for each in systems if each is not baseline)]
+    return Comparison(corpus, split, metric, baseline.name, is_ranked, ordered, named)
 
 
-def _p_value(system: System, baseline: System, split: str, metric: str) -> float:
-    own, other = system.scored[split], baseline.scored[split]
-    same_models = system.trainings == baseline.trainings
-    return paired_p_value(own.runs[metric], other.runs[metric], own.items, same_models)
+def record_tests(
+    rows: dict[System, Row], runs: dict[System, Runs], baseline: System, items: int
+) -> None:
+    """Fill in each row's difference from the baseline, and its p-value."""
+    for system, row in rows.items():
+        if system is not baseline:
+            same_models = system.trainings == baseline.trainings
+            row.difference = float(runs[system].values.mean() - runs[baseline].values.mean())
+            row.p_value = paired_p_value(runs[system], runs[baseline], items, same_models)
+
+
+def give_verdicts(rows: list[Row], lower_is_better: bool) -> None:
+    """Correct the p-values of these rows as one family of tests, and fill in the verdicts."""
+    tested = [(row, row.p_value) for row in rows if row.p_value is not None]
+    for (row, _), corrected in zip(tested, holm([p for _, p in tested]), strict=True):
+        is_better = ((row.difference or 0) < 0) == lower_is_better
+        row.corrected_p_value = corrected
+        row.verdict = NOT_SIGNIFICANT if corrected >= LEVEL else BETTER if is_better else WORSE
+
+
+def score_of(runs: Runs, metric: str, items: int) -> Score:
+    low, high = interval(runs.resamples.mean(axis=0), items, bool(IN_PERCENT.fullmatch(metric)))
+    spread = float(runs.values.std(ddof=1)) if len(runs.values) > 1 else None
+    return Score(float(runs.values.mean()), low, high, spread)
 
 
 def _differing(own: dict[str, str], other: dict[str, str]) -> set[str]:
     if not own or not other:
         return set()
-    if own["family"] != other["family"]:  # Then nearly every setting would be listed.
+    if own["family"] != other["family"]:  # Nearly every setting differs then.
         return {"family"}
     keys = own.keys() | other.keys()
-    if "models" in keys:  # Of a model folder, only some sections are known.
+    if "models" in keys:  # A model folder does not record every section.
         keys = (own.keys() & other.keys()) | (keys & {"models", "combine"})
-    if SEED not in own.keys() & other.keys():  # One of them sweeps it.
+    if SEED not in own.keys() & other.keys():  # One of the two sweeps over seeds.
         keys.discard(SEED)
     return {key for key in keys if own.get(key, "null") != other.get(key, "null")}
 
 
 def _row(system: System, split: str, metric: str, keys: set[str]) -> Row:
-    dev = system.scored.get("dev")
+    scored, dev = system.scored[split], system.scored.get("dev")
     return Row(
         name=system.name,
         label=system.label,
         settings={key: value for key, value in system.settings.items() if key in keys},
-        seeds=len(system.scored[split].runs[metric].values),
+        seeds=len(scored.runs[metric].values),
         unfinished_seeds=system.unfinished,
         dev=float(dev.runs[metric].values.mean()) if dev and metric in dev.runs else None,
-        scores={name: _score(runs) for name, runs in system.scored[split].runs.items()},
+        scores={
+            name: score_of(runs, name, scored.items_scored_by(name))
+            for name, runs in scored.runs.items()
+        },
     )
-
-
-def _score(runs: Runs) -> Score:
-    low, high = np.percentile(runs.resamples.mean(axis=0), [2.5, 97.5]).tolist()
-    spread = float(runs.values.std(ddof=1)) if len(runs.values) > 1 else None
-    return Score(float(runs.values.mean()), low, high, spread)

@@ -1,52 +1,101 @@
-"""Which systems a request compares, and against which baseline."""
+"""Which systems a request compares, on which splits and metrics, and against which baseline."""
 
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from seqmill.errors import UserError, did_you_mean
-from seqmill.reporting.comparison.outside import outside_system
-from seqmill.reporting.comparison.ranking import by_test_set
+from seqmill.reporting.comparison.metrics import metric_called
+from seqmill.reporting.comparison.outside import score_outside
+from seqmill.reporting.comparison.ranking import Comparison, by_test_set, compare_systems
 from seqmill.reporting.comparison.systems import System
 from seqmill.store.freshness import Freshness
 
+Group = tuple[str, list[System]]
+"""The name of a split, and the systems that can be paired on it."""
 
-def select_groups(
-    systems: list[System],
-    store: Freshness,
-    split: str | None,
-    metric: str | None,
-    baseline: str | None,
-    outside: list[Path],
-    *,
-    as_one: bool,
-) -> list[tuple[str, list[System], System]]:
-    """For each test set: its split, its systems and their baseline. With `as_one`, the user has
-    asked for all these systems to be paired."""
+
+@dataclass(frozen=True)
+class Request:
+    splits: Sequence[str] = ()
+    metrics: Sequence[str] = ()
+    baseline: str | None = None
+    outside: Sequence[str] = ()
+    """Files of outputs, whose paths may hold `{split}`."""
+    is_named: bool = False
+    """Whether the user named the experiments, which must then all fit into one table."""
+
+
+def compare_as_requested(
+    systems: list[System], request: Request, store: Freshness
+) -> list[Comparison]:
+    """One comparison for each test set and metric."""
     finished = [system for system in systems if system.scored]
     if not finished:
         raise UserError("none of these experiments has fresh scores. See `seqmill status`.")
-    lacking = [system for system in finished if split and split not in system.scored]
-    if lacking and (as_one or lacking == finished):
-        raise UserError(
-            f"`{lacking[0].name}` has no scores for `{split}`. "
-            + did_you_mean(str(split), lacking[0].scored)
-        )
-    groups = by_test_set(finished, split)
-    if not as_one:  # A metric or a baseline picks among the test sets.
+    _check_splits(finished, request)
+    known = {name for each in finished for scored in each.scored.values() for name in scored.runs}
+    metrics = dict.fromkeys(metric_called(name, known) for name in request.metrics)
+    outside = [System(pattern) for pattern in dict.fromkeys(request.outside)]
+
+    comparisons = []
+    for split in request.splits or [None]:
+        for metric in metrics or [None]:
+            for name, group in _groups(finished, split, metric, request):
+                for system in outside:
+                    if name not in system.scored:
+                        score_outside(system, group[0], name, store)
+                compared = [*group, *outside]
+                baseline = _baseline(compared, request.baseline)
+                comparisons.append(compare_systems(compared, name, baseline, metric))
+    return comparisons
+
+
+def shared_split(systems: list[System], split: str | None) -> str:
+    """The name of the split on which all these systems can be paired."""
+    request = Request([split] if split else [], is_named=True)
+    _check_splits(systems, request)
+    [(name, _)] = _groups(systems, split, None, request)
+    return name
+
+
+def _check_splits(systems: list[System], request: Request) -> None:
+    """In a table of several splits, any system but the baseline may leave some cells empty."""
+    baseline = next((each for each in systems if each.name == request.baseline), systems[0])
+    for split in request.splits:
+        lacking = [system for system in systems if split not in system.scored]
+        if request.is_named:
+            lacking = [
+                system
+                for system in lacking
+                if system is baseline or system.scored.keys().isdisjoint(request.splits)
+            ]
+        if lacking and (request.is_named or lacking == systems):
+            hint = did_you_mean(split, lacking[0].scored)
+            raise UserError(f"`{lacking[0].name}` has no scores for `{split}`. {hint}")
+
+
+def _groups(
+    systems: list[System], split: str | None, metric: str | None, request: Request
+) -> list[Group]:
+    groups = by_test_set(systems, split)
+    if not request.is_named:  # Keep only the test sets that have the metric and the baseline.
         with_metric = [
             (name, [system for system in group if metric in system.scored[name].runs])
             for name, group in groups
         ]
         groups = [(name, group) for name, group in with_metric if group] or groups
-        groups = [g for g in groups if baseline in [system.name for system in g[1]]] or groups
-    if len(groups) > 1 and (as_one or outside):
+        groups = [
+            (name, group)
+            for name, group in groups
+            if any(system.name == request.baseline for system in group)
+        ] or groups
+    if len(groups) > 1 and (request.is_named or request.outside):
         listed = "; ".join(", ".join(system.name for system in group) for _, group in groups)
         raise UserError(
             "these were scored on different test sets, or with different `score` or `text`, so "
             f"their results cannot be paired. Name experiments from one of these groups: {listed}"
         )
-    name, group = groups[0]
-    group += [outside_system(path, group[0], name, store) for path in dict.fromkeys(outside)]
-    return [(name, group, _baseline(group, baseline)) for name, group in groups]
+    return groups
 
 
 def _baseline(systems: list[System], name: str | None) -> System:

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from seqmill.corpora.splits import SUMMARY
 from seqmill.families.family import Family
 from seqmill.files.atomic import read_json
 from seqmill.plan.pipeline import Pipeline
-from seqmill.plan.variant import shown
+from seqmill.plan.variant import Variant, shown
+from seqmill.scoring.bootstrap import ItemStatistics
 from seqmill.scoring.significance import Runs
 from seqmill.store.folder import RESAMPLES_FILE, SCORES_FILE
 from seqmill.store.freshness import Freshness
@@ -25,11 +27,13 @@ class Scored:
     """A system's scores on one split."""
 
     runs: dict[str, Runs]
-    """By metric. The first one ranks."""
+    """By metric. Systems are ranked by the first."""
     test_set: str
-    """Equal where the items and the way of scoring them are."""
+    """A hash of the items and of the way in which they are scored."""
     items: int
     lower_is_better: set[str]
+    details: dict[str, dict[str, Any]]
+    """The first seed's scores as they are stored, with their signatures and baselines."""
 
     @classmethod
     def of(
@@ -52,7 +56,18 @@ class Scored:
             for metric in runs
             if seeds[0][0][metric].get("lower_is_better", metric in family.lower_is_better)
         }
-        return cls(runs, test_set, items, falling)
+        return cls(runs, test_set, items, falling, seeds[0][0])
+
+    def items_scored_by(self, metric: str) -> int:
+        """An accuracy leaves out the items that have no label."""
+        return min(self.items, self.details[metric].get("total", self.items))
+
+
+class OutsideOutput(NamedTuple):
+    """What was read and computed from a file of `--outside`, which the store does not hold."""
+
+    lines: list[str]
+    statistics: dict[str, ItemStatistics]
 
 
 @dataclass(eq=False)
@@ -64,13 +79,19 @@ class System:
     scored: dict[str, Scored] = field(default_factory=dict)
     label: str | None = None
     """What tables call it, if the config gives a `label`."""
+    outside: dict[str, OutsideOutput] = field(default_factory=dict)
+    """By split."""
 
     @property
+    def title(self) -> str:
+        return self.label or self.name
+
+    @cached_property
     def trainings(self) -> list[list[str]]:
         """For each seed, the hashes of the trainings behind its model."""
         return [[job.hash for job in pipeline.trainings] for pipeline in self.pipelines]
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, str]:
         if not self.pipelines or self.pipelines[0].variant.keys.outputs:
             return {}
@@ -81,13 +102,17 @@ class System:
         return settings
 
 
+def system_name(variant: Variant) -> str:
+    """The variant's name without its seed."""
+    swept = ",".join(f"{key}={shown(value)}" for key, value in variant.swept.items() if key != SEED)
+    return "/".join(filter(None, [variant.experiment, swept]))
+
+
 def gather_systems(pipelines: Iterable[Pipeline], store: Freshness) -> list[System]:
     """In the order of the config. A seed counts once all its scores are fresh."""
     seeds_by_name = defaultdict(list)
     for pipeline in pipelines:
-        variant = pipeline.variant
-        swept = ",".join(f"{k}={shown(v)}" for k, v in variant.swept.items() if k != SEED)
-        seeds_by_name["/".join(filter(None, [variant.experiment, swept]))].append(pipeline)
+        seeds_by_name[system_name(pipeline.variant)].append(pipeline)
 
     systems = []
     for name, seeds in seeds_by_name.items():
@@ -114,7 +139,7 @@ def gather_systems(pipelines: Iterable[Pipeline], store: Freshness) -> list[Syst
 
 
 def _count_of_items(scores: dict[str, Any]) -> int:
-    """It stands with the overlap or, where there is no training data, with the first metric."""
+    """It is stored with the overlap or, if there is no training data, with the first metric."""
     return scores.get("overlap", next(iter(scores.values())))["items"]
 
 

@@ -1,140 +1,236 @@
-"""A comparison for readers and for programs. In each form, the user's text stays text."""
+"""What the tables of a comparison say. `formats.py` writes them for each kind of reader."""
 
-import json
-import re
-from dataclasses import asdict, astuple, dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from seqmill.files.tsv import printable, tsv
-from seqmill.reporting.comparison.ranking import Comparison, Row, Score
+from seqmill.files.tsv import printable
+from seqmill.reporting.comparison.metrics import spelled, with_direction
+from seqmill.reporting.comparison.ranking import BETTER, WORSE, Comparison, Row
 from seqmill.reporting.scores import decimals
 
-COMPARISON_FORMAT = 1
-LATEX_ESCAPES = str.maketrans(
-    {sign: "\\" + sign for sign in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
-)
+MARKS = {BETTER: "†", WORSE: "‡"}
+NO_SCORE = "–"
+SETTINGS = "settings"
+INTERVAL_NOTE = "Brackets hold the 95% interval over test items."
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    spread: str = ""
+    interval: str = ""
+    mark: str = ""
+    is_best: bool = False
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: list[Cell]
+    is_text: bool = False
+    group: str = ""
+    """A heading above this column and its neighbours, such as their split."""
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
-    header: list[str]
-    rows: list[list[str]]
+    columns: list[Column]
     notes: list[str]
+    signatures: list[str]
 
     @property
-    def is_text(self) -> list[bool]:
-        """By column. The others hold numbers."""
-        return [name in ("system", "verdict", "settings") for name in self.header]
+    def rows(self) -> list[tuple[Cell, ...]]:
+        return list(zip(*(column.cells for column in self.columns), strict=True))
 
 
-def table_of(comparison: Comparison) -> Table:
-    metric, split = comparison.metric, comparison.split
-    cells = [_cells(row, comparison) for row in comparison.rows]
-    header = [name for name in cells[0] if any(row[name] for row in cells)]
-    rows = [[printable(row[name]) for name in header] for row in cells]
-    title = f"{metric} on {comparison.corpus}, {split}"
-    return Table(title, header, rows, _notes(comparison))
+def tables_of(comparisons: list[Comparison], *, for_paper: bool = False) -> list[Table]:
+    """Comparisons against the same baseline share a table. A single one is shown in detail."""
+    if any(comparison.by for comparison in comparisons):
+        return list(map(_bucket_table, comparisons))
+    by_baseline = defaultdict(list)
+    for comparison in comparisons:
+        by_baseline[comparison.baseline].append(comparison)
+    return [
+        _paper_table(group) if for_paper or len(group) > 1 else _detailed_table(group[0])
+        for group in by_baseline.values()
+    ]
 
 
-def _cells(row: Row, comparison: Comparison) -> dict[str, str]:
-    metric, split, p_value = comparison.metric, comparison.split, row.corrected_p_value
-    digits = decimals(metric)
+def score_cells(rows: Sequence[Row], comparison: Comparison) -> list[Cell]:
+    """Scores that are equal as they are printed are all marked as the best."""
+    digits, scores = decimals(comparison.metric), [row.scores[comparison.metric] for row in rows]
+    best = (min if comparison.lower_is_better else max)(score.value for score in scores)
+    return [
+        Cell(
+            text=f"{score.value:.{digits}f}",
+            spread="" if score.spread is None else f"±{score.spread:.{digits}f}",
+            interval=f"[{score.low:.{digits}f}, {score.high:.{digits}f}]",
+            mark=MARKS.get(row.verdict, ""),
+            is_best=len(rows) > 1 and round(score.value, digits) == round(best, digits),
+        )
+        for row, score in zip(rows, scores, strict=True)
+    ]
+
+
+def shown_difference(row: Row, metric: str) -> str:
+    return "" if row.difference is None else f"{row.difference:+.{decimals(metric)}f}"
+
+
+def shown_p_value(row: Row) -> str:
+    p_value = row.corrected_p_value
+    return "" if p_value is None else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
+def shown_seeds(row: Row) -> str:
     of_all = f" of {row.seeds + row.unfinished_seeds}" if row.unfinished_seeds else ""
-    return {
-        "system": row.label or row.name,
-        "seeds": f"{row.seeds}{of_all}",
-        "dev": "" if row.dev is None or split == "dev" else f"{row.dev:.{digits}f}",
-        f"{split} {metric}": _shown(row.scores[metric], digits),
-        "difference": "" if row.difference is None else f"{row.difference:+.{digits}f}",
-        "p": "" if p_value is None else "<0.001" if p_value < 0.001 else f"{p_value:.3f}",
-        "verdict": row.verdict if len(comparison.rows) > 1 else "",
-        "settings": "; ".join(f"{key}={value or 'null'}" for key, value in row.settings.items()),
-    }
+    return f"{row.seeds}{of_all}"
 
 
-def _shown(score: Score, digits: int) -> str:
-    spread = "" if score.spread is None else f" ±{score.spread:.{digits}f}"
-    return f"{score.value:.{digits}f}{spread} [{score.low:.{digits}f}, {score.high:.{digits}f}]"
+def shown_settings(row: Row) -> str:
+    return "; ".join(f"{key}={value or 'null'}" for key, value in row.settings.items())
 
 
-def _notes(comparison: Comparison) -> list[str]:
-    rivals, has_seeds = len(comparison.rows) - 1, any(row.seeds > 1 for row in comparison.rows)
-    notes = ["Brackets hold the 95% interval over test items."]
-    if has_seeds:
-        notes.append("Scores are means over seeds, and ± is their standard deviation.")
-    if rivals:
+def _detailed_table(comparison: Comparison) -> Table:
+    metric, split, rows = comparison.metric, comparison.split, comparison.rows
+    scores = [
+        Cell(cell.text, cell.spread, cell.interval, is_best=cell.is_best)
+        for cell in score_cells(rows, comparison)
+    ]
+    dev = [
+        "" if row.dev is None or split == "dev" else f"{row.dev:.{decimals(metric)}f}"
+        for row in rows
+    ]
+    columns = [
+        _column("system", (row.label or row.name for row in rows), is_text=True),
+        *_seeds_column("seeds", rows),
+        _column("dev", dev),
+        Column(f"{split} {with_direction(metric, comparison.lower_is_better)}", scores),
+        _column("difference", (shown_difference(row, metric) for row in rows)),
+        _column("p", map(shown_p_value, rows)),
+        _column("verdict", (row.verdict if len(rows) > 1 else "" for row in rows), is_text=True),
+        _column(SETTINGS, map(shown_settings, rows), is_text=True),
+    ]
+    return Table(
+        f"{spelled(metric)} on {comparison.corpus}, {split}",
+        [column for column in columns if any(cell.text for cell in column.cells)],
+        detailed_notes(comparison),
+        signatures([comparison]),
+    )
+
+
+def detailed_notes(comparison: Comparison) -> list[str]:
+    notes = [INTERVAL_NOTE]
+    if rivals := len(comparison.rows) - 1:
         corrected = f", with Holm's correction for {rivals} comparisons" * (rivals > 1)
-        has_dev = any(row.dev is not None for row in comparison.rows)
-        unranked = "Dev sets differ: no ranking." if has_dev else "There is no dev set to rank on."
-        notes += [
-            "Rows are ranked on dev." if comparison.is_ranked else unranked,
-            f"p is of a paired, two-sided test against the baseline{corrected}.",
-        ]
-        baseline = next(row for row in comparison.rows if row.name == comparison.baseline)
-        if baseline.seeds == 1 and sum(row.seeds == 1 for row in comparison.rows) > 1:
-            notes.append("Between single seeds, p does not cover the luck of training.")
-    if comparison.split == "dev":
-        notes.append("Dev also chose the checkpoints, so it flatters.")
+        if comparison.is_ranked:
+            notes.append(f"Rows are ranked by {spelled(comparison.metric)} on dev.")
+        elif any(row.dev is not None for row in comparison.rows):
+            notes.append("Rows are not ranked, because the dev sets differ.")
+        else:
+            notes.append("Rows are not ranked, because there is no dev set.")
+        notes.append(f"p is from a paired, two-sided test against the baseline{corrected}.")
+    return notes + _caveats([comparison])
+
+
+def _paper_table(comparisons: list[Comparison]) -> Table:
+    """A row for each system, and a column for each split and metric."""
+    first = comparisons[0]
+    by_name = {row.name: row for comparison in comparisons for row in comparison.rows}
+    names = dict.fromkeys(each.name for comparison in comparisons for each in comparison.systems)
+    rows = [by_name[name] for name in names]
+    splits = list(dict.fromkeys(comparison.split for comparison in comparisons))
+    columns = [
+        _column("System", (row.label or row.name for row in rows), is_text=True),
+        *_seeds_column("Seeds", rows),
+    ]
+    for comparison in comparisons:
+        cells = {
+            row.name: Cell(cell.text, cell.spread, mark=cell.mark, is_best=cell.is_best)
+            for row, cell in zip(
+                comparison.rows, score_cells(comparison.rows, comparison), strict=True
+            )
+        }
+        columns.append(
+            Column(
+                with_direction(comparison.metric, comparison.lower_is_better),
+                [cells.get(name, Cell(NO_SCORE)) for name in names],
+                group=comparison.split if len(splits) > 1 else "",
+            )
+        )
+    metrics = _listed(list(dict.fromkeys(spelled(each.metric) for each in comparisons)))
+    title = f"{metrics} on {first.corpus}" + (f", {splits[0]}" if len(splits) == 1 else "")
+    notes = _marks_note(first, "in each column" if len(rows) > 2 else "")
+    return Table(title, columns, notes + _caveats(comparisons), signatures(comparisons))
+
+
+def _bucket_table(comparison: Comparison) -> Table:
+    """A row for each bucket, and a column for each system."""
+    buckets, systems = comparison.buckets, comparison.systems
+    cells = [score_cells(bucket.rows, comparison) for bucket in buckets]
+    columns = [
+        _column(str(comparison.by), (bucket.name for bucket in buckets), is_text=True),
+        _column("items", (f"{bucket.items:,}" for bucket in buckets)),
+        *(
+            Column(printable(system.title), [row[index] for row in cells])
+            for index, system in enumerate(systems)
+        ),
+    ]
+    metric = with_direction(comparison.metric, comparison.lower_is_better)
+    notes = [INTERVAL_NOTE, *_marks_note(comparison, "over the whole table")]
+    return Table(
+        f"{metric} on {comparison.corpus}, {comparison.split}, by {comparison.by}",
+        columns,
+        notes + _caveats([comparison]),
+        signatures([comparison]),
+    )
+
+
+def _column(name: str, texts: Iterable[str], is_text: bool = False) -> Column:
+    return Column(name, [Cell(printable(text)) for text in texts], is_text)
+
+
+def _seeds_column(name: str, rows: list[Row]) -> list[Column]:
+    seeds = list(map(shown_seeds, rows))
+    return [] if set(seeds) == {"1"} else [_column(name, seeds)]
+
+
+def _marks_note(comparison: Comparison, corrected: str) -> list[str]:
+    if len(comparison.systems) == 1:
+        return []
+    correction = f", with Holm's correction {corrected}" if corrected else ""
+    return [
+        f"{MARKS[BETTER]} is significantly better and {MARKS[WORSE]} significantly worse than "
+        f"{printable(comparison.systems[0].title)} (paired bootstrap, two-sided, p < 0.05"
+        f"{correction})."
+    ]
+
+
+def _caveats(comparisons: list[Comparison]) -> list[str]:
+    seeds = {row.name: row.seeds for comparison in comparisons for row in comparison.rows}
+    notes = []
+    if max(seeds.values()) > 1:
+        notes.append("Scores are means over seeds, and ± is their standard deviation.")
+    if seeds[comparisons[0].baseline] == 1 and list(seeds.values()).count(1) > 1:
+        notes.append("Between systems with one seed each, the test ignores variance across seeds.")
+    if any(comparison.split == "dev" for comparison in comparisons):
+        notes.append("Scores on dev are optimistic, because dev also chose the checkpoints.")
     return notes
 
 
-def as_markdown(comparisons: list[Comparison]) -> str:
-    def line(cells: list[str]) -> str:
-        return "| " + " | ".join(map(_markdown, cells)) + " |\n"
-
-    blocks = []
-    for table in map(table_of, comparisons):
-        rule = "|" + "".join("---|" if is_text else "---:|" for is_text in table.is_text) + "\n"
-        body = line(table.header) + rule + "".join(map(line, table.rows))
-        blocks.append(f"**{_markdown(table.title)}**\n\n{body}\n{' '.join(table.notes)}\n")
-    return "\n".join(blocks)
-
-
-def _markdown(text: str) -> str:
-    text = re.sub(r"[\\`*|~$]|\](?=\()|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-    return text.replace("&", "&amp;").replace("<", "&lt;")
-
-
-def as_latex(comparisons: list[Comparison]) -> str:
-    """For the package booktabs."""
-
-    def line(cells: list[str]) -> str:
-        # The braces keep a leading `[` or `*` from being read as an argument of `\\`.
-        escaped = " & ".join(cell.translate(LATEX_ESCAPES) for cell in cells)
-        return "{}" * escaped.startswith(("[", "*")) + escaped + r" \\"
-
-    blocks = []
-    for table in map(table_of, comparisons):
-        columns = "".join("l" if is_text else "r" for is_text in table.is_text)
-        caption = " ".join([f"{table.title}.", *table.notes]).translate(LATEX_ESCAPES)
-        lines = [r"\begin{table}", r"\centering", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
-        lines += [line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule"]
-        lines += [r"\end{tabular}", rf"\caption{{{caption}}}", r"\end{table}"]
-        blocks.append("\n".join(lines) + "\n")
-    return "\n".join(blocks)
-
-
-def as_tsv(comparisons: list[Comparison]) -> str:
-    """One row per system and metric. The test's columns are filled for the metric it was on."""
-    header = "corpus split system seeds metric value low high spread dev difference p_value"
-    rows = [[*header.split(), "corrected_p_value", "verdict", "settings"]]
+def signatures(comparisons: list[Comparison]) -> list[str]:
+    """sacreBLEU's signatures. The splits are named only where a metric has several signatures."""
+    splits: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for comparison in comparisons:
-        for row in comparison.rows:
-            test = [row.dev, row.difference, row.p_value, row.corrected_p_value, row.verdict]
-            settings = "; ".join(f"{key}={value}" for key, value in row.settings.items())
-            for metric, score in row.scores.items():
-                values = [comparison.corpus, comparison.split, row.name, row.seeds, metric]
-                values += [*astuple(score), *(test if metric == comparison.metric else [None] * 5)]
-                rows.append([*map(_plain, values), settings])
-    return tsv(rows)
+        if comparison.signature:
+            splits[comparison.metric][comparison.signature].append(comparison.split)
+    return [
+        f"{spelled(metric)}{f' on {_listed(names)}' * (len(by_signature) > 1)}: {signature}"
+        for metric, by_signature in splits.items()
+        for signature, names in by_signature.items()
+    ]
 
 
-def _plain(value: object) -> str:
-    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def as_json(comparisons: list[Comparison]) -> str:
-    plain = {"format": COMPARISON_FORMAT, "comparisons": list(map(asdict, comparisons))}
-    return json.dumps(plain, indent=1, ensure_ascii=False) + "\n"
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -9,7 +9,7 @@ from jinja2 import Environment, StrictUndefined
 from seqmill.plan.plan import Plan
 from seqmill.reporting.comparison.ranking import by_test_set, compare_systems
 from seqmill.reporting.comparison.systems import System, gather_systems
-from seqmill.reporting.comparison.tables import table_of
+from seqmill.reporting.comparison.tables import tables_of
 from seqmill.reporting.report.curves import COLOURS, colours_of, draw_curves
 from seqmill.reporting.report.data import accounts, left_out, side_by_side
 from seqmill.reporting.scores import decimals, fresh_scores
@@ -37,7 +37,7 @@ def _section(systems: list[System], split: str, store: Freshness) -> dict[str, A
     score = fresh_scores(systems[0].pipelines[0], store)[split][comparison.metric]
     digits = decimals(comparison.metric)
     return {
-        "table": table_of(comparison),
+        "table": tables_of([comparison])[0],
         "baselines": {name: f"{v:.{digits}f}" for name, v in score.get("baselines", {}).items()},
         "colours": colours_of(shown),
         "curves": b64encode(draw_curves(shown, store)).decode(),

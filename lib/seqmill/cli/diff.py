@@ -1,0 +1,93 @@
+"""`seqmill diff`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.errors import UserError, did_you_mean
+from seqmill.store.freshness import Freshness
+
+if TYPE_CHECKING:
+    from seqmill.plan.plan import Plan
+    from seqmill.reporting.comparison.systems import System
+
+SystemArgument = Annotated[
+    str, typer.Argument(help="An experiment, a variant of a sweep, or a file of outputs.")
+]
+
+
+def diff(
+    first: SystemArgument,
+    second: SystemArgument,
+    split: Annotated[str | None, typer.Option(help="By default, test.")] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(help="What ranks the items. By default chrF, or else the family's first."),
+    ] = None,
+    top: Annotated[
+        int, typer.Option("--top", "-n", min=0, help="How many items to list in each direction.")
+    ] = 10,
+    configfile: ConfigOption = None,
+    config: OverridesOption = None,
+) -> None:
+    """List the items on which two systems differ most, with the differing words marked."""
+    from seqmill.reporting.comparison.differences import Differences, metric_for_items
+    from seqmill.reporting.comparison.items import item_scores_of, items_of, outputs_of
+    from seqmill.reporting.comparison.outside import score_outside
+    from seqmill.reporting.comparison.printing import print_differences
+    from seqmill.reporting.comparison.selection import shared_split
+    from seqmill.reporting.status import status_notices
+    from seqmill.reporting.terminal import say
+
+    plan = read_plan(configfile, None, config)
+    store = Freshness(plan.results)
+    pair = [_system_called(name, plan, store) for name in (first, second)]
+    experiments = [system for system in pair if system.pipelines]
+    if not experiments:
+        raise UserError("one of the two must be an experiment, which supplies the references")
+    variants = [system.pipelines[0].variant for system in experiments]
+    for notice in status_notices(plan, [variant.name for variant in variants], store):
+        say(notice)
+    split = shared_split(experiments, split)
+    for system in pair:
+        if not system.pipelines:
+            score_outside(system, experiments[0], split, store)
+        elif len(system.pipelines) > 1:
+            say(f"`{system.name}` has several seeds. This is `{system.pipelines[0].variant.name}`.")
+
+    scores = [item_scores_of(system, split, store) for system in pair]
+    metric = metric_for_items(metric, *scores)
+    lower_is_better = metric in pair[0].scored[split].lower_is_better
+    print_differences(
+        f"{variants[0].corpus.name}, {split}",
+        [first, second],
+        list(items_of(experiments[0].pipelines[0], split, store)),
+        [outputs_of(system, split, store) for system in pair],
+        Differences.of(metric, scores[0][metric], scores[1][metric], lower_is_better),
+        top,
+    )
+
+
+def _system_called(name: str, plan: "Plan", store: Freshness) -> "System":
+    """A file of outputs gives a system that has yet to be scored."""
+    from seqmill.reporting.comparison.systems import System, gather_systems, system_name
+
+    every = plan.pipelines.values()
+    pipelines = [each for each in every if name in (each.variant.name, system_name(each.variant))]
+    if not pipelines and name in plan.config.experiments:
+        variants = dict.fromkeys(system_name(each.variant) for each in plan.of_targets([name]))
+        raise UserError(
+            f"`{name}` is a sweep over {len(variants)} systems. Name one of them, such as "
+            f"`{next(iter(variants))}`."
+        )
+    if not pipelines and Path(name).exists():
+        return System(name)
+    if not pipelines:
+        known = {system_name(each.variant) for each in every}
+        raise UserError(f"`{name}` is no experiment and no file. {did_you_mean(name, known)}")
+    [system] = gather_systems(pipelines, store)
+    if not system.scored:
+        raise UserError(f"`{name}` has no fresh scores. See `seqmill status`.")
+    return system
