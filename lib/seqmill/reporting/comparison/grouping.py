@@ -28,7 +28,7 @@ _AFTER_ID = re.compile(r"\s*[,;]\s*|\s+")
 @dataclass(frozen=True)
 class Grouping:
     title: str
-    members: dict[str, Sequence[int]]
+    members: dict[str, list[int]]
     """For each bucket, the positions of its items in the split."""
 
 
@@ -108,7 +108,7 @@ def _cleaned(cell: str) -> str:
     return cell
 
 
-def _by_tag(tags: list[str], what: str) -> dict[str, Sequence[int]]:
+def _by_tag(tags: list[str], what: str) -> dict[str, list[int]]:
     members = defaultdict(list)
     for position, tag in enumerate(tags):
         members[tag].append(position)
@@ -144,7 +144,7 @@ def _edges(written: str) -> list[float]:
     return sorted(set(map(float, parts)))
 
 
-def _ranges(numbers: Sequence[float], edges: list[float]) -> dict[str, Sequence[int]]:
+def _ranges(numbers: Sequence[float], edges: list[float]) -> dict[str, list[int]]:
     """Each edge starts a new range. Ranges without an item are left out."""
     values = np.array(numbers)
     is_whole = values.dtype.kind == "i"

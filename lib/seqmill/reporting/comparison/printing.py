@@ -156,11 +156,13 @@ def print_differences(
     """For each of two systems, the `most` items on which it is furthest ahead."""
     printer, names = Printer(), list(map(printable, names))
     first_wins, second_wins = map(len, differences.wins)
-    unscored = f", and {counted(differences.unscored, 'has', 'have')} no score"
+    unscored = f", and {counted(differences.unscored, 'has', 'have')} no score" * bool(
+        differences.unscored
+    )
     printer.print(f"{title}: {counted(len(items), 'item')}, compared by {differences.measure}")
     printer.print(
         f"{names[0]} is better on {first_wins:,} and {names[1]} on {second_wins:,}. "
-        f"{counted(differences.ties, 'scores', 'score')} the same{unscored * bool(differences.unscored)}."
+        f"{counted(differences.ties, 'scores', 'score')} the same{unscored}."
     )
     for name, wins in zip(names, differences.wins, strict=True):
         if len(wins):

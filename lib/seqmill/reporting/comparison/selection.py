@@ -38,7 +38,8 @@ def compare_as_requested(
     outside = [System(pattern) for pattern in dict.fromkeys(request.outside)]
 
     comparisons = []
-    for split in request.splits or [None]:
+    splits: Sequence[str | None] = request.splits
+    for split in splits or [None]:
         for metric in metrics or [None]:
             for name, group in _groups(finished, split, metric, request):
                 for system in outside:
