@@ -107,4 +107,4 @@ def test_the_doctor_checks_from_each_partition(stepper):
     assert "FAILED" not in here and len(others) == 2
     assert all("sees a lock that the login node holds" in each for each in others)
     [failure] = [line for line in output.splitlines() if "FAILED" in line]
-    assert "asks for 1 GPU(s), but torch" in failure and failure in output.partition("gpu:")[2]
+    assert "asks for 1 GPU, but torch" in failure and failure in output.partition("gpu:")[2]

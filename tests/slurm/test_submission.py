@@ -78,7 +78,7 @@ def test_a_gpu_that_torch_does_not_see_is_an_error(researcher):
     lines = researcher.finish(fails=True).splitlines()
 
     cause = next(line for line in lines if line.startswith("seqmill: `train"))
-    assert "asks for 1 GPU(s), but torch" in cause
+    assert "asks for 1 GPU, but torch" in cause
     log = researcher.training.log.relative_to(researcher.project.folder)
     assert lines[lines.index(cause) + 1] == f"  Its log is {log}"
     assert (researcher.job["JobState"], researcher.job["Restarts"]) == ("FAILED", "0")

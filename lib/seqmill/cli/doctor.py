@@ -20,6 +20,7 @@ from seqmill.runner import slurm
 from seqmill.runner.health import Finding, check_machine, finding
 from seqmill.store.folder import results_folder
 from seqmill.store.locks import locked
+from seqmill.wording import counted
 
 if TYPE_CHECKING:
     from seqmill.plan.plan import Plan
@@ -42,7 +43,7 @@ def doctor(
 
     def check_config() -> str:
         plans.append(read_plan(configfile, None, config))
-        return f"it has {len(plans[0].graph.jobs):,} jobs"
+        return f"it has {counted(len(plans[0].graph.jobs), 'job')}"
 
     print("This machine:")
     is_good = _show([*check_machine(results, needs_gpu=False), finding("config", check_config)])

@@ -11,11 +11,20 @@ from seqmill.networks.model import Model
 # In float32: the weight, its gradient and Adam's two moments.
 BYTES_PER_PARAMETER = 16
 BYTES_PER_FROZEN_PARAMETER = 4
+# Only torch's own GPU allocator raises OutOfMemoryError. The others say so in a RuntimeError.
+OUT_OF_MEMORY_MESSAGES = (
+    "can't allocate memory",  # The CPU's allocator
+    "CUDA error: out of memory",
+    "[CUDA]: out of memory",  # Triton
+    "CUBLAS_STATUS_ALLOC_FAILED",
+    "CUDNN_STATUS_ALLOC_FAILED",
+    "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",  # Since cuDNN 9
+)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
-        isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
+        isinstance(error, RuntimeError) and any(m in str(error) for m in OUT_OF_MEMORY_MESSAGES)
     )
 
 

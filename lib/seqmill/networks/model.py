@@ -18,8 +18,9 @@ class Loss:
 
     total: Tensor
     """The objective, summed over the batch."""
-    weight: float
-    """What `total` is a sum over: real tokens, frames or nodes."""
+    weight: Tensor | float
+    """What `total` is a sum over: real tokens, frames or nodes. Leave a count that is a tensor as
+    it is, because turning it into a number makes the host wait for a GPU."""
     statistics: dict[str, tuple[Tensor | float, Tensor | float]] = field(default_factory=dict)
     """Further ratios to report, each as (numerator, denominator)."""
     state: Tensor | None = None
@@ -42,6 +43,9 @@ class Model(nn.Module, ABC):
     not_hidden: ClassVar[tuple[str, ...]] = ("output*", "*embedding*")
     """Patterns of the parameters that `optimizer: muon` leaves to AdamW, as it does all vectors
     and every `nn.Embedding`."""
+    merges_batches: ClassVar[bool] = False
+    """Whether a GPU may run the accumulated batches of an update as one. Set it if an example's
+    loss depends neither on the rest of its batch, as with batch norm, nor on its padding."""
     from_assets: frozenset[str] = frozenset()
     """The parameters that were read from an asset when the model was built, and have not been
     loaded over since. While they are frozen, no checkpoint or weights file needs to hold them."""

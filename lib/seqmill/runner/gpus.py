@@ -11,6 +11,7 @@ from typing import Any
 
 from seqmill.errors import UserError
 from seqmill.store.locks import try_lock
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +36,8 @@ def claim_gpus(resources: dict[str, Any], claims: ExitStack) -> None:
     gpus = local_gpus()
     if len(gpus) < count:
         raise UserError(
-            f"this job asks for {count} GPU(s), but this machine has {len(gpus)}. Lower `gpus` in "
-            "the step's `resources`; with 0 it computes on the CPU."
+            f"this job asks for {counted(count, 'GPU')}, but this machine has {len(gpus)}. Lower "
+            "`gpus` in the step's `resources`; with 0 it computes on the CPU."
         )
     locks = Path(tempfile.gettempdir()) / f"seqmill-gpus-{os.getuid()}"
     locks.mkdir(exist_ok=True)
@@ -53,6 +54,6 @@ def claim_gpus(resources: dict[str, Any], claims: ExitStack) -> None:
                 claims.push(held.pop_all())
                 return
         if not announced:
-            log.info(f"waiting for {count} free GPU(s)")
+            log.info(f"waiting for {counted(count, 'free GPU')}")
             announced = True
         time.sleep(1)

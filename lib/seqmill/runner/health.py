@@ -48,7 +48,7 @@ def _gpu(is_needed: bool) -> str:
 
     from seqmill.networks.devices import describe_device, open_device
 
-    device = open_device("cuda" if is_needed else "auto", threads=1)
+    device = open_device("cuda" if is_needed or torch.cuda.device_count() else "cpu", threads=1)
     if device.type == "cpu":
         return "none that torch sees, so jobs here compute on the CPU"
     square = torch.ones(8, 8, device=device)

@@ -7,6 +7,7 @@ import numpy as np
 from seqmill.encoded.batches import fill_batches, sorted_by
 from seqmill.errors import UserError
 from seqmill.training.settings import BATCH_SHUFFLES, LAPLACE, TrainSettings
+from seqmill.wording import counted
 
 # `bucketed` sorts this many batches' worth of shuffled examples at a time.
 BATCHES_PER_POOL = 100
@@ -28,9 +29,9 @@ class Batching:
             self._examples = self._interleave_rows(examples)
         if len(self._examples) < settings.partition_epoch * self._unit:
             raise UserError(
-                f"{len(examples):,} examples are too few for {settings.partition_epoch} part(s) of "
-                f"at least {self._unit}. Lower `train.partition_epoch` or `train.max_seqs`, or "
-                "bring more data."
+                f"the split has {counted(len(examples), 'example')}, which is too few for "
+                f"{counted(settings.partition_epoch, 'part')} of at least {self._unit}. Lower "
+                "`train.partition_epoch` or `train.max_seqs`, or bring more data."
             )
         self.size_of_pass = int(sizes[self._examples].sum(dtype=np.int64))
 

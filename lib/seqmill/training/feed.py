@@ -1,24 +1,33 @@
 """From a dataset to the collated batches that this process computes."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from seqmill.encoded.dataset import Dataset, Windows
 from seqmill.errors import UserError
+from seqmill.networks.devices import device_of, is_gpu, pinned
 from seqmill.networks.model import Model
+from seqmill.networks.own_parts import own_parts_in
 from seqmill.training.batching import Batching
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.settings import TrainSettings
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
+
+MOST_GROWTH = 1.5
+"""Batches are merged only while padding makes them at most this many times as large as apart."""
+SHARE_THAT_FITS = 0.9
+"""After a batch has run out of memory, later ones stay within this share of its size."""
 
 
 @dataclass
@@ -30,6 +39,8 @@ class Batch:
     epoch: int | None
     """Seeds augmentation. None when scoring, which has none."""
     collated: Any = None
+    count: int = 1
+    """How many of the epoch's batches were merged into this one."""
 
 
 class Feed:
@@ -61,6 +72,12 @@ class Feed:
         self._batching = Batching(settings, examples, self.sizes, lengths[0])
         self.size_of_pass = self._batching.size_of_pass
 
+        self._device, self._largest_that_fits = device_of(model), math.inf
+        # A stream's batches follow on from each other, and the user's own layers and loss terms
+        # may compare the examples of a batch.
+        is_independent = settings.order != "stream" and not own_parts_in(model).places
+        self._merges = model.merges_batches and is_independent and is_gpu(self._device)
+
     @property
     def shortening(self) -> str:
         """What to tell a user whose example is too long for the memory."""
@@ -71,13 +88,33 @@ class Feed:
     def updates(self, epoch: int, skip: int, threads: int) -> Iterator[list[Batch]]:
         """The batches of each update of an epoch, after the first `skip` batches."""
         indices = islice(self._batching.epoch(epoch), skip, None)
-        batches = self._read_ahead((self._share(batch, epoch) for batch in indices), threads)
-        while update := list(islice(batches, self._settings.accumulate)):
+        shares = (self._share(batch, epoch) for batch in indices)
+        accumulate = self._settings.accumulate
+        updates = iter(lambda: self._merged(list(islice(shares, accumulate))), [])
+        update: list[Batch] = []
+        for batch in self._read_ahead(chain.from_iterable(updates), threads):
+            update.append(batch)
+            if sum(each.count for each in update) == accumulate:
+                yield update
+                update = []
+        if update:
             yield update
 
     def for_scoring(self, threads: int) -> Iterator[Batch]:
         shares = (self._share(batch, None) for batch in self._batching.for_scoring())
         return self._read_ahead(shares, threads)
+
+    def remember_too_large(self, examples: np.ndarray) -> None:
+        """These ran out of memory together, so no batch as large is tried again in this job."""
+        fitting = SHARE_THAT_FITS * self._padded_size(examples)
+        self._largest_that_fits = min(self._largest_that_fits, fitting)
+
+    def pieces_that_fit(self, batch: Batch) -> int:
+        """Into how many pieces the batch must be cut, by what is known of the memory."""
+        if (size := self._padded_size(batch.examples)) <= self._largest_that_fits:
+            return 1
+        rows = max(1, int(len(batch.examples) * self._largest_that_fits / size))
+        return math.ceil(len(batch.examples) / rows)
 
     def collate(self, indices: np.ndarray, epoch: int | None) -> Any:
         examples = [self._data[index] for index in indices.tolist()]
@@ -100,24 +137,54 @@ class Feed:
         for reason, mask in reasons.items():
             if count := int((mask & usable).sum()):
                 self.left_out[reason] = count
-                log.info(f"{self.name}: {count:,} example(s) have no part in the loss: {reason}")
+                examples = counted(count, "example has", "examples have")
+                log.info(f"{self.name}: {examples} no part in the loss: {reason}")
             usable &= ~mask
         if not usable.any():
             causes = ", ".join(self.left_out) or "it is empty"
             raise UserError(f"the {self.name} split has no usable example: {causes}")
         if settings.batch_tokens and (long := (self.sizes[usable] > settings.batch_tokens).sum()):
-            log.warning(
-                f"{self.name}: {long:,} example(s) exceed `train.batch_tokens`, and go alone"
-            )
+            examples = counted(long, "example exceeds", "examples exceed")
+            log.warning(f"{self.name}: {examples} `train.batch_tokens`, and will be batched alone")
         return np.arange(len(usable), dtype=np.int32)[usable]
 
     def _share(self, indices: np.ndarray, epoch: int | None) -> Batch:
         mine = indices[self._group.rank :: self._group.size]
         return Batch(mine, int(self.sizes[indices].sum()), epoch)
 
+    def _longest(self, examples: np.ndarray) -> int:
+        return int(self.sizes[examples].max(initial=0))
+
+    def _padded_size(self, examples: np.ndarray) -> int:
+        return len(examples) * self._longest(examples)
+
+    def _merged(self, batches: list[Batch]) -> list[Batch]:
+        """The batches of one update, with those of similar lengths joined where they fit.
+
+        A GPU launches as many kernels for a small batch as for a large one. Losses are sums over
+        examples, so the update stays the same.
+        """
+        if not self._merges:
+            return batches
+        merged: list[Batch] = []
+        size_apart = 0  # Of the batches in `merged[-1]`.
+        for batch in sorted(batches, key=lambda each: self._longest(each.examples)):
+            size_apart += self._padded_size(batch.examples)
+            if merged:
+                last = merged[-1]
+                examples = np.concatenate([last.examples, batch.examples])
+                limit = min(MOST_GROWTH * size_apart, self._largest_that_fits)
+                if self._padded_size(examples) <= limit:
+                    size = last.size + batch.size
+                    merged[-1] = Batch(examples, size, batch.epoch, count=last.count + 1)
+                    continue
+            merged.append(batch)
+            size_apart = self._padded_size(batch.examples)
+        return merged
+
     def _collated(self, batch: Batch) -> Batch:
         if len(batch.examples):
-            batch.collated = self.collate(batch.examples, batch.epoch)
+            batch.collated = pinned(self.collate(batch.examples, batch.epoch), self._device)
         return batch
 
     def _read_ahead(self, batches: Iterable[Batch], threads: int) -> Iterator[Batch]:

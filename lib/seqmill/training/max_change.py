@@ -26,7 +26,8 @@ class MaxChange:
     @contextmanager
     def limiting(self) -> Iterator[None]:
         """Scale back whatever the block does to the weights."""
-        before = [weight.clone() for weight in self._weights]
+        before = list(map(torch.empty_like, self._weights))
+        torch._foreach_copy_(before, self._weights)
         yield
         changes = torch._foreach_sub(self._weights, before)
         squares = torch.stack(torch._foreach_norm(changes)).square()  # [parameters]
@@ -34,6 +35,7 @@ class MaxChange:
         scales = (self._limits / norms).clamp(max=1)  # [components]
         scales *= (self._total / (scales * norms).norm()).clamp(max=1)
         excesses = (1 - scales[self._owners]).tolist()
-        for weight, change, excess in zip(self._weights, changes, excesses, strict=True):
-            if excess:
-                weight.sub_(change, alpha=excess)
+        if limited := [index for index, excess in enumerate(excesses) if excess]:
+            too_much = [changes[index] for index in limited]
+            torch._foreach_mul_(too_much, [excesses[index] for index in limited])
+            torch._foreach_sub_([self._weights[index] for index in limited], too_much)

@@ -9,13 +9,16 @@ import torch
 from torch import Tensor
 
 from seqmill.errors import UserError
-from seqmill.networks.devices import autocast, to_device
+from seqmill.networks.devices import autocast, is_gpu, tf32, to_device, without_autocast
 from seqmill.networks.memory import estimate, is_out_of_memory
 from seqmill.networks.model import Model
 from seqmill.training.feed import Batch, Feed
 from seqmill.training.state import Sums, add_sums
 
 log = logging.getLogger(__name__)
+
+Ratios = dict[str, tuple[Tensor | float, Tensor | float]]
+"""The loss and statistics of one pass, which may still be on the GPU."""
 
 
 @dataclass
@@ -37,22 +40,24 @@ class Passes:
         A pass that runs out of memory leaves half a gradient behind. So `restart` is called and
         all batches are done again, the failed one in twice as many pieces.
         """
-        pieces = [1] * len(batches)
-        while True:
-            restart()
-            sums: Sums = {}
-            carried = state
-            for number, batch in enumerate(batches):
-                outcome = self._try(feed, batch, pieces[number], carried, backward)
-                if outcome is None:
-                    pieces[number] = min(2 * pieces[number], len(batch.examples))
-                    log.warning(f"out of memory: trying the batch in {pieces[number]} pieces")
-                    torch.cuda.empty_cache()
-                    break
-                add_sums(sums, outcome[0])
-                carried = outcome[1]
-            else:
-                return sums, carried
+        pieces = [feed.pieces_that_fit(batch) for batch in batches]
+        # Within one `autocast` block, torch casts each weight once for all the batches.
+        with autocast(self.device, self.half), tf32(bool(self.half and backward)):
+            while True:
+                ratios: list[Ratios] = []
+                carried = state
+                for number, batch in enumerate(batches):
+                    outcome = self._try(feed, batch, pieces[number], carried, backward)
+                    if outcome is None:
+                        pieces[number] = min(2 * pieces[number], len(batch.examples))
+                        log.warning(f"out of memory: trying the batch in {pieces[number]} pieces")
+                        break
+                    ratios += outcome[0]
+                    carried = outcome[1]
+                else:
+                    return _summed(ratios), carried
+                restart()
+                torch.cuda.empty_cache()
 
     def _try(
         self,
@@ -61,9 +66,9 @@ class Passes:
         pieces: int,
         state: Tensor | None,
         backward: Callable[[Tensor], None] | None,
-    ) -> tuple[Sums, Tensor | None] | None:
-        sums: Sums = {}
-        states = []
+    ) -> tuple[list[Ratios], Tensor | None] | None:
+        """None if the memory ran out."""
+        ratios, states = [], []
         for rows in np.array_split(np.arange(len(batch.examples)), pieces):
             if not len(rows):  # More processes than examples.
                 continue
@@ -71,21 +76,22 @@ class Passes:
             try:
                 collated = batch.collated if pieces == 1 else feed.collate(examples, batch.epoch)
                 before = None if state is None else state[rows[0] : rows[-1] + 1]
-                with autocast(self.device, self.half):
-                    loss = self.model(to_device(collated, self.device), before)
+                loss = self.model(to_device(collated, self.device), before)
                 if backward:
-                    backward(loss.total)
+                    with without_autocast(self.device):
+                        backward(loss.total)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
                 if len(rows) == 1:
                     raise self._cannot_fit(feed, int(examples[0])) from None
+                feed.remember_too_large(examples)
                 return None
-            ratios = {"loss": (loss.total, loss.weight), **loss.statistics}
-            add_sums(sums, {name: list(map(_number, pair)) for name, pair in ratios.items()})
+            found = {"loss": (loss.total, loss.weight), **loss.statistics}
+            ratios.append({name: (_detached(a), _detached(b)) for name, (a, b) in found.items()})
             if loss.state is not None:
                 states.append(loss.state.detach())
-        return sums, torch.cat(states) if states else None
+        return ratios, torch.cat(states) if states else None
 
     def _cannot_fit(self, feed: Feed, example: int) -> UserError:
         return UserError(
@@ -96,5 +102,18 @@ class Passes:
         )
 
 
-def _number(value: Tensor | float) -> float:
-    return float(value.detach() if isinstance(value, Tensor) else value)
+def _detached(value: Tensor | float) -> Tensor | float:
+    return value.detach() if isinstance(value, Tensor) else value
+
+
+def _summed(ratios: list[Ratios]) -> Sums:
+    """All values leave the GPU in one copy, because the host has to wait for each copy."""
+    values = [value for each in ratios for pair in each.values() for value in pair]
+    on_gpu = {id(v): v.double().reshape(()) for v in values if isinstance(v, Tensor) and is_gpu(v)}
+    numbers = torch.stack(list(on_gpu.values())).tolist() if on_gpu else []
+    copied = dict(zip(on_gpu, numbers, strict=True))
+    sums: Sums = {}
+    for each in ratios:
+        for name, pair in each.items():
+            add_sums(sums, {name: [float(copied.get(id(value), value)) for value in pair]})
+    return sums

@@ -34,6 +34,11 @@ class ProcessGroup:
     def join(cls, device: torch.device) -> "ProcessGroup":
         """The group that torchrun started."""
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=SILENCE)
+        if device.type == "cuda":
+            # NCCL allocates its buffers on first use. Later, torch's cache may have left no room.
+            bucket = torch.zeros(BUCKET_SIZE, device=device)
+            dist.all_reduce(bucket)
+            dist.broadcast(bucket, 0)
         return cls(
             dist.get_rank(), dist.get_world_size(), dist.new_group(backend="gloo", timeout=SILENCE)
         )
@@ -68,8 +73,8 @@ class ProcessGroup:
             flat = torch.cat([gradient.reshape(-1) for gradient in gradients])
             dist.all_reduce(flat)
             pieces = flat.split([gradient.numel() for gradient in gradients])
-            for gradient, summed in zip(gradients, pieces, strict=True):
-                gradient.copy_(summed.view(gradient.shape))
+            summed = [piece.view_as(each) for piece, each in zip(pieces, gradients, strict=True)]
+            torch._foreach_copy_(gradients, summed)
 
     def broadcast(self, tensors: Iterable[Tensor]) -> None:
         if self.size > 1:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from seqmill.encoded.dataset import Dataset
 from seqmill.errors import Interrupted, UserError
-from seqmill.networks.devices import half_type
+from seqmill.networks.devices import half_type, is_gpu
 from seqmill.networks.dropout import ScheduledDropout
 from seqmill.networks.memory import count_parameters, estimate, is_out_of_memory
 from seqmill.networks.model import Model
@@ -38,6 +38,7 @@ from seqmill.training.result import (
 from seqmill.training.schedules import newbob_rate, rate_factor, shrink_factor
 from seqmill.training.settings import TrainSettings
 from seqmill.training.state import Criterion, Sums, TrainingState, add_sums, ratios
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ class Trainer:
             buffer for name, buffer in self.model.named_buffers() if name in self.model.state_dict()
         ]
         # On the CPU all threads compute. Beside a GPU the spare ones collate.
-        self._loaders = max(1, torch.get_num_threads() - 1) if device.type == "cuda" else 0
+        self._loaders = max(1, torch.get_num_threads() - 1) if is_gpu(device) else 0
         self._saved_at = self._timed_at = time.monotonic()
         self._advanced = False
 
@@ -102,8 +103,9 @@ class Trainer:
             state = self.state = TrainingState(**checkpoint.facts["state"])
             if self._is_finished():
                 raise UserError(
-                    f"`train.continue_from`: that training has already done {state.updates:,} "
-                    f"updates in {len(state.epochs)} epochs. Raise `epochs` and `max_updates`."
+                    f"`train.continue_from`: that training has already done "
+                    f"{counted(state.updates, 'update')} in {counted(len(state.epochs), 'epoch')}. "
+                    "Raise `epochs` and `max_updates`."
                 )
             checkpoint.kept_epochs = state.kept_epochs(self.settings, self.criterion)
             link_saved_epochs(origin, self.work)
@@ -177,6 +179,7 @@ class Trainer:
             self._shrink(rate)
 
         buffers = [buffer.clone() for buffer in self._buffers]
+        self._start_update()
         sums, self.carried = self.passes.run(
             self.train_feed,
             batches,
@@ -187,7 +190,7 @@ class Trainer:
         sums = self._sum_over_group(sums)
         norm = self._apply_gradient(rate, *sums["loss"])
 
-        state.batch += len(batches)
+        state.batch += sum(batch.count for batch in batches)
         state.updates += 1
         state.seen += size
         if norm is None:
@@ -216,10 +219,14 @@ class Trainer:
             self._log({"shrinkage": factor})
 
     def _rewind(self, buffers: list[Tensor]) -> None:
-        """Go back to the start of this update: no gradient, its buffers, its random numbers."""
-        self.optimizer.clear()
+        """Go back to the start of this update, when the model had these buffers."""
         for buffer, before in zip(self._buffers, buffers, strict=True):
             buffer.copy_(before)
+        self._start_update()
+
+    def _start_update(self) -> None:
+        """Clear the gradient, and seed the random numbers by the number of the update."""
+        self.optimizer.clear()
         entropy = [self.settings.seed, self.state.updates, self.group.rank]
         seed = int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
         torch.default_generator.manual_seed(seed)
@@ -376,7 +383,7 @@ class Trainer:
         link_saved_epochs(self.work, out)
         early = " (out of patience)" if len(state.epochs) < self.settings.epochs else ""
         log.info(
-            f"trained {state.updates:,} updates in {clock(state.seconds)}"
+            f"trained {counted(state.updates, 'update')} in {clock(state.seconds)}"
             f"{'' if self._is_out_of_updates() else early}; "
             f"the model is from epoch {' + '.join(map(str, kept))}"
         )

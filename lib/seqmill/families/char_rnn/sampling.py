@@ -9,6 +9,7 @@ from torch import Tensor
 from seqmill.families.char_rnn.beam import SampledBeam
 from seqmill.families.char_rnn.model import Predictor
 from seqmill.families.char_rnn.settings import DecodeSettings
+from seqmill.networks.devices import to_device
 
 
 class Sampler:
@@ -31,10 +32,11 @@ class Sampler:
 
     def step(self, tokens: Sequence[int], states: Tensor) -> tuple[np.ndarray, Tensor]:
         """Read one token for each hypothesis. Returns [hypotheses, units] and the next states."""
-        ids, views = torch.tensor(tokens, device=states.device), states.shape[1]
+        ids, views = to_device(torch.tensor(tokens), states.device), states.shape[1]
         if views > 1:
             states = states.clone()
-            states[ids == self._vocabulary.newline, 1] = 0
+            ends_line = (ids == self._vocabulary.newline).view(-1, *[1] * (states.ndim - 2))
+            states[:, 1].masked_fill_(ends_line, 0)
         logits, after = self._model.predict(
             ids.repeat_interleave(views)[None], states.flatten(0, 1)
         )
@@ -66,4 +68,5 @@ class Sampler:
                 first = end
             yield
             if beams := [beam for beam in beams if not beam.is_done]:
-                probabilities, states = self.step(tokens, states[rows])
+                continued = states[to_device(torch.tensor(rows), states.device)]
+                probabilities, states = self.step(tokens, continued)

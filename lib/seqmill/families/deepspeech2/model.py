@@ -77,7 +77,7 @@ class DeepSpeech2(Model):
         if self.settings.model.loss_per == "frame":
             loss = Loss((losses / lengths).sum(), len(losses))
         else:
-            loss = Loss(losses.sum(), float(batch.label_lengths.clamp(min=1).sum()))
+            loss = Loss(losses.sum(), batch.label_lengths.clamp(min=1).sum())
         if not self.training:
             loss.statistics = self._greedy_errors(emissions, lengths, batch)
         return loss

@@ -105,7 +105,8 @@ class ClassModel(PretrainedModel):
 
     def logits(self, texts: dict[str, Tensor]) -> Tensor:
         """[texts, classes]"""
-        return self.call(**texts).logits[:, self._outputs].float()
+        logits = self.call(**texts).logits
+        return logits[:, to_device(torch.tensor(self._outputs), logits.device)].float()
 
     def collate(self, examples: Sequence[Example]) -> Any:
         return self.texts(examples), torch.tensor([int(each["label"][0]) for each in examples])

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,14 @@ class DialogueModel(PretrainedModel):
         self.tokenizer, self.preprocessors = pretrained.tokenizer, [pretrained.tokenizer]
         self.window = min(pretrained.most_tokens or LONGEST_WINDOW, LONGEST_WINDOW)
 
+    @cached_property
+    def ends_line(self) -> Tensor:
+        """[vocabulary]: the tokens that hold a newline. Search looks them up on its device."""
+        count = len(self.tokenizer)
+        texts = self.tokenizer.batch_decode([[token] for token in range(count)], **AS_SPELLED)
+        spare = self.network.config.get_text_config().vocab_size - count  # No token has these ids.
+        return torch.tensor(["\n" in text for text in texts] + [False] * spare)
+
     def windows(self, tokens: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Inputs and labels that predict each token but the first once. Where the text is longer
         than the model can read, each window repeats the last half of the one before as context."""
@@ -118,7 +127,7 @@ class Responder(Search):
 
     def __init__(self, model: DialogueModel, decode: ReplySettings) -> None:
         super().__init__(model, decode.batch_tokens)
-        self._decode = decode
+        self._decode, self._ends_line = decode, to_device(model.ends_line, self.device)
 
     def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Reply]:
         return list(map(Reply, self._replies(examples, numbers), self._bits(examples)))
@@ -157,8 +166,7 @@ class Responder(Search):
         return [as_turn(text.partition("\n")[0]) for text in texts]
 
     def _has_ended_its_line(self, tokens: Tensor, scores: object, **_: object) -> Tensor:
-        last = self.model.tokenizer.batch_decode(tokens[:, -1:], **AS_SPELLED)
-        return torch.tensor(["\n" in text for text in last], device=tokens.device)
+        return self._ends_line[tokens[:, -1]]
 
 
 @dataclass
@@ -171,7 +179,8 @@ class _Sampling:
 
     def __call__(self, tokens: Tensor, scores: Tensor) -> Tensor:
         noise = np.stack([draw.gumbel(size=scores.shape[1]) for draw in self.draws])
-        return scores / self.temperature + torch.from_numpy(noise).to(scores)
+        noise_there = to_device(torch.from_numpy(noise).to(scores.dtype), scores.device)
+        return scores / self.temperature + noise_there
 
 
 class Chat:

@@ -39,6 +39,7 @@ class TdnnLstm(Network, Model):
     length_fields = ("features",)
     length_unit = "frames"
     not_hidden = ("output*", "*.peepholes")
+    merges_batches = True
     size_settings = "`model.width` or `model.cells`"
 
     def __init__(self, settings: TdnnLstmSettings, assets: Assets) -> None:

@@ -28,6 +28,7 @@ class Pairs(NamedTuple):
 
 class Transformer(Model):
     length_fields = ("source", "target")
+    merges_batches = True
     size_settings = "`model.width`, `model.feed_forward`, `model.layers` or `bpe.size`"
 
     def __init__(self, settings: TransformerSettings, assets: Assets) -> None:

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from seqmill.networks.devices import without_autocast
 from seqmill.networks.dropout import Dropout
 
 GATES, LEAF_GATES = 5, 3
@@ -42,7 +43,7 @@ class Cell(nn.Module):
         shared, forget = self.bias.split(LEAF_GATES * self.width)
         ones = self.bias.new_ones(()).expand(len(words) + len(children), self.width)
         # States add up over many levels, so they keep full precision.
-        with torch.autocast(words.device.type, enabled=False):
+        with without_autocast(words.device):
             return _Levels.apply(
                 nn.functional.linear(words, self.word_weight, shared),
                 self.child_weight,

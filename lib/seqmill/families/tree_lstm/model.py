@@ -26,6 +26,7 @@ RANDOM_VECTOR_BOUND = 0.05
 class TreeLstm(Model):
     length_fields = ("words",)
     length_unit = "words"
+    merges_batches = True
     size_settings = "`model.width` or `model.embedding`"
 
     def __init__(self, settings: TreeLstmSettings, assets: Assets) -> None:
@@ -64,7 +65,7 @@ class TreeLstm(Model):
         total = nn.functional.cross_entropy(
             logits, batch.labels, ignore_index=UNLABELLED, reduction="sum"
         )
-        loss = Loss(total, int((batch.labels != UNLABELLED).sum()))
+        loss = Loss(total, (batch.labels != UNLABELLED).sum())
         if not self.training:
             for scope, nodes in (("root", batch.roots), ("all", slice(None))):
                 loss.statistics |= self._accuracies(scope, logits[nodes], batch.labels[nodes])
