@@ -29,7 +29,7 @@ class Interrupted(Exception):
 
 
 class ProcessLost(Interrupted):
-    """A process on some node of a training has died, and another try is worth it."""
+    """A process of a multi-node training has died. Requeuing the job may help."""
 
 
 def check_format(found: object, supported: int, what: object) -> None:
@@ -47,12 +47,12 @@ def explain(error: BaseException) -> str:
         return str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return (
-            f"no room to write {error.filename or 'the result'}: {error.strerror}. Finished "
-            "results and the last checkpoint are whole. Free some space and run the command again."
+            f"no space left to write {error.filename or 'the result'}: {error.strerror}. Finished "
+            "results and the last checkpoint are intact. Free some space and run the command again."
         )
     if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         return (
-            f"cannot use {error.filename}: {error.strerror}. If it lies in a store that you share, "
-            "its owner can open it to your group with `chmod -R g+rwX` on the results folder."
+            f"cannot use {error.filename}: {error.strerror}. If it is in a shared store, its owner "
+            "can give your group access by running `chmod -R g+rwX` on the results folder."
         )
     return f"{type(error).__name__}: {error}"

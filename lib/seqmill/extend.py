@@ -1,4 +1,4 @@
-"""All that code of your own may import from seqmill. These names stay in later releases."""
+"""The public API for your own code. These names keep working in later releases."""
 
 from seqmill.corpora.dialogue.conversation import Conversation
 from seqmill.corpora.format import Part as Format

@@ -1,4 +1,4 @@
-"""Importing what may be absent: the user's own code, as `module:name`, and optional libraries."""
+"""Imports that may fail: the user's own code, named as `module:name`, and optional libraries."""
 
 import re
 import sys
@@ -24,17 +24,17 @@ Reference = Annotated[str, AfterValidator(_check_form)]
 
 
 def metric_name(reference: str) -> str:
-    """What scores, tables and `train.select_by` call the metric `module:name`."""
+    """The name of the metric `module:name` in scores, tables and `train.select_by`."""
     return reference.partition(":")[2]
 
 
 def check_module_exists(reference: str, key: str) -> None:
-    """Without importing it, since it may import torch."""
+    """Check that the user's module can be found. It is not imported, since it may import torch."""
     allow_own_modules()
     top = reference.partition(":")[0].partition(".")[0]
     if find_spec(top) is None:
         raise UserError(
-            f"`{key}`: there is no module `{top}`. It must be installed, or lie in {Path.cwd()}."
+            f"`{key}`: there is no module `{top}`. It must be installed, or be in {Path.cwd()}."
         )
 
 
@@ -45,12 +45,12 @@ def import_own(reference: str) -> Any:
     except Exception as error:  # The user's module may raise anything.
         raise UserError(
             f"cannot import `{reference}`: {type(error).__name__}: {error}. Its module must be "
-            f"installed, or lie in {Path.cwd()}."
+            f"installed, or be in {Path.cwd()}."
         ) from None
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
-    """A library that comes only with one of seqmill's optional extras."""
+    """Import a library of one of seqmill's optional extras, or say how to install it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
@@ -61,6 +61,6 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
 
 
 def allow_own_modules() -> None:
-    """The working directory comes last, so that no file there stands in for a library."""
+    """Add the working directory to the end of `sys.path`, where it cannot shadow a library."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))

@@ -1,7 +1,7 @@
-"""Steps whose work is a row of pieces, such as batches to decode.
+"""Steps whose work is a sequence of numbered pieces, such as the batches of a decoding.
 
-Which items make a piece depends on the data and the settings alone. So the result is the same with
-any number of shards and processes, and however often the job is stopped.
+Only the data and the settings decide which items go into a piece. So the result is the same with
+any number of shards and processes, and however often the job is interrupted.
 """
 
 import logging
@@ -20,13 +20,14 @@ from seqmill.files.atomic import link_or_copy
 from seqmill.step import Shard, Step, Task
 from seqmill.store.job import hash_of
 from seqmill.store.journal import append_pieces, read_pieces, saved_pieces
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
 Choice = Callable[[Sequence[int]], list[int]]
-"""From the numbers of all pieces to those that one process must compute."""
+"""Given the numbers of all pieces, returns those that this process must compute."""
 Worker = Callable[[int, Choice], Iterable[tuple[int, bytes]]]
-"""Given its own number, a process yields its pieces, each with the piece's number."""
+"""Given the process's index and its `Choice`, yields (piece number, content) for each piece."""
 
 
 class PiecewiseStep(Step):
@@ -36,7 +37,8 @@ class PiecewiseStep(Step):
 
     @abstractmethod
     def prepare_workers(self, task: Task) -> tuple[int, Worker]:
-        """How many processes should work, and what each does. They share what this has loaded."""
+        """Return the number of processes to start, and the function that each one runs. The
+        processes are forked, so they share whatever this method has loaded."""
 
     @abstractmethod
     def assemble(self, task: Task, pieces: Iterator[bytes]) -> None:
@@ -47,10 +49,11 @@ class PiecewiseStep(Step):
         return [cls.prepare_workers, cls.assemble]
 
     def run(self, task: Task) -> None:
-        # A setting in no hash, such as `decode.batch_tokens`, may decide what each piece holds.
+        # An unhashed setting, such as `decode.batch_tokens`, may change what each piece holds, so
+        # each value of those settings gets its own journal.
         journal = task.work / f"journal-{hash_of(task.spec.options.get('unhashed'))}"
         if saved := saved_pieces(journal):
-            log.info(f"resuming with {len(saved):,} pieces done")
+            log.info(f"resuming with {counted(len(saved), 'piece')} done")
         elif any(other != journal for other in task.work.glob("journal-*")):
             log.info("starting afresh, as the unfinished work was done with other settings")
         try:
@@ -77,7 +80,7 @@ class PiecewiseStep(Step):
 
 
 def _choice(shard: Shard, process: Shard, saved: set[int]) -> Choice:
-    """Pieces are dealt out in turn, so that each shard and process gets long and short ones."""
+    """Assign pieces round-robin, so that each shard and process gets both long and short ones."""
 
     def choose(pieces: Sequence[int]) -> list[int]:
         left = [number for number in pieces[shard.number :: shard.of] if number not in saved]
@@ -103,26 +106,27 @@ def _in_processes(count: int, work: Callable[[int], None]) -> None:
                 try:
                     fault = ended.recv()
                 except EOFError:
-                    fault = "one of its processes was killed, perhaps for lack of memory"
+                    fault = "one of the job's processes was killed, perhaps for lack of memory"
                 if fault:
                     raise UserError(fault)
                 waiting.remove(ended)
     finally:
         for process in running.values():
             if process.pid:
-                process.kill()  # All that it has finished is in the journal.
+                process.kill()  # Its finished pieces are safe in the journal.
                 process.join()
 
 
 def _end_with_parent() -> None:
-    """A process that outlived a killed job would keep the job's lock."""
+    """Exit when the parent process dies. An orphan would keep holding the job's lock."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
 
 
 def _work_in_child(work: Callable[[int], None], number: int, sender: Connection) -> None:
-    for stop in (signal.SIGTERM, signal.SIGINT):  # The parent hears these too, and ends this one.
+    # The parent gets these signals too, and then kills this process.
+    for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if number:

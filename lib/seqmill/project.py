@@ -1,4 +1,4 @@
-"""The files of a project. A project's Snakefile names `snakefile`, so that cannot move."""
+"""Where seqmill's workflow files are. Users' Snakefiles call `snakefile`, so keep its name."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The base of all settings, and the one way to name a file in them."""
+"""The base class of all settings, and `File`, through which settings name files."""
 
 import os
 import re
@@ -29,7 +29,9 @@ SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 def _to_seconds(value: Any) -> float:
     text = str(value).replace(" ", "")
     if not re.fullmatch(r"(\d+(\.\d+)?[smhd])+", text):
-        raise ValueError(f"`{value}` is no duration. Write it with a unit: 30s, 90m, 1h30m or 2d")
+        raise ValueError(
+            f"`{value}` is not a duration. Write it with a unit: 30s, 90m, 1h30m or 2d"
+        )
     return sum(float(count) * SECONDS[unit] for count, unit in re.findall(r"([\d.]+)(\w)", text))
 
 
@@ -90,7 +92,8 @@ Checked = TypeVar("Checked", bound=Settings)
 
 
 def checked(cls: type[Checked], values: Any, place: str = "") -> Checked:
-    """Settings from plain data, or a UserError with the path of each wrong key below `place`."""
+    """Validate plain data as settings. The UserError names each wrong key, after the prefix
+    `place`."""
     try:
         return cls.model_validate(values)
     except ValidationError as error:
@@ -164,7 +167,7 @@ class File(Settings):
         if bool(self.experiment) != bool(self.output) and not self.step:
             raise ValueError("`experiment` and `output` go together")
         if self.path and os.path.expanduser(self.path).startswith("~"):  # noqa: PTH111
-            raise ValueError(f"`{self.path}` names the home of a user who does not exist")
+            raise ValueError(f"`{self.path}` is in the home folder of a user who does not exist")
         if bool(self.corpus) != bool(self.split):
             raise ValueError("`corpus` and `split` go together")
         if self.output and (self.output.startswith("/") or ".." in self.output.split("/")):
@@ -178,7 +181,8 @@ class File(Settings):
 
     @property
     def local(self) -> Path:
-        """Where the file lies. Inside a job this holds for every file, whatever its origin."""
+        """The file's local path. Inside a job every file has one, as it has been fetched by
+        then."""
         if self.path is None:
             raise RuntimeError(f"{self!r} has not been fetched")
         return Path(self.path)
@@ -187,9 +191,10 @@ class File(Settings):
 def detach_files(
     settings: Settings, prefix: str = "", sections: Iterable[str] | None = None
 ) -> tuple[dict[str, Any], dict[str, File]]:
-    """The non-default values as plain data, and their files by role (a dotted key).
+    """Split settings into their non-default values, as plain data, and their files.
 
-    Each file leaves `{"$file": role}` in its place, so that no path reaches a hash.
+    The files are returned by role, which is the setting's dotted key. In the plain data, each file
+    is replaced by `{"$file": role}`, so that no path gets into a hash.
     """
     files: dict[str, File] = {}
 
@@ -215,7 +220,7 @@ def _holds_file(value: Any) -> bool:
 
 
 def take_unhashed(settings: Settings, plain: dict[str, Any]) -> dict[str, Any]:
-    """Move the keys that no hash may see out of `plain`, the detached form of `settings`."""
+    """Remove the unhashed keys from `plain` and return them. `plain` comes from `detach_files`."""
     taken = {key: plain.pop(key) for key in settings.unhashed if key in plain}
     for key in list(plain):
         if isinstance(section := getattr(settings, key), Settings) and "$file" not in plain[key]:
@@ -227,7 +232,7 @@ def take_unhashed(settings: Settings, plain: dict[str, Any]) -> dict[str, Any]:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Plain settings with `changes` laid over them, section by section. A file is one value."""
+    """Merge `changes` into `base` recursively. A file is replaced as a whole, not key by key."""
     result = dict(base)
     for key, value in changes.items():
         below = result.get(key)
@@ -238,7 +243,8 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def _names_a_file(plain: Any) -> bool:
-    """A section may have a key such as `corpus` or `path` too, but then it has others beside it."""
+    """Whether a dict describes a `File`. An ordinary section may also have a key such as `corpus`
+    or `path`, but then it has keys that `File` lacks too."""
     origins = {key for key in plain.keys() & FILE_ORIGINS if isinstance(plain[key], str)}
     if "split" not in plain:
         origins.discard("corpus")
@@ -246,7 +252,7 @@ def _names_a_file(plain: Any) -> bool:
 
 
 def flattened(plain: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Plain settings by dotted key."""
+    """Flatten nested settings: `{"train": {"epochs": 3}}` becomes `{"train.epochs": 3}`."""
     flat: dict[str, Any] = {}
     for key, value in plain.items():
         is_section = isinstance(value, dict)
@@ -255,7 +261,7 @@ def flattened(plain: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def attach_files(plain: Any, paths: Mapping[str, Path]) -> Any:
-    """The reverse of `detach_files`, given where each role's file now lies."""
+    """The reverse of `detach_files`, given the local path of each role's file."""
     if isinstance(plain, dict):
         if "$file" in plain:
             return str(paths[plain["$file"]])

@@ -14,6 +14,6 @@ def freeze_gc() -> None:
 
 
 def escape_what_stdout_lacks() -> None:
-    """Where the output's encoding lacks a character, such as an arrow, print an escape for it."""
+    """Print a backslash escape for a character that stdout cannot encode, instead of failing."""
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

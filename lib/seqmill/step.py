@@ -23,55 +23,58 @@ if TYPE_CHECKING:
     from seqmill.plan.pipeline import Pipeline
 
 ASSET_ROLE, FILE_ROLE = "asset:", "file:"
-"""Prefixes of the roles of preparations, and of jobs that supply a file."""
+"""A job's inputs have names, called roles. These prefixes mark the inputs that are a family's
+preparations, and those that supply a file which a setting names."""
 
 
 class Step(ABC):
-    """One kind of job: what it reads, what it asks of a machine, and how it runs.
+    """One kind of job: what it reads, which resources it needs, and how it runs.
 
-    Planning imports every step, so `run` imports torch and other heavy libraries itself.
+    Planning imports every step, so import torch and other heavy libraries inside `run`.
     """
 
     name: ClassVar[str]
-    """Also the name of its rule, and of its folder in the store."""
+    """The step's name, which is also that of its rule and of its folder in the store."""
     version: ClassVar[int] = 1
-    """Raise it when the same job comes to give another result."""
+    """Raise it when a code change makes the same settings and inputs give a different result."""
 
     product: ClassVar[str | None] = None
-    """What other steps call its jobs. The job of one split is `<product>.<split>`."""
+    """The name by which other steps read its jobs, as in `decoded` or `decoded.<split>`."""
     reads: ClassVar[dict[str, str]] = {}
     """The jobs that it reads, by role, as in `{"parsed": "parsed.{split}"}`."""
     kept_only: ClassVar[tuple[str, ...]] = ()
-    """The roles of which it reads only the files that outlive a purge."""
+    """The roles from which it reads only `kept/`, the small files that survive a purge of
+    scratch."""
     family_methods: ClassVar[tuple[str, ...]] = ()
-    """The methods of the family that it calls. An edit to their code is reported."""
+    """The family's methods that it calls. The user is told when their code has changed."""
     always_links: ClassVar[tuple[str, ...]] = ()
-    """Those of its `links` that are known before it has run, as in `("{split}.hyp",)`."""
+    """The names from `links` that are known before the job has run, as in `("{split}.hyp",)`."""
 
     bulky: ClassVar[bool] = False
-    """The result is large and can be rebuilt exactly, so it may lie on scratch and be purged."""
+    """Whether the result is large and can be rebuilt exactly, so that it may go on scratch storage
+    and be purged."""
     resumes: ClassVar[bool] = False
-    """A retry goes on from what the last try left in `work/`."""
+    """Whether a retry resumes from what the last attempt left in `work/`."""
     resumes_after_edit: ClassVar[bool] = True
-    """It also does so if the code has changed since."""
+    """Whether it also resumes after its code has changed."""
     reusable: ClassVar[bool] = True
-    """A job may take the result of another that had the same settings and read the same data."""
+    """Whether a job may reuse the result of another job with the same settings and input data."""
 
     shardable: ClassVar[bool] = False
-    """`run` can do the share of the work that `task.shard` names, and `merge` joins the shares."""
+    """Whether `run` can do only the part that `task.shard` names, for `merge` to join later."""
 
     is_light: ClassVar[bool] = False
-    """Its time follows the size of its input, so a job with a small one need not be queued."""
+    """Whether its run time is proportional to its input, so that small jobs can skip the queue."""
     gpu: ClassVar[bool] = False
-    """By default it asks for a GPU."""
+    """Whether it asks for a GPU by default."""
     distributed: ClassVar[bool] = False
-    """It can use several processes and many cores. Each process calls `run`."""
+    """Whether it can use several processes and many cores. Each process calls `run`."""
     memory_mb: ClassVar[int] = 4096
-    """What it asks of a cluster by default."""
+    """The memory that it requests on a cluster by default."""
 
     def result_splits(self, pipeline: "Pipeline") -> list[str]:
-        """The splits for which an experiment wants this step's job as one of its results, or
-        `[""]` for a single job. Any other job runs only if a result needs it."""
+        """The splits for which this step's job is one of an experiment's results, or `[""]` for one
+        job that belongs to no split. Other jobs run only if a result depends on them."""
         return []
 
     def plan(self, pipeline: "Pipeline", split: str) -> Job:
@@ -84,7 +87,7 @@ class Step(ABC):
         return f"{pipeline.variant.name} {split}".rstrip()
 
     def links(self, folder: JobFolder, record: Record, split: str) -> dict[str, Path]:
-        """What a finished result shows in `results/experiments/<name>/`, by name."""
+        """The links to create in `results/experiments/<name>/` for a finished job, by file name."""
         prefix = f"{split}." if split else ""
         return {prefix + name: folder.out / name for name in record.wrote}
 
@@ -103,7 +106,7 @@ class Step(ABC):
         """Write the result into `task.out`."""
 
     def most_shards(self, job: Job) -> float:
-        """Into how many shards this job can be cut."""
+        """The largest number of shards into which this job can be split."""
         return math.inf if self.shardable else 1
 
     def merge(self, task: "Task", shards: list[Path]) -> None:
@@ -113,7 +116,7 @@ class Step(ABC):
 
 class Shard(NamedTuple):
     number: int
-    """From 0."""
+    """Counted from 0."""
     of: int
 
 
@@ -124,7 +127,7 @@ class Task:
 
     @property
     def work(self) -> Path:
-        """Room for anything. It outlives a failure if the step resumes."""
+        """A folder for temporary files. If the step `resumes`, it is kept after a failure."""
         return self.folder.work
 
     @property
@@ -134,7 +137,7 @@ class Task:
 
     @property
     def processes(self) -> int:
-        """How many run a distributed step together, on all nodes."""
+        """The number of processes of a distributed step, over all nodes."""
         return self.spec.resources["processes"] * self.spec.resources.get("nodes", 1)
 
     @property
@@ -188,8 +191,8 @@ class Task:
         path, record = output_of(maker, output), maker.record()
         if record and path.is_dir() and (strays := stray_files(maker, record)):
             raise UserError(
-                f"{strays[0]} was not written by `{maker.spec().label}`, so no hash covers it. "
-                "Move it out of that folder."
+                f"{strays[0]} was not written by `{maker.spec().label}`, so seqmill cannot track "
+                "changes to it. Move it out of that folder."
             )
         return path
 

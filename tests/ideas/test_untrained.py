@@ -196,7 +196,7 @@ OTHERS = {
         ({"models": ["base", "coarse"]}, "`base` and `coarse` differ in their `bpe`"),
         ({"models": ["base", "wide"], "combine": "weights"}, "`model.width`: 32 and 64"),
         ({"models": ["base"], "combine": "weights"}, "needs two or more"),
-        ({"models": ["bsae"]}, "no experiment and no folder. Did you mean `base`"),
+        ({"models": ["bsae"]}, "neither an experiment nor a folder. Did you mean `base`"),
         ({"models": ["base@9"]}, "epochs 1 to 3, and no epoch 9"),
         ({"models": ["base@0"]}, "no epoch 0"),
         ({"models": ["paper@1"], "corpus": "news"}, "holds no epochs"),

@@ -103,10 +103,13 @@ def test_the_origins_name_is_in_no_hash(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("experiment", "message"),
     [
-        ({"train": {"init_from": "bsae"}}, "no experiment and no folder. Did you mean `base`"),
+        (
+            {"train": {"init_from": "bsae"}},
+            "neither an experiment nor a folder. Did you mean `base`",
+        ),
         ({"train": {"init_from": "next"}}, "next -> next goes in a circle"),
         ({"train": {"init_from": "swept"}}, "name one variant.*swept/train.seed="),
-        ({"train": {"init_from": "data"}}, "data is no model folder"),
+        ({"train": {"init_from": "data"}}, "data is not a model folder"),
         ({"train": {"init_from": "base"}, "bpe": {"size": 70}}, "inherits bpe from `base`"),
         ({"train": {"continue_from": "data"}}, "no optimizer state"),
         ({"train": {"continue_from": "base"}}, "raise what ended it .*`epochs: 4`"),

@@ -245,7 +245,7 @@ def test_no_shard_computes_what_can_be_reused(finished):
         ),
         (lambda p: p.config.update(resources={"train": {"shards": 2}}), "`train` cannot be cut"),
         (lambda p: p.config.update(resources={"decode": {"nodes": 2}}), "`nodes` is for `train`"),
-        (lambda p: p.config.update(cluster={"sbatch": ["--job-name=x"]}), "cannot be set"),
+        (lambda p: p.config.update(cluster={"sbatch": ["--job-name=x"]}), "you cannot set it"),
     ],
 )
 def test_what_cannot_be_divided_is_refused(pasting, change, message):

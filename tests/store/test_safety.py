@@ -261,7 +261,7 @@ def test_a_full_disk_at_the_start_names_the_path(cheap, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", fail)
     with pytest.raises(OSError) as refusal:
         cheap.run()
-    assert explain(refusal.value).startswith("no room to write results/store/")
+    assert explain(refusal.value).startswith("no space left to write results/store/")
 
 
 # Missing raw data.

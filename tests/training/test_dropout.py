@@ -44,7 +44,7 @@ def test_no_schedule_has_no_rules():
 
 
 def test_only_two_bare_middle_values_draw_a_warning():
-    assert "land on 0.5" in schedule_warnings("0,0.2,0.4,0")[0]
+    assert "are all placed at 0.5" in schedule_warnings("0,0.2,0.4,0")[0]
     assert not schedule_warnings("0,0.2,0 a=0,0.5@0.5,0@0.5,0")
 
 

@@ -109,7 +109,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert full.value.errno == errno.EFBIG
-    assert "no room to write" in explain(full.value)
+    assert "no space left to write" in explain(full.value)
     assert {path: path.read_bytes() for path in checkpoints.iterdir()} == before
     trained(tmp_path / "full")
     assert result(tmp_path / "full") == result(tmp_path / "straight")

@@ -31,7 +31,7 @@ def test_the_page_trains_scores_and_predicts(project):
     ("name", "message"),
     [
         ("nowhere:Family", "No module named 'nowhere'.*must be installed"),
-        ("json:loads", "no subclass of `seqmill.extend.Family`"),
+        ("json:loads", "not a subclass of `seqmill.extend.Family`"),
         ("seqmill.extend:Family", "must set item, settings, encoder"),
     ],
 )

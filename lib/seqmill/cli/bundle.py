@@ -26,7 +26,9 @@ def bundle(
 
     plan = read_plan(configfile, [experiment])
     if experiment not in plan.config.experiments:
-        raise UserError(f"a bundle holds one whole experiment, and `{experiment}` is none")
+        raise UserError(
+            f"a bundle holds one whole experiment, and `{experiment}` is not the name of one"
+        )
     archive = archive or Path(f"{experiment}.tar.gz")
     if archive.exists():
         raise UserError(f"{archive} already exists. Name a new file.")

@@ -15,15 +15,23 @@ PROMPT = "> "
 
 def chat(
     model: ModelArgument,
-    temperature: Annotated[float | None, typer.Option(help="Below 1 is tamer.")] = None,
-    beam: Annotated[int | None, typer.Option(help="1 is plain sampling.")] = None,
-    top_n: Annotated[int | None, typer.Option(help="Draw from the n likeliest only.")] = None,
-    relevance: Annotated[float | None, typer.Option(help="Try up to 0.4.")] = None,
-    max_length: Annotated[int | None, typer.Option(help="The most units in a reply.")] = None,
+    temperature: Annotated[
+        float | None, typer.Option(help="Sampling temperature. Lower is less random.")
+    ] = None,
+    beam: Annotated[int | None, typer.Option(help="Beam size. 1 is plain sampling.")] = None,
+    top_n: Annotated[
+        int | None, typer.Option(help="Sample from only the n likeliest units.")
+    ] = None,
+    relevance: Annotated[
+        float | None, typer.Option(help="Penalises generic replies. Try up to 0.4.")
+    ] = None,
+    max_length: Annotated[
+        int | None, typer.Option(help="The maximum length of a reply, in units.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="Makes a chat repeatable.")] = None,
     device: DeviceOption = Device.AUTO,
 ) -> None:
-    """Talk to a model of dialogue. Type --help there for its commands; Ctrl-D ends the chat."""
+    """Chat with a dialogue model. Type --help in the chat for its commands; Ctrl-D ends it."""
     trained = open_model(model, device)
     family = trained.folder.family
     decode = {
@@ -37,7 +45,7 @@ def chat(
     given = {key: value for key, value in decode.items() if value is not None}
     partner = family.open_chat(trained, decode_settings(model, []) | given)
 
-    # Whatever the locale, no emoji may end a chat.
+    # A character that the locale cannot encode, such as an emoji, must not crash the chat.
     sys.stdin.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     for line in _typed() if sys.stdin.isatty() else sys.stdin:

@@ -21,7 +21,7 @@ _FILE_NAME = re.compile(r"[\w./ -]*\w[./]\w[\w./ -]*")
 
 @dataclass(frozen=True)
 class Code:
-    """Paths as they enter the hash: relative to the working directory if they lie in it."""
+    """A step's code files, as they are hashed: paths in the working directory are relative."""
 
     frozen: list[str]
     """The job runs copies of these, which are made when the command starts."""
@@ -36,7 +36,8 @@ def find_code(
     params: Iterable[str],
     was_seen: Callable[[str], object],
 ) -> Code:
-    """`params` are their values as text. `was_seen` knows the files that have been moved away."""
+    """Find a step's code files. `params` are the values of its `params`, as text. `was_seen` tells
+    whether a missing file existed in an earlier run."""
     files = [path for name in listed for path in _files_within(Path(os.path.expanduser(name)))]  # noqa: PTH111
     in_place = list(_named_files(params, was_seen))
     if function:
@@ -44,7 +45,7 @@ def find_code(
         name = function.partition(":")[0]
         if not (modules := _own_modules([name])) and not is_seqmills(name):
             raise UserError(
-                f"there is no module `{name}`. It must be installed, or lie in {Path.cwd()}."
+                f"there is no module `{name}`. It must be installed, or be in {Path.cwd()}."
             )
         files += [path for path in modules if _is_beside_the_snakefile(path, name)]
         in_place += modules
@@ -69,8 +70,9 @@ def _files_within(path: Path) -> list[Path]:
 
 
 def _named_files(words: Iterable[str], was_seen: Callable[[str], object]) -> Iterator[Path]:
-    """The files that these words name: whole, or within them as in `--list=stop.txt` or
-    `"$(cat stop.txt)"`, and from the working directory or from one that `cd` names."""
+    """The files that a command's words name, either as a whole word or inside one, as in
+    `--list=stop.txt` or `"$(cat stop.txt)"`. Paths may be relative to the working directory or to a
+    folder that follows `cd`."""
     names: list[str] = []
     for word in words:
         names += dict.fromkeys([word, *_PART.findall(re.sub(r">\s*\S+", "", word))])

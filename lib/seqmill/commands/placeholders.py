@@ -59,8 +59,8 @@ def check_placeholders(command: Command, inputs: Iterable[str], params: Iterable
             )
             if name in known and is_literal:
                 raise ValueError(
-                    f"`{{{name}}}` stands in a here-document whose delimiter is quoted, where bash "
-                    "fills in nothing. Remove those quotes, or pass the value as an argument."
+                    f"`{{{name}}}` is in a here-document whose delimiter is quoted, where bash "
+                    "substitutes nothing. Remove those quotes, or pass the value as an argument."
                 )
             if name and name not in known:
                 hint = did_you_mean(f"{{{name}}}", (f"{{{each}}}" for each in known))
@@ -92,7 +92,7 @@ def command_line(
 
 
 def is_script(word: str) -> bool:
-    """Whether the word names a script. Any other word stays as it is, whatever files there are."""
+    """Whether the word names a script. Only such words are replaced by the path of a snapshot."""
     return word.endswith(SCRIPT_SUFFIXES) or ("/" in word and os.access(word, os.X_OK))
 
 
@@ -103,7 +103,8 @@ def _copy_of(word: str, copies: Mapping[Path, Path]) -> Path | None:
 def _for_bash(
     script: str, values: Values, copies: Mapping[Path, Path]
 ) -> tuple[list[str], dict[str, str]]:
-    """Values reach bash as variables. So it never runs their text, however it is quoted."""
+    """Pass the values to bash as environment variables, so that it never runs their text as
+    code."""
     variables: dict[str, str] = {}
 
     def variable(value: str, quote: str) -> str:

@@ -1,4 +1,4 @@
-"""Running a step's command: its environment, its log and its end."""
+"""Running a step's command: its environment, its log, and how it is stopped."""
 
 import os
 import shlex
@@ -20,7 +20,7 @@ SECONDS_TO_END = 10
 
 def environment_for(threads: int, *, in_conda: bool) -> dict[str, str]:
     environment = {**os.environ, "OMP_NUM_THREADS": str(threads), "PYTHONUNBUFFERED": "1"}
-    environment["PYTHONDONTWRITEBYTECODE"] = "1"  # The frozen copies are not the step's to add to.
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"  # Keep `__pycache__` out of the code's snapshot.
     if in_conda:
         environment.pop("PYTHONPATH", None)
     else:  # `python` is seqmill's own, even if its environment was not activated.
@@ -32,7 +32,7 @@ def environment_for(threads: int, *, in_conda: bool) -> dict[str, str]:
 def run_command(
     words: list[str], environment: dict[str, str], folder: JobFolder, copies: Mapping[Path, Path]
 ) -> None:
-    """Run it with its output going to the job's log. If it fails, the error has its last lines."""
+    """Run the command, with its output going to the job's log. An error quotes its last lines."""
     # The command inherits this lock, because it may outlive a runner that is killed.
     waiting = "waiting for the command of an earlier try to end"
     with locked(folder.path / "command.lock", waiting) as lock, folder.log.open("a+b") as log:
@@ -90,6 +90,7 @@ def _describe_failure(status: int, said: str, copies: Mapping[Path, Path]) -> st
         return f"it {ending}, and printed nothing."
     if "/store/code/" in lines[-1]:
         lines.append(
-            "  It runs a copy of its code. List the files that it needs beside it in `code`."
+            "  The step runs from a copy of its code. If that needs other files beside it, list "
+            "them in `code`."
         )
     return "\n".join([f"it {ending}. Its last lines were:", *lines])

@@ -11,8 +11,8 @@ from seqmill.files.streams import open_binary
 def write_shares(
     inputs: Mapping[str, Path], number: int, shards: int, folder: Path
 ) -> dict[str, Path]:
-    """Copy the same run of lines from each input into `folder`, and return the copies by name.
-    None are returned if there are so few lines that this shard gets none."""
+    """Copy this shard's range of lines from each input into `folder`, and return the copies by
+    name. The result is empty if there are so few lines that this shard gets none."""
     counts = {path: _count_lines(path) for path in inputs.values()}
     if len(set(counts.values())) > 1:
         found = ", ".join(f"{path} has {count:,}" for path, count in counts.items())
@@ -21,7 +21,7 @@ def write_shares(
     start, stop = (-(-lines * each // shards) for each in (number, number + 1))
     if start == stop and number:
         return {}
-    # Directly in the folder, from where the paths in a manifest of parsed items still hold.
+    # Not in a subfolder, so that the relative paths in a manifest of parsed items stay valid.
     copies = {name: folder / f"share-{name}{path.suffix}" for name, path in inputs.items()}
     for name, copy in copies.items():
         with inputs[name].open("rb") as whole, copy.open("wb") as share:

@@ -19,12 +19,12 @@ FAMILIES: dict[str, type[Family]] = {
     "huggingface": HuggingFaceFamily,
 }
 RUNNABLE_FAMILIES = {task.name: task for each in FAMILIES.values() for task in each.tasks or [each]}
-"""By the names that jobs and model folders record. A family with several tasks is not among them,
-but each of its tasks is."""
+"""The families by the names that jobs and model folders record. A family with several tasks, such
+as `huggingface`, has one entry for each task."""
 
 
 def find_family(name: str) -> Family:
-    """One of the registry, or the user's own as `module:Class`."""
+    """The built-in family of this name, or the user's own if the name is `module:Class`."""
     if built_in := FAMILIES.get(name) or RUNNABLE_FAMILIES.get(name):
         return built_in()
     if ":" not in name:
@@ -34,7 +34,7 @@ def find_family(name: str) -> Family:
         )
     cls = import_own(name)
     if not (isinstance(cls, type) and issubclass(cls, Family)):
-        raise UserError(f"`{name}` is no subclass of `seqmill.extend.Family`")
+        raise UserError(f"`{name}` is not a subclass of `seqmill.extend.Family`")
     parts = [
         part
         for method, part in PART_OF_METHOD.items()

@@ -20,7 +20,7 @@ from seqmill.store.digests import sha256
 from seqmill.training.result import write_epoch_weights
 
 Member = tuple[str, ModelFolder, Path | None, int | None]
-"""Its name and its model folder. For an epoch, also the training's result and the epoch."""
+"""(name, model folder, training result, epoch). The last two are None without `@<epoch>`."""
 
 
 def combine_models(members: Sequence[Member], average: bool, scratch: Path, out: Path) -> None:
@@ -50,8 +50,8 @@ def combine_models(members: Sequence[Member], average: bool, scratch: Path, out:
 
 
 def _with_the_same_names(models: Sequence[tuple[ModelFolder, Path]], scratch: Path) -> list[Path]:
-    """A weights file for each model. A fine-tuned model stores only what it has trained, so what
-    another has trained besides is filled in from its pretrained weights."""
+    """A weights file for each model, all with the same tensor names. A fine-tuned model stores only
+    the tensors that it has trained, so the others are filled in from its pretrained weights."""
     paths, stored = [], []
     for _, path in models:
         with safe_open(path, "pt") as file:

@@ -1,7 +1,7 @@
-"""What a family is.
+"""`Family`, the interface between a kind of model and the pipeline.
 
-Planning reads a family, and must not load torch. So a family's methods import the code that they
-need when they are called.
+Planning imports every family, and must not load torch. So a family's methods import the code that
+they need when they are called.
 """
 
 import re
@@ -43,7 +43,8 @@ class Preparation:
     """A cached job that a family needs: subwords, statistics, a language model, tuned weights."""
 
     kind: str
-    """Names the computation in hashes, so that its code can move and families can share it."""
+    """The computation's name in hashes. It is not the function's name, so that the code can
+    move."""
     function: Callable[[Any, Any, Path], None] | str
     """A function at the top of a module, or its name as `module:function`. It is called as
     `function(settings, inputs, out)`. `inputs` has an entry for each of `reads`: a ParsedSplit, a
@@ -58,7 +59,8 @@ class Preparation:
 
     @property
     def is_vocabulary(self) -> bool:
-        """Whether weights make sense only with it, so that fine-tuning must inherit it."""
+        """Whether the weights are tied to it, as to subwords, so that fine-tuning must inherit
+        it."""
         return "package" in self.serves and not {"encode", "train"}.isdisjoint(self.serves)
 
 
@@ -68,7 +70,8 @@ PART_OF_METHOD = {
     "build_search": "search",
     "score_outputs": "scorer",
 }
-"""The methods that every family needs, each with the attribute that may name it instead."""
+"""The methods that every family needs. Instead of overriding one, a family may set the attribute
+given here to a `module:function`."""
 
 
 class Family:
@@ -79,11 +82,11 @@ class Family:
     item: ClassVar[type[Item]]
     settings: ClassVar[type[FamilySettings]]
     tasks: ClassVar[tuple[type["Family"], ...]] = ()
-    """If the corpus decides what a family does: the family that stands in for each kind of item."""
+    """For a family whose task depends on the corpus: one subfamily for each kind of item."""
     extra: ClassVar[str | None] = None
     """The optional extra of seqmill that its models need."""
 
-    # In the place of a method, a family may give `module:function`, with the same arguments.
+    # Instead of overriding a method, a family may name a `module:function` with the same arguments.
     encoder: ClassVar[str]
     model: ClassVar[str]
     search: ClassVar[str]
@@ -94,10 +97,10 @@ class Family:
     statistics: ClassVar[tuple[str, ...]] = ("loss",)
     """What the model reports on the dev set, for `train.select_by`."""
     scores_lines: ClassVar[bool] = True
-    """Whether the scorer can do with `hyp` alone, which is all that an outside system has."""
+    """Whether scoring needs only the `hyp` file, so that outputs of other systems can be scored."""
     lower_is_better: ClassVar[tuple[str, ...]] = ("ter", "wer", "cer", "bits_per_char")
-    """The scorer's metrics, and the model's statistics, that count errors. For the scorer's other
-    metrics higher is better, and its first one ranks systems."""
+    """The metrics and statistics that count errors. For the scorer's other metrics, higher is
+    better. Systems are ranked by the scorer's first metric."""
     higher_is_better: ClassVar[tuple[str, ...]] = ()
     """The model's statistics that rise as it improves, if their name does not say so, as
     `accuracy` and `f1` do."""
@@ -113,10 +116,11 @@ class Family:
         "decode": ("decode",),
         "score": ("score",),
     }
-    """The sections that each step hashes. It sees all others at their defaults, except that
-    decoding also sees those of `package`."""
+    """The config sections that each step receives and hashes. A step sees all other sections at
+    their defaults, except that decoding also sees those of `package`."""
     versions: ClassVar[dict[str, int]] = {}
-    """By step, 1 if absent. Raise one when the same settings come to give another result."""
+    """The version of each step, 1 if absent. Raise it when a code change alters the step's
+    result."""
 
     def for_items(self, item: type[Item]) -> "Family":
         """The family that runs an experiment on a corpus of these items."""
@@ -130,7 +134,7 @@ class Family:
     def encode_items(
         self, items: Iterable[Any], settings: Any, assets: Assets
     ) -> Iterator["Example"]:
-        """One example, which is arrays by field, for each item of a corpus."""
+        """Encode each item of a corpus as an example, which is a dict of NumPy arrays."""
         return self.part("encoder")(items, settings, assets)
 
     def build_model(self, settings: Any, assets: Assets) -> "Model":
@@ -138,7 +142,7 @@ class Family:
         return self.part("model")(settings, assets)
 
     def build_search(self, model: Any, settings: Any, assets: Assets) -> "Search":
-        """What finds a trained model's outputs."""
+        """The search, such as a beam search, that decodes with a trained model."""
         return self.part("search")(model, settings, assets)
 
     def score_outputs(
@@ -148,8 +152,11 @@ class Family:
         return self.part("scorer")(items, decoded, settings, assets, out)
 
     def way_of_scoring(self, sections: dict[str, Any], scored: Path) -> Any:
-        """Plain data that is equal for systems whose scores compare. `sections` are the scoring's
-        settings that differ from their defaults, and `scored` is the folder of its results."""
+        """Describe how the outputs were scored. Two systems' scores are comparable if this is
+        equal.
+
+        `sections` are the non-default scoring settings, and `scored` is the score job's result.
+        """
         return sections
 
     def export_model(self, trained: "TrainedModel", folder: Path, quantization: str) -> None:
@@ -171,14 +178,15 @@ class Family:
         """Raise UserError if the sections do not fit together."""
 
     def check_training(self, settings: Any) -> None:
-        """The same, for what only an experiment that makes a model of its own must set."""
+        """Like `check`, but called only for experiments that train a model."""
 
     def searches_on_cpu(self, settings: Any) -> bool:
         """Whether most of decoding is a search that no GPU speeds up."""
         return False
 
     def dropout_sites(self, settings: Any) -> list[str] | None:
-        """The model's sites, so that planning can check a schedule. With None, training does."""
+        """The names of the model's dropout sites, so that planning can check a dropout schedule. If
+        None, the schedule is checked when training starts."""
         return None
 
     def is_lower_better(self, name: str) -> bool:
@@ -222,8 +230,9 @@ class Family:
         ]
 
     def ensemble_needs(self, settings: Any) -> dict[str, Any] | None:
-        """What the members of an ensemble must share beside their vocabulary and the `encode`
-        sections, by description. None if `build_search` cannot take an `Ensemble`."""
+        """The values that the members of an ensemble must share, beside their vocabulary and the
+        `encode` sections. Each key describes its value in error messages. Returns None if the
+        family does not support ensembles."""
         return None
 
     def part(self, name: str) -> Any:
@@ -231,12 +240,13 @@ class Family:
         return resolve_name(getattr(self, name))
 
     def own_modules(self) -> list[str]:
-        """The user's modules that hold the family or its settings, and so its defaults."""
+        """The user's modules that define the family or its settings, including their defaults."""
         classes = (*type(self).__mro__[:-1], self.settings)
         return [cls.__module__ for cls in classes if not is_seqmills(cls.__module__)]
 
     def modules_of(self, method: str) -> list[str]:
-        """The modules that do the work of one of PART_OF_METHOD. An edit to them is reported."""
+        """The modules that implement one method of PART_OF_METHOD. The user is told of edits to
+        them."""
         named = getattr(self, PART_OF_METHOD[method], None)
         overrides = [vars(cls).get(method) for cls in type(self).__mro__ if cls is not Family]
         return [module for code in (named, *overrides) if code for module in modules_behind(code)]

@@ -1,4 +1,4 @@
-"""What a model folder hands down to a training that starts from it."""
+"""The vocabulary and settings that a training inherits from the model folder it starts from."""
 
 import shutil
 from pathlib import Path
@@ -27,7 +27,7 @@ def inheritance_of(settings: FamilySettings, vocabulary: dict[str, Preparation])
 
 
 def vocabulary_of(model: ModelFolder) -> dict[str, Preparation]:
-    """Jobs that bring its vocabulary into the store."""
+    """The preparations that copy the model folder's vocabulary into the store."""
     vocabulary = model.inheritance["vocabulary"]
     return {name: asset_copy(model, name, tuple(serves)) for name, serves in vocabulary.items()}
 

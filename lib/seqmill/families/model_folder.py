@@ -1,4 +1,5 @@
-"""The model folder: weights, settings and assets, and nothing that ties it to a store."""
+"""The model folder: weights, settings and assets. It is self-contained, and works without a
+store."""
 
 import shutil
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ class Inheritance(TypedDict):
     vocabulary: dict[str, list[str]]
     """Assets, each with the steps that it serves."""
     sections: dict[str, Any]
-    """Those that shaped the model, unless they name a file."""
+    """The config sections that define the model, except those that name a file."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class ModelFolder:
     assets: Assets
     inheritance: Inheritance
     members: tuple["ModelFolder", ...] = ()
-    """Those of an ensemble, whose own settings and assets are its first member's."""
+    """The members, if this is an ensemble. Its settings and assets are then the first member's."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -50,14 +51,16 @@ class ModelFolder:
             return replace(members[0], path=path, sections=sections, members=tuple(members))
         if stored is None or not (path / WEIGHTS_FILE).is_file():
             raise UserError(
-                f"{path} is no model folder: it needs model.json and {WEIGHTS_FILE}. "
-                "A finished experiment has one at results/experiments/<name>/model."
+                f"{path} is not a model folder: it needs model.json and {WEIGHTS_FILE}. A finished "
+                "experiment has one at results/experiments/<name>/model."
             )
         if lacking := {"family", "settings", "assets", "heritage"} - stored.keys():
             raise UserError(f"{path / 'model.json'} lacks `{min(lacking)}`. Copy the folder again.")
         assets = {name: path / name for name in stored["assets"]}
         if missing := [name for name, folder in assets.items() if not folder.is_dir()]:
-            raise UserError(f"the model folder {path} lacks {missing[0]}/. Copy it whole.")
+            raise UserError(
+                f"the model folder {path} lacks {missing[0]}/. Copy the whole folder again."
+            )
         family = find_family(stored["family"])
         return cls(path, family, stored["settings"], assets, stored["heritage"])
 
@@ -75,7 +78,7 @@ def write_model_folder(
     assets: Assets,
     inheritance: Inheritance,
 ) -> None:
-    # A real copy: if one of the two files is damaged, the other can replace it.
+    # A copy and not a hard link, so that if one file is damaged, the other can replace it.
     shutil.copyfile(weights, path / WEIGHTS_FILE)
     for name, folder in assets.items():
         shutil.copytree(folder, path / name, copy_function=link_or_copy)
@@ -102,7 +105,7 @@ def copy_model_folder(model: ModelFolder, path: Path, weights: Path | None = Non
 
 
 def write_ensemble_folder(path: Path, members: Sequence[tuple[ModelFolder, Path]]) -> None:
-    """Each member comes with the file of its weights."""
+    """Write an ensemble's folder. `members` holds (model folder, weights file) for each member."""
     for number, (model, weights) in enumerate(members, 1):
         copy_model_folder(model, path / MEMBERS / str(number), weights)
     family = members[0][0].family.name

@@ -1,4 +1,4 @@
-"""Output that was made elsewhere, in the form that decoding gives it."""
+"""Converts the `outputs` of another system into the files that decoding would write."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Ranking epochs by a score for which dev is decoded during training."""
+"""Model selection by a metric such as BLEU or WER, for which dev is decoded during training."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -33,7 +33,7 @@ def criterion_by_decoding(
     settings = family.with_selection_decode(settings)
     decoding = DevDecoding(family, settings, assets, items, examples, group, metric)
     is_lower_better = metric.lower_is_better if metric else family.is_lower_better(name)
-    # What planning could not check must not fail only after an epoch of training.
+    # If planning could not check the metric, try it before training, so that it fails early.
     is_checked = family.score_names is not None and not metric
     return Criterion(name, is_lower_better, decoding.score, needs_trial=not is_checked)
 

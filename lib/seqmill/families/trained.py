@@ -34,7 +34,8 @@ def load_model(family: Family, settings: FamilySettings, assets: Assets, weights
     with torch.random.fork_rng(devices=[]):  # The caller's random numbers stay as they were.
         model = new_model(family, settings, assets)
     load_weights(model, load_file(weights), weights)
-    check_own_layers(model)  # Again, as a layer that starts at zero shows nothing before training.
+    # Again, as a zero-initialised layer passes the check until it is trained.
+    check_own_layers(model)
     return model.eval()
 
 

@@ -54,15 +54,16 @@ def tidy(schedule: str) -> str:
 
 def schedule_warnings(schedule: str) -> list[str]:
     return [
-        f"in the dropout schedule `{schedule}`, {rule.bare_middle_values} values without `@` all "
-        "land on 0.5, so dropout jumps there. To spread them, write `0,0.2@0.33,0.4@0.67,0`."
+        f"in the dropout schedule `{schedule}`, {rule.bare_middle_values} values without `@` are "
+        "all placed at 0.5, so dropout jumps there. To spread them, write `0,0.2@0.33,0.4@0.67,0`."
         for rule in _parse(schedule)
         if rule.bare_middle_values > 1
     ]
 
 
 def rule_of_each_site(schedule: str, sites: Sequence[str]) -> dict[str, int]:
-    """Which rule governs each site that the schedule reaches. The last match wins."""
+    """For each dropout site that the schedule matches, the index of its rule. The last match
+    wins."""
     governed: dict[str, int] = {}
     for index, rule in enumerate(_parse(schedule)):
         expression = ".*".join(map(re.escape, rule.pattern.split("*")))
@@ -103,7 +104,9 @@ def _parse_rule(text: str) -> _Rule:
     points = [value.partition("@") for value in middle]
     fractions = (0.0, *(_number(where) if at else 0.5 for _, at, where in points), 1.0)
     if list(fractions) != sorted(fractions):
-        raise ValueError("the positions fall (a value without `@` sits at 0.5)")
+        raise ValueError(
+            "the positions after `@` must not decrease (a value without `@` sits at 0.5)"
+        )
     proportions = (_number(first), *(_number(value) for value, _, _ in points), _number(last))
     return _Rule(pattern, fractions, proportions, sum(not at for _, at, _ in points))
 

@@ -1,4 +1,4 @@
-"""Several trained models that search as one."""
+"""An ensemble of trained models, whose probabilities are averaged during search."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,10 +24,10 @@ def members_of(model: nn.Module) -> list[Any]:
 
 
 def log_mean_exp(log_probabilities: Sequence[Tensor]) -> Tensor:
-    """The logarithm of the members' mean probability. Equal members give exactly their own."""
+    """The log of the members' mean probability. Identical members give exactly their own value."""
     if len(log_probabilities) == 1:
         return log_probabilities[0]
     stacked = torch.stack(list(log_probabilities))
-    # The floor is for what every member rules out, where -inf minus -inf would be NaN.
+    # The clamp is for tokens that every member rules out, where -inf minus -inf would be NaN.
     peak = stacked.amax(0).clamp_(min=torch.finfo(stacked.dtype).min)
     return stacked.sub_(peak).exp_().mean(0).log_().add_(peak)

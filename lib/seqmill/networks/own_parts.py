@@ -41,7 +41,8 @@ def own_parts_in(model: nn.Module) -> OwnParts:
 
 
 def add_own_parts(model: Model, settings: ExtensibleModelSettings) -> None:
-    """Change the model in place. Its other weights stay as the seed drew them."""
+    """Apply `model.replace` and `model.losses` in place. Other weights keep their initial
+    values."""
     if not settings.replace and not settings.losses:
         return
     built_in = model.state_dict(keep_vars=True)
@@ -66,7 +67,8 @@ def add_own_parts(model: Model, settings: ExtensibleModelSettings) -> None:
 
 
 def check_own_layers(model: Model) -> None:
-    """Refuse a replaced layer with which search would score another network than training."""
+    """Check that, with the replaced layers, stepwise decoding matches the forward pass of
+    training."""
     if own_parts_in(model).places[1:] and not next(model.parameters()).is_meta:
         was_training = model.training
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
@@ -82,10 +84,11 @@ def check_own_layers(model: Model) -> None:
 
 
 def _held_aside(module: nn.Module) -> Iterator[tuple[str, Any]]:
-    """By name, what the module and its parts keep where torch neither trains nor saves it: in
-    plain attributes, alone or in lists, tuples and dicts, and in buffers that do not persist."""
+    """Yield (name, value) for what the module holds that torch neither trains nor saves: plain
+    attributes, also inside lists, tuples and dicts, and non-persistent buffers."""
     for place, part in module.named_modules():
-        # These derive such tensors from their parameters for each call, as `weight_norm` does.
+        # These modules recompute such tensors from their parameters in each call, as `weight_norm`
+        # does.
         if isinstance(part, nn.RNNBase) or (part._forward_pre_hooks and not part._modules):
             continue
         held = {k: v for k, v in vars(part).items() if k not in _TORCHS_OWN_ATTRIBUTES}
@@ -96,8 +99,8 @@ def _held_aside(module: nn.Module) -> Iterator[tuple[str, Any]]:
 
 
 def _keep_shared_weights(model: Model, built_in: dict[str, Any]) -> None:
-    """A replaced layer may have been the only owner of a weight that the model also reads
-    directly, as the HMM output reads the decoder's embeddings. The model then owns it."""
+    """Register on the model any shared weight whose only owner was a replaced layer. For example,
+    the HMM output layer reads the decoder's embeddings directly."""
     for attribute, value in list(vars(model).items()):
         if isinstance(value, tuple) and len(value) == 1:
             is_built_in = any(value[0] is each for each in built_in.values())
@@ -120,7 +123,8 @@ def _check_weights_are_registered(model: Model) -> None:
 def _check_random_tensors_are_saved(
     new: nn.Module, build_again: Callable[[], nn.Module], key: str
 ) -> None:
-    """A tensor that is not saved is made anew when the model is loaded, so it must be constant."""
+    """Refuse a random tensor that is not saved, as it would be drawn again when the model is
+    loaded."""
 
     def unsaved(module: nn.Module) -> list[tuple[str, Tensor]]:
         held = _held_aside(module)
@@ -139,7 +143,7 @@ def _check_random_tensors_are_saved(
 
 
 def _replace(model: Model, replacement: Replacement, key: str) -> list[str]:
-    """Returns the names of the layers that it replaced."""
+    """Apply one entry of `model.replace`, and return the names of the replaced layers."""
     build = import_own(replacement.by)
     layers = _matching_layers(model, replacement.layer, key)
     for place, old in layers.items():
@@ -168,7 +172,8 @@ def _matching_layers(model: Model, pattern: str, key: str) -> dict[str, nn.Modul
         if name and type(module).forward is not nn.Module.forward
     }
     for name, module in model.named_modules():
-        for part in getattr(module, "inlined", ()):  # The module computes with their weights.
+        # The parent uses these layers' weights without calling their `forward`.
+        for part in getattr(module, "inlined", ()):
             layers.pop(f"{name}.{part}", None)
     matching: dict[str, nn.Module] = {}
     for name, module in layers.items():
@@ -215,7 +220,7 @@ class _AddedTerm:
 
     def _collect(self, place: str, layer: nn.Module, arguments: tuple, output: Any) -> None:
         if self._outputs is not None:
-            # A copy, as the model may go on in place, with a ReLU for example.
+            # Cloned, as the model may then modify the output in place, for example with a ReLU.
             self._outputs[place] = tree_map_only(Tensor, Tensor.clone, output)
 
     def _add(self, model: nn.Module, arguments: tuple, loss: Loss) -> None:
@@ -237,12 +242,13 @@ class _AddedTerm:
 def with_new_weights(
     model: Model, stored: dict[str, Tensor]
 ) -> tuple[dict[str, Tensor], list[str], list[str]]:
-    """A parent's weights as this model names them, completed by those of the user's own parts.
+    """Adapt the weights of an `init_from` model to a model with the user's own layers and terms.
 
-    Also returns the names of the weights that are new, and of the parent's that are not used.
+    Returns (the weights under this model's names, the names of those that are newly initialised,
+    the names of the stored weights that are not used).
     """
     own = own_parts_in(model)
-    if not own.places:  # Only the parent may have had loss terms with weights.
+    if not own.places:  # The stored model may still have had loss terms with weights.
         unused = sorted(name for name in stored if name.startswith(f"{LOSS_MODULES}."))
         return {name: each for name, each in stored.items() if name not in unused}, [], unused
     weights, new, used = {}, [], set()
@@ -255,6 +261,7 @@ def with_new_weights(
             weights[name] = stored[source]
             used.add(source)
     unused = sorted(stored.keys() - used)
-    # Outside the user's parts, a weight that is left over means other sizes: loading refuses it.
+    # An unused weight outside the user's parts means that the architectures differ. It is kept, so
+    # that `load_weights` reports it.
     weights |= {name: stored[name] for name in unused if not own.holds(name)}
     return weights, new, unused

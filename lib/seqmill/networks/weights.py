@@ -19,7 +19,7 @@ CHANGED_CODE = (
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
-    """What must be stored of a model: all but the frozen parameters that its assets hold."""
+    """The tensors to save: all but the frozen parameters that can be reloaded from the assets."""
     from_assets = _from_assets(model)
     return {
         name: tensor.detach()
@@ -29,7 +29,7 @@ def weights_of(model: nn.Module) -> dict[str, Tensor]:
 
 
 def _tensors_of(model: nn.Module) -> dict[str, Tensor]:
-    """Parameters and buffers by name. A tied tensor stands once, under its first name."""
+    """Parameters and buffers by name. A tied tensor appears once, under its first name."""
     unique: dict[int, tuple[str, Tensor]] = {}
     for name, tensor in model.state_dict(keep_vars=True).items():
         unique.setdefault(id(tensor), (name, tensor))
@@ -59,7 +59,7 @@ def load_weights(
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], note: str | None = None) -> None:
-    """Write the file whole or not at all."""
+    """Write a safetensors file atomically, with `note` in its metadata."""
     on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     with replacing(path, durable=True) as temporary:
         temporary.touch()
@@ -75,7 +75,7 @@ def save_tensors(path: Path, tensors: dict[str, Tensor], note: str | None = None
 
 
 def mean_weights(paths: Sequence[Path]) -> dict[str, Tensor]:
-    """The mean of the files' weights. Counters, which are integers, are those of the last."""
+    """Average the files' weights. Integer tensors, which are counters, come from the last file."""
     mean = load_file(paths[-1])
     if len(paths) > 1:
         sums = {name: value.double() for name, value in mean.items() if value.is_floating_point()}

@@ -1,4 +1,4 @@
-"""Reading config files as YAML 1.2, where `no` is a word and `1e-4` a number."""
+"""Reading config files as YAML 1.2, in which `no` is a string and `1e-4` is a number."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ TOO_DEEP = f"it is nested more than {MOST_LEVELS} levels deep. Is a closing brac
 
 @dataclass(frozen=True)
 class ConfigSource:
-    """What `--configfile` and `--config` give. Later files change earlier ones."""
+    """The values of `--configfile` and `--config`. Later files override earlier ones."""
 
     files: Iterable[Path] = ()
     overrides: Mapping[str, Any] = field(default_factory=dict)
@@ -55,7 +55,8 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.cons
 
 
 def _measure(node: Node, level: int, known: dict[int, tuple[int, int]]) -> tuple[int, int]:
-    """The values and levels that a node has with its aliases written out, within the limits."""
+    """Count a node's values and nesting depth with its YAML aliases expanded, and refuse a node
+    that is over either limit."""
     if id(node) not in known and level <= MOST_LEVELS:
         children = node.value if isinstance(node, SequenceNode) else []
         if isinstance(node, MappingNode):
@@ -79,7 +80,7 @@ def _load(text: str) -> Any:
 
 
 def read_value(text: str) -> Any:
-    """One value from a command line, as a config would read it."""
+    """Parse one value from the command line as YAML, as if it stood in a config."""
     try:
         return _load(text)
     except YAMLError:
@@ -87,7 +88,7 @@ def read_value(text: str) -> Any:
 
 
 def read_config(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A config file, laid over the files that it names in `include`."""
+    """Read a config file and those that it names in `include`. Its own values override theirs."""
     config = _read_one(path)
     names = config.pop("include", None) or []
     names = [names] if isinstance(names, str) else names

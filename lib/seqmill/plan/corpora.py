@@ -1,4 +1,4 @@
-"""The `corpora` section: from what a user writes to the checked parts of each split."""
+"""Checks the `corpora` section of a config, and works out the parts of each split."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -31,7 +31,7 @@ class CorpusKeys(Settings):
 @dataclass(frozen=True)
 class Split:
     parts: tuple[tuple[str, Part], ...]
-    """Each with the name of its format."""
+    """Each part with the name of its format."""
     filtered: bool
     share: Share | None = None
 
@@ -96,7 +96,7 @@ def check_corpus(name: str, written: dict[str, Any]) -> Corpus:
 
 
 def _check_defaults(keys: CorpusKeys, defaults: PartKeys, place: str) -> None:
-    """A key of the corpus must mean something to one of its formats."""
+    """Refuse a corpus-level key that none of the corpus's formats knows."""
     parts = [part for parts in (keys.splits or {"": keys.parts or []}).values() for part in parts]
     names = {str(part["format"]) for part in (defaults, *parts) if "format" in part}
     formats = [_format(name, place) for name in names if name in FORMATS or ":" in name]
@@ -108,6 +108,7 @@ def _check_defaults(keys: CorpusKeys, defaults: PartKeys, place: str) -> None:
 
 
 def _given(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]:
+    """The splits of a corpus that lists them in `splits`."""
     splits = {}
     for name, parts in (keys.splits or {}).items():
         here, inherited = f"{place}.splits.{name}", defaults
@@ -125,6 +126,7 @@ def _given(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]
 
 
 def _divided(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]:
+    """The splits of a corpus without `splits`, whose items seqmill divides by their hashes."""
     parts = _check_parts(keys.parts or [{}], defaults, place + ".parts" * bool(keys.parts))
     once = tuple((name, part.model_copy(update={"repeat": 1})) for name, part in parts)
     return {

@@ -12,7 +12,7 @@ Entry = tuple[str, str]
 
 
 def excerpt_of(config: CheckedConfig, experiment: str) -> dict[str, dict[str, Any]]:
-    """A config that gives the experiment the same jobs. It says nothing of any machine."""
+    """A minimal config that gives the experiment the same jobs. `resources` are left out."""
     entries = [("experiments", experiment)]
     for entry in entries:  # The list grows as it is read.
         entries += [each for each in dict.fromkeys(_needs(config, *entry)) if each not in entries]

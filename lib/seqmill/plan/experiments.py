@@ -29,7 +29,7 @@ EPOCH = re.compile(r"@([0-9]{1,9})$")
 
 
 class Experiments:
-    """Checks each experiment when it is first asked for, after any that it starts from."""
+    """Checks each experiment on first use, after the experiments that it depends on."""
 
     def __init__(self, written: dict[str, dict[str, Any]], corpora: dict[str, Corpus]) -> None:
         self._written, self._corpora = written, corpora
@@ -57,7 +57,7 @@ class Experiments:
         return {key: value for key, value in written.items() if key not in dropped}
 
     def experiment_in(self, model: str) -> str | None:
-        """The experiment that a model's name refers to, or None if it is a folder's."""
+        """The experiment that an entry of `models` refers to, or None if it names a folder."""
         experiment, _, swept = model.partition("/")
         experiment = experiment if swept else EPOCH.sub("", experiment)
         return experiment if experiment in self._written and (not swept or "=" in swept) else None
@@ -71,7 +71,8 @@ class Experiments:
             if lost and self.variants(name)[0].trains:
                 yield (
                     f"experiments.{name}: `{parent}` sweeps {', '.join(lost)}, and `extends` does "
-                    "not inherit that. Add `inherit_sweep: true` if it should, or else `false`."
+                    "not inherit that. Add `inherit_sweep: true` to inherit the sweep, or "
+                    "`inherit_sweep: false` to silence this warning."
                 )
 
     def _variant(self, name: str, written: dict[str, Any], swept: dict[str, Any]) -> Variant:
@@ -119,7 +120,7 @@ class Experiments:
 
     def _sources(self, place: str, model: str) -> tuple[list[Any], int | None]:
         """The variants or the model folder that a name stands for, and the epoch that it names."""
-        # A swept value or a folder's name may itself end as an epoch does.
+        # The name of a variant or a folder may itself end in `@<number>`, like `base@3`.
         name, epoch = model, None
         if found := EPOCH.search(model):
             name, epoch = model[: found.start()], int(found[1])
@@ -138,7 +139,8 @@ class Experiments:
         if not (folder := Path(name).expanduser()).is_dir():
             known = self._written.keys() - set(self._under_way)
             raise UserError(
-                f"{place}: `{name}` is no experiment and no folder. {did_you_mean(name, known)}"
+                f"{place}: `{name}` is neither an experiment nor a folder. "
+                f"{did_you_mean(name, known)}"
             )
         with _errors_at(place):
             return [ModelFolder.open(folder)], epoch
@@ -175,7 +177,8 @@ def _errors_at(place: str) -> Iterator[None]:
 def _sweep(
     name: str, experiments: dict[str, dict[str, Any]]
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """For each combination: the experiment as if it were written with those values, and they."""
+    """For each combination of swept values, yield (the experiment with those values, the
+    values)."""
     place = f"experiments.{name}"
     if name in RULE_NAMES:
         raise UserError(
@@ -183,7 +186,7 @@ def _sweep(
             f"{', '.join(RULE_NAMES)}."
         )
     written = _inherited(name, experiments, [])
-    # A swept `family` or `corpus` need not stand outside the sweep too.
+    # `family` and `corpus` are required, but the sweep may be what sets them. So check it alone.
     sweep_alone = {"family": "", "corpus": "", "sweep": written.get("sweep") or {}}
     sweep = checked(ExperimentKeys, sweep_alone, place).sweep
     if (count := math.prod(map(len, sweep.values()))) > MOST_VARIANTS:
@@ -202,6 +205,8 @@ def _sweep(
 
 
 def _inherited(name: str, experiments: dict[str, dict[str, Any]], heirs: list[str]) -> dict:
+    """The experiment merged with all that it `extends`. `heirs` is the chain so far, to find
+    cycles."""
     written = experiments[name]
     if written.get("extends") is None:
         if written.get("inherit_sweep"):

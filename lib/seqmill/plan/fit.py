@@ -1,4 +1,4 @@
-"""Whether a variant's corpus, family, settings and origin go together."""
+"""Checks that a variant's corpus, family, settings and initial model are compatible."""
 
 from typing import TYPE_CHECKING
 
@@ -46,7 +46,8 @@ def check_fit(variant: "Variant") -> None:
 def _check_outputs(variant: "Variant") -> None:
     if not variant.family.scores_lines:
         raise UserError(
-            f"`outputs`: the family `{variant.family.name}` is not scored by its lines of output"
+            f"`outputs` cannot be used with the family `{variant.family.name}`, whose scores need "
+            "more than lines of output"
         )
     for split in variant.keys.outputs or ():
         variant.corpus.check_has(split)
@@ -86,16 +87,16 @@ def _check_training(variant: "Variant") -> None:
         variant.corpus.check_can_train()
         _check_selection(variant)
     elif train.continue_from:
-        raise UserError("`train.continue_from` needs more `epochs` than 0")
+        raise UserError("`train.continue_from` needs `epochs` above 0")
     if train.shrinkage.saturation is not None and "saturation" not in family.statistics:
         raise UserError("`train.shrinkage.saturation`: the model reports no `saturation`")
-    # The user's own layers may have other sites, which only training can know.
+    # The user's own layers may add dropout sites, which are known only once the model is built.
     if (
         sites := family.dropout_sites(variant.settings)
     ) is not None and not variant.own_layer_modules:
         rule_of_each_site(train.dropout_schedule, sites)
     if origin and origin.family.name != family.name:
-        raise UserError(f"a `{family.name}` cannot start from a `{origin.family.name}`")
+        raise UserError(f"a `{family.name}` model cannot start from a `{origin.family.name}` model")
     if train.continue_from and origin and not isinstance(origin, ModelFolder):
         if not origin.settings.train.epochs:
             raise UserError(f"`{origin.name}` has `epochs: 0`, so there is no training to continue")
@@ -103,7 +104,8 @@ def _check_training(variant: "Variant") -> None:
 
 
 def _check_every_setting_is_hashed(family: Family, settings: FamilySettings) -> None:
-    """A job sees a section that it does not hash at its defaults, so to set it would do nothing."""
+    """Refuse a setting of a user's family that no step receives. Jobs see a section that is not in
+    the family's `sections` at its defaults, so the setting would silently be ignored."""
     hashed = {section for sections in family.sections.values() for section in sections}
     for name, field in type(settings).model_fields.items():
         value, default = getattr(settings, name), field.get_default(call_default_factory=True)

@@ -1,4 +1,4 @@
-"""The jobs of a store that nothing reaches any more."""
+"""For `seqmill gc`: finding and deleting the jobs in a store that no config needs any more."""
 
 import shutil
 from collections.abc import Iterable
@@ -28,8 +28,9 @@ class Garbage:
 def reached_jobs(
     results: Path, configs: Iterable[KnownConfig], *, keep_last_run: bool
 ) -> tuple[set[str], list[Plan]]:
-    """The addresses that the configs reach, and the plans of those that can be planned here."""
-    # A command under way follows its config as it was, whatever has been edited since.
+    """The addresses of the jobs that the configs need, and the plans of those configs that can be
+    planned from this working directory."""
+    # A running command still uses its config as it was at the start, despite later edits.
     is_busy = any(map(is_locked, invocation_lock(results, "*").parent.glob("[0-9a-f]" * 12)))
     reached: set[str] = set()
     plans = []
@@ -51,7 +52,7 @@ def _plan_now(config: KnownConfig, results: Path) -> Plan | None:
 
 
 def find_garbage(results: Path, reached: set[str]) -> list[Garbage]:
-    """Largest first. A job that runs or waits is none, and nor is anything that it reads."""
+    """The unneeded jobs, largest first. Running and queued jobs, and their inputs, are needed."""
     specs = {
         folder: folder.last_spec()
         for folder in JobFolder.all_in(results, "*")
@@ -78,7 +79,7 @@ def find_garbage(results: Path, reached: set[str]) -> list[Garbage]:
 
 
 def _is_wanted_shard(folder: JobFolder, spec: JobSpec | None, reached: set[str]) -> bool:
-    """One that was left over when its job was divided in another way is not."""
+    """Whether this is a shard of a needed job. Shards left from another shard count are not."""
     if not spec or spec.options.get("shard_of") not in reached:
         return False
     whole = folder.sibling(spec.options["shard_of"]).last_spec()
@@ -86,7 +87,8 @@ def _is_wanted_shard(folder: JobFolder, spec: JobSpec | None, reached: set[str])
 
 
 def find_optimizer_states(results: Path, plans: Iterable[Plan]) -> list[Path]:
-    """The last checkpoints of finished trainings, except those that another has yet to continue."""
+    """The last checkpoints of finished trainings, except those that a `continue_from` still
+    needs."""
     trainings = [job for job in JobFolder.all_in(results, "train") if _belongs_to(results, job)]
     planned = (job for plan in plans for job in plan.graph.jobs.values() if job.step == "train")
     inputs = {
@@ -106,14 +108,16 @@ def find_optimizer_states(results: Path, plans: Iterable[Plan]) -> list[Path]:
 
 
 def delete_job(folder: JobFolder) -> bool:
-    """False if the job has started meanwhile."""
+    """Delete a job's files. Returns False, and deletes nothing, if the job has started
+    meanwhile."""
     if (lock := try_lock(folder.lock)) is None:
         return False
     with lock:
-        delete_record(folder.path)  # A half-deleted job is not done.
+        delete_record(folder.path)  # First, so that a half-deleted job does not count as finished.
         for home in _homes(folder):
             shutil.rmtree(home, ignore_errors=True)
-    if folder.path.exists():  # NFS keeps the lock's file while it is open. Any other cause raises.
+    # NFS keeps the lock file while it is open. Any other cause raises an error now.
+    if folder.path.exists():
         shutil.rmtree(folder.path)
     return True
 
@@ -127,20 +131,23 @@ def tidy_index(results: Path) -> None:
 
 
 def _belongs_to(results: Path, folder: JobFolder) -> bool:
-    """A job's folder, or its step's, may be a link into another store."""
+    """Whether the job is really in this store. Its folder may be a symlink into another one."""
     return folder.path.resolve().parent.parent == (results / "store").resolve()
 
 
 def _homes(folder: JobFolder) -> list[Path]:
-    """The job's folder, after the one on scratch if it has that. In a copy of a store, the links
-    still lead to the original's part of scratch, which is not this store's to delete."""
+    """The folders that hold the job's files: the one on scratch, if any, and the one in the store.
+
+    In a copied store, the symlinks still point to the original store's scratch folder. That is left
+    out, so that it is not deleted.
+    """
     own = (scratch_name(folder.results), folder.step, folder.path.name)
     targets = {link.readlink().parent for link in (folder.out, folder.work) if link.is_symlink()}
     return [*(home for home in targets if home.parts[-3:] == own), folder.path]
 
 
 def _size(folder: JobFolder, counted: set[tuple[int, int]]) -> int:
-    """A file with several names counts once."""
+    """The job's size in bytes. A file with several hard links counts once."""
     size = 0
     for path in (path for home in _homes(folder) for path in home.rglob("*")):
         with suppress(FileNotFoundError):

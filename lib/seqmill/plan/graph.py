@@ -17,8 +17,8 @@ from seqmill.store.code import modules_behind
 from seqmill.store.job import Job
 
 OutputFinder = Callable[[File], tuple[Job, str]]
-"""From a file that an experiment, a step or a corpus gives to the job that writes it, and the
-file's name within that job's result."""
+"""Given a `File` that an experiment, a step or a corpus produces, returns the job that writes it
+and the file's name within that job's result."""
 
 
 class Graph:
@@ -30,7 +30,8 @@ class Graph:
         self._under_way: list[str] = []
 
     def add(self, job: Job, files: Mapping[str, File | ListFile] | None = None) -> Job:
-        """The graph's job that equals this one, once it has its step's version and its files."""
+        """Complete the job with its step's version, code and files, and add it to the graph. If an
+        equal job is already there, return that one."""
         step = type(STEPS[job.step])
         job.versions[job.step], job.kept_only = step.version, step.kept_only
         job.modules = (
@@ -53,7 +54,7 @@ class Graph:
 
     @contextmanager
     def building(self, name: str) -> Iterator[None]:
-        """Notices if what is built within the block needs itself."""
+        """Detect cycles: raise a UserError if the block asks for `name` again while building it."""
         if name in self._under_way:
             circle = " -> ".join([*self._under_way[self._under_way.index(name) :], name])
             raise UserError(f"a step or an experiment needs its own output: {circle}")
@@ -64,7 +65,8 @@ class Graph:
     def for_job(
         self, settings: Settings, sections: tuple[str, ...] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any], dict[str, File | ListFile]]:
-        """The hashed values of the settings (or of some sections), the others, and the files."""
+        """Split the settings, or some sections of them, into (hashed values, unhashed values,
+        files)."""
         plain, files = detach_files(settings, sections=sections)
         unhashed = take_unhashed(settings, plain)
         return plain, unhashed, with_lists(settings, files)

@@ -1,4 +1,4 @@
-"""How audio enters hashes: by content and without its paths, whichever file lists it."""
+"""How speech corpora are hashed: by the content of their audio files, not by their paths."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -18,14 +18,16 @@ from seqmill.store.listings import IDENTITY_FILE, Listing
 if TYPE_CHECKING:
     from seqmill.plan.graph import Graph
 
-# Planning, which may be on a login node, reads no more audio than this for a part. A job does.
+# Planning may run on a login node, so it reads at most this much audio for one part of a corpus. A
+# larger part is read by a `digest` job.
 MOST_BYTES_READ = 256 << 20
 LIST_SUFFIXES = ("", ".scp", ".txt", ".tsv", ".csv", ".json", ".jsonl")
 
 
 @dataclass(frozen=True)
 class ListFile:
-    """One of the files of a part, which together list audio."""
+    """A file that lists audio files, such as a manifest, and the part of the corpus it belongs
+    to."""
 
     file: File
     part: SpeechPart
@@ -34,7 +36,7 @@ class ListFile:
 def with_lists(
     settings: Settings, files: dict[str, File], prefix: str = ""
 ) -> dict[str, File | ListFile]:
-    """The files of the settings by role, with those marked that list audio on this machine."""
+    """The settings' files by role, with a `ListFile` in place of each that lists local audio."""
     marked: dict[str, File | ListFile] = dict(files)
     for place, part in _parts_within(settings, prefix) if files else ():
         own = detach_files(part, place)[1]
@@ -63,9 +65,12 @@ def _parts_within(value: Any, place: str) -> Iterator[tuple[str, SpeechPart]]:
 
 
 class Listings:
-    """Finds each part's identity. That may have to wait: for the step or rule that writes the
-    list, or for the `digest` job of a large part. Jobs that read the part then get provisional
-    hashes, and `awaits` keeps them from running."""
+    """Computes the identity of each speech part: a digest of its lists and of the audio they name.
+
+    That may have to wait for the step or rule that writes a list, or for the `digest` job of a
+    large part. Until then, the jobs that read the part have provisional hashes, and `Job.awaits`
+    keeps them from running.
+    """
 
     def __init__(self, graph: "Graph") -> None:
         self._graph, self._local = graph, graph.local_files
@@ -105,7 +110,8 @@ class Listings:
 
         paths = {role: self._path_of(file) for role, file in files.items()}
         listing = Listing(reference_to(type(listed.part)), attach_files(plain, paths))
-        # What was last seen counts if the lists are gone too, or if only their audio is.
+        # If files are missing, the identity from the last run is used. It is stored under two keys:
+        # one for when the lists are gone, and one for when only their audio is.
         origins = [*map(str, written), *(job.hash for job in writers)]
         key_of_lists = f"{listed.file.path} {hash_of([plain, origins])}"
         key_of_audio = f"{key_of_lists} {self._digest_of_lists(written)}"
@@ -135,7 +141,8 @@ class Listings:
         return replace(file, digest=identity), awaited
 
     def _digest_of_lists(self, paths: list[Path]) -> str:
-        """Of a folder, such as Kaldi's, the text files at its top are the lists."""
+        """A digest of the list files. In a folder, such as Kaldi's, those are the top-level text
+        files."""
         files = [file for path in paths for file in (sorted(path.glob("*")) or [path])]
         lists = [f for f in files if f.is_file() and (f in paths or f.suffix in LIST_SUFFIXES)]
         return hash_of([self._local.digests.of(file) for file in lists])

@@ -1,4 +1,4 @@
-"""The user's own files, as planning sees them: by content, even after they are moved away."""
+"""Identifies the user's local files by content, and remembers that after they are moved away."""
 
 import difflib
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from seqmill.store.digests import Digests
 from seqmill.store.job import LocalFile, hash_of
 
 RuleFinder = Callable[[Path], Path | None]
-"""If one of the user's Snakemake rules makes the file, the output of that rule."""
+"""Given a path, returns the output of the user's Snakemake rule that creates it, if any."""
 
 
 class LocalFiles:
@@ -23,7 +23,8 @@ class LocalFiles:
         self.missing: dict[str, str] = {}
         """For each file that is gone but was seen before, what to tell the user."""
         self.is_provisional = False
-        """Whether some hash stands in for content that is not known yet."""
+        """Whether some hashes are placeholders, because a file that they cover is yet to be
+        written."""
 
     @cached_property
     def last_seen(self) -> Callable[[str], str | None]:
@@ -45,7 +46,11 @@ class LocalFiles:
         return LocalFile(str(path.absolute()), digest)
 
     def as_last_seen(self, path: Path, key: str, fault: str) -> LocalFile:
-        """Finished work needs no raw data, so only a job that must run fails with the `fault`."""
+        """Identify a missing file by the digest that it last had.
+
+        Finished results do not need their raw data, so `fault`, the error message, is raised only
+        by a job that has to run, or if the file was never seen.
+        """
         if digest := self.last_seen(key):
             self.seen[key] = digest
             if not self.awaited(path):

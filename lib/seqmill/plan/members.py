@@ -32,7 +32,7 @@ class Member:
 
 
 def members_within(source: "Variant | ModelFolder", epoch: int | None) -> list[Member]:
-    """What one entry of `models` stands for. An ensemble stands for its members."""
+    """Expand one entry of `models`. An ensemble expands to its members."""
     if isinstance(source, ModelFolder):
         if epoch is not None:
             raise UserError(f"the model folder {source.path} holds no epochs")
@@ -48,7 +48,7 @@ def members_within(source: "Variant | ModelFolder", epoch: int | None) -> list[M
 
 
 def check_members(members: tuple[Member, ...], family: Family, averages_weights: bool) -> None:
-    """All but their vocabularies, which are compared when their jobs are planned."""
+    """Check that the models can be combined. `steps/package.py` compares their vocabularies."""
     first, *others = members
     for member in members:
         if member.source.family.name != family.name:

@@ -19,18 +19,21 @@ def named_origin(written: dict[str, Any]) -> tuple[str, str] | None:
 
 
 def heritable(written: dict[str, Any]) -> dict[str, Any]:
-    """What an experiment hands down to one that starts from its model."""
+    """The settings that an experiment passes on to another that starts from its model."""
     train = {k: v for k, v in (written.get("train") or {}).items() if k not in ORIGIN_KEYS}
     return {k: v for k, v in written.items() if k not in NOT_HANDED_DOWN} | {"train": train}
 
 
 def check_continuation(before: TrainSettings, now: TrainSettings, decodes_dev: bool) -> None:
+    """Refuse a `continue_from` that changes a setting which must stay, or leaves nothing to
+    train."""
     fixed = ["optimizer", "rate_scale", "freeze", "partition_epoch"]
-    if decodes_dev:  # The earlier epochs are ranked too, by the scores that they got then.
+    if decodes_dev:  # Earlier epochs compete for best too, with the scores that they got back then.
         fixed += ["select_by", "select_items", "select_decode"]
-    if "stream" in (before.order, now.order):  # Its rows carry a state.
+    # Each row of a batch carries a recurrent state over from the batch before.
+    if "stream" in (before.order, now.order):
         fixed += ["order", "max_seqs"]
-    if now.decay == "newbob":  # It goes on from the last epoch's rate.
+    if now.decay == "newbob":  # Newbob continues from the last epoch's learning rate.
         fixed.append("learning_rate")
     for key in fixed:
         if getattr(before, key) != getattr(now, key):

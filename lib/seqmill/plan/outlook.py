@@ -1,4 +1,4 @@
-"""Whether a job that must run will really compute, or take a finished job's result."""
+"""Predicts whether a job that must run will compute, or will reuse a finished job's result."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -11,14 +11,15 @@ from seqmill.store.folder import JobFolder
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job, JobSpec, hash_of
 
-# Whether these give the same data from other files or settings is known only once they have run.
+# These steps may produce the same data from other files or settings. That is known only after they
+# have run.
 DATA_STEPS = ("download", "step", "parse")
 
 
 class Prospect(IntEnum):
     COMPUTES = 0
     DEPENDS = 1
-    """It computes only if its data turns out different from a finished job's."""
+    """The job computes only if its input data turns out to differ from a finished job's."""
     REUSES = 2
 
 
@@ -53,7 +54,7 @@ class Outlook:
         return max(prospects, default=Prospect.COMPUTES)
 
     def _list_finished(self, step: str) -> dict[str, JobSpec]:
-        """By address, newest first."""
+        """The specs of the step's finished jobs by address, newest first."""
         folders = JobFolder.all_in(self._store.results, step)
         return {
             folder.address: spec
@@ -93,10 +94,12 @@ class Outlook:
         return min(prospects, default=Prospect.REUSES)
 
     def _gives(self, job: Job, old_address: str, digest: str | None) -> Prospect:
-        """Whether the job will have the digest that the job at `old_address` once had."""
+        """Predict whether the job's result will have `digest`, as the job at `old_address` once
+        had."""
         if self._is_settled(job) and (record := self._store.record(job.address)):
             return Prospect.REUSES if record.digest == digest else Prospect.COMPUTES
-        if job.step == "train":  # No two trainings have the same digest, as it covers their times.
+        # A training's digest covers its timings, so no two runs have the same one.
+        if job.step == "train":
             return min(self.of(job), self._compare(job, old_address))
         if job.step in DATA_STEPS or self.is_forced(job):
             return Prospect.DEPENDS

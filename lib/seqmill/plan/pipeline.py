@@ -1,4 +1,4 @@
-"""The jobs of one variant. Each step says what its own job reads, and this puts them together."""
+"""The jobs of one variant. Each step declares its own inputs, and `Pipeline` connects them."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
@@ -40,7 +40,7 @@ class Pipeline:
         )
 
     def job(self, name: str) -> Job:
-        """A step's product, as in `weights` or `decoded.test`, or one of the preparations."""
+        """The job for a product name, such as `weights` or `decoded.test`, or for a preparation."""
         product, _, split = name.partition(".")
         if product not in STEP_OF_PRODUCT:
             return self.prepared(name)
@@ -52,7 +52,7 @@ class Pipeline:
 
     @cached_property
     def result_of(self) -> dict[Job, list[Result]]:
-        """Each after what it reads. Splits with equal content share a job."""
+        """The results by job, in dependency order. Splits with equal content share one job."""
         found: dict[Job, list[Result]] = {}
         for product, step in STEP_OF_PRODUCT.items():
             for split in step.result_splits(self):
@@ -66,7 +66,7 @@ class Pipeline:
 
     @property
     def own_jobs(self) -> list[Job]:
-        """All but those that supply files."""
+        """The variant's jobs, except those that only supply files, such as downloads."""
         return [*self.results, *self._jobs.values(), *self._prepared.values()]
 
     @property
@@ -95,13 +95,14 @@ class Pipeline:
 
     @property
     def first_model(self) -> "Pipeline | None":
-        """The experiment that `models` lists first. Its vocabulary and training data hold here."""
+        """The pipeline of the first entry of `models`, whose vocabulary and training data apply
+        here."""
         source = self.variant.members[0].source if self.variant.members else None
         return self.find(source.name) if isinstance(source, Variant) else None
 
     @property
     def trainings(self) -> list[Job]:
-        """Those that made its model, as far as they are jobs of this config."""
+        """The training jobs behind this variant's model. A model folder has none."""
         if self.variant.trains:
             return [self.weights]
         sources = (member.source for member in self.variant.members)
@@ -110,7 +111,7 @@ class Pipeline:
 
     @property
     def training_data(self) -> Job | None:
-        """The parsed split that its model has learned from, or else the corpus's, if it has one."""
+        """The parsed split that the model was trained on, or else the corpus's `train`, if any."""
         if self.first_model:
             return self.first_model.training_data
         return self.job("parsed.train") if "train" in self.variant.corpus.splits else None
@@ -139,12 +140,14 @@ class Pipeline:
                     f"`extends: {name}` instead of `train.init_from`, and set `train.epochs`."
                 )
             raise UserError(
-                f"it inherits {', '.join(inherited)} from `{name}`, so their settings cannot change"
+                f"the experiment inherits {', '.join(inherited)} from `{name}`, so their settings "
+                "cannot change"
             )
         return inherited | {name: each for name, each in own.items() if not each.is_vocabulary}
 
     def _preparations_of_folder(self, folder: Any) -> dict[str, Preparation]:
-        """What encoding and scoring need: from the folder, or else from the corpus's `train`."""
+        """The preparations that encoding and scoring need. They are copied from the model folder,
+        or else computed from the corpus's `train` split."""
         found = {}
         for name, preparation in self._family.preparations(self.variant.settings).items():
             if "score" in preparation.serves and name in folder.assets:
@@ -155,7 +158,8 @@ class Pipeline:
 
     @property
     def vocabulary(self) -> dict[str, Preparation]:
-        """The preparations without which the weights make no sense."""
+        """The preparations that the weights are tied to, such as subwords and feature
+        statistics."""
         return _vocabulary(self.preparations)
 
     def prepared(self, name: str) -> Job:
@@ -185,7 +189,8 @@ class Pipeline:
         more_modules: Iterable[str] = (),
         **more: Any,
     ) -> Job:
-        """A job that hashes the family's sections for its step, and gets the assets for it."""
+        """A job of `step` with the family's settings for that step, and with the assets that serve
+        it."""
         family = self._family
         plain, unhashed, files = self.sections_of(step.name)
         assets = {

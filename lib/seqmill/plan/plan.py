@@ -95,8 +95,8 @@ class Plan:
         return list(dict.fromkeys([*self.steps_of(names).values(), *results]))
 
     def requests(self, first: Iterable[Pipeline] = ()) -> dict[Job, dict[str, Any]]:
-        """The resources that the config sets for each job. Of the variants that share a job, the
-        earliest decides, and those in `first` come before all others."""
+        """The resources that the config requests for each job. If several variants share a job, the
+        earliest one decides, and those in `first` come before all others."""
         config = self.config
         requests: dict[Job, dict[str, Any]] = {}
 
@@ -106,7 +106,8 @@ class Plan:
                 for asked in filter(None, (config.resources.get(name), own)):
                     request |= {key: getattr(asked, key) for key in asked.model_fields_set}
                 requests[job] = request | {"is_local": name in config.cluster.local_steps}
-                # A search on the CPU would leave a GPU idle. A partition of its own may need one.
+                # A search that runs on the CPU would leave a GPU idle, so it gets none. But a
+                # partition that was chosen for this step may require a GPU.
                 has_own_partition = request["partition"] != config.cluster.partition
                 if job.options.get("searches_on_cpu") and not has_own_partition:
                     requests[job].setdefault("gpus", 0)
@@ -155,12 +156,14 @@ class Plan:
         corpora = self.checked.corpora
         if name not in corpora:
             raise UserError(f"there is no corpus `{name}`. {did_you_mean(name, corpora)}")
-        # By name, so that the job's code is that module and not what its function imports.
+        # Passed by name, so that only this module counts as the job's code, not what it imports.
         export = Preparation("items", reference_to(export_items), Settings())
         inputs = {"parsed.items": self.graph.parsed_split(corpora[name], split)}
         label = f"export {name}.{split}"
         job = Prepare().plan_preparation(self.graph, export, inputs, corpora[name].item, label)
-        job.options["names_own_address"] = corpora[name].item.comes_as_file  # In paths of audio.
+        # For speech, the exported audio paths hold the job's address, so no other job can reuse
+        # them.
+        job.options["names_own_address"] = corpora[name].item.comes_as_file
         return job
 
     def _output_of_experiment(self, name: str, output: str) -> tuple[Job, str]:
@@ -178,8 +181,8 @@ class Plan:
                 return self.pipelines[name].model, within or "."
             if split in ("", "train"):
                 raise UserError(
-                    f"`{output}` is no output. Name a decoded split's, such as `test.hyp`, or "
-                    "`model`."
+                    f"`{output}` is not an output of an experiment. Name a file of a decoded "
+                    "split, such as `test.hyp`, or `model`."
                 )
             if suffix == "scores":
                 return self.pipelines[name].job(f"scored.{split}"), SCORES_FILE
@@ -187,7 +190,7 @@ class Plan:
 
 
 class _PlacedError(UserError):
-    """It already names its place in the config."""
+    """An error whose message already says where in the config it is."""
 
 
 @contextmanager

@@ -18,17 +18,19 @@ from seqmill.store.locks import locked
 @dataclass(frozen=True)
 class KnownConfig:
     folder: str
-    """The working directory. It is relative to the results if they lie in it, as both may move."""
+    """The working directory. If the results folder is inside it, the path is relative to that
+    folder, so that the whole project can be moved."""
     files: list[str]
     overrides: dict[str, Any]
     jobs: list[str] = field(default_factory=list)
-    """The addresses that it reached when it last ran."""
+    """The addresses of the jobs that the config had when it last ran."""
     superseded: list[str] = field(default_factory=list)
-    """Finished jobs of its earlier versions, until those that replace them have finished."""
+    """Finished jobs of earlier versions of the config. They stay until their replacements
+    finish."""
     seen: dict[str, str] = field(default_factory=dict)
-    """The digest of each of its files, by the path that it gives."""
+    """The digest of each of the config's files, by the path that the config gives."""
     results: str = "results"
-    """The results folder, as seen from `folder`. Another name means that it was moved aside."""
+    """The results folder, relative to `folder`. If this store is elsewhere now, it was renamed."""
     format: int = STORE_FORMAT
 
     @classmethod
@@ -49,7 +51,8 @@ class KnownConfig:
         return [Path(os.path.normpath(results.resolve() / self.folder / f)) for f in self.files]
 
     def ran_from_here(self, results: Path) -> bool:
-        """Another folder's config is never planned: its paths, code and version are not ours."""
+        """Whether the config ran in this working directory, with this store. If not, it cannot be
+        planned here, as its paths, code and seqmill version may differ."""
         same_store = Path(self.results).resolve() == results.resolve()
         return self.folder == _working_folder(results) and same_store
 
@@ -141,7 +144,7 @@ def last_seen(results: Path) -> Callable[[str], str | None]:
 
 
 def _seen_by_jobs(config: KnownConfig, results: Path, key: str) -> str | None:
-    """In format 1, only the jobs know the digests, and by absolute paths."""
+    """Look a digest up in store format 1, which has it only in the job specs, by absolute path."""
     for address in config.jobs if config.format == 1 else ():
         spec = JobFolder.at(results, address).last_spec()
         for file in spec.files.values() if spec else ():
@@ -156,14 +159,14 @@ def _path(results: Path, config_id: str) -> Path:
 
 
 def addresses_of(jobs: Iterable[Job], results: Path) -> set[str]:
-    """Those of the jobs, and of the jobs in whose results their files lie."""
+    """The addresses of these jobs, and of the jobs whose results contain their input files."""
     jobs = list(jobs)
     paths = {file.path for job in jobs for file in job.files.values()}
     return {job.address for job in jobs} | jobs_holding(paths, results)
 
 
 def jobs_holding(paths: Iterable[str], results: Path) -> set[str]:
-    """The addresses of the jobs in whose results these paths lie, as an experiment's links do."""
+    """The addresses of the jobs whose results contain these paths, after resolving symlinks."""
     store = (results / "store").resolve()
     real = (Path(path).resolve() for path in paths)
     return {

@@ -1,4 +1,4 @@
-"""What each job gets, from what the config asks for and where the pipeline runs."""
+"""The resources that each job gets, given the config's requests and the machine or cluster."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -43,12 +43,13 @@ def check_resources(config: Config, experiments: Iterable[ExperimentKeys]) -> No
 
 
 def grant(step: str, request: dict[str, Any], site: Site) -> dict[str, Any]:
-    """The resources in a job's spec."""
+    """The resources that a job gets, with defaults filled in, as they are stored in its spec."""
     on_cluster, uses_gpu = site.is_cluster and not request.get("is_local"), STEPS[step].gpu
     gpus, device = request.get("gpus"), "cuda"
     if gpus is None:
         gpus = int(uses_gpu and (on_cluster or site.gpus > 0))
-        device = "cuda" if on_cluster else "auto"  # Nobody asked, and torch may be a CPU build.
+        # Locally the user has asked for no GPU, and torch may be a CPU-only build.
+        device = "cuda" if on_cluster else "auto"
     if not gpus or request.get("device") == "cpu":
         device = "cpu"
         gpus *= on_cluster

@@ -15,8 +15,11 @@ def is_fresh(job: Job, store: Freshness) -> bool:
 
 
 def record_is_accepted(job: Job, store: Freshness) -> bool:
-    """What only the config can tell: whether the result has its `sha256`, and whether data that an
-    earlier release may have misread is at hand, perhaps in another place than the store knows."""
+    """The checks of a stored result that need the config.
+
+    A download must match the config's `sha256`. A result that an earlier release may have got wrong
+    is rejected if the raw data to redo it is available, perhaps at a new path.
+    """
     if (record := store.record(job.address)) is None:
         return True
     if possible_fault(store.folder(job.address), record):
@@ -32,23 +35,24 @@ def shortcut_of(job: Job, store: Freshness) -> Shortcut | None:
 
 
 def foundations(jobs: Iterable[Job], store: Freshness) -> set[Job]:
-    """The jobs on which a finished training rests. If one of them is lost and rebuilt, it must
-    come out the same, since anything else would repeat that training unasked."""
+    """The jobs that a finished training depends on. If one of their results is lost and rebuilt, it
+    must be identical, or the training would be repeated without the user asking for that."""
     finished = [job for job in jobs if job.step == "train" and store.record(job.address)]
     return {job for job in with_ancestors(finished) if job.step != "train"}
 
 
 def must_run(wanted: Collection[Job], forced: Collection[Job], store: Freshness) -> list[Job]:
-    """The jobs to start for `wanted` to end up fresh, each after its inputs.
+    """The jobs to run so that all of `wanted` become fresh, in dependency order.
 
-    Some may find that their inputs came out as before. Those do no work.
+    Some of them may find that their inputs came out as before, and then do no work.
     """
     jobs = with_ancestors(wanted)
     running = {job for job in jobs if job in forced or not record_is_accepted(job, store)}
     needed, repeatable = set(wanted) | running, foundations(jobs, store)
     while True:
-        changing: set[Job] = set()  # May end up with another digest.
-        repaired: set[Job] = set()  # Trainings that need no data to become whole again.
+        changing: set[Job] = set()  # Jobs whose result may get a new digest.
+        # Trainings that can be restored from copies, without their data.
+        repaired: set[Job] = set()
         for job in jobs:
             if job in forced or not changing.isdisjoint(job.inputs.values()):
                 changing.add(job)
@@ -86,11 +90,11 @@ def _is_repaired(job: Job, store: Freshness) -> bool:
 
 
 def _comes_out_the_same(job: Job, store: Freshness, is_foundation: bool) -> bool:
-    """Rebuilding lost data must not send the models that learned from it back to the queue."""
+    """Whether a rerun is checked to reproduce the old digest, so that later jobs stay fresh."""
     is_checked = STEPS[job.step].bulky or (is_foundation and store.record(job.address) is not None)
     return is_checked and store.is_consistent(job.address) and record_is_accepted(job, store)
 
 
 def awaited_by(jobs: Iterable[Job]) -> list[Job | Path]:
-    """What decides the hashes of these jobs, and may not be final yet."""
+    """The jobs and files that must be finished before the hashes of these jobs are final."""
     return list(dict.fromkeys(each for job in with_ancestors(jobs) for each in job.awaits))

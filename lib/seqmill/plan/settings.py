@@ -37,8 +37,8 @@ MEGABYTES = {"m": 1, "g": 1024, "t": 1024**2}
 def _check_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
         raise ValueError(
-            f"`{name}` cannot be a name. Use letters, digits, `_`, `.` and `-`, and start with a "
-            "letter or digit"
+            f"`{name}` cannot be a name. Use at most 100 letters, digits, `_`, `.` and `-`, and "
+            "start with a letter or digit"
         )
     return name
 
@@ -58,16 +58,16 @@ def _check_label(label: Any) -> Any:
 def _to_megabytes(value: Any) -> int:
     amount = re.fullmatch(r"(\d+(?:\.\d+)?) ?([mgt])(?:i?b)?", str(value).lower())
     if not amount:
-        raise ValueError(f"`{value}` is no amount of memory. Write it with a unit: 500M or 16G")
+        raise ValueError(f"`{value}` is not an amount of memory. Write it with a unit: 500M or 16G")
     return round(float(amount[1]) * MEGABYTES[amount[2]])
 
 
 def _check_sbatch_flag(flag: str) -> str:
     name = flag.partition("=")[0]
     if not re.fullmatch(r"--[a-z][a-z-]*", name):
-        raise ValueError(f"`{flag}` is no flag. Write each as one word, as in `--exclude=node7`")
+        raise ValueError(f"`{flag}` is not a flag. Write each as one word, as in `--exclude=node7`")
     if name in ("--job-name", "--comment", "--output", "--wrap", "--array", "--signal", "--wait"):
-        raise ValueError(f"seqmill follows its jobs by `{name}`, so that cannot be set")
+        raise ValueError(f"seqmill needs `{name}` to keep track of its jobs, so you cannot set it")
     return flag
 
 

@@ -1,4 +1,4 @@
-"""A job in pieces. Each shard is a job of its own, and the whole job then only merges them."""
+"""Splitting a job into shards. Each shard is a job, and the original job then only merges them."""
 
 from dataclasses import replace
 
@@ -7,9 +7,10 @@ from seqmill.store.job import Job
 
 
 def shards_of(job: Job, asked: int | None) -> list[Job]:
-    """They are no inputs of the job, so their number is in no hash but their own."""
+    """The job's shards. They are not among its inputs, so their number does not change its hash."""
     count = int(min(asked or 1, STEPS[job.step].most_shards(job)))
-    # Settings such as `decode.batch_tokens` leave the whole result alone, but not its division.
+    # Unhashed settings such as `decode.batch_tokens` do not change the merged result, but they do
+    # change what each shard holds.
     settings = {**job.settings, "shard_settings": job.options.get("unhashed")}
     return [
         replace(

@@ -1,4 +1,5 @@
-"""Dividing a corpus in one piece. Each item hashes into [0, 1), and each split has a range."""
+"""Dividing a corpus that has no fixed splits. Each item is hashed to a number in [0, 1), and each
+split takes the items in its range."""
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -31,9 +32,9 @@ ShareKey = Annotated[
 
 
 def assign_shares(wanted: Mapping[str, float | Range], place: str) -> dict[str, Share]:
-    """A split with a range gets that. The others take the lowest free numbers, in the order of
-    their names, so that the order of keys does not matter. `train` comes last, so that its
-    share moves no other split, and without a share it gets all the rest."""
+    """The ranges of each split. A split that names a range gets it. Those that name a size take the
+    lowest free numbers, in alphabetical order, so that the order of keys does not matter. `train`
+    comes last, so that its share moves no other split, and without a share it gets the rest."""
     free: list[Range] = [(0.0, 1.0)]
     shares: dict[str, Share] = {}
     for name, ends in wanted.items():
@@ -58,7 +59,7 @@ def _total(wanted: Mapping[str, float | Range]) -> float:
 
 
 def _stretch(ranges: list[Range], start: float, end: float) -> Share:
-    """What lies from `start` to `end` if the ranges are laid end to end."""
+    """Join the ranges end to end, and return the part from `start` to `end` of that."""
     share: Share = ()
     passed = 0.0
     for low, high in ranges:
@@ -101,7 +102,7 @@ def _last_share(job: Job, results: Path) -> list[float] | None:
 
 
 def _common(one: list[float], other: list[float]) -> float:
-    """The length of what two shares have in common."""
+    """The length of the intersection of two shares."""
     return sum(
         max(0.0, min(high, other_high) - max(low, other_low))
         for low, high in zip(one[::2], one[1::2], strict=True)

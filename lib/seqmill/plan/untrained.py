@@ -16,14 +16,14 @@ def trains_nothing(written: dict[str, Any]) -> bool:
 
 
 def from_first_model(source: Any) -> dict[str, Any]:
-    """The settings of a variant or a model folder, on which those of the experiment are laid."""
+    """The settings of a variant or a model folder, which the experiment's own then override."""
     if isinstance(source, ModelFolder):
         return {"family": source.family.name, **source.sections}
     return heritable(source.written)
 
 
 def family_that_scores(corpus: Corpus) -> str:
-    """For `outputs` without a `family`."""
+    """The first built-in family that can score the corpus, for `outputs` without a `family`."""
     for name, family in FAMILIES.items():
         if issubclass(corpus.item, getattr(family, "item", ())):
             return name
@@ -33,7 +33,8 @@ def family_that_scores(corpus: Corpus) -> str:
 def without_training(
     written: dict[str, Any], family: Family, own_keys: Iterable[str] = ()
 ) -> dict[str, Any]:
-    """Drop the inherited sections that shape a model. Among `own_keys`, one is an error."""
+    """Drop the sections that only training uses. It is an error if one is in `own_keys`, the keys
+    that the experiment sets itself and does not inherit."""
     sections, kind = {"score", *family.sections["score"]}, "outputs"
     if written.get("models") is not None:
         sections |= set(family.sections["decode"])

@@ -34,11 +34,11 @@ class Variant:
     settings: FamilySettings
     corpus: Corpus
     written: dict[str, Any]
-    """The config's words for it, with all that it inherits."""
+    """The variant's raw config, including all that it inherits."""
     origin: "Variant | ModelFolder | None"
     """The model that its training starts from."""
     members: tuple[Member, ...] = ()
-    """What its `models` stand for."""
+    """The models that its `models` key expands to."""
     metrics: tuple[str, ...] = ()
     """`score.metrics`, which is no part of the family's settings."""
 
@@ -76,14 +76,14 @@ class Variant:
         is_declared = name in family.lower_is_better or name.endswith("loss")
         if family.is_lower_better(name) and not is_declared:
             found.append(
-                f"the epoch with the lowest `{name}` is kept. Say which way it improves, in the "
-                "family's `lower_is_better` or `higher_is_better`."
+                f"the epoch with the lowest `{name}` is kept. To confirm or change that, list "
+                f"`{name}` in the family's `lower_is_better` or `higher_is_better`."
             )
         return found
 
     @cached_property
     def name(self) -> str:
-        """Also its folder below `experiments/`."""
+        """The variant's name, which is also its folder in `results/experiments/`."""
         if not self.swept:
             return self.experiment
         values = ",".join(f"{key}={shown(value)}" for key, value in self.swept.items())
@@ -172,7 +172,7 @@ def check_variant(
 
 
 def _take_metrics(sections: dict[str, Any], family: Family, place: str) -> tuple[str, ...]:
-    """Move `score.metrics` out of the sections, so that every family has it."""
+    """Remove `score.metrics` from the sections and return it, so that it works with any family."""
     score, field = sections.get("score"), family.settings.model_fields.get("score")
     if not isinstance(score, dict) or "metrics" not in score:
         return ()

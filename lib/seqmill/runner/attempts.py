@@ -1,4 +1,4 @@
-"""`work/`, the folder of a job's current attempt: where it lies, and when it is resumed."""
+"""Manages `work/`, the folder of a job's current attempt: where it is, and whether to resume it."""
 
 import logging
 import os
@@ -83,7 +83,7 @@ def _may_resume(
         attempt["code"] != code and not STEPS[spec.step].resumes_after_edit
     ):
         return False
-    # To repeat the command of an interrupted forced run goes on with it, unless the code changed.
+    # Repeating an interrupted `-R` command resumes its attempt, unless the code has changed.
     is_repeated = attempt["forced_by"] is not None and attempt["code"] == code
     return spec.forced_by in (None, attempt["forced_by"]) or is_repeated
 
@@ -91,18 +91,18 @@ def _may_resume(
 def _attempt_without_stamp(
     folder: JobFolder, read: dict[str, str], code: dict[str, str]
 ) -> dict[str, Any] | None:
-    """A damaged attempt.json must not cost the checkpoints beside it."""
+    """Rebuild a training's damaged attempt.json, so that the checkpoints beside it are not lost."""
     if not (folder.step == "train" and (folder.work / "attempt.json").exists()):
         return None
-    log.warning(f"{folder.work / 'attempt.json'} is damaged. The job goes on from its last state.")
+    log.warning(f"{folder.work / 'attempt.json'} is damaged. The job resumes from its last state.")
     return {"id": secrets.token_hex(8), "read": read, "forced_by": None, "code": code}
 
 
 def _take_over(
     folder: JobFolder, spec: JobSpec, read: dict[str, str], work: Path
 ) -> dict[str, Any] | None:
-    """Copy the unfinished attempt of a job that has the same settings and data. So an edit that
-    leaves the data alone does not restart an interrupted training."""
+    """Copy the unfinished attempt of a twin: a job with the same settings and input data. So an
+    upstream edit that does not change the data does not restart an interrupted training."""
     key = content_key(spec, read)
     twins = [
         twin
@@ -112,7 +112,7 @@ def _take_over(
     if not twins:
         return None
     twin = max(twins, key=lambda twin: (twin.work / "attempt.json").stat().st_mtime)
-    log.info(f"going on from the unfinished {twin.address}, which has the same data")
+    log.info(f"resuming from the unfinished {twin.address}, which has the same data")
     _set_aside(work)
     left_out = shutil.ignore_patterns("attempt.json", "out", "*.lock*")
     shutil.copytree(twin.work, work, ignore=left_out, copy_function=_share_or_copy)
@@ -120,5 +120,5 @@ def _take_over(
 
 
 def _share_or_copy(source: str, destination: str) -> None:
-    """Checkpoints are replaced whole, so two jobs may share one. Other files are appended to."""
+    """Hard-link checkpoints, which are never modified in place. Copy other files, which may be."""
     (link_or_copy if source.endswith(".safetensors") else shutil.copyfile)(source, destination)

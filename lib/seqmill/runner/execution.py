@@ -1,4 +1,4 @@
-"""Runs one job: once, under its lock, and so that `out/` is never half a result."""
+"""Runs one job exactly once, under its lock, so that `out/` never holds a partial result."""
 
 import logging
 import shutil
@@ -32,7 +32,8 @@ log = logging.getLogger(__name__)
 
 
 def run_job(folder: JobFolder, invocation: str | None, threads: int) -> bool:
-    """Carry out an invocation's spec. If that fails, leave the cause for the workflow to show."""
+    """Run the job as this invocation specified it, and return whether it succeeded. If it fails,
+    write the cause to a file for the workflow to show."""
     spec = folder.spec(invocation)
     spec = replace(spec, resources={**spec.resources, "threads": threads})
     signal.signal(signal.SIGTERM, _interrupt)
@@ -41,7 +42,8 @@ def run_job(folder: JobFolder, invocation: str | None, threads: int) -> bool:
         if slurm.is_allocated(spec.resources):
             log.info(slurm.describe_allocation())
             if invocation and not is_locked(invocation_lock(folder.results, invocation)):
-                # Its command has ended, or this node cannot see locks. The command knows which.
+                # Either the submitting command has ended, or this node cannot see its locks. If the
+                # command is still running and finds this marker, it knows that locks do not work.
                 folder.unseen_lock(invocation).touch()
         try:
             carry_out(folder, spec)
@@ -54,7 +56,7 @@ def run_job(folder: JobFolder, invocation: str | None, threads: int) -> bool:
             failure = {"cause": cause, "stopped": stopped}
             try:
                 write_json(folder.failure, failure)
-            except OSError:  # The disk is full, so the terminal is all there is.
+            except OSError:  # The disk is full, so report the cause on the terminal.
                 log.error(cause)
             return False
     if invocation:
@@ -88,7 +90,8 @@ def carry_out(folder: JobFolder, spec: JobSpec) -> bool:
 
 
 def finish_without_computing(folder: JobFolder, invocation: str) -> bool:
-    """Finish the job here and now if that needs no computing, so that it waits in no queue."""
+    """Finish the job in this process if it needs no computing, so that it skips the cluster's
+    queue."""
     spec, lock = folder.spec(invocation), try_lock(folder.lock)
     if lock is None:
         return False
@@ -105,7 +108,8 @@ def _interrupt(number: int, frame: object) -> None:
 
 
 def _after_stop(spec: JobSpec, error: BaseException) -> str:
-    """Requeue the job if that helps, which ends this process. Otherwise, say why it has failed."""
+    """Handle a job that a signal has stopped. If requeuing helps, requeue it, which ends this
+    process. Otherwise return the cause of the failure."""
     remedy = f" Raise `resources.{spec.config_name}.runtime`."
     if isinstance(error, ProcessLost):
         cause, remedy = "it lost one of its processes", ""
@@ -139,7 +143,7 @@ def _compute(folder: JobFolder, spec: JobSpec) -> None:
             if not shards:  # Merging needs no torch.
                 check_libraries(spec)
             _run(task)
-        check_files(folder, spec, quiet=True)  # An edit while the job ran may have reached it.
+        check_files(folder, spec, quiet=True)  # Again, in case a file was edited while the job ran.
     except BaseException:
         shutil.rmtree(task.out, ignore_errors=True)
         raise
@@ -173,7 +177,8 @@ def _run(task: Task) -> None:
 
 
 def _check_rebuilt_alike(spec: JobSpec, before: Record | None, now: Record) -> None:
-    """Lost data that comes back different would retrain models, which only a user may ask for."""
+    """Refuse a rebuilt result that differs from the lost one. Accepting it would retrain models,
+    which must happen only if the user asks."""
     if not before or before.read != now.read or not before.has_checksum(spec.options.get("sha256")):
         return
     if before.digest != now.digest:

@@ -1,4 +1,5 @@
-"""Whether a machine can run jobs. `seqmill doctor` asks here, and as a module on compute nodes."""
+"""Checks that a machine can run jobs. `seqmill doctor` calls this on the login node, and runs it as
+a module on compute nodes."""
 
 import os
 import shutil
@@ -58,7 +59,7 @@ def _gpu(is_needed: bool) -> str:
 
 
 def _folder(folder: Path) -> str:
-    """One that does not exist yet is judged by the folder in which it will be made."""
+    """Check that a folder can be written and locked. If it does not exist yet, check its parent."""
     folder = folder.absolute()
     existing = next(each for each in (folder, *folder.parents) if each.exists())
     with TemporaryDirectory(dir=existing, prefix=".doctor-") as trial, locked(Path(trial, "lock")):

@@ -1,4 +1,4 @@
-"""Whether anything is still going to work on a job."""
+"""Whether a job is running or queued, or a running command is still going to start it."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,14 +10,14 @@ from seqmill.store.locks import is_locked
 
 
 class Liveness:
-    """One look at the queue. SLURM is asked once for each user who has open jobs, if at all."""
+    """A snapshot of the queue. SLURM is asked at most once for each user with unfinished jobs."""
 
     def __init__(self, ask: Callable[[int], list[slurm.QueueEntry]] = slurm.jobs_of) -> None:
         self._ask = ask
         self._queues: dict[int, dict[tuple[str, str], slurm.QueueEntry] | UserError] = {}
 
     def queue_entry(self, folder: JobFolder) -> slurm.QueueEntry | None:
-        """The job, if it waits or runs on the cluster. Raises UserError if SLURM is silent."""
+        """The job's entry if it is queued or running. Raises UserError if SLURM does not answer."""
         for invocation in folder.requested_by():
             with suppress(FileNotFoundError):  # It has just finished.
                 owner = folder.spec_path(invocation).stat().st_uid
@@ -28,9 +28,9 @@ class Liveness:
         return None
 
     def is_awaited(self, folder: JobFolder, *, if_unknown: bool = False) -> bool:
-        """Whether the job runs, or something that is still alive is going to run it.
+        """Whether the job is running or queued, or a running command has asked for it.
 
-        `if_unknown` is the answer for a cluster job where SLURM cannot be asked.
+        `if_unknown` is the answer for a cluster job when SLURM does not respond.
         """
         commands = (invocation_lock(folder.results, name) for name in folder.requested_by())
         if any(map(is_locked, [folder.lock, *commands])):

@@ -1,4 +1,4 @@
-"""Quick checks of what a job needs. Each costs one line, on success or on failure."""
+"""Quick checks of a job's inputs and libraries before it runs. Each logs a single line."""
 
 import logging
 import sys
@@ -16,6 +16,7 @@ from seqmill.store.integrity import describe_faults, has_kept_files, set_aside_d
 from seqmill.store.job import JobSpec
 from seqmill.store.listings import Listing
 from seqmill.store.publishing import keep_files
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ def _report(spec: JobSpec, line: str) -> None:
 
 
 def check_inputs(folder: JobFolder, spec: JobSpec) -> dict[str, str]:
-    """The digest of each job that is read, by address."""
+    """Check that the job's inputs are intact, and return the digest of each by address."""
     read, size = {}, 0
     for role, address in spec.inputs.items():
         needed = folder.sibling(address)
@@ -44,12 +45,15 @@ def check_inputs(folder: JobFolder, spec: JobSpec) -> dict[str, str]:
         read[address] = record.digest
         size += sum(file["size"] for file in record.wrote.values())
     if read:
-        _report(spec, f"files: {len(read)} inputs are whole ({size / 1e6:,.1f} MB)")
+        _report(
+            spec,
+            f"files: {counted(len(read), 'input is', 'inputs are')} intact ({size / 1e6:,.1f} MB)",
+        )
     return read
 
 
 def check_files(folder: JobFolder, spec: JobSpec, *, quiet: bool = False) -> None:
-    """A result must come from the contents that are in its hash."""
+    """Check that the user's files still have the contents that went into the job's hash."""
     if not spec.files:
         return
     digests = Digests(folder.results)
@@ -68,7 +72,7 @@ def check_files(folder: JobFolder, spec: JobSpec, *, quiet: bool = False) -> Non
                 f"{file['path']} has changed since this job was planned. Run the pipeline again."
             )
     if not quiet:
-        _report(spec, f"files: {len(spec.files)} are as planned")
+        _report(spec, f"files: {counted(len(spec.files), 'is', 'are')} as planned")
 
 
 def check_libraries(spec: JobSpec) -> None:
@@ -86,7 +90,7 @@ def check_libraries(spec: JobSpec) -> None:
 
 
 def bytes_read_by(folder: JobFolder, spec: JobSpec) -> int:
-    """The size of all that a job reads. One that merges shards reads only those."""
+    """The size in bytes of the job's inputs. For a job that merges shards, that of the shards."""
     records = (folder.sibling(address).record() for address in spec.shards or spec.inputs.values())
     size = sum(file["size"] for record in records if record for file in record.wrote.values())
     for file in () if spec.shards else spec.files.values():

@@ -1,4 +1,5 @@
-"""A job's side of its shards: checking their results, and clearing them away once merged."""
+"""What a job that merges shards does with them: check their results, and delete those
+afterwards."""
 
 import shutil
 from dataclasses import replace
@@ -30,7 +31,7 @@ def finished_shards(folder: JobFolder, spec: JobSpec, read: dict[str, str]) -> l
 
 
 def clear_shards(folder: JobFolder, spec: JobSpec) -> None:
-    """Their logs stay."""
+    """Delete the shards' results. Their logs stay."""
     for shard in map(folder.sibling, spec.shards):
         delete_record(shard.path)
         if shard.out.is_symlink():

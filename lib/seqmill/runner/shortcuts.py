@@ -1,6 +1,8 @@
-"""The ways in which a job can become fresh without computing.
+"""Shortcuts: the ways in which a job can become fresh without computing.
 
-Finding a shortcut writes nothing, so planning asks too. Taking one needs the job's lock.
+A job can reuse the result of a twin (a job with the same settings and input data), restore its
+weights from a copy, or rebuild its lost record. Finding a shortcut writes nothing, so planning can
+do it too. Taking one needs the job's lock.
 """
 
 import logging
@@ -44,7 +46,8 @@ class Shortcut:
 
 
 def input_digests(folder: JobFolder, spec: JobSpec) -> dict[str, str] | None:
-    """What the job would read, by address. An input's record is enough: it may be purged."""
+    """The digest of each input by address, or None if one is unfinished. The digests come from the
+    records, so an input's files may be purged."""
     records = {address: folder.sibling(address).record() for address in spec.inputs.values()}
     digests = {address: record.digest for address, record in records.items() if record}
     return digests if len(digests) == len(records) else None
@@ -89,7 +92,8 @@ def _reuse(
         return None
     key = content_key(spec, read)
     twins = [(twin, record) for twin in jobs_with_key(folder, key) if (record := twin.record())]
-    twins.sort(key=lambda pair: -pair[0].finished_at())  # After `-R`, the newest is what is meant.
+    # Newest first, so that a result redone with `-R` wins.
+    twins.sort(key=lambda pair: -pair[0].finished_at())
     for twin, record in twins:
         if suspected_fault(twin, record):
             continue
@@ -107,8 +111,8 @@ def _reuse(
 
 
 def replace_twins(folder: JobFolder, record: Record) -> None:
-    """Give a forced job's new result to the finished jobs with the same settings and data. Or the
-    result that it replaces would come back with any edit that leads to one of those."""
+    """Give a forced job's new result to its finished twins too. Otherwise a config edit that leads
+    to one of the twins would bring the replaced result back."""
     for twin in jobs_with_key(folder, record.key) if record.key else ():
         old, spec = twin.record(), twin.last_spec()
         if not (old and spec) or old.digest == record.digest:
@@ -142,7 +146,7 @@ def _packaged_from(training: JobFolder) -> Iterator[Record]:
 
 def _restore_weights(folder: JobFolder, record: Record) -> Shortcut | None:
     """Replace a training's damaged weights by a copy: a model folder's, or MLflow's."""
-    # Whoever deletes the whole of `out/` wants the model gone.
+    # If all of `out/` is gone, the user has deleted the model on purpose, so do not restore it.
     if folder.step != "train" or WEIGHTS_FILE not in record.wrote or not folder.out.is_dir():
         return None
     wanted = record.wrote[WEIGHTS_FILE]
@@ -174,15 +178,16 @@ def _is_read_by_any(training: JobFolder) -> bool:
 def _recover_record(
     folder: JobFolder, spec: JobSpec, read: dict[str, str] | None
 ) -> Shortcut | None:
-    """Write a training's record anew, if both its copies are lost but its weights are there.
+    """Rebuild a training's record, if both copies of it are lost but the weights are there.
 
-    `out/` appears only by the renaming of a finished result, so the weights were complete.
+    `out/` is only ever created by renaming a finished result, so those weights are complete.
     """
     weights = folder.out / WEIGHTS_FILE
     if folder.step != "train" or not weights.is_file() or folder.record() or folder.attempt():
         return None
     wrote = describe_files(folder.out)
-    # Later jobs know the result by its old digest, and a model folder can vouch for the weights.
+    # Later jobs refer to the result by its old digest. A `package` job's record has that digest,
+    # and shows whether the weights are still the same.
     digests = {
         record.read[folder.address]: record.wrote.get(WEIGHTS_FILE) == wrote[WEIGHTS_FILE]
         for record in _packaged_from(folder)
@@ -211,7 +216,7 @@ def _recover_record(
             add_to_index(folder, key)
 
     return Shortcut(
-        "writes its damaged record anew, as its weights are there", recover, is_repair=True
+        "rebuilds its damaged record, as its weights are there", recover, is_repair=True
     )
 
 
@@ -235,6 +240,6 @@ def _recover_twin(folder: JobFolder, spec: JobSpec, read: dict[str, str] | None)
         if not its_spec or its_read is None or stored_key(twin, its_read) != key:
             continue
         if recovery := _recover_record(twin, its_spec, its_read):
-            description = f"writes the damaged record of {twin.address} anew"
+            description = f"rebuilds the damaged record of {twin.address}"
             return Shortcut(description, partial(take, twin, recovery))
     return None

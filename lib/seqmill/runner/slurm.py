@@ -1,4 +1,4 @@
-"""What seqmill asks SLURM itself: which jobs are in the queue, and for another allocation."""
+"""seqmill's own calls to SLURM: listing, cancelling and requeuing jobs."""
 
 import os
 import re
@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 from seqmill.errors import UserError
 
-# SLURM looks at time limits twice a minute, so its warning may come this much too early.
+# SLURM checks time limits only twice a minute, so its warning signal may come this much early.
 WARNING_SLACK_S = 90
 ALIVE = "PENDING,CONFIGURING,RUNNING,SUSPENDED,COMPLETING"
 
-# Reasons to wait that no amount of waiting mends, each with the setting to change.
+# Reasons for which a job would stay pending forever, each with the setting to change.
 _HOPELESS_REASONS = {
     r"PartitionTimeLimit|(QOS|Assoc)MaxWallDurationPerJobLimit": "runtime",
     r"MaxMemPerLimit|(QOS|Assoc)MaxMem\w*Per(Job|Node)|QOSMinMemory": "memory",
@@ -43,7 +43,7 @@ class QueueEntry(NamedTuple):
 
     @property
     def waiting(self) -> str:
-        """What to tell a user of a job that has not started."""
+        """A line that tells the user why the job has not started."""
         reason = "" if self.reason in ("None", "") else f" ({self.reason})"
         return f"SLURM job {self.id} is {self.state.lower()}{reason}"
 
@@ -80,7 +80,7 @@ def job_name(invocation: str) -> str:
 
 
 def jobs_of(user: int, states: str = ALIVE) -> list[QueueEntry]:
-    """With a user's id, the controller sends only that user's jobs, and not its whole table."""
+    """The user's jobs. Given a numeric id, the controller sends only those, not its whole table."""
     filters = (f"--user={user}", f"--states={states}")
     lines = ask("squeue", "--all", "--noheader", "--format=%i|%T|%P|%D|%j|%r|%k", *filters)
     return [QueueEntry(*line.split("|", 6)) for line in lines.splitlines() if line.count("|") >= 6]
@@ -91,7 +91,7 @@ def cancel(name: str) -> None:
 
 
 def setting_to_change(entry: QueueEntry) -> str | None:
-    """If the job waits for something that cannot come, the resource that is at fault."""
+    """If the job can never start, the name of the resource setting that prevents it."""
     if entry.state != "PENDING":
         return None
     if entry.reason == "PartitionNodeLimit":  # SLURM also says this while nodes are down.
@@ -107,6 +107,7 @@ def setting_to_change(entry: QueueEntry) -> str | None:
 
 
 def is_passing_refusal(said_by_sbatch: str) -> bool:
+    """Whether sbatch's error is temporary, so that submitting again may work."""
     return bool(_PASSING_REFUSAL.search(said_by_sbatch))
 
 
@@ -126,8 +127,8 @@ def is_allocated(resources: dict[str, Any]) -> bool:
 
 
 def cause_of_warning(resources: dict[str, Any]) -> Literal["time limit", "pre-emption"] | None:
-    """Why SLURM has sent a SIGTERM to a job that may still run for a while. None after `scancel`
-    and the like, when the job no longer counts as running."""
+    """Why SLURM has sent SIGTERM as an advance warning. None if the signal was no warning, as after
+    `scancel`, when the job no longer counts as running."""
     if not is_allocated(resources):
         return None
     try:
@@ -138,7 +139,7 @@ def cause_of_warning(resources: dict[str, Any]) -> Literal["time limit", "pre-em
         return None
     if job.get("PreemptTime", "").isdecimal():
         return "pre-emption"
-    # The end time, because SLURM brings that forward without changing the time that is left.
+    # Compare with EndTime, because SLURM can bring that forward without changing the time left.
     end = job.get("EndTime", "")
     is_near = end.isdecimal() and int(end) - time.time() <= resources["grace_s"] + WARNING_SLACK_S
     return "time limit" if is_near else None
@@ -151,5 +152,5 @@ def requeue() -> str:
         ask("scontrol", "requeue", os.environ["SLURM_JOB_ID"])
     except UserError as refusal:
         return str(refusal)
-    time.sleep(300)  # SLURM ends this process. To exit first would count as a failure.
+    time.sleep(300)  # Wait for SLURM to kill this process. Exiting first would count as a failure.
     return "the job was not ended"

@@ -47,15 +47,16 @@ def run_in_processes(task: Task) -> None:
         # The launchers' own reports go to the log. The processes write to the terminal by stdout.
         launcher = subprocess.Popen(command, stdout=sys.stderr, stderr=log_file)
         while not _has_ended(launcher):
-            # Not by a signal: torchrun would give them only 30 s to save, and srun none. The first
-            # process runs on this node, sees the file at once, and tells the others.
+            # Ask the processes to stop through a file. After a signal, torchrun would give them
+            # only 30 s to save, and srun no time at all. Rank 0 runs on this node, sees the file at
+            # once, and tells the others.
             if stop.is_made():
                 (task.work / STOP_FILE).touch()
 
     outcomes = [
         read_json_object(task.work / OUTCOMES.format(rank)) for rank in range(task.processes)
     ]
-    # When one process fails, the others only lose their connection to it.
+    # When one process fails, the others fail with connection errors. Report the original error.
     faults = [each for each in outcomes if "error" in each and not each["lost_peer"]]
     for fault in sorted(faults, key=lambda fault: not fault["expected"]):
         if fault["expected"] or not stop.is_made():
@@ -73,7 +74,7 @@ def run_in_processes(task: Task) -> None:
 
 
 def _count_loss(task: Task) -> int:
-    """How often the training has lost a process since its last checkpoint."""
+    """Count one more lost process, and return how many were lost since the last checkpoint."""
     newest = max((path.name for path in task.work.glob("checkpoints/checkpoint-*")), default="")
     count = read_json_object(task.work / LOSSES_FILE).get(newest, 0) + 1
     write_json(task.work / LOSSES_FILE, {newest: count})
@@ -95,7 +96,7 @@ def _torchrun(folder: JobFolder, spec: JobSpec, meeting: list[str]) -> list[str]
 
 
 def _start_node(folder: JobFolder, port: str) -> NoReturn:
-    """What srun runs on each node. All meet at the runner's node, which is the first."""
+    """Start torchrun on this node. The rendezvous is at the first node, where the runner is."""
     spec = JobSpec.from_json(read_json(folder.work / SPEC_FILE), folder.work)
     meeting = [
         *(f"--nnodes={spec.resources['nodes']}", f"--node-rank={os.environ['SLURM_NODEID']}"),
@@ -113,6 +114,7 @@ def _has_ended(process: subprocess.Popen) -> bool:
 
 
 def _take_part(folder: JobFolder) -> int:
+    """Run the step as one of torchrun's processes, and write its outcome for the runner to read."""
     spec = JobSpec.from_json(read_json(folder.work / SPEC_FILE), folder.work)
     allow_own_modules()
     import_from_copies(folder.results, spec.frozen)

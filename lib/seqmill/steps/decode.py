@@ -44,7 +44,7 @@ class Decode(PiecewiseStep):
             return job
         if split not in variant.keys.outputs:
             raise UserError(f"`{variant.name}` has no `outputs` for the split `{split}`")
-        # As a preparation, because it needs neither a model nor a GPU.
+        # Planned as a preparation, because copying given outputs needs neither a model nor a GPU.
         given = OutputsJob(file=variant.keys.outputs[split], split=split)
         preparation = Preparation("outputs", reference_to(take_outputs), given)
         inputs, label = (
@@ -85,7 +85,8 @@ class Decode(PiecewiseStep):
                 done += len(texts)
                 progress.advance(done / total, done)
 
-        # On the CPU the processes share one model. CUDA must not be started before they are.
+        # On the CPU, the model is loaded once and the forked processes share it. On GPUs each loads
+        # its own, as CUDA must not be initialised before a fork.
         if on_cpu:
             return min(resources["threads"], len(open_search(0).batches)), decode
         return resources["gpus"], decode
@@ -108,7 +109,8 @@ class Decode(PiecewiseStep):
                     written += 1
         if waiting or written != len(ParsedSplit(task.inputs["parsed"], task.family.item)):
             raise UserError(
-                "its saved batches do not hold each item once. Redo the step with `-R decode`."
+                "the job's saved batches do not hold each item exactly once. Redo the step with "
+                "`-R decode`."
             )
 
 

@@ -1,4 +1,4 @@
-"""Read the audio of a large corpus, so that planning can address jobs by its content."""
+"""Hash the audio of a large corpus, so that planning can address jobs by its content."""
 
 import logging
 
@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 class Digest(Step):
-    """`plan/listings.py` plans it, where planning itself would have to read too much."""
+    """Planned by `plan/listings.py`, for a corpus that is too large to read during planning."""
 
     name = "digest"
     reusable = False

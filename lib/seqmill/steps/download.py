@@ -7,7 +7,7 @@ from seqmill.step import Step, Task
 
 
 class Download(Step):
-    """`plan/graph.py` plans it, for each file that has such an origin."""
+    """Planned by `plan/graph.py`, for each file that must be downloaded or unpacked."""
 
     name = "download"
     bulky = True

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 CODE_ROLE = "code:"
 JOINABLE_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
-"""Compressed files of these kinds, put one after another, unpack as one."""
+"""Files with these kinds of compression can be concatenated, and then decompress as one."""
 
 
 class OwnStep(Step):
@@ -37,7 +37,8 @@ class OwnStep(Step):
         params = [each for value in values for each in value if isinstance(each, str)]
         code = find_code(keys.command, keys.function, listed, params, graph.local_files.last_seen)
         files = {CODE_ROLE + path: File(path=path) for path in (*code.frozen, *code.in_place)}
-        if keys.by_line:  # To divide the wrong inputs gives a wrong result, which must not be kept.
+        # Hashed, because sharding the wrong inputs gives a wrong result, which a fix must replace.
+        if keys.by_line:
             plain["by_line"] = sorted(set(keys.by_line))
         options = {
             "name": name,
@@ -71,7 +72,7 @@ class OwnStep(Step):
             words = [python, call_function.__file__, str(task.work / "call.json")]
         run_command(words, environment, task.folder, copies)
         _make_self_contained(out)
-        if not task.shard:  # A shard's lines may give nothing to write.
+        if not task.shard:  # A single shard may have nothing to write.
             _require_a_file(out)
 
     def merge(self, task: Task, shards: list[Path]) -> None:
@@ -92,7 +93,8 @@ class OwnStep(Step):
 
 
 def _can_be_continued(path: Path) -> bool:
-    """Or two lines would become one, or a file such as an array would hide all that follows it."""
+    """Whether another shard's file can be appended to this one. Without a final line break, two
+    lines would merge, and after a binary file such as an array, readers would ignore the rest."""
     if path.suffix in JOINABLE_SUFFIXES or not path.stat().st_size:
         return True
     with path.open("rb") as file:
@@ -101,7 +103,8 @@ def _can_be_continued(path: Path) -> bool:
 
 
 def _absolute(paths: Any) -> Any:
-    """So that a step may change its directory, and no name is taken for an option."""
+    """Make paths absolute, so that a step may change directory, and no path looks like an
+    option."""
     return list(map(_absolute, paths)) if isinstance(paths, list) else str(Path(paths).absolute())
 
 
@@ -116,7 +119,7 @@ def _make_self_contained(out: Path) -> None:
     """Replace links by copies, as what they point to may be edited or deleted."""
     for path in sorted(out.rglob("*")):
         if not path.exists():
-            raise UserError(f"it wrote `{path.relative_to(out)}`, a link that leads nowhere")
+            raise UserError(f"it wrote `{path.relative_to(out)}`, which is a broken symbolic link")
         if path.is_symlink() or (path.is_file() and path.stat().st_nlink > 1):
             copy = out.with_name("copy")
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, copy)

@@ -1,4 +1,4 @@
-"""Gather the model folder: of a training, or of the models that an experiment lists."""
+"""Assemble the model folder, from a training or from the entries of an experiment's `models`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -119,7 +119,9 @@ def _may_be_equal(pipeline: "Pipeline", one: Job | Path | None, other: Job | Pat
     digests = pipeline.graph.local_files.digests
     store = Freshness(digests.results)
     unfinished = [e for e in (one, other) if isinstance(e, Job) and not store.is_fresh(e.address)]
-    if unfinished:  # Two different jobs are taken to differ. Beside a folder, packaging will tell.
+    # The vocabularies cannot be compared yet. Two different jobs are assumed to differ. A job and a
+    # model folder are compared later, when the package job runs.
+    if unfinished:
         return isinstance(one, Path) or isinstance(other, Path)
     folders = (store.folder(e.address).out if isinstance(e, Job) else e for e in (one, other))
     return len(set(map(digests.of, folders))) == 1
@@ -132,7 +134,8 @@ def _combine_members(task: Task) -> None:
         folder = task.inputs.get(role) or Path(task.spec.files[role]["path"])
         training = task.inputs.get(f"training:{number}")
         members.append((name, ModelFolder.open(folder), training, task.settings["epochs"][number]))
-    # By name, so that packaging a training neither loads torch nor counts it among its code.
+    # Imported by name, so that an ordinary package job neither loads torch nor counts this module
+    # as its code.
     combine = resolve_name(f"{COMBINATION}:combine_models")
     combine(members, task.settings["combine"] == "weights", task.work, task.out)
 

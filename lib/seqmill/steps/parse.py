@@ -12,6 +12,7 @@ from seqmill.step import Shard, Step, Task
 from seqmill.store.code import fingerprints, is_seqmills
 from seqmill.store.handover import Handover
 from seqmill.store.job import Job, hash_of
+from seqmill.wording import counted
 
 if TYPE_CHECKING:
     from seqmill.corpora.splits import Destination
@@ -52,7 +53,8 @@ class Parse(Step):
         if split.share:
             settings["share"] = list(split.share)
         modules = tuple(type(part).__module__ for _, part in split.parts)
-        # The code of a user's format is hashed, as a step's is: a mended reader must read again.
+        # The code of a user's format is hashed, like that of a step, so a fixed reader parses
+        # again.
         if own := [module for module in modules if not is_seqmills(module)]:
             code = fingerprints(own).items()
             settings["code"] = hash_of({name: mark for name, mark in code if not is_seqmills(name)})
@@ -61,7 +63,8 @@ class Parse(Step):
         return graph.add(Job(self.name, versions, settings, label=label, modules=modules), files)
 
     def most_shards(self, job: Job) -> float:
-        """Each part goes to one shard. A corpus in one piece is read by one job for all splits."""
+        """At most one shard per part. A corpus that seqmill divides itself is read by a single
+        job."""
         return 1 if "share" in job.settings else len(job.settings["parts"])
 
     def run(self, task: Task) -> None:
@@ -77,7 +80,10 @@ class Parse(Step):
         with handover.turn():
             if handover.take(task.out):
                 items = len(ParsedSplit(task.out, Item))
-                log.info(f"kept {items:,}, from the pass that the job of another split has made")
+                log.info(
+                    f"kept {counted(items, 'item')}, which the job of another split has already "
+                    "parsed"
+                )
                 return
             waiting, others = handover.waiting(), {}
             for address, spec in waiting.items():
@@ -85,7 +91,8 @@ class Parse(Step):
                 others[address] = Destination(task.work / address, spec.settings["share"], repeats)
             self._parse(task, list(others.values()))
             for address, other in others.items():
-                if (other.folder / SUMMARY).exists():  # Or it is empty, which its own job explains.
+                # A split with no summary is empty. Its own job will report that.
+                if (other.folder / SUMMARY).exists():
                     handover.give(address, waiting[address], other.folder)
 
     def merge(self, task: Task, shards: list[Path]) -> None:

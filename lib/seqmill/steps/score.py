@@ -1,4 +1,4 @@
-"""Score one decoded split, and say how much of it the training data holds."""
+"""Score one decoded split, and measure its overlap with the training data."""
 
 import logging
 from collections.abc import Iterable

@@ -67,7 +67,9 @@ class Train(Step):
         if variant.decodes_dev:
             more["selection"], modules = _plan_selection(pipeline, inputs, files)
         elif not family.is_lower_better(select_by) and not select_by.endswith("accuracy"):
-            more["higher_is_better"] = True  # Release 0.1.0 kept the lowest, under the same hash.
+            # Release 0.1.0 kept the epoch with the lowest value here. This key keeps its results
+            # from being reused.
+            more["higher_is_better"] = True
         job = pipeline.family_job(self, variant.name, inputs, files, modules, **more)
         save_epochs(job, variant.settings.train.save_epochs)
         return job
@@ -76,7 +78,7 @@ class Train(Step):
         return {"train.log": folder.origin_log if record.origin else folder.log}
 
     def run(self, task: Task) -> None:
-        """One process's part in the training."""
+        """Train. In distributed training, every process calls this."""
         from seqmill.encoded.dataset import Dataset
         from seqmill.families.trained import new_model
         from seqmill.networks.devices import describe_device, open_device
@@ -109,7 +111,8 @@ class Train(Step):
             return
         granted = resources["memory_mb"] and resources["memory_mb"] * 10**6 // processes
         check_model_fits(lambda: freeze(build(), settings.train.freeze), device, granted)
-        # A process can outlive a killed runner for a moment, and with it the job's own lock.
+        # A training process can briefly outlive a killed runner, whose job lock is then released.
+        # So each rank takes its own lock.
         with (
             locked(task.work / f"trainer-{rank}.lock", "waiting for an earlier trainer to end"),
             StopRequest(
@@ -118,7 +121,8 @@ class Train(Step):
             ) as stop,
         ):
             group = ProcessGroup.join(device) if together > 1 else ProcessGroup()
-            group.gather("ready")  # Nobody reads a checkpoint before the writer holds its lock.
+            # A barrier, so that no rank reads a checkpoint before rank 0 holds its lock.
+            group.gather("ready")
             splits = Dataset(task.inputs["train"]), Dataset(task.inputs["dev"])
             train = settings.train.model_copy(
                 update={"save_epochs": task.spec.options.get("save_epochs", ())}
@@ -131,12 +135,14 @@ class Train(Step):
 
 
 def save_epochs(training: Job, epochs: Literal["all"] | Iterable[int]) -> None:
-    """Several experiments may share a training. It saves what any of them asks for."""
+    """Add epochs whose weights the training must save. Several experiments may share a training,
+    and it saves what any of them asks for."""
     before = training.options.get("save_epochs", [])
     training.options["save_epochs"] = (
         "all" if "all" in (before, epochs) else sorted({*before, *epochs})
     )
-    if continued := training.inputs.get("continued"):  # The first epochs are that training's.
+    # The earlier epochs belong to the training that this one continues.
+    if continued := training.inputs.get("continued"):
         save_epochs(continued, training.options["save_epochs"])
 
 
@@ -164,7 +170,7 @@ def _criterion(task: Task, dev: "Dataset", group: "ProcessGroup") -> Criterion:
     family, name = task.family, task.family_settings.train.select_by
     if "selection" not in task.settings:
         return Criterion(name, family.is_lower_better(name))
-    # By name, so that only a training that decodes dev counts that module among its code.
+    # Imported by name, so that this module counts as code only of trainings that decode dev.
     criterion_by_decoding = resolve_name("seqmill.families.selection:criterion_by_decoding")
     selection = task.settings["selection"]
     settings = checked(family.settings, selection["sections"] | task.settings["sections"])

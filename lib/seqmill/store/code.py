@@ -17,7 +17,7 @@ from seqmill.store.job import hash_of
 
 PACKAGE = Path(__file__).resolve().parent.parent
 
-# These modules and packages move data about and compute none of it.
+# These modules only move data around and compute no results, so edits to them are not reported.
 PLUMBING = (
     "seqmill.errors.",
     "seqmill.extend.",
@@ -46,11 +46,11 @@ class _Source(NamedTuple):
     path: Path
     digest: str
     imports: list[str]
-    """By their full names."""
+    """The absolute names of the modules that it imports."""
 
 
 def fingerprints(modules: Iterable[str]) -> dict[str, str]:
-    """A fingerprint for each module of `source_files`."""
+    """The fingerprint of each module that `source_files` finds."""
     return {name: _parsed[source.digest][0] for name, source in _sources(modules, None).items()}
 
 
@@ -81,7 +81,8 @@ def _sources(modules: Iterable[str], folder: Path | None) -> dict[str, _Source]:
             source = _seqmills_source(module)
         else:
             source = _source(module, roots.get(module.partition(".")[0], folder))
-            waiting += filter(None, [module.rpartition(".")[0]])  # Its package is run too.
+            # Importing a module also runs its package's `__init__.py`.
+            waiting += filter(None, [module.rpartition(".")[0]])
         found[module] = source
         if source:
             _used.add(source.digest)
@@ -91,7 +92,8 @@ def _sources(modules: Iterable[str], folder: Path | None) -> dict[str, _Source]:
 
 @cache
 def _seqmills_source(module: str) -> _Source | None:
-    """Libraries are left out here, so that no file in the working directory is taken for one."""
+    """One of seqmill's own modules. Its imports of libraries are dropped, so that a file in the
+    working directory is not mistaken for a library of the same name."""
     source = None if _is_left_out(module) else _source(module, PACKAGE.parent)
     return source and source._replace(imports=list(filter(is_seqmills, source.imports)))
 
@@ -108,7 +110,8 @@ def _source(module: str, root: Path) -> _Source | None:
 
 
 def _is_left_out(module: str) -> bool:
-    # A built-in family's registration imports all its parts. Each job names those that it uses.
+    # A built-in family's `family.py` imports all its parts, so following it would add them all to
+    # every job. Each job lists the parts that it uses instead.
     is_registration = module.startswith("seqmill.families.") and module.endswith(".family")
     return is_registration or f"{module}.".startswith(PLUMBING)
 
@@ -117,7 +120,8 @@ def _is_left_out(module: str) -> bool:
 def modules_behind(code: Callable[..., Any] | str) -> list[str]:
     """The modules that do the work of a function, which may be given as `module:function`.
 
-    seqmill's families and steps import those inside their functions, so only they count there.
+    For a user's function, that is its module. seqmill's families and steps import their workers
+    inside the function, so for them it is the modules that the function imports.
     """
     if isinstance(code, str):
         return [code.partition(":")[0]]
@@ -128,7 +132,7 @@ def modules_behind(code: Callable[..., Any] | str) -> list[str]:
 
 
 def fingerprint(source: str) -> str:
-    """The same for sources that differ in layout, comments or docstrings, on every Python."""
+    """A hash of the syntax tree. It ignores layout, comments, docstrings and the Python version."""
     return hash_of(_essence(ast.parse(source)))
 
 
@@ -142,7 +146,7 @@ def _root_of(top: str) -> Path:
 
 def _path_of(module: str, root: Path) -> Path:
     path = root.joinpath(*module.split("."))
-    # In seqmill a package's own file is left out: it holds a registry, which imports every member.
+    # seqmill's own `__init__.py` files are left out: they hold registries that import everything.
     if not is_seqmills(module) and (path / "__init__.py").is_file():
         return path / "__init__.py"
     return path.with_name(f"{path.name}.py")
@@ -150,7 +154,7 @@ def _path_of(module: str, root: Path) -> Path:
 
 @contextmanager
 def remembered_fingerprints(results: Path, *, save: bool) -> Iterator[None]:
-    """Within the block, no source is parsed that an earlier command has parsed."""
+    """Cache parsed sources in `store/sources.json`, so that later commands need not parse them."""
     path = results / "store" / "sources.json"
     stored = read_json_object(path)
     sources = stored.get("sources", {})
@@ -181,7 +185,7 @@ def _parse(source: bytes) -> tuple[str, list[str]]:
 
 
 def _imports_within(node: ast.AST) -> Iterator[str]:
-    """At any depth, so also those inside functions. Imports for type checkers are left out."""
+    """All imports, including those inside functions, but not those under `if TYPE_CHECKING`."""
     if isinstance(node, ast.ImportFrom):
         origin = "." * node.level + (node.module or "")
         below = origin + "." * bool(node.module)
@@ -206,11 +210,14 @@ def _imported_by_call(call: ast.Call) -> str | None:
 
 
 def _essence(node: Any) -> Any:
+    """The syntax tree as plain data, without docstrings or anything that varies with the Python
+    version."""
     if isinstance(node, list):
         return [_essence(child) for child in node if not _is_docstring(child)]
     if isinstance(node, ast.Constant):
         return ascii(node.value)
-    if isinstance(node, ast.JoinedStr):  # Pythons cut an f-string's text into different pieces.
+    # Python versions split an f-string's text into different pieces.
+    if isinstance(node, ast.JoinedStr):
         parts = [
             part.value if isinstance(part, ast.Constant) else hash_of(_essence(part))
             for part in node.values
@@ -227,7 +234,7 @@ def _is_docstring(node: Any) -> bool:
 
 
 def git_commit() -> str | None:
-    """That of the working directory, with `-dirty` if it has changes."""
+    """The working directory's git commit, followed by `-dirty` if there are uncommitted changes."""
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     try:
         return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None

@@ -1,9 +1,9 @@
-"""Which results of release 0.1.0 may be wrong, by faults that were mended since.
+"""Finds the results of release 0.1.0 that may be wrong because of bugs that have since been fixed.
 
-A higher version would give every job of a step a new address, whether its data meets the fault or
-not. So where the fault depends on the data, the address stays, and an old result is judged by what
-it holds. One that may be wrong is computed again. If it comes out the same, nothing else is.
-While its raw data is away it cannot be, and then the models that rest on it stay valid.
+Raising a step's version would give all its jobs new addresses, whether or not their data triggers
+the bug. So for a bug that depends on the data, the address stays, and each old result is inspected.
+One that may be wrong is recomputed, and if it comes out the same, nothing downstream reruns. If its
+raw data is missing, it cannot be recomputed, and the models that were trained on it stay valid.
 """
 
 import json
@@ -21,13 +21,13 @@ from seqmill.store.job import JobSpec
 from seqmill.store.listings import Listing
 from seqmill.store.record import CORRECTIONS, Record
 
-# Planning asks at every start, so it looks at no more than this.
+# Planning runs these checks at every start, so they read only this much.
 MOST_ITEMS, HEADER_BYTES = 5000, 512
 
 # Chinese, Japanese and Korean, and Thai, Lao, Tibetan, Myanmar and Khmer.
 _ASIAN_SCRIPT = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
 
-# What these formats got wrong leaves no trace in their items.
+# The bugs in these formats cannot be detected from the parsed items.
 _FAULT_OF_FORMAT = {
     "tsv": "it could misread headers and late quotation marks",
     "labelled-sentences": "it could misread headers and late quotation marks",
@@ -37,9 +37,9 @@ _FAULT_OF_FORMAT = {
 
 
 def suspected_fault(folder: JobFolder, record: Record) -> str | None:
-    """Why this result must be computed again, if it must.
+    """The reason why this result must be recomputed, or None.
 
-    Data that cannot be read again is kept as it is. A score that may be wrong never is.
+    A suspect result whose raw data is gone is kept. A suspect score is always recomputed.
     """
     fault = possible_fault(folder, record)
     return fault if fault and (folder.step == "score" or _can_run_again(folder)) else None
@@ -77,7 +77,8 @@ def _possible_fault(folder: JobFolder, attempt: str) -> str | None:
     spec = folder.last_spec()
     try:
         return _CHECKS[folder.step](folder, spec) if spec else None
-    except (OSError, ValueError, LookupError, TypeError):  # It is purged, or damaged and redone.
+    except (OSError, ValueError, LookupError, TypeError):
+        # The result is purged or damaged, and is rebuilt anyway.
         return None
 
 
@@ -101,7 +102,8 @@ def _of_parsing(folder: JobFolder, spec: JobSpec) -> str | None:
 
 
 def _may_misstate_length(header: bytes, size: int) -> bool:
-    """Any MP3 may, and a WAV in which much follows the stated end of the samples."""
+    """Whether the header may give a wrong length: in any MP3, and in a WAV file that goes on well
+    past the stated end of its samples."""
     if header.startswith(b"RIFF") and (start := header.find(b"data")) >= 0:
         stated = int.from_bytes(header[start + 4 : start + 8], "little")
         return size - (start + 8 + stated) > HEADER_BYTES
@@ -138,7 +140,8 @@ def _section(sections: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 def _texts_read(folder: JobFolder, spec: JobSpec) -> str:
-    """The first targets or transcripts of the job's split. If that is purged, a model's outputs."""
+    """The first targets or transcripts of the job's split, or the model's outputs if it is
+    purged."""
     parsed = folder.sibling(spec.inputs.get("parsed") or spec.inputs["parsed.train"])
     if not parsed.out.is_dir() and "decoded" in spec.inputs:
         return "".join(_first_lines(folder.sibling(spec.inputs["decoded"]).out / "hyp"))

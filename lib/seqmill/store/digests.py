@@ -10,7 +10,8 @@ from seqmill.files.atomic import read_json_object, write_json
 from seqmill.files.streams import is_pattern, list_files
 from seqmill.store.job import hash_of
 
-# A file system's clock is coarse: a file this young could change again with the same times.
+# File timestamps are coarse. A file that changed this recently could change again and keep its
+# timestamps, so its digest is not cached.
 SETTLED_AFTER_NS = 2_000_000_000
 
 
@@ -20,12 +21,12 @@ def sha256(path: Path) -> str:
 
 
 def signature(status: os.stat_result) -> list[int]:
-    # No program can set the change time back, as it can the modification time.
+    # Includes ctime because, unlike mtime, no program can set it back.
     return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
 
 
 class Digests:
-    """The contents of the user's files and folders, as sha256."""
+    """The sha256 digests of the user's files and folders, cached in `store/digests.json`."""
 
     def __init__(self, results: Path) -> None:
         self.results = results

@@ -15,7 +15,7 @@ INVOCATION_VARIABLE = "SEQMILL_INVOCATION"
 SCORES_FILE, RESAMPLES_FILE = "scores.json", "resamples.json"
 ITEM_SCORES_FILE = "item_scores.json"
 NO_STEPS = ("code", "keys")
-"""The other folders of the store whose entries are named by hashes."""
+"""Folders of the store that also have entries named by hashes, but hold no jobs."""
 
 
 def results_folder() -> Path:
@@ -23,18 +23,19 @@ def results_folder() -> Path:
 
 
 def invocation_lock(results: Path, invocation: str) -> Path:
-    """Held for as long as that `snakemake` command runs."""
+    """The lock that one invocation, which is one `snakemake` command, holds while it runs."""
     return results / "store" / "invocations" / invocation
 
 
 def scratch_name(results: Path) -> str:
-    """The store's own folder on scratch. Two stores share none, as each has its own locks."""
+    """The name of this store's folder on scratch. Stores cannot share one, as their locks
+    differ."""
     return f"store-{hash_of(str((results / 'store').resolve()))}"
 
 
 @dataclass(frozen=True)
 class JobFolder:
-    """`store/<step>/<hash>/`."""
+    """The folder of one job, `store/<step>/<hash>/`, and the names of the files in it."""
 
     path: Path
 
@@ -50,7 +51,7 @@ class JobFolder:
 
     @classmethod
     def holding(cls, path: Path) -> "JobFolder | None":
-        """The job in whose `out/` a path really lies, as an experiment's links do."""
+        """The job whose `out/` contains this path after resolving symlinks, or None."""
         real = path.resolve()
         outs = (each for each in (real, *real.parents) if each.name == "out")
         return next((cls(out.parent) for out in outs if out.parts[-4:-3] == ("store",)), None)
@@ -80,7 +81,7 @@ class JobFolder:
 
     @property
     def kept(self) -> Path:
-        """Holds those files of `out/` that must outlive a purge."""
+        """Holds copies of the few files of `out/` that must survive a purge of scratch."""
         return self.path / "kept"
 
     @property
@@ -114,7 +115,8 @@ class JobFolder:
         return self.path / "failure"
 
     def attempt(self) -> dict[str, Any] | None:
-        """The stamp of `work/`: its `id`, what it `read`, its `code` and who forced it."""
+        """The content of `work/attempt.json`: the attempt's `id`, the digests that it `read`, its
+        `code`, and `forced_by`. None if the file is missing or damaged."""
         stored = read_json_object(self.work / "attempt.json")
         return stored if {"id", "read", "code", "forced_by"} <= stored.keys() else None
 
@@ -126,18 +128,19 @@ class JobFolder:
         paths = (self.path / name for name in RECORD_FILES)
         return next((path.stat().st_mtime for path in paths if path.exists()), 0.0)
 
-    # Each invocation leaves a spec of its own beside job.json. So a later plan cannot change a
-    # queued job, and `-R` applies only to the command that it was given to.
+    # Each invocation writes its own spec beside job.json. So a later command cannot change a queued
+    # job, and `-R` applies only to the command that it was given to.
 
     def spec_path(self, invocation: str) -> Path:
         return self.path / f"job.{invocation}.json"
 
     def unseen_lock(self, invocation: str) -> Path:
-        """Left by a cluster job that saw no lock of the command which submitted it."""
+        """A marker that a cluster job leaves if it cannot see the lock of the command that
+        submitted it."""
         return self.path / f"unseen-lock.{invocation}"
 
     def requested_by(self) -> list[str]:
-        """The invocations whose spec is still open."""
+        """The invocations that have asked for this job and have not yet seen it finish."""
         return [path.suffixes[0][1:] for path in self.path.glob("job.*.json")]
 
     def place(self, spec: JobSpec, invocation: str) -> None:
@@ -149,11 +152,11 @@ class JobFolder:
             if path and (stored := read_json_object(path)):
                 return JobSpec.from_json(stored, path)
         raise UserError(
-            f"{self.path} holds no whole job.json. Name a folder like results/store/train/<hash>."
+            f"{self.path} has no valid job.json. Name a folder like results/store/train/<hash>."
         )
 
     def last_spec(self) -> JobSpec | None:
-        """How the job was last asked for, or None if job.json is missing or damaged."""
+        """The job's most recent spec, or None if job.json is missing or damaged."""
         try:
             return self.spec()
         except UserError:

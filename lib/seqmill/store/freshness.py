@@ -1,4 +1,4 @@
-"""Whether a stored result can be served, judged by digests alone and never by file times."""
+"""Whether a stored result is intact and up to date. Digests decide, never file times."""
 
 from pathlib import Path
 
@@ -12,7 +12,8 @@ class Freshness:
     """A view of the store at one moment. Each record is read once."""
 
     def __init__(self, results: Path, *, remember: bool = False) -> None:
-        """With `remember`, files that had to be read are stamped, so nobody reads them again."""
+        """With `remember`, update `stamps.json` after checking a file, so that it is not read
+        again."""
         self.results, self._remember = results, remember
         self._folders: dict[str, JobFolder] = {}
         self._records: dict[str, Record | None] = {}
@@ -30,7 +31,7 @@ class Freshness:
         return self._records[address]
 
     def is_fresh(self, address: str) -> bool:
-        """Whether the job's `out/` is whole, and what it read is still what its inputs record."""
+        """Whether the job's `out/` is intact and none of its inputs has changed since it ran."""
         return self.is_consistent(address) and self.is_whole(address)
 
     def is_whole(self, address: str) -> bool:
@@ -42,7 +43,8 @@ class Freshness:
         return self._whole[address]
 
     def has_kept_files(self, address: str) -> bool:
-        """Whether the files that outlive a purge of the job's `out/` can be served."""
+        """Whether the job's `kept/` files, which survive a purge of `out/`, are intact and
+        current."""
         record = self.record(address)
         return (
             record is not None
@@ -51,10 +53,10 @@ class Freshness:
         )
 
     def is_consistent(self, address: str) -> bool:
-        """Whether no input has changed since the job ran, all the way up, and none of those
+        """Whether no direct or indirect input has changed since the job ran, and none of those
         results is one that an earlier release may have got wrong.
 
-        An input that was purged has not changed: a model outlives the data that it learned from.
+        A purged input does not count as changed, so a model stays valid without its training data.
         """
         if address not in self._consistent:
             record = self.record(address)

@@ -1,4 +1,4 @@
-"""Copies of code as it was when a command started, so that no edit reaches a job that waits."""
+"""Snapshots of the code, taken when a command starts, so that edits do not affect queued jobs."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ from seqmill.store.job import hash_of
 
 
 def freeze_package(results: Path) -> Path:
-    """A folder for PYTHONPATH that holds seqmill as it is now."""
+    """Snapshot seqmill itself, and return the folder to put on PYTHONPATH."""
     files = {
         f"seqmill/{path.relative_to(PACKAGE)}": path
         for path in sorted(PACKAGE.rglob("*"))
@@ -33,8 +33,8 @@ def freeze_package(results: Path) -> Path:
 
 
 def freeze_own_files(results: Path, paths: Sequence[Path]) -> dict[str, str]:
-    """For each of the user's files, where its copy lies within the store. The copies keep their
-    places relative to each other, so a script finds the modules beside it."""
+    """Snapshot the user's files, and return the path of each copy within the store. The copies keep
+    their relative paths, so a script still finds the modules beside it."""
     if not paths:
         return {}
     base = os.path.commonpath([Path.cwd(), *(path.parent for path in paths)])
@@ -82,7 +82,8 @@ def import_from_copies(results: Path, frozen: Mapping[str, str]) -> None:
 
 
 class _FrozenFinder(MetaPathFinder):
-    """A module keeps its `__file__`, so that it still finds the data files beside it."""
+    """Imports modules from their snapshots. `__file__` stays the original path, so that a module
+    still finds the data files beside it."""
 
     def __init__(self, copies: Mapping[str, Path]) -> None:
         self._copies = copies

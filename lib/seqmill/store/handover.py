@@ -1,7 +1,8 @@
-"""Results that one job writes for others, because it has read their data anyway.
+"""Lets one parse job write the results of others that read the same files.
 
-The splits of a corpus in one piece are a job each, and all read the same files. They take turns by
-one lock. The first writes the others' results too, and each of those finds its own in `handed/`.
+When seqmill divides a corpus itself, each split is a job, and all of them read the same files. They
+take turns under one lock. The first one also writes the other splits, and each of the other jobs
+then finds its result in its `handed/` folder.
 """
 
 import shutil
@@ -21,7 +22,7 @@ HANDED, STAMP_FILE = "handed", "stamp.json"
 
 
 class Handover:
-    """One job's side of it. `partners` are the addresses of the other jobs."""
+    """One job's part in a handover. `partners` are the addresses of the other jobs."""
 
     def __init__(self, folder: JobFolder, spec: JobSpec, partners: Sequence[str]) -> None:
         self._folder, self._spec, self._partners = folder, spec, partners
@@ -35,7 +36,8 @@ class Handover:
             yield
 
     def take(self, out: Path) -> bool:
-        """Make what another job has left for this one its result, if that is still right."""
+        """Move the result that a partner has left to `out`. Returns False if there is no current
+        one."""
         handed = self._home / HANDED
         is_right = read_json(handed / STAMP_FILE) == self._stamp(self._spec)
         if is_right:
@@ -66,7 +68,8 @@ class Handover:
         return hash_of([self._sources, spec.forced_by])
 
     def _describe_sources(self) -> object:
-        """Taken before reading, so that an edit in between voids what is handed over."""
+        """The state of the inputs. It is taken before they are read, so that an edit during the
+        reading invalidates what is handed over."""
         spec = self._spec
         records = (
             self._folder.sibling(address).record() for address in sorted(spec.inputs.values())

@@ -17,6 +17,7 @@ from seqmill.store.digests import sha256, signature
 from seqmill.store.folder import JobFolder
 from seqmill.store.record import Record
 from seqmill.store.sharing import writing_to
+from seqmill.wording import counted
 
 MISSING, DAMAGED = "missing", "damaged"
 STAMPS_FILE = "stamps.json"
@@ -26,7 +27,7 @@ KEPT_FILES = {"parse": ("keys.u64",)}
 
 
 def essential_files(folder: JobFolder, record: Record) -> list[str]:
-    """The files without which the job must run again. Of a training, that is only the weights:
+    """The files without which the job must run again. For a training, that is only the weights:
     nobody wants a week's work repeated for a lost optimizer state or curve."""
     if folder.step == "train" and WEIGHTS_FILE in record.wrote:
         return [WEIGHTS_FILE]
@@ -54,9 +55,10 @@ def find_faults(
     read_all: bool = False,
     remember: bool = False,
 ) -> dict[str, str]:
-    """MISSING or DAMAGED, for those of the named files (by default, all) that are.
+    """Check the named files (by default, all), and return MISSING or DAMAGED for each bad one.
 
-    `read_all` trusts no stamp. `remember` saves what was found, so the next look is quick.
+    `read_all` ignores the stamps and reads every file. `remember` updates the stamps, so that the
+    next check is quick.
     """
     stamps, faults, has_read = read_json_object(folder.path / STAMPS_FILE), {}, False
     for name in record.wrote if names is None else names:
@@ -84,8 +86,8 @@ def find_faults(
 
 
 def set_aside_damaged_extras(folder: JobFolder, record: Record) -> dict[str, str]:
-    """Rename damaged files that are not essential, so that nothing reads them, and return the
-    faults of those that are."""
+    """Rename damaged files that are not essential to `<name>.damaged`, so that nothing reads them.
+    Returns the faults of the essential files."""
     faults, essential = (
         find_faults(folder, record, remember=True),
         set(essential_files(folder, record)),
@@ -118,11 +120,13 @@ def stamp_files(folder: JobFolder, record: Record, names: Iterable[str]) -> None
 
 def describe_faults(folder: JobFolder, faults: dict[str, str]) -> str:
     (name, fault), others = next(iter(faults.items())), len(faults) - 1
-    return f"{folder.out / name} is {fault}" + f" (and {others:,} more files)" * bool(others)
+    return f"{folder.out / name} is {fault}" + f" (and {counted(others, 'more file')})" * bool(
+        others
+    )
 
 
 def check_served(path: Path) -> None:
-    """Refuse a file or folder that lies in a job's result, if that result is damaged."""
+    """Raise a UserError if the path is inside a job's result and that result is damaged."""
     folder = JobFolder.holding(path)
     if folder and (record := folder.record()) and (faults := find_faults(folder, record)):
         raise UserError(f"{describe_faults(folder, faults)}. Run the pipeline again to rebuild it.")

@@ -25,9 +25,10 @@ class LocalFile:
     path: str
     digest: str
     listing: dict[str, Any] | None = None
-    """If the file lists others, a `Listing`. The digest is then its identity."""
+    """If the file lists other files, its `Listing` as plain data. `digest` then covers those
+    too."""
     stamp: str | None = None
-    """What that listing's survey found when the job was planned."""
+    """The stamp from `Listing.survey` when the job was planned, to detect later changes."""
     missing: str | None = None
     """If the file is gone, why it cannot be read. The digest is then the one last seen there."""
 
@@ -45,14 +46,14 @@ class Job:
     label: str = ""
     """What to call the job on the terminal."""
     options: dict[str, Any] = field(default_factory=dict)
-    """What the step needs to know but cannot change its result."""
+    """Values that the step needs but that cannot change its result. They are not hashed."""
     modules: tuple[str, ...] = ()
     """The code that computes the result. What these modules import is included."""
     kept_only: tuple[str, ...] = ()
-    """The roles of inputs from which only the files that outlive a purge are read."""
+    """The roles of the inputs from which the job reads only `kept/`, and not `out/`."""
     awaits: list["Job | Path"] = field(default_factory=list)
-    """What decides this job's hash but may not be final yet: a file that one of the user's rules
-    makes, or a job whose result planning reads. The job must not run before those have."""
+    """What the job's hash depends on but may not exist yet: a file that one of the user's rules
+    creates, or a job whose result planning reads. The job must wait for these."""
 
     @cached_property
     def hash(self) -> str:
@@ -73,7 +74,7 @@ class Job:
 
 
 def with_ancestors(jobs: Iterable[Job]) -> list[Job]:
-    """These jobs and all that they read, each after its inputs."""
+    """These jobs and all their direct and indirect inputs, in dependency order."""
     ordered: dict[Job, None] = {}
 
     def visit(job: Job) -> None:
@@ -102,18 +103,19 @@ class JobSpec:
     resources: dict[str, Any]
     modules: list[str]
     forced_by: str | None = None
-    """The invocation that wants the job redone although it is fresh."""
+    """The invocation whose `-R` asks for the job to be redone even if it is fresh."""
     commit: str | None = None
     """The git commit of the working directory, if it has one."""
     kept_only: list[str] = field(default_factory=list)
     code: dict[str, str] | None = None
-    """The fingerprints of the code as it was frozen. With None, the job takes them itself."""
+    """The fingerprints of the code's snapshot. If None, the job computes them itself."""
     frozen: dict[str, str] = field(default_factory=dict)
     """For each of the user's source files by path, where its copy lies within the store."""
     shards: list[str] = field(default_factory=list)
-    """The addresses of the jobs that compute it in pieces. It then only merges their results."""
+    """The addresses of the job's shards. If it has any, the job only merges their results."""
     must_repeat: bool = False
-    """Whether finished work rests on the job's lost result, so that it must come out the same."""
+    """Whether a rerun must reproduce the job's lost result, as a finished training depends on
+    it."""
     format: int = STORE_FORMAT
 
     @property

@@ -1,7 +1,7 @@
-"""Work that is done in numbered pieces, and saved piece by piece.
+"""A journal of finished pieces of work, such as decoded batches, from which a job can resume.
 
-Each process appends its pieces to a file of its own. So a job that is stopped goes on where it was,
-with any number of processes, and the files of several shards can be read as one journal.
+Each process appends its pieces to its own file. So a job can resume with any number of processes,
+and the files of several shards can be read as one journal.
 """
 
 import os
@@ -15,7 +15,8 @@ from xxhash import xxh3_64_intdigest
 
 from seqmill.errors import UserError
 
-_HEADER = struct.Struct("<QQQ")  # A piece's number, its size, and the checksum of both and itself.
+# A piece's number, its size, and a checksum of its content seeded by its number.
+_HEADER = struct.Struct("<QQQ")
 
 
 def append_pieces(folder: Path, pieces: Iterable[tuple[int, bytes]]) -> None:
@@ -28,7 +29,7 @@ def append_pieces(folder: Path, pieces: Iterable[tuple[int, bytes]]) -> None:
 
 
 def saved_pieces(folder: Path) -> set[int]:
-    """The numbers of the pieces that are whole. One that a kill has cut short is done again."""
+    """The numbers of the intact pieces. A piece that was cut short by a kill is removed."""
     numbers: set[int] = set()
     for path in folder.glob("*.pieces"):
         with path.open("rb") as file:
@@ -38,7 +39,8 @@ def saved_pieces(folder: Path) -> set[int]:
                     break
                 numbers.add(number)
                 end = file.tell()
-        if end < path.stat().st_size:  # A whole file is read-only once a shard begins to publish.
+        # Leave an intact file alone: it may already be read-only, if its shard began to publish.
+        if end < path.stat().st_size:
             os.truncate(path, end)
     return numbers
 
@@ -51,15 +53,18 @@ def read_pieces(folders: Iterable[Path]) -> Iterator[bytes]:
             places |= {number: (path, file.tell(), size) for number, size, _ in _headers(file)}
     for number in range(len(places)):
         if number not in places:
-            raise UserError(f"piece {number + 1} of its work is missing. Redo the step with `-R`.")
+            raise UserError(
+                f"piece {number + 1} of the job's saved work is missing. Redo the step with `-R`."
+            )
         path, start, size = places[number]
-        with path.open("rb") as file:  # Each time anew, as there may be thousands of files.
+        # Reopened for each piece, as there may be thousands of files.
+        with path.open("rb") as file:
             file.seek(start)
             yield file.read(size)
 
 
 def _headers(file: IO[bytes]) -> Iterator[tuple[int, int, int]]:
-    """After each, the file stands at the start of its piece."""
+    """Yield each piece's header, with the file positioned at the start of that piece's content."""
     start, end = 0, file.seek(0, 2)
     while start + _HEADER.size <= end:
         file.seek(start)

@@ -1,4 +1,4 @@
-"""Files that name other files, as a manifest names audio. What they name is what counts."""
+"""Hashing a file that lists other files, such as a manifest of audio, by what it lists."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,8 @@ IDENTITY_FILE = "identity"
 
 @dataclass(frozen=True)
 class Listing:
-    """Settings with a method `identity(digest_of)`, as plain data that a job's spec can hold."""
+    """Settings that have a method `identity(digest_of)`, kept as plain data to fit in a job's
+    spec."""
 
     settings_class: str
     settings: dict[str, Any]
@@ -30,7 +31,8 @@ class Listing:
             raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
 
     def survey(self) -> tuple[str, int]:
-        """A stamp that any change to the files changes, and their bytes. None of them is opened."""
+        """Return (a stamp that changes whenever a listed file does, the files' total size in
+        bytes). The listed files are not opened."""
         sizes = []
 
         def look_at(path: Path) -> str:

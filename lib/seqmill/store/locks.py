@@ -1,8 +1,8 @@
-"""Locks that the kernel releases when their holder dies, so that none is ever stale.
+"""File locks that the kernel releases when their holder dies, so that none is ever stale.
 
-Each lock is two. An `fcntl` lock on `<name>.fcntl` holds across the nodes of GPFS, where `flock`
-silently does not. A `flock` on `<name>` is all that macOS has, and all that the jobs of seqmill
-0.1.0 know. They lie on two files because NFS turns the one kind into the other.
+Each lock consists of two. An `fcntl` lock on `<name>.fcntl` works across the nodes of GPFS, where
+`flock` silently does not. A `flock` on `<name>` is the only kind that macOS has, and the only one
+that jobs of seqmill 0.1.0 take. The two use separate files because NFS converts `flock` to `fcntl`.
 """
 
 import fcntl
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 FCNTL_SUFFIX = ".fcntl"
 
 Locker = Callable[[IO[bytes], int], None]
-"""Does one of the operations of `flock` to an open file."""
+"""Applies a `flock` operation, such as `LOCK_EX`, to an open file."""
 
 
 def _by_fcntl(file: IO[bytes], operation: int) -> None:
@@ -60,7 +60,7 @@ class Lock(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self.descriptors: list[int] = []
-        """A child process that inherits these holds the lock too, if this one is killed."""
+        """A child process that inherits these keeps holding the lock if this process is killed."""
 
     @classmethod
     def take(cls, path: Path, *, wait: bool) -> Self | None:
@@ -77,7 +77,7 @@ class Lock(ExitStack):
 
 
 def try_lock(path: Path) -> Lock | None:
-    """None if the lock is taken."""
+    """Take the lock without waiting, or return None if another process holds it."""
     return Lock.take(path, wait=False)
 
 
@@ -106,6 +106,6 @@ def is_locked(path: Path) -> bool:
 
 
 def delete_lock(path: Path) -> None:
-    """Only for a lock that nobody will take again."""
+    """Delete the lock's files. This is safe only if nobody will take the lock again."""
     for name, _ in _parts(path):
         name.unlink(missing_ok=True)

@@ -1,5 +1,5 @@
-"""Turning what a job wrote into its result, so that a kill or a power cut at any moment leaves
-either that result or the work from which it is made."""
+"""Atomically turning a job's output into its stored result. A kill or a power cut at any moment
+leaves either the result or the work from which it is made."""
 
 import shutil
 import stat
@@ -32,7 +32,8 @@ def publish(folder: JobFolder, home: Path, record: Record) -> None:
         if path.is_file():
             make_read_only(path)
         flush_to_disk(path)
-    # With no record, a kill between the renames leaves a job to redo, never a wrong one.
+    # Delete the record first. A kill between the renames then leaves a job to redo, and never a
+    # wrong result.
     delete_record(folder.path)
     flush_to_disk(folder.path)
     shutil.rmtree(old, ignore_errors=True)
@@ -51,7 +52,7 @@ def publish(folder: JobFolder, home: Path, record: Record) -> None:
             flush_to_disk(path)
     write_record(folder.path, record)
 
-    # Only now, with the result and its record on the disk, may what they replace be deleted.
+    # Delete the old files only now that the new result and its record are on the disk.
     for leftover in ("out.old", "work", "work.old"):
         shutil.rmtree(home / leftover, ignore_errors=True)
     if folder.work.is_symlink():

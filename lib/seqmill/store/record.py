@@ -1,4 +1,4 @@
-"""What a finished job records of itself, stored twice and with a checksum."""
+"""The record of a finished job. It is stored twice, each time with a checksum."""
 
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -27,7 +27,7 @@ class Record:
     """What a finished job read and wrote. It outlives a purged `out/`."""
 
     digest: str
-    """Of the whole of `out/`."""
+    """The digest of all of `out/`."""
     read: dict[str, str]
     """The digest of each input, by its address."""
     wrote: dict[str, dict[str, Any]]
@@ -52,15 +52,17 @@ class Record:
 
 
 def read_record(folder: Path) -> Record | None:
-    """From the first of its two files that is whole, or None if neither is."""
+    """Read the first intact copy of the record, or return None if neither is intact."""
     newer, old = None, None
     for name in RECORD_FILES:
         stored = read_json_object(folder / name)
         found = stored.get("format")
         if isinstance(found, int) and found > STORE_FORMAT:
-            newer = found  # Or one digit is damaged, and then the other file is of our format.
+            # This may also be a damaged digit, so try the other copy before refusing.
+            newer = found
         elif stored and (record := _checked(stored)):
-            if record.format == 1:  # It has no checksum, so a copy of it is more reliable.
+            # Format 1 has no checksum, so prefer a format 2 copy if there is one.
+            if record.format == 1:
                 old = record
             elif old is None or old.digest == record.digest:
                 return record
@@ -73,7 +75,7 @@ def _checked(stored: dict[str, Any]) -> Record | None:
     checksum = stored.pop("checksum", None)
     try:
         record = msgspec.convert(stored, Record)
-        if checksum is None:  # Of format 1, only the list of files can be checked.
+        if checksum is None:  # In format 1, only the list of files can be checked.
             is_whole = stored.get("format") == 1 and record.digest == hash_of(record.wrote)
             return record if is_whole and "key" not in stored else None
         return record if checksum == hash_of(stored) else None

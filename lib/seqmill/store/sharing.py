@@ -18,7 +18,8 @@ def is_read_only(results: Path) -> bool:
 
 @contextmanager
 def writing_to(results: Path) -> Iterator[None]:
-    """If the results folder is writable for its group, so is all that the block creates."""
+    """If the results folder is group-writable, make all that the block creates group-writable
+    too."""
     if not is_group_writable(results):
         yield
         return

@@ -1,4 +1,4 @@
-"""Giving a store of format 1 what format 2 adds. Nothing that it holds is changed or removed."""
+"""Upgrading a store from format 1 to format 2. This only adds files, and loses nothing."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""The one trainer, and what it asks of a model. `trainer.py` is the place to start reading."""
+"""The trainer, which all families share. Start reading at `trainer.py`."""

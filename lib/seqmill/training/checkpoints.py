@@ -1,4 +1,4 @@
-"""Checkpoints: atomic, verified when read, and few."""
+"""Checkpoints. They are written atomically and verified when read, and only two are kept."""
 
 import json
 import logging
@@ -67,7 +67,10 @@ class Checkpoints:
             ):
                 self.newest, self._kept_by_newest = path, checkpoint.kept_epochs
                 return checkpoint
-            log.warning(f"{path} is damaged, so training goes back to what came before it")
+            log.warning(
+                f"{path} is damaged, so training goes back to the checkpoint before it, or to the "
+                "start"
+            )
         return None
 
 

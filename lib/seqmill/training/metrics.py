@@ -1,4 +1,4 @@
-"""The file of metrics that a training appends to, and that tracking replays."""
+"""The metrics file. Training appends to it, and the MLflow sync reads it."""
 
 import json
 import time
@@ -18,12 +18,12 @@ class Point(NamedTuple):
 
 def append_metrics(path: Path, step: int, values: dict[str, float]) -> None:
     with path.open("a", encoding="utf-8") as file:
-        # The line break comes first, so a line that a kill cut short spoils no other.
+        # The line break comes first, so that a line cut short by a kill does not corrupt the next.
         file.write("\n" + json.dumps({"step": step, "time": time.time(), "values": values}))
 
 
 def read_metrics(path: Path) -> Iterator[Point]:
-    """Each key and step once, although a resumed training repeats its last steps."""
+    """Yield each (key, step) once, although a resumed training logs its last steps again."""
     if not path.exists():
         return
     seen = set()

@@ -14,9 +14,9 @@ def module_of(parameter: str) -> str:
 def values_by_name(
     patterns: Mapping[str, float], names: Iterable[str], setting: str
 ) -> dict[str, float]:
-    """The value of each name that a pattern matches, itself or through a module that holds it.
+    """The value for each parameter name that a pattern matches, directly or by a parent module.
 
-    The longest pattern decides, not the first, because the order of keys is in no hash.
+    If several patterns match, the longest wins. Their order cannot decide, as it is not hashed.
     """
     names = list(names)
     values: dict[str, float] = {}
@@ -33,7 +33,8 @@ def values_by_name(
 
 def freeze(model: Model, patterns: Iterable[str]) -> Model:
     """The model, with no gradient for the parameters that `train.freeze` matches."""
-    named = dict(model.named_parameters(remove_duplicate=False))  # A tied one has several names.
+    # A tied parameter has several names.
+    named = dict(model.named_parameters(remove_duplicate=False))
     frozen = values_by_name(dict.fromkeys(patterns, 0.0), named, "train.freeze")
     for name in frozen:
         named[name].requires_grad_(False)

@@ -1,4 +1,4 @@
-"""What a finished training leaves: the weights that it chose, and an account of itself."""
+"""The result of a finished training: the selected weights, the last checkpoint and a summary."""
 
 import logging
 import shutil
@@ -35,9 +35,10 @@ def link_saved_epochs(origin: Path, destination: Path) -> None:
 
 
 def write_epoch_weights(training: Path, epoch: int, path: Path) -> None:
-    """Write the weights after one epoch of a finished training. Those of the last epoch, and of
-    the one that became the model, are there without `train.save_epochs`."""
-    summary = read_json(training / SUMMARY_FILE) or {}  # Only the weights are sure to be there.
+    """Write the weights that a finished training had after `epoch`. The last epoch and the selected
+    one are available even without `train.save_epochs`."""
+    # The summary may be missing: only the weights are essential.
+    summary = read_json(training / SUMMARY_FILE) or {}
     last = len(summary.get("epochs", ()))
     if saved_epoch(training, epoch).is_file():
         shutil.copyfile(saved_epoch(training, epoch), path)
@@ -64,7 +65,8 @@ def best_combination(
     criterion: Criterion,
     validate_mean: Callable[[list[int]], dict[str, float]],
 ) -> list[int]:
-    """Kaldi's final combination: the newest n epochs, for the n whose mean is best on dev."""
+    """Kaldi's final model combination: the last n epochs, for the n whose average is best on
+    dev."""
     tails = [candidates[-count:] for count in range(1, len(candidates) + 1)]
     statistics = [validate_mean(tail) for tail in tails]
     best = min(range(len(tails)), key=lambda index: criterion.cost(statistics[index]))
@@ -77,8 +79,8 @@ def best_combination(
 
 
 def adopt_result(origin: Path, checkpoints: Checkpoints, metrics: Path) -> Checkpoint:
-    """The last checkpoint of the training that finished in `origin`, to go on from. Its curves
-    and those epochs' weights that it kept are brought over."""
+    """For `continue_from`: return the last checkpoint of the finished training in `origin`, and
+    copy over its metrics and the epochs' weights that it kept."""
     files = [origin / name for name in (CHECKPOINT_FILE, SUMMARY_FILE, METRICS_FILE)]
     lost = [path for path in files if not path.is_file()]
     checkpoint = None if lost else read_checkpoint(files[0])

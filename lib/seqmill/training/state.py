@@ -1,6 +1,6 @@
-"""Where a training stands, as plain data. With the tensors, it is all that a resume needs.
+"""The progress of a training, as plain data. With the tensors, it is all that a resume needs.
 
-No random generator is saved, because each is seeded anew from the seed and this position.
+No random state is saved, because each generator is reseeded from the seed and this progress.
 """
 
 import math
@@ -32,12 +32,12 @@ class Criterion:
     name: str
     lower_is_better: bool = True
     measure: Callable[[Any], float] | None = None
-    """Decodes dev with a model and scores the output, unless the model's loss reports the score."""
+    """Decodes dev with a model and returns the score. None if the model's statistics include it."""
     needs_trial: bool = False
     """Call `measure` once before the first update, to find a fault in the user's code early."""
 
     def cost(self, statistics: dict[str, float]) -> float:
-        """Such that lower is better."""
+        """The score, negated if necessary so that lower is better. NaN counts as worst."""
         score = statistics[self.name] if self.lower_is_better else -statistics[self.name]
         return score if math.isfinite(score) else math.inf
 
@@ -48,7 +48,7 @@ class TrainingState:
     """Batches done in the current epoch."""
     updates: int = 0
     seen: int = 0
-    """Real tokens or frames so far."""
+    """The number of tokens or frames trained on so far, without padding."""
     skipped: int = 0
     skipped_in_a_row: int = 0
     seconds: float = 0.0
@@ -57,16 +57,16 @@ class TrainingState:
     epochs: list[dict[str, Any]] = field(default_factory=list)
     """For each finished epoch: its `updates`, `rate` and `dev` statistics."""
     continued_after: int = 0
-    """The epochs that were done by the training which this one continues."""
+    """With `continue_from`, the number of epochs that the earlier training did."""
     lost_epochs: list[int] = field(default_factory=list)
-    """Those of them whose weights were not kept."""
+    """The epochs of that earlier training whose weights were not kept."""
 
     def dev_scores(self, criterion: Criterion) -> list[float]:
         """One score per finished epoch, such that lower is better."""
         return [criterion.cost(epoch["dev"]) for epoch in self.epochs]
 
     def ranked_epochs(self, criterion: Criterion) -> list[int]:
-        """Epochs (from 1), best first. Of equals, the earlier one is better."""
+        """The epochs, counted from 1, best first. Ties go to the earlier epoch."""
         scores = self.dev_scores(criterion)
         return sorted(range(1, len(scores) + 1), key=lambda epoch: scores[epoch - 1])
 

@@ -10,8 +10,8 @@ STOP_FILE = "stop"
 
 
 class StopRequest:
-    """Made by SIGTERM or SIGINT, by the `file` appearing, or with `follow_parent` by the death of
-    the parent process."""
+    """A request to stop. It is made by SIGTERM or SIGINT, by the creation of `file`, or, with
+    `follow_parent`, by the death of the parent process."""
 
     def __init__(self, *, follow_parent: bool = False, file: Path | None = None) -> None:
         self._file = file

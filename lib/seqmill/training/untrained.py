@@ -1,4 +1,4 @@
-"""The result of a training of no epochs: the model that it would start from."""
+"""The result of `train.epochs: 0`: the initial model, saved without any training."""
 
 import logging
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Utterances as examples."""
+"""Encodes utterances as examples for CTC: features and labels."""
 
 from collections.abc import Iterable, Iterator
 
@@ -19,11 +19,13 @@ def encode_utterances(
         FrontEnd(settings.features, assets["statistics"]),
         Units.open(assets["units"]),
     )
-    # Told by the asset and not by `augment`, so that augmentations share the stored waveforms.
+    # Decided by the asset and not by `augment`, so that experiments with different augmentations
+    # share one encoding.
     keep_waveform = "sounds" in assets
     for utterance in utterances:
         labels = units.encode(settings.text.apply(utterance.text or ""))
-        blanks = np.count_nonzero(labels[1:] == labels[:-1])  # One must part equal neighbours.
+        # CTC needs a blank between two equal labels.
+        blanks = np.count_nonzero(labels[1:] == labels[:-1])
         yield {
             **front_end.encode(utterance, keep_waveform=keep_waveform),
             "labels": labels,

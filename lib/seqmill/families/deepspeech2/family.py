@@ -81,16 +81,20 @@ class DeepSpeech2Family(SpeechFamily):
             raise UserError("`decode.alpha` and `decode.beta` need a `language_model`")
         if language_model is None and decode.nbest:
             raise UserError(
-                "`decode.nbest` needs a `language_model`, as the search is greedy without"
+                "`decode.nbest` needs a `language_model`, as the search is greedy without one"
             )
         if settings.train.select_decode:
-            raise UserError("`train.select_decode`: during training, this family searches greedily")
+            raise UserError(
+                "`train.select_decode` has no effect, as this family always decodes dev greedily "
+                "during training"
+            )
         if settings.bpe and language_model and language_model.unit == "characters":
             raise UserError("`language_model.unit: characters` does not go with `bpe`")
         super().check(settings)
 
     def assets_for_selection(self, settings: DeepSpeech2Settings) -> list[str]:
-        return ["units", "statistics"]  # Without the language model, a new one retrains nothing.
+        # The language model is left out, so that changing it does not retrain the network.
+        return ["units", "statistics"]
 
     def ensemble_needs(self, settings: DeepSpeech2Settings) -> dict[str, Any]:
         # These decide how many output frames an utterance has.

@@ -1,4 +1,4 @@
-"""What a CTC path, which has a unit or the blank for each frame, spells."""
+"""Collapses a CTC path, which has one unit or the blank per frame, into labels and words."""
 
 from itertools import pairwise
 

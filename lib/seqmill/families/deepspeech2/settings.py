@@ -32,7 +32,7 @@ class ConvolutionSettings(Settings):
     """Their step in frequency and in time."""
 
     def output_size(self, size: Size, axis: int) -> Size:
-        """What becomes of a size in frequency (axis 0) or in time (axis 1)."""
+        """The output size for an input `size` along frequency (axis 0) or time (axis 1)."""
         return (size - self.kernel[axis] % 2) // self.stride[axis] + 1
 
 

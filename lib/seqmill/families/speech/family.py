@@ -30,8 +30,9 @@ class SpeechFamily(Family):
         return score_utterances(items, decoded, settings, assets, out)
 
     def way_of_scoring(self, sections: dict[str, Any], scored: Path) -> Any:
-        """`text.case` counts only if it takes a distinction out of the references. So a model that
-        learns lower case compares with the others on a corpus that is all in upper case."""
+        """Ignore `text.case` unless it changes whether the references are all in one case. So on an
+        all-uppercase corpus, a model that is trained on lower case is comparable with the
+        others."""
         if not (scored / "stm").is_file():
             return sections
         lines = (scored / "stm").read_text(encoding="utf-8").splitlines()

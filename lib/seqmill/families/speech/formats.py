@@ -1,4 +1,4 @@
-"""The forms in which `seqmill predict` writes transcripts. Each streams its text piece by piece."""
+"""The output formats of `seqmill predict` for speech. Each yields its text as it is decoded."""
 
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ from seqmill.scoring.nist import TimedWord, ctm_lines
 
 Transcribed = Iterable[tuple[Piece, Output]]
 
-# What subtitlers keep to: two lines of 42 characters, shown for at most seven seconds.
+# The usual limits for subtitles: two lines of 42 characters, shown for at most seven seconds.
 LINE_LENGTH, LINES_IN_A_CUE, LONGEST_CUE_S = 42, 2, 7.0
 SHORTEST_CUE_S = 0.01
 
@@ -68,7 +68,7 @@ class _Cue(NamedTuple):
 
 
 def _cues(utterance: Utterance, output: Output) -> Iterator[_Cue]:
-    """A cue ends with a sentence, or when it is full."""
+    """Group words into subtitles. A subtitle ends at the end of a sentence, or when it is full."""
     words = output.words if isinstance(output, Transcript) else [TimedWord(output.text, 0, 1, None)]
     cue = None
     for word in words:

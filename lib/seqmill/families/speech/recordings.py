@@ -19,7 +19,7 @@ from seqmill.files.matrices import is_matrix
 from seqmill.progress import Progress, clock
 
 BLOCK_S = 120
-"""So much audio is in memory at a time."""
+"""The seconds of audio that are held in memory at a time."""
 MOST_PIECES_IN_A_BLOCK = 256
 
 
@@ -31,7 +31,7 @@ class Piece:
     """Its `id` is the file's path. It has no `duration_s` if the file holds features."""
     is_last: bool = True
     file_s: float | None = None
-    """The length of its file, if that was cut."""
+    """The duration of the whole file, if it was cut into pieces."""
 
 
 def transcribe(
@@ -62,7 +62,7 @@ def transcribe(
 
 
 def _is_silence(piece: Piece) -> bool:
-    """Whether it stands in for a long file with no sound in it."""
+    """Whether the piece is the empty placeholder for a long file that has only silence."""
     return piece.file_s is not None and not piece.utterance.duration_s
 
 
@@ -80,7 +80,8 @@ def _blocks(pairs: Iterable[tuple[Piece, Example]]) -> Iterator[list[tuple[Piece
 
 def _pieces_of(path: str, cutting: Cutting | None) -> Iterator[Piece]:
     source: Path | bytes = Path(path)
-    if not _is_plain_audio(path):  # Compressed, features, or something that deserves an error.
+    # The file is compressed, holds features, or is invalid, in which case this raises an error.
+    if not _is_plain_audio(path):
         source = Utterance.from_input(path).content
     whole = Utterance(path, recording=Path(path).stem)
     with whole.named_in_errors():

@@ -40,7 +40,7 @@ class Transcript(Output):
 
 class SpeechSearch(Search):
     needs_word_times = False
-    """Set it to get word times from a search that finds them only at a cost."""
+    """Set this to get word times from a search that computes them only on request."""
     prefers_long_pieces = False
     """Whether a long recording is better cut into few pieces than at every pause."""
 
