@@ -92,7 +92,7 @@ KALDI_MATRICES = {
 @pytest.mark.parametrize("content", KALDI_MATRICES.values(), ids=KALDI_MATRICES)
 def test_kaldi_matrices_are_read_whole_or_not_at_all(content):
     np.testing.assert_allclose(read_kaldi_matrix(BytesIO(content + b"next")), [[-1, 1], [1, -1]])
-    with pytest.raises(UserError, match="no whole Kaldi matrix"):
+    with pytest.raises(UserError, match="no complete Kaldi matrix"):
         read_kaldi_matrix(BytesIO(content[:-3]))
 
 

@@ -64,7 +64,7 @@ def test_a_list_is_streamed_whatever_a_block_ends_in(read, monkeypatch, block_by
     assert read(json.dumps(ROWS * 20), **NESTED) == PAIRS * 20
     broken = json.dumps(ROWS * 20, indent=1).replace('"b c"', "b c").replace("b c", '"b c"', 19)
     line = broken[: broken.rindex("b c")].count("\n") + 1
-    with pytest.raises(UserError, match=rf"line {line}: this is no JSON \(.* column 10\)"):
+    with pytest.raises(UserError, match=rf"line {line}: this is not valid JSON \(.* column 10\)"):
         read(broken, **NESTED)
 
 
@@ -80,7 +80,7 @@ def test_a_nested_column_is_found_by_its_last_name_and_a_wrong_one_is_named(read
 @pytest.mark.parametrize("name", ["JSON lines", "a list", "an indented list", "Parquet"])
 def test_a_table_that_is_cut_short_is_never_read_in_part(write, parse, name):
     part = ParallelTable(file=write("a", TABLES[name][:-12]), filters={"max_broken": 1}, **NESTED)
-    with pytest.raises(UserError, match=r"cut short|no JSON"):
+    with pytest.raises(UserError, match=r"cut short|not valid JSON"):
         parse(part)
 
 

@@ -41,7 +41,7 @@ def test_a_segment_without_a_partner_is_named(write, read_pairs):
         (SOURCE.replace("=1</seg>", "=1"), "line 4: segment 1 .* has no `</seg>`"),
         (SOURCE.replace('<seg id="2">', ""), "line 6: `</seg>` has no `<seg>`"),
         (SOURCE[: SOURCE.index("</p>")], "line 2: .*cut short"),
-        (SOURCE + SOURCE, "line 14: segment 1 of document `one` stands twice"),
+        (SOURCE + SOURCE, "line 14: segment 1 of document `one` appears twice"),
         ("plain text\n", "`format: parallel-text`"),
     ],
     ids=["unclosed", "unopened", "cut short", "two sets", "not sgml"],

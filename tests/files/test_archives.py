@@ -56,7 +56,7 @@ def test_member_is_a_name_a_folder_or_a_pattern(unpack, pack, out, kind, member,
 
 @pytest.mark.parametrize("member", ["train.en", "set/trian.en"])
 def test_no_match_shows_near_names(unpack, pack, member):
-    with pytest.raises(UserError, match=rf"holds no `{member}`.*Near: set/train\.en"):
+    with pytest.raises(UserError, match=rf"holds no `{member}`.*Similar names: set/train\.en"):
         unpack(pack("zip", FILES), member)
 
 

@@ -17,12 +17,12 @@ def test_it_deletes_only_when_told_and_only_what_is_unreached(done):
     kept = steps_of(done)
     done.config["experiments"]["wide"] = {"extends": "base", "decode": {"beam": 4}}
     done.run()
-    assert "They reach every job" in done.command("gc")
+    assert "need every job" in done.command("gc")
 
     del done.config["experiments"]["wide"]
     done.run()
     listed = done.command("gc")
-    assert "decode wide dev" in listed and "these 2 jobs, of " in listed and " kB" in listed
+    assert "decode wide dev" in listed and "needs the 2 jobs above (" in listed and " kB" in listed
     assert len(steps_of(done)) == len(kept) + 2
     done.command("gc", "--delete")
     assert steps_of(done) == kept
@@ -33,7 +33,7 @@ def test_it_deletes_only_when_told_and_only_what_is_unreached(done):
 
 def test_a_config_that_cannot_be_planned_keeps_its_jobs(done):
     done.base["model"] = {"wdith": 1}
-    assert "They reach every job" in done.command("gc", "--delete", "--forget-last-run")
+    assert "need every job" in done.command("gc", "--delete", "--forget-last-run")
 
 
 def test_a_colleagues_jobs_stay_until_their_config_is_forgotten(done, tmp_path):
@@ -48,11 +48,11 @@ def test_a_colleagues_jobs_stay_until_their_config_is_forgotten(done, tmp_path):
     shutil.rmtree(colleague.folder)
 
     listed = done.command("gc", "--delete")
-    assert "They reach every job" in listed and list(tmp_path.glob("s/**/out"))
+    assert "need every job" in listed and list(tmp_path.glob("s/**/out"))
     [their_id] = [line.split()[0] for line in listed.splitlines() if "not found" in line]
     with pytest.raises(UserError, match="no config has the id"):
         done.command("gc", "--forget", "12345678", "--delete")
-    assert "these 4 jobs" in done.command("gc", "--forget", their_id, "--delete")
+    assert "needs the 4 jobs" in done.command("gc", "--forget", their_id, "--delete")
     assert not list(tmp_path.glob("s/**/out")) and their_id not in done.command("gc")
 
 

@@ -45,7 +45,7 @@ def test_every_family_that_a_release_has_shipped_has_one():
 
 def test_its_jobs_keep_their_hashes_and_scores(released):
     assert released.command("status") == f"base: {len(released.jobs())} done\n"
-    assert "They reach every job" in released.command("gc")
+    assert "need every job" in released.command("gc")
     [comparison] = json.loads(released.command("compare", "--format=json"))["comparisons"]
     stored = released.expected["scores"][comparison["split"]][comparison["metric"]]
     assert comparison["rows"][0]["scores"][comparison["metric"]]["value"] == stored["value"]

@@ -53,6 +53,11 @@ def corpus_of(train, dev):
     return {"format": "parallel-table", "splits": splits}
 
 
+def test_one_of_anything_is_singular():
+    printed = data(corpus_of([("a", "x")], [("a", "x")]))
+    assert "c.train: 1 item\n" in printed and "1 token, 1 character\n" in printed
+
+
 def test_pairs_counted_by_hand():
     train = [("a b c", "x"), ("b", ""), ("b a", "x \x1b[2Jy"), ("c", "y y")]
     corpus = corpus_of(train, [("b a", "x"), ("ä", "y")])
@@ -66,7 +71,7 @@ def test_pairs_counted_by_hand():
     }
     assert found["dev"]["overlap"] == {"train": 1}
     printed = data(corpus)
-    assert "warning: dev: `source` has 1 character(s) that train lacks: ä" in printed
+    assert "warning: dev: `source` has 1 character that train lacks: ä" in printed
     assert "source: a b c" in printed and "U+001B" in printed and "\x1b" not in printed
     lines = data(corpus, "--split=dev", "--format=jsonl").splitlines()
     assert list(map(json.loads, lines)) == [
@@ -81,13 +86,13 @@ TRAIN, DEV = translations(600, 0), translations(60, 1)
 SOURCES, TARGETS = zip(*TRAIN, strict=True)
 FAULTS = {
     "dev: its sides look swapped": (TRAIN, [pair[::-1] for pair in DEV]),
-    "train: the sides look out of step near item 257: by their lengths, each source fits the "
-    "target 1 line(s) above": (zip(SOURCES, TARGETS[:256] + TARGETS[257:], strict=False), DEV),
+    "train: source and target look misaligned near item 257: by their lengths, each source fits "
+    "the target 1 line above": (zip(SOURCES, TARGETS[:256] + TARGETS[257:], strict=False), DEV),
     "train: 100% of the texts in `source` are bare numbers": (enumerate(TARGETS), DEV),
     "train: `target` is always `<de>`": ([(source, "<de>") for source in SOURCES], DEV),
     "train: 100% of the pairs have the same text": (zip(SOURCES, SOURCES, strict=True), DEV),
     "dev: 2% of the texts in `target` hold signs of a wrong encoding": (TRAIN, [*DEV, ("a", "Ã©")]),
-    "dev: 100% of its items also stand in train": (TRAIN, TRAIN[:50]),
+    "dev: 100% of its items also occur in train": (TRAIN, TRAIN[:50]),
 }
 
 
@@ -120,7 +125,7 @@ def test_speech():
     )
     assert found["splits"]["dev"]["speakers_in_train"] == 2
     assert train["samples"][0]["text in small"] == "yes, sir"
-    assert "too short for their transcripts, such as `b`" in found["warnings"][0]
+    assert "too short for the transcript, such as `b`" in found["warnings"][0]
     assert "2 items, 1.5 seconds" in data(corpus)
 
 
@@ -197,7 +202,7 @@ def test_a_test_set_that_would_move_is_warned_of_and_can_be_fixed():
         config = {"corpora": {"c": {**corpus, "split": split}}, "experiments": experiments}
         return Plan(config, Path("results"))
 
-    assert "[0.05, 0.1] of the hashes" in data(corpus)
+    assert "[0.05, 0.1]. Write this range in `split`" in data(corpus)
     [warning] = plan(dev=0.02, test=0.05).warnings()
     assert "60% of them become training data" in warning and "`test: [0.05, 0.1]`" in warning
     fixed, before = plan(dev=0.02, test=[0.05, 0.1]), plan(dev=0.05, test=0.05)

@@ -360,7 +360,7 @@ def test_a_format_of_ones_own_is_read_again_when_its_code_changes(cheap):
 
     cheap.config["corpora"]["tiny"]["splits"]["train"]["format"] = "subtitles:extend.Pair"
     with pytest.raises(
-        UserError, match=r"tiny.format: .* is no subclass of `seqmill.extend.Format`"
+        UserError, match=r"tiny.format: .* is not a subclass of `seqmill.extend.Format`"
     ):
         cheap.run()
 

@@ -72,7 +72,7 @@ def test_a_truncated_record_retrains_nothing(done, lost):
 
 def test_gc_keeps_the_only_model_after_an_edit(done, monkeypatch):
     change_training_data(done)
-    assert "They reach every job" in done.command("gc", "--delete")
+    assert "need every job" in done.command("gc", "--delete")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setitem(vars(STEPS["train"]), "run", lambda task: 1 / 0)
         done.run()  # A run whose training does not finish does not let the old model go either.
@@ -99,7 +99,7 @@ def test_gc_does_not_judge_an_archived_store_by_todays_config(done):
     done.results.rename(done.folder / "archive")
     change_training_data(done)
     done.env["SEQMILL_RESULTS"] = "archive"
-    assert "They reach every job" in done.command("gc", "--delete", "--forget-last-run")
+    assert "need every job" in done.command("gc", "--delete", "--forget-last-run")
 
 
 def test_gc_in_a_copy_leaves_the_originals_scratch_alone(cheap, tmp_path):
@@ -118,7 +118,7 @@ def test_optimizer_states_can_be_dropped_unless_a_training_is_to_continue_them(d
     done.command("gc", "--optimizer-states", "--delete")
     assert state.exists()
     del done.config["experiments"]["longer"]
-    assert "1 finished trainings hold" in done.command("gc", "--optimizer-states", "--delete")
+    assert "finished trainings: 1 (" in done.command("gc", "--optimizer-states", "--delete")
     assert not state.exists() and done.run() == []
     done.command("verify")
 

@@ -32,9 +32,9 @@ def test_all_forms_of_an_archive_read_alike(tmp_path, content):
 @pytest.mark.parametrize(
     "content, message",
     [
-        (FLOATS + DOUBLES[:-1], "no whole vector follows `s1`"),
+        (FLOATS + DOUBLES[:-1], "no complete vector follows `s1`"),
         (b"s0 \0BFM \4\1\0\0\0\4\1\0\0\0\0\0\0\0", "holds matrices"),
-        (b"s0 \0BFV \4\xff\xff\xff\xff", "no whole vector"),
+        (b"s0 \0BFV \4\xff\xff\xff\xff", "no complete vector"),
         (b"s0 exp/ivector.1.ark:3\n", "line 1: found `s0 exp/ivector.1.ark:3`"),
         (b"s0 [ 1 nan ]\n", "`s0` holds NaN"),
         (FLOATS * 2, "`s0` has two vectors"),

@@ -69,7 +69,7 @@ def test_rows_go_on_across_blocks(look_up):
         ("5 2\n" + GLOVE, "announces 5 words, but 4 follow"),
         ("", "holds no word vectors"),
         (b"2 2\nthe " + struct.pack("<2f", 0.5, -1.25) + b"a \0\0", "cut short .* after 1 vector"),
-        (b"2 2\nthe " + struct.pack("<2f", 0.5, -1.25), "announces 2 words, but 1 follow"),
+        (b"2 2\nthe " + struct.pack("<2f", 0.5, -1.25), "announces 2 words, but 1 follows"),
         (struct.pack("<2i", 793712314, 12), "fastText model.*`.vec`"),
     ],
 )

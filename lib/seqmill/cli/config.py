@@ -1,4 +1,4 @@
-"""How commands name a config and its experiments."""
+"""The options by which commands name a config and its experiments."""
 
 import re
 from pathlib import Path
@@ -21,7 +21,9 @@ ConfigOption = Annotated[
 ]
 OverridesOption = Annotated[
     list[str] | None,
-    typer.Option("--config", "-C", help="As for snakemake: KEY=VALUE, laid over the config files."),
+    typer.Option(
+        "--config", "-C", help="As for snakemake: KEY=VALUE, overriding the config files."
+    ),
 ]
 ExperimentsArgument = Annotated[list[str] | None, typer.Argument(help="By default, all.")]
 
@@ -47,7 +49,7 @@ class WithConfig(TyperCommand):
 def read_plan(
     configfiles: list[Path] | None, targets: list[str] | None, overrides: list[str] | None = None
 ) -> "Plan":
-    """The plan, which must have these experiments, variants or steps."""
+    """Plan the config, and check that it has these experiments, variants or steps."""
     from seqmill.plan.plan import Plan
 
     plan = Plan.read(configfiles or [], results_folder(), parse_overrides(overrides))
@@ -60,7 +62,8 @@ def read_plan(
 def parse_overrides(overrides: list[str] | None) -> dict[str, Any]:
     if not overrides:
         return {}
-    from snakemake.cli import parse_config  # Its own parser, so both commands mean the same jobs.
+    # Snakemake's own parser, so that both commands read `--config` the same way.
+    from snakemake.cli import parse_config
 
     try:
         return parse_config(overrides)

@@ -23,17 +23,20 @@ class Format(StrEnum):
 
 
 def data(
-    corpus: Annotated[str, typer.Argument(help="Its name in the config.")],
-    split: Annotated[str | None, typer.Option(help="By default, all.")] = None,
+    corpus: Annotated[str, typer.Argument(help="The corpus's name in the config.")],
+    split: Annotated[str | None, typer.Option(help="The split to show. By default, all.")] = None,
     output: Annotated[
         Format,
-        typer.Option("--format", help="The overview as text or JSON, or every item of one split."),
+        typer.Option(
+            "--format",
+            help="`text` or `json` for the overview, or `jsonl` for every item of one split.",
+        ),
     ] = Format.TEXT,
     samples: Annotated[int, typer.Option(min=0, help="How many items of each split to show.")] = 3,
     configfile: ConfigOption = None,
     config: OverridesOption = None,
 ) -> None:
-    """Show what is read from a corpus, and what looks wrong. It parses the corpus if it must."""
+    """Show a corpus's statistics and samples, and what looks wrong. Parses it first if needed."""
     from seqmill.plan.config_file import ConfigSource
     from seqmill.plan.plan import CheckedConfig
     from seqmill.reporting.corpus.overview import overview, overview_lines

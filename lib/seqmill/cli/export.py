@@ -16,7 +16,7 @@ def export(
     folder: Annotated[Path, typer.Argument(help="A new folder for the exported model.")],
     quantization: Annotated[str, typer.Option(help="float32, float16, int8, ...")] = "float32",
 ) -> None:
-    """Write a softmax Transformer for CTranslate2, or a pretrained model for transformers."""
+    """Export a softmax Transformer to CTranslate2, or a pretrained model to transformers."""
     source = find_model(model)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already exists. Name a new folder.")

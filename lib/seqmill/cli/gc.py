@@ -13,6 +13,7 @@ from seqmill.progress import duration
 from seqmill.store.folder import JobFolder, results_folder
 from seqmill.store.freshness import Freshness
 from seqmill.store.sharing import is_read_only, writing_to
+from seqmill.wording import counted
 
 if TYPE_CHECKING:
     from seqmill.plan.garbage import Garbage
@@ -31,21 +32,25 @@ def gc(
     ] = None,
     forget_last_run: Annotated[
         bool,
-        _flag("--forget-last-run", "Keep only what this folder's configs reach as they now stand."),
+        _flag(
+            "--forget-last-run",
+            "Keep only the jobs that this folder's configs need now, not those of their last run.",
+        ),
     ] = False,
     optimizer_states: Annotated[
         bool,
         _flag(
             "--optimizer-states",
-            "Also those of finished trainings, which only `continue_from` needs.",
+            "Also list the optimizer states of finished trainings. Only `continue_from` needs "
+            "them.",
         ),
     ] = False,
     mlflow_models: Annotated[
-        bool, _flag("--mlflow-models", "Also MLflow's copies of the models that no config reaches.")
+        bool, _flag("--mlflow-models", "Also list MLflow's copies of unused models.")
     ] = False,
     yes: Annotated[bool, _flag("--yes", "Do not ask before deleting.")] = False,
 ) -> None:
-    """List the jobs that no config which has used this store still reaches."""
+    """List the jobs in the store that no config needs any more, and with --delete remove them."""
     from seqmill.plan.garbage import find_garbage, find_optimizer_states, reached_jobs
     from seqmill.plan.registry import forget_config, known_configs, registry_lock
     from seqmill.reporting.mlflow_copies import unused_model_copies
@@ -73,18 +78,22 @@ def gc(
     _list_jobs(garbage)
     _list_trainings(garbage, plans, results)
     if optimizer_states:
-        print(f"{len(states):,} finished trainings hold an optimizer state, of {_size(states)}.")
+        print(f"Optimizer states of finished trainings: {len(states):,} ({_size(states)}).")
     if mlflow_models:
-        print(f"MLflow holds {len(copies):,} copies of unused models, of {_size(copies)}.")
+        print(
+            f"MLflow holds {counted(len(copies), 'copy', 'copies')} of unused models "
+            f"({_size(copies)})."
+        )
     if not (garbage or forgotten or states or copies):
         return
     if not delete:
-        print("Nothing was changed. To do it, add --delete.")
+        print("Nothing was changed. To delete what is listed, add --delete.")
         return
     if not yes and _is_on_a_terminal():
         typer.confirm("Delete all this?", abort=True)
 
-    # No command starts to rely on a job while it is deleted, but one may have since the listing.
+    # The lock keeps other commands from starting to use a job while it is deleted. One may have
+    # started since the listing, so survey again.
     with writing_to(results), registry_lock(results):
         still_garbage, _, still_states, still_copies = survey()
         listed = {each.folder for each in garbage}
@@ -118,7 +127,7 @@ def _list_configs(configs: dict[str, "KnownConfig"], forgotten: set[str], result
 def _is_there(path: Path) -> bool:
     try:
         return path.exists()
-    except PermissionError:  # A colleague's home.
+    except PermissionError:  # It may be in a colleague's home folder.
         return True
 
 
@@ -135,15 +144,16 @@ def _list_jobs(garbage: list["Garbage"]) -> None:
     from seqmill.reporting.terminal import print_table
 
     if not garbage:
-        print("They reach every job.")
+        print("These configs need every job in the store.")
         return
     rows = [[decimal(each.size), each.folder.address, printable(each.label)] for each in garbage]
-    print_table(["size", "job", "made as"], rows, [False, True, True])
-    print(f"None reaches these {len(garbage):,} jobs, of {decimal(sum(g.size for g in garbage))}.")
+    print_table(["size", "job", "label"], rows, [False, True, True])
+    size = decimal(sum(each.size for each in garbage))
+    print(f"No config needs the {counted(len(garbage), 'job')} above ({size}).")
 
 
 def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path) -> None:
-    """Each with what it cost, and why no config reaches it."""
+    """List the unneeded trainings, each with how long it took and why no config needs it."""
     from seqmill.plan.outlook import Outlook
     from seqmill.reporting.reasons import Reasons
 
@@ -163,7 +173,7 @@ def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path
     for each in trainings:
         record = store.record(each.folder.address)
         cost = f"took {duration(record.seconds)}" if record else "unfinished"
-        why = "no config that is kept has an experiment of that name with these settings"
+        why = "no remaining config has an experiment with this name and these settings"
         if now := planned.get(each.label):
             why = "the config now differs: " + "; ".join(
                 reasons.differences(now, each.folder.address)
@@ -185,4 +195,4 @@ def _delete_jobs(garbage: list["Garbage"], results: Path) -> None:
             print(f"Cannot delete {each.folder.path}: {error.strerror}")
     tidy_index(results)
     remove_dead_links(results)
-    print(f"Deleted {deleted:,} jobs.")
+    print(f"Deleted {counted(deleted, 'job')}.")

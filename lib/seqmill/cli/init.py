@@ -21,7 +21,7 @@ SCHEMA = "config/schema.json"
 def init(
     folder: Annotated[Path, typer.Argument(help="By default, the working directory.")] = Path(),
 ) -> None:
-    """Write a project: a Snakefile, the profiles, the quick start's config and the recipes."""
+    """Create a project: a Snakefile, the profiles, the quick start's config and the recipes."""
     source = project_files()
     contents = WRITTEN | {
         path.relative_to(source).as_posix(): path.read_text(encoding="utf-8")
@@ -31,7 +31,8 @@ def init(
     try:
         for name, text in contents.items():
             path = folder / name
-            if not path.exists() or name == SCHEMA:  # The schema must follow an upgrade.
+            # Always rewrite the schema, so that it is current after an upgrade.
+            if not path.exists() or name == SCHEMA:
                 write_text(path, text)
             elif path.read_bytes() != text.encode():
                 print(f"Kept your own {path}")

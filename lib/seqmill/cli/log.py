@@ -25,11 +25,11 @@ def log(
     step: Annotated[
         str | None,
         typer.Argument(
-            help="Such as decode. By default the job that runs or has failed, or else train."
+            help="A step, such as decode. By default, the running or failed job, or else train."
         ),
     ] = None,
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep printing until it ends.")
+        bool, typer.Option("--follow", "-f", help="Keep printing until the job ends.")
     ] = False,
     configfile: ConfigOption = None,
     config: OverridesOption = None,
@@ -41,15 +41,15 @@ def log(
     if not follow and not any(folder.log.exists() for folder in folders):
         raise UserError("that job has not started yet. See `seqmill status`, or add --follow.")
     logs = _Logs(folders)
-    logs.print_news()
+    logs.print_new_lines()
     with suppress(KeyboardInterrupt):
         while follow and any(map(Liveness().is_awaited, folders)):
             for _ in range(PAUSES_PER_LOOK_AT_QUEUE):
                 time.sleep(PAUSE_S)
-                logs.print_news()
+                logs.print_new_lines()
                 if not any(folder.requested_by() or is_locked(folder.lock) for folder in folders):
                     break
-    logs.print_news()
+    logs.print_new_lines()
     if not any(folder.log.exists() for folder in folders):
         raise UserError("that job has not started. See `seqmill status`.")
 
@@ -69,22 +69,24 @@ def _chosen_jobs(plan: "Plan", target: str, step: str | None) -> list[JobFolder]
         )
     if step is None:
         every = [folder for folders in by_step.values() for folder in folders]
-        eventful = [folder for folder in every if is_locked(folder.lock) or folder.failure.exists()]
-        return eventful or by_step.get(target) or by_step.get("train") or every[-1:]
+        running_or_failed = [
+            folder for folder in every if is_locked(folder.lock) or folder.failure.exists()
+        ]
+        return running_or_failed or by_step.get(target) or by_step.get("train") or every[-1:]
     if step not in by_step:
         raise UserError(f"`{target}` has no step `{step}`. {did_you_mean(step, by_step)}")
     return by_step[step]
 
 
 class _Logs:
-    """Prints several logs as `tail` does, with a heading wherever another one goes on."""
+    """Prints several logs as `tail -f` does, with a heading whenever it switches to another."""
 
     def __init__(self, folders: list[JobFolder]) -> None:
         self._printed = {path: 0 for each in folders for path in (each.origin_log, each.log)}
         self._has_headings = len(folders) > 1
         self._last: Path | None = None
 
-    def print_news(self) -> None:
+    def print_new_lines(self) -> None:
         for path, position in self._printed.items():
             with suppress(FileNotFoundError), path.open("rb") as file:
                 file.seek(position)

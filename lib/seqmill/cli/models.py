@@ -1,4 +1,4 @@
-"""How commands name a trained model."""
+"""Finds the trained model that a command's argument names."""
 
 import sys
 from contextlib import suppress
@@ -33,13 +33,13 @@ def find_model(name: str) -> Path:
 
 
 def _find_experiment(name: str) -> tuple[Path, JobFolder | None]:
-    """An experiment's model folder, and a job that has decoded with it."""
+    """An experiment's model folder, and one of its decode jobs, if it has any."""
     root = results_folder() / "experiments"
     models = [*root.glob("*/model"), *root.glob("*/*=*/model")]
     linked = {
         model.parent.relative_to(root).as_posix(): model for model in models if model.exists()
     }
-    planned = _as_the_config_stands(name)
+    planned = _find_by_planning(name)
     if name in linked and not (planned and planned[0].resolve() != linked[name].resolve()):
         outputs = (path for path in linked[name].parent.glob("*.hyp") if path.exists())
         return linked[name], next(filter(None, map(JobFolder.holding, outputs)), None)
@@ -51,9 +51,9 @@ def _find_experiment(name: str) -> tuple[Path, JobFolder | None]:
     )
 
 
-def _as_the_config_stands(name: str) -> tuple[Path, JobFolder | None] | None:
-    """Links follow a config only when `snakemake` runs. After an edit is undone, the model that
-    the config means again has none yet."""
+def _find_by_planning(name: str) -> tuple[Path, JobFolder | None] | None:
+    """Find the model by planning the config as it is now. Links are updated only when `snakemake`
+    runs, so after a config edit is undone, they still point to the other model."""
     from seqmill.plan.plan import Plan
     from seqmill.plan.registry import read_known_config
     from seqmill.reporting.links import config_behind
@@ -83,7 +83,8 @@ def open_model(name: str, device: Device) -> "TrainedModel":
 
 
 def decode_settings(name: str, changes: list[str]) -> dict[str, Any]:
-    """An experiment's `decode` section, or none for a model folder, with `key=value` changes."""
+    """The experiment's `decode` settings (none for a model folder), with the `key=value`
+    changes."""
     from seqmill.plan.config_file import read_value
 
     decode = {} if find_model(name) == Path(name) else _last_decoded_with(name)
@@ -100,6 +101,9 @@ def _last_decoded_with(experiment: str) -> dict[str, Any]:
 
     job = _find_experiment(experiment)[1]
     if job is None:
-        print(f"seqmill: `{experiment}` has yet to decode, so defaults apply", file=sys.stderr)
+        print(
+            f"seqmill: `{experiment}` has not decoded yet, so the default `decode` settings apply",
+            file=sys.stderr,
+        )
         return {}
     return Task(job, job.spec()).settings["sections"].get("decode", {})

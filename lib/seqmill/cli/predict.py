@@ -32,19 +32,23 @@ def predict(
     model: ModelArgument,
     files: Annotated[
         list[Path] | None,
-        typer.Argument(help="Text with one input a line, or audio. By default, standard input."),
+        typer.Argument(
+            help="Text files with one input per line, or audio files. By default, standard input."
+        ),
     ] = None,
     decode: Annotated[
-        list[str] | None, typer.Option(help="A setting of the search, such as beam=8.")
+        list[str] | None, typer.Option(help="A `decode` setting, such as beam=8.")
     ] = None,
-    encoding: Annotated[str | None, typer.Option(help="Of text that is not Unicode.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The encoding of input that is not Unicode.")
+    ] = None,
     device: DeviceOption = Device.AUTO,
     form: Annotated[
         Format,
         typer.Option(
             "--format",
-            help="For speech: a line for each file, a line with times for each piece between "
-            "pauses, subtitles, or words with times.",
+            help="For speech: `text` (one line per file), `segments` (one line with times per "
+            "stretch between pauses), `srt` (subtitles) or `ctm` (words with times).",
         ),
     ] = Format.TEXT,
     pause: Annotated[
@@ -54,7 +58,7 @@ def predict(
         float, typer.Option(min=1, help="Audio is cut if it is longer than this, in seconds.")
     ] = 30.0,
 ) -> None:
-    """Print a model's output, one line for each input. For speech, standard input lists files."""
+    """Print a model's output, one line per input. For speech, standard input lists audio files."""
     for path in files or []:
         if str(path) != "-" and (path.is_dir() or not path.exists()):
             raise UserError(f"there is no file {path}")
@@ -70,7 +74,7 @@ def predict(
     with notes_on_stderr():
         for text in texts:
             sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
-            if item is Utterance:  # An hour of audio takes minutes, so show what there is.
+            if item is Utterance:  # An hour of audio takes minutes, so show each piece at once.
                 sys.stdout.buffer.flush()
 
 
@@ -95,7 +99,7 @@ def _transcripts(
     if isinstance(search, SpeechSearch):
         search.needs_word_times = form in (Format.SRT, Format.CTM)
         cutting = Cutting(pause_s, longest_s, join=search.prefers_long_pieces)
-    elif form == Format.TEXT:  # A user's own family may judge a recording as a whole.
+    elif form == Format.TEXT:  # A user's own family may need the whole recording, so do not cut it.
         return formats.as_text(transcribe(trained, search, paths, None))
     writers = {
         Format.TEXT: formats.as_text,
@@ -117,7 +121,8 @@ def _inputs(paths: list[Path], are_files: bool, encoding: str | None) -> Iterato
 
 
 def _piped_lines(path: Path, encoding: str | None) -> Iterator[str]:
-    """Through a file, so that a pipe may be compressed or encoded in every way that a file may."""
+    """Read a pipe through a temporary file, so that it may be compressed or encoded like any
+    file."""
     if str(path) == "-" and sys.stdin.isatty():
         print("Type one input a line, then Ctrl-D.", file=sys.stderr)
     with (

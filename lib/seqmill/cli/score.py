@@ -49,43 +49,68 @@ class Tokenizer(StrEnum):
 
 
 def score(
-    hypotheses: Annotated[Path, typer.Argument(help="Any system's output.")],
+    hypotheses: Annotated[Path, typer.Argument(help="The output of any system.")],
     references: Annotated[
-        list[Path], typer.Argument(help="What it should be. Translations may have several files.")
+        list[Path], typer.Argument(help="The references. Translation may have several files.")
     ],
     task: Annotated[
-        Task | None, typer.Option(help="BLEU, chrF and TER, or WER and CER. Plain lines get all.")
+        Task | None,
+        typer.Option(
+            help="`translation` for BLEU, chrF and TER, `speech` for WER and CER. By default, "
+            "plain lines get both."
+        ),
     ] = None,
     layout: Annotated[
         Layout | None,
-        typer.Option("--format", help="Plain lines, `id text`, `text (id)`, or CTM against STM."),
+        typer.Option(
+            "--format",
+            help="The files' layout: plain lines, Kaldi's `id text`, TRN's `text (id)`, or CTM "
+            "against STM. By default, it is detected.",
+        ),
     ] = None,
     mode: Annotated[
-        Mode, typer.Option(help="An id without a hypothesis is an error, skipped, or empty.")
+        Mode,
+        typer.Option(
+            help="What to do with an id that has no hypothesis: fail, skip it, or score it as "
+            "empty."
+        ),
     ] = Mode.STRICT,
     lowercase: Annotated[bool, typer.Option("--lowercase", help="Ignore case.")] = False,
     strip_punctuation: Annotated[
         bool, typer.Option("--strip-punctuation", help="Ignore punctuation in WER and CER.")
     ] = False,
     normalizer: Annotated[
-        Normalizer | None, typer.Option(help="One of Whisper's, for both sides in WER and CER.")
+        Normalizer | None,
+        typer.Option(
+            help="One of Whisper's text normalizers, applied to both sides for WER and CER."
+        ),
     ] = None,
     tokenize: Annotated[
-        Tokenizer | None, typer.Option(help="For BLEU. By default, it follows the language.")
+        Tokenizer | None,
+        typer.Option(help="sacreBLEU's tokenizer for BLEU. By default, chosen by the language."),
     ] = None,
     language: Annotated[
         str | None,
-        typer.Option(help="The references' language code. By default, their script tells it."),
+        typer.Option(help="The references' language code. By default, guessed from their script."),
     ] = None,
-    utt2spk: Annotated[Path | None, typer.Option(help="Kaldi's list of speakers by id.")] = None,
-    glm: Annotated[Path | None, typer.Option(help="NIST's spelling rules, for CTM.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Of files that are not Unicode.")] = None,
+    utt2spk: Annotated[
+        Path | None, typer.Option(help="Kaldi's utt2spk, for error rates by speaker.")
+    ] = None,
+    glm: Annotated[
+        Path | None, typer.Option(help="NIST's GLM file of spelling rules, for CTM.")
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The encoding of files that are not Unicode.")
+    ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="A folder for alignments, confusions and speakers' rates.")
+        Path | None,
+        typer.Option(
+            help="A folder in which to write alignments, confusions and error rates by speaker."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
-    """Score any file of hypotheses against its references, with 95% intervals."""
+    """Score any file of hypotheses against its references, with 95% confidence intervals."""
     from seqmill.scoring.bootstrap import take_resamples
     from seqmill.scoring.error_rates import require_reference_words
     from seqmill.scoring.sclite import score_by_sclite
@@ -94,7 +119,7 @@ def score(
     layout = layout or guess_layout(hypotheses, references[0], encoding)
     if len(references) > 1:
         if task == Task.SPEECH or layout != Layout.LINES:
-            raise UserError("several references are for translations in plain lines")
+            raise UserError("several references can be used only for translations in plain lines")
         task = Task.TRANSLATION
     if glm and layout != Layout.CTM:
         raise UserError("`--glm` is for CTM against STM")

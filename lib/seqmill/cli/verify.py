@@ -15,6 +15,7 @@ from seqmill.store.integrity import (
 )
 from seqmill.store.record import RECORD_FILES, Record
 from seqmill.store.sharing import writing_to
+from seqmill.wording import counted
 
 
 def verify() -> None:
@@ -40,11 +41,11 @@ def verify() -> None:
                 jobs, size = jobs + 1, size + sum(file["size"] for file in record.wrote.values())
     if fault := damage_of_database(results):
         print(f"{fault}.")
-    print(f"Checked {jobs:,} results, of {decimal(size)}.", end=" ")
+    print(f"Checked {counted(jobs, 'result')} ({decimal(size)}).", end=" ")
     if not (found or fault):
         print("Nothing is damaged.")
         return
-    print("The next `snakemake` command restores or rebuilds what it needs of them." * bool(found))
+    print("The next `snakemake` command repairs the files that it needs." * bool(found))
     raise typer.Exit(1)
 
 
@@ -54,7 +55,7 @@ def _faults(folder: JobFolder, record: Record | None) -> list[str]:
     if record is None:
         is_damaged = any((folder.path / name).exists() for name in RECORD_FILES)
         return [f"{folder.record_file} is {DAMAGED}"] * is_damaged
-    # What is found is remembered, so that later commands refuse these files too.
+    # The faults are saved in the stamps, so that later commands refuse these files too.
     faults = find_faults(folder, record, read_all=True, remember=True)
     may_be_purged = folder.step in STEPS and STEPS[folder.step].bulky
     needed = set() if may_be_purged else set(essential_files(folder, record))

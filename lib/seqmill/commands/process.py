@@ -56,7 +56,7 @@ def run_command(
         try:
             status = process.wait()
         except BaseException:
-            _end_with_children(process.pid)
+            _kill_process_tree(process.pid)
             raise
         log.seek(max(start, log.seek(0, os.SEEK_END) - LAST_BYTES))
         said = log.read().decode(errors="backslashreplace")
@@ -64,16 +64,16 @@ def run_command(
         raise UserError(_describe_failure(status, said, copies))
 
 
-def _end_with_children(pid: int) -> None:
+def _kill_process_tree(pid: int) -> None:
     import psutil
 
     with suppress(psutil.NoSuchProcess):
-        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+        processes = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
         for number in (signal.SIGTERM, signal.SIGKILL):
-            for process in family:
+            for process in processes:
                 with suppress(psutil.NoSuchProcess):
                     process.send_signal(number)
-            _, family = psutil.wait_procs(family, SECONDS_TO_END)
+            _, processes = psutil.wait_procs(processes, SECONDS_TO_END)
 
 
 def _with_original_paths(text: str, copies: Mapping[Path, Path]) -> str:

@@ -62,7 +62,7 @@ def find_format(name: str) -> type[Part]:
         raise UserError(f"{fault}. {did_you_mean(name, FORMATS)}")
     cls = import_own(name)
     if not (isinstance(cls, type) and issubclass(cls, Part)):
-        raise UserError(f"`{name}` is no subclass of `seqmill.extend.Format`")
+        raise UserError(f"`{name}` is not a subclass of `seqmill.extend.Format`")
     if not hasattr(cls, "item") or inspect.isabstract(cls):
         raise UserError(f"`{name}` must set `item`, and have a method `read`")
     return cls

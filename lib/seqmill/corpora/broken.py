@@ -1,4 +1,4 @@
-"""Records that cannot be read: dropped from training data up to a share, and else all named."""
+"""Handles unreadable records. Training data may drop a small share; otherwise they are an error."""
 
 import logging
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from seqmill.errors import UserError
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -14,16 +15,17 @@ T = TypeVar("T")
 REASON = "broken record"
 NAMED_IN_ERROR = 100
 NAMED_IN_LOG = 1000
-# After so many, with fewer good records than broken ones, the rest of a file is not waited for.
+# Stop reading a file after this many broken records, if they outnumber the good ones.
 HOPELESS = 1000
 
 
 class TooManyBroken(UserError):
-    """Ends the reading of a part, where any other UserError may be one record's."""
+    """Stops the reading of a part. Any other UserError may be counted as one broken record."""
 
 
 class BrokenRecords:
-    """Those of one part. `share` is how many may be dropped, or None in a dev or test set."""
+    """The broken records of one part. `share` is the fraction that may be dropped, or None for a
+    dev or test set."""
 
     def __init__(self, share: float | None) -> None:
         self._share, self._messages = share, list[str]()
@@ -48,21 +50,21 @@ class BrokenRecords:
         if self.count <= (self._share or 0) * total:
             return
         if self._share is None:
-            remedy = "Nothing is dropped from a dev or test set, so mend or remove each."
+            remedy = "Nothing is dropped from a dev or test set, so fix or remove each."
         else:
             remedy = (
-                f"Training data may lose {100 * self._share:g}% so. Mend them, or raise "
-                "`filters.max_broken` to drop them."
+                f"At most {100 * self._share:g}% of the training data may be dropped for that. Fix "
+                "the records, or raise `filters.max_broken`."
             )
         named = self._messages[:NAMED_IN_ERROR]
         if self.count > len(named):
             named.append(f"... and {self.count - len(named):,} more.")
-        facts = f"{self.count:,} of {total:,} records cannot be read. {remedy}"
+        facts = f"{self.count:,} of {counted(total, 'record')} cannot be read. {remedy}"
         raise TooManyBroken("\n".join([facts, *named]))
 
     def report(self, dropped: Counter[str]) -> None:
         if self.count:
             dropped[REASON] += self.count
-            log.warning("%s", f"{self.count:,} record(s) cannot be read, and are dropped:")
+            log.warning("%s", f"dropped {counted(self.count, 'record')} that cannot be read:")
             for message in self._messages:
                 log.info("%s", f"  {message}")

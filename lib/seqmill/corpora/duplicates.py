@@ -27,7 +27,7 @@ def drop_duplicates(
 
 
 class _HashSet:
-    """Sorted runs, each over twice as long as the next, so that there are few to search."""
+    """A set of hashes as sorted runs. Each is over twice as long as the next, so there are few."""
 
     def __init__(self) -> None:
         self._runs: list[Hashes] = []

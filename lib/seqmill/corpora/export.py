@@ -14,8 +14,8 @@ EXPORT_FILE = "items.jsonl"
 def export_items(settings: Settings, inputs: Mapping[str, Iterable[Item]], out: Path) -> None:
     """`out` is the `work/out/` of a job in the store."""
     [items] = inputs.values()
-    # This path leads to the job's result from the `out/` of any job. So a step may copy lines
-    # into a manifest of its own, and the store may move.
+    # This relative path reaches the job's result from the `out/` of any job. So a step can copy
+    # lines into its own manifest, and the store can be moved.
     from_any_job = Path("../../..", *out.parts[-4:-2], "out")
     with (out / EXPORT_FILE).open("wb") as lines:
         for number, item in enumerate(items):

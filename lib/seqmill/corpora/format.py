@@ -24,12 +24,12 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     """Whether an input to `predict` is the path of a file, rather than a line of text."""
 
     def key(self) -> str:
-        """What makes two items the same question. It finds the test items that also stand in the
+        """The text that identifies the item's input, to find test items that also occur in the
         training data."""
         raise NotImplementedError
 
     def split_key(self) -> str:
-        """What picks the item's split in a corpus in one piece."""
+        """The text whose hash picks the item's split, when seqmill divides a corpus itself."""
         return self.key()
 
     def texts(self) -> dict[str, str]:
@@ -37,7 +37,7 @@ class Item(msgspec.Struct, array_like=True, gc=False):
         raise NotImplementedError
 
     def shown(self) -> dict[str, str]:
-        """What a report puts beside a model's output: the question and the right answer."""
+        """The input and the reference, as a report shows them beside a model's output."""
         return self.texts()
 
     def as_json(self) -> dict[str, Any]:
@@ -55,7 +55,8 @@ class Item(msgspec.Struct, array_like=True, gc=False):
 
     @classmethod
     def make_distinct(cls, items: Sequence[Self], taken: Counter[str]) -> int:
-        """Give another id to each item whose id is `taken` in its split, and count them."""
+        """Rename each item whose id is already `taken` in its split, and return how many there
+        were."""
         return 0
 
     @classmethod
@@ -86,31 +87,34 @@ class Filters(Settings):
 
 @dataclass
 class Workspace:
-    """What a job offers to a reader: room, processes, and ways to report."""
+    """What a job provides to a reader: a scratch folder, processes, and ways to report."""
 
     scratch: Path | None = None
     """A folder for temporary files. By default, the system's."""
     processes: int = 1
     advance: Callable[[float, int], None] = lambda fraction, lines: None
-    """Shows progress, from the share of a part's files and the number of lines that are read."""
+    """Reports progress, given the fraction of the part's files and the number of lines read."""
     tallies: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """Counts to report. Each is written beside the split's items, as `<name>.tsv`."""
     on_broken: OnBroken = refuse
-    """Is told of each record that cannot be read. Unless it raises, reading goes on."""
+    """Called for each record that cannot be read. Unless it raises, reading goes on."""
     warnings: dict[str, tuple[int, str]] = field(default_factory=dict)
-    """How often each was given, and its first example."""
+    """For each warning: how often it was given, and its first example."""
     downloaded: tuple[Path, ...] = ()
     """The files and folders that are hashed by their address, and not by what they list."""
 
     def warn(self, message: str, example: str) -> None:
-        """For what is read, but may not be what the user means. Neither text may hold a path, or
-        the split would change when its files move."""
+        """Warn of data that can be read but may not be what the user means.
+
+        Both texts are stored with the split. So they must hold no path, and rewording one changes
+        the split's digest.
+        """
         count, first = self.warnings.get(message, (0, example))
         self.warnings[message] = (count + 1, first)
 
     @contextmanager
     def one_record(self) -> Iterator[None]:
-        """A UserError within it is the fault of one record."""
+        """Treat a UserError in the block as one broken record."""
         try:
             yield
         except UserError as error:
@@ -148,8 +152,8 @@ class Part(Settings):
 
     @abstractmethod
     def read(self, skipped: Counter[str]) -> Iterator[Any]:
-        """Stream the items in file order. Entries that are no item at all (a message with no
-        translation, say) are counted in `skipped` by reason."""
+        """Stream the items in file order. Count in `skipped`, by reason, the entries that are not
+        items at all, such as a message with no translation."""
 
     def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Any]:
         """The same items as `read`, for a format that has a use for the workspace."""
@@ -164,4 +168,4 @@ class RecordPart(Part):
 
     @abstractmethod
     def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Any]:
-        """Tells `workspace.on_broken` of each record that it cannot read."""
+        """Like `read`, but calls `workspace.on_broken` for each record that cannot be read."""

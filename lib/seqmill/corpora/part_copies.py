@@ -1,4 +1,4 @@
-"""Parts that a shard has read and filtered, stored so that a split can be written from them."""
+"""Stores the parts that a shard has read and filtered, for the merging job to write the split."""
 
 import json
 from collections import Counter, defaultdict
@@ -28,7 +28,7 @@ def copy_part(part: Part, filtered: bool, workspace: Workspace, folder: Path) ->
 def copied_batches(
     folder: Path, part: Part, workspace: Workspace, dropped: Counter[str], skipped: Counter[str]
 ) -> Iterator[list[Any]]:
-    """What `filtered_batches` gave in the shard, with the same effect on the counts."""
+    """Replay what `filtered_batches` yielded in the shard, and add the shard's counts to these."""
     decoder = msgspec.msgpack.Decoder(list[part.item])  # type: ignore[name-defined]
     yield from map(decoder.decode, read_pieces([folder]))
     own_dropped, own_skipped, tallies, warnings = json.loads((folder / COUNTS_FILE).read_bytes())

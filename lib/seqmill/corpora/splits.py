@@ -1,4 +1,4 @@
-"""A parsed split on disk: its items, the hashes of their keys, and an account of the rest."""
+"""A parsed split on disk: its items, the hashes of their keys, and counts of what was dropped."""
 
 import json
 import logging
@@ -19,6 +19,7 @@ from seqmill.corpora.format import Item, Part, RecordPart, Workspace
 from seqmill.errors import UserError
 from seqmill.settings import detach_files
 from seqmill.text.hashes import HASH_TYPE, Hashes, contains, hash_texts, unit_interval
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +53,9 @@ class Destination:
 
     folder: Path
     share: Share | None = None
-    """Keep the items whose key hashes into it, which depends on no other item and on no seed."""
+    """If set, keep only the items whose key hashes into it. No seed or other item affects that."""
     repeats: Sequence[int] | None = None
-    """How many times each part stands in the split, if not as its `repeat` says."""
+    """How many times each part is repeated in this split. By default, the part's `repeat`."""
 
 
 def write_split(
@@ -69,9 +70,10 @@ def write_split(
 ) -> None:
     """Parse the parts into `folder`, in order and in bounded memory.
 
-    Each part's filters apply only if `filtered`, and `share` picks from what they leave. `others`
-    are written in the same pass, exactly as a pass of their own would write them. One of those
-    that has no items gets no summary. `read_part` may stand in for `filtered_batches`.
+    Each part's filters apply only if `filtered`, and `share` then selects from the items that
+    remain. `others` are further splits to write in the same pass, exactly as a separate pass would.
+    One that has no items gets no summary. `read_part` replaces `filtered_batches`, for merging
+    shards.
     """
     workspace = workspace or Workspace()
     with ExitStack() as files:
@@ -117,7 +119,8 @@ class ParsedSplit(Generic[ItemT]):
                 yield from items
 
     def blocks(self, size: int, numbers: Iterable[int]) -> Iterator[list[ItemT]]:
-        """Of the split cut into blocks of `size` items, those with these rising numbers."""
+        """Cut the split into blocks of `size` items, and yield those with these ascending
+        numbers."""
         decoder, position = msgspec.json.Decoder(self.item), 0
         with (self.folder / ITEMS).open("rb", _BLOCK_BYTES) as file:
             for number in numbers:
@@ -128,7 +131,7 @@ class ParsedSplit(Generic[ItemT]):
                 yield items
 
     def overlap(self, train: "ParsedSplit[Any]") -> int:
-        """How many of this split's items have a key that also stands in `train`."""
+        """How many of this split's items have a key that also occurs in `train`."""
         own, counts = np.unique(np.concatenate(list(self._key_blocks())), return_counts=True)
         shared = np.zeros(len(own), dtype=bool)
         for block in train._key_blocks():
@@ -261,7 +264,9 @@ def _log_tally(name: str, counts: Counter[str]) -> None:
     largest = ", ".join(
         f"{key} {count:,}" for key, count in _largest_first(counts)[:_LARGEST_SHOWN]
     )
-    log.info("%s", f"{name}.tsv counts {len(counts):,}. The largest: {largest or 'none'}.")
+    log.info(
+        "%s", f"{name}.tsv has {counted(len(counts), 'row')}. The largest: {largest or 'none'}."
+    )
 
 
 def _describe(part: Part, account: _Account) -> str:

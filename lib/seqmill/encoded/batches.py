@@ -8,9 +8,10 @@ import numpy as np
 def fill_batches(
     order: np.ndarray, sizes: np.ndarray, max_tokens: int | None, max_seqs: int | None
 ) -> Iterator[np.ndarray]:
-    """Cut `order` greedily, so that count x longest stays within `max_tokens`.
+    """Cut `order` greedily into batches whose padded size, which is the number of examples times
+    the longest, is at most `max_tokens`.
 
-    An example that is too long by itself goes alone.
+    An example that is longer than that gets a batch to itself.
     """
     start = 0
     while start < len(order):

@@ -27,7 +27,8 @@ def write_dataset(examples: Iterable[Example], folder: Path) -> int:
 
 
 def pack_examples(block: Sequence[Example]) -> bytes:
-    """For each field: its type, the shape of its later axes, each example's length, and values."""
+    """Serialise examples. For each field: its dtype, its shape after the first axis, each example's
+    length, and the concatenated values."""
     fields = {}
     for name, first in block[0].items() if block else ():
         arrays = [example[name] for example in block]
@@ -98,7 +99,8 @@ class Dataset:
 
 
 class Windows:
-    """A dataset read as one stream, in windows of `width` steps and the step that follows."""
+    """A dataset read as one stream, in windows of `width` + 1 steps. The extra step is the last
+    target, and the first input of the next window."""
 
     def __init__(self, dataset: Dataset, width: int) -> None:
         self._values, self._width = dataset.values, width
@@ -106,7 +108,7 @@ class Windows:
 
     @staticmethod
     def steps_in(dataset: Dataset) -> int:
-        """The values that have another before them."""
+        """The number of values that can be predicted, which is all but the first."""
         return max(0, min(map(len, dataset.values.values())) - 1)
 
     def __len__(self) -> int:

@@ -23,7 +23,7 @@ NAMES_SHOWN = 5
 
 @dataclass(frozen=True)
 class Member:
-    """A file in an archive. It can be opened only until the next member is asked for."""
+    """A file in an archive. It can be opened only until the next member is read."""
 
     name: str
     size_bytes: int
@@ -37,7 +37,7 @@ def is_archive(head: bytes) -> bool:
 
 
 def members(archive: Path) -> Generator[Member, None, None]:
-    """The archive's entries in stored order, less folders and what macOS adds unasked."""
+    """The archive's files in stored order, without folders and macOS's metadata files."""
     with open_decompressed(archive) as stream:
         head = stream.peek()
         if not is_archive(head):
@@ -50,15 +50,15 @@ def members(archive: Path) -> Generator[Member, None, None]:
                         f"{archive}: the member `{member.name}` points outside the archive's "
                         "folder. Pack the files again with relative paths."
                     )
-                if not _is_litter(inner):
+                if not _is_macos_metadata(inner):
                     yield member
 
 
 def extract(archive: Path, member: str, folder: Path) -> list[Path]:
-    """Unpack the files that `member` picks below `folder`, and return them sorted.
+    """Unpack the files that `member` selects into `folder`, and return their paths, sorted.
 
-    `member` is a file's name, a folder or a pattern, whose `*` may span folders. After a failure
-    none of the files is left.
+    `member` is a file's name, a folder, or a pattern whose `*` may span folders. After a failure,
+    all unpacked files are removed.
     """
     folder.mkdir(parents=True, exist_ok=True)
     written: set[Path] = set()
@@ -89,7 +89,7 @@ def open_member(archive: Path, member: Member) -> IO[bytes]:
     with reporting_damage(archive):
         try:
             return buffered(member.open(), archive)
-        except RuntimeError as error:  # zipfile's word for a password or an unknown method.
+        except RuntimeError as error:  # What zipfile raises for a password or an unknown method.
             raise UserError(
                 f"{archive}: the member `{member.name}` is encrypted or packed by a method that "
                 "cannot be read here. Unpack it yourself and name the file by its path."
@@ -121,22 +121,25 @@ def _picked(archive: Path, wanted: str, free_bytes: int) -> Generator[Member, No
 def _suggest(wanted: str, names: list[str]) -> str:
     if not names:
         return "It is empty."
-    # The usual slip is to leave out the archive's top folder.
+    # The usual mistake is to leave out the archive's top folder.
     near = [name for name in names if fnmatchcase(name, f"*/{wanted}")]
     near = near or get_close_matches(wanted, names[:10_000], n=NAMES_SHOWN, cutoff=0.3) or names
-    return f"Set `member` to a name, folder or pattern in it. Near: {', '.join(near[:NAMES_SHOWN])}"
+    return (
+        "Set `member` to a name, folder or pattern in it. Similar names: "
+        f"{', '.join(near[:NAMES_SHOWN])}"
+    )
 
 
 def _is_zip(head: bytes) -> bool:
     return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
-def _is_litter(inner: PurePosixPath) -> bool:
+def _is_macos_metadata(inner: PurePosixPath) -> bool:
     return "__MACOSX" in inner.parts or inner.name.startswith("._") or inner.name == ".DS_Store"
 
 
 def _plain_name(name: str) -> str:
-    """One spelling, whichever system packed the archive."""
+    """The name with forward slashes and in NFC, whichever system packed the archive."""
     return str(PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")))
 
 
@@ -154,7 +157,7 @@ def _zip_members(archive: Path) -> Iterator[Member]:
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """tarfile takes a missing or broken header for the end of the archive."""
+    """Raises an error for a missing or broken header, which tarfile takes for the archive's end."""
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:

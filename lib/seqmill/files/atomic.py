@@ -1,4 +1,4 @@
-"""Files that are either whole or absent, whatever happens to the process that writes them."""
+"""Atomic writes: a file is either complete or absent, even if the writing process is killed."""
 
 import errno
 import json
@@ -13,7 +13,8 @@ from typing import Any
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
-    """A temporary path that becomes `path` on success. `durable` also survives a power cut."""
+    """Yield a temporary path that is renamed to `path` on success. With `durable`, the file is also
+    flushed to disk, so that it survives a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
@@ -39,7 +40,8 @@ def flush_to_disk(path: Path) -> None:
     try:
         os.fsync(descriptor)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems flush no folder.
+        # Some file systems cannot fsync a folder.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
             raise
     finally:
         os.close(descriptor)
@@ -80,7 +82,7 @@ def link(path: Path, target: str | Path) -> None:
 
 
 def link_or_copy(source: str | Path, destination: str | Path) -> None:
-    """Give a file that will never change a second name, at no cost where hard links exist."""
+    """Hard-link a file that will never change, or copy it where hard links are not possible."""
     try:
         os.link(source, destination)
     except OSError:

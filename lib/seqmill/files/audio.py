@@ -1,4 +1,4 @@
-"""Audio files, recognised by content. Callers add to each error which utterance it is about."""
+"""Reading audio files, whose format is detected by content. Callers add the utterance to errors."""
 
 import mmap
 import re
@@ -14,8 +14,9 @@ import soxr
 
 from seqmill.errors import UserError
 from seqmill.files.audio_headers import survey_mp3, wav_with_true_length
+from seqmill.wording import counted
 
-# Segment times are often rounded up past the end. Kaldi forgives as much.
+# Segment end times are often rounded up past the recording's end. Kaldi tolerates this much.
 MAX_OVERSHOOT_S = 0.5
 
 _MP3_STARTS = (b"ID3", b"\xff")
@@ -27,7 +28,7 @@ _UNKNOWN_SIZE = 0x7FFF0000  # Programs that write WAV to a pipe declare at least
 
 
 def duration_of(content: bytes | Path) -> float:
-    """In seconds. It decodes only as much as it takes to know that the audio is whole."""
+    """The duration in seconds. Only enough is decoded to check that the audio is not truncated."""
     with opened(content) as sound:
         if sound.format == "FLAC" and sound.frames:
             sound.seek(sound.frames - 1)
@@ -46,7 +47,8 @@ def read_samples(content: bytes, sample_rate: int) -> np.ndarray:
     """[samples] in float32 and within about [-1, 1], with all channels mixed."""
     with opened(content) as sound:
         samples = sound.read(dtype="float32", always_2d=True).mean(axis=1)
-        if len(samples) < 0.99 * sound.frames:  # An MP3's header is a little off at best.
+        # An MP3's header is always slightly off, hence the tolerance.
+        if len(samples) < 0.99 * sound.frames:
             raise _cut_short(len(samples), sound.frames, "samples")
         return resample(_finite(samples), sound.samplerate, sample_rate)
 
@@ -78,19 +80,20 @@ def cut(content: bytes, start_s: float, end_s: float | None, channels: Sequence[
         end_s = length_s if end_s is None else end_s
         if start_s > length_s or end_s > length_s + MAX_OVERSHOOT_S:
             raise UserError(
-                f"it runs from {start_s:g} to {end_s:g} s, but its recording ends at "
-                f"{length_s:g} s. Mend the times, which are in seconds."
+                f"it runs from {start_s:g} to {end_s:g} s, but its recording ends at {length_s:g} "
+                "s. Fix the times, which are in seconds."
             )
         if channels and max(channels) >= sound.channels:
             raise UserError(
-                f"it is on channel {max(channels)}, but its recording has {sound.channels} "
-                "channel(s), counted from 0. Mend the channel."
+                f"it is on channel {max(channels)}, but its recording has "
+                f"{counted(sound.channels, 'channel')}, counted from 0. Fix the channel."
             )
         is_narrow = sound.subtype in ("PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW")
         dtype, subtype = ("int16", "PCM_16") if is_narrow else ("float32", "FLOAT")
         first = sound.seek(round(start_s * rate))
         samples = sound.read(round(end_s * rate) - first, dtype, always_2d=True)
-    # AU, because the headers of FLAC and of float WAV tell when, or by what, they were written.
+    # Written as AU, which is reproducible. FLAC and float WAV headers hold a time or a program
+    # name.
     file = BytesIO()
     soundfile.write(file, samples[:, list(channels) or slice(None)], rate, subtype, format="AU")
     return file.getvalue()
@@ -98,7 +101,7 @@ def cut(content: bytes, start_s: float, end_s: float | None, channels: Sequence[
 
 @contextmanager
 def opened(source: bytes | Path) -> Iterator[soundfile.SoundFile]:
-    """From a file's content, or from its path if it may be too long to hold in memory."""
+    """Open audio from its bytes, or from its path if it may be too long to hold in memory."""
     content, path = _header_or_all(source) if isinstance(source, Path) else (source, None)
     if content.startswith(b"NIST_1A") and b"embedded-shorten" in content[:1024]:
         raise UserError(
@@ -119,7 +122,7 @@ def opened(source: bytes | Path) -> Iterator[soundfile.SoundFile]:
 
 
 def _header_or_all(path: Path) -> tuple[bytes, Path | None]:
-    """The header and the path, or all of a file whose stated length may need mending."""
+    """Return (header, path), or (all content, None) if the header's length may need repair."""
     with path.open("rb") as file:
         header = file.read(1024)
         is_right = not header.startswith(_MP3_STARTS)

@@ -1,7 +1,7 @@
-"""Audio files whose header misstates their length, given a header that states it.
+"""Repairs the headers of MP3 and WAV files that state the wrong length.
 
-libsndfile reads no further than the header says. For an MP3 without a Xing frame it guesses from
-the bit rate of the first frame, which may be a quarter of the truth.
+libsndfile reads no further than the header says. For an MP3 without a Xing frame it guesses the
+length from the bit rate of the first frame, and may get a quarter of the true length.
 """
 
 import re
@@ -16,7 +16,7 @@ _RATES = {3: (44100, 48000, 32000), 2: (22050, 24000, 16000), 0: (11025, 12000, 
 _MP3_SYNC = re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")  # Layer III of each version.
 _WAV_TRAILER = re.compile(rb"\0?(ID3|TAG|APETAGEX)|\0*\Z")
 _CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
-# A tag or a few stray bytes after the samples are no sound.
+# Up to this many bytes after the samples are taken for a tag or padding, and not for audio.
 _MOST_STRAY_BYTES = 512
 
 
@@ -29,7 +29,7 @@ class _Frame(NamedTuple):
 class Mp3(NamedTuple):
     content: bytes
     start: int
-    """Of the first frame of sound."""
+    """The offset of the first audio frame."""
     frames: int
     stated_frames: int | None
 
@@ -74,7 +74,8 @@ def survey_mp3(content: bytes) -> Mp3 | None:
 
 
 def _next_frame(content: bytes, position: int) -> int | None:
-    """The next header that is followed by another, since any four bytes may look like one."""
+    """The offset of the next frame. A header must be followed by another, as any four bytes may
+    look like one."""
     while content.startswith(b"ID3", position):  # Its size has seven bits in each of four bytes.
         size = content[position + 6 : position + 10]
         position += 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(size)))
@@ -105,7 +106,7 @@ def _frame_of(version: int, rate_bits: int, is_mono: bool) -> _Frame | None:
 
 
 def wav_with_true_length(content: bytes) -> bytes:
-    """A recorder that was stopped before it closed its file leaves too small a size in it."""
+    """Correct a data size that is too small, as left by a recorder that did not close its file."""
     position = 12
     while (name := content[position : position + 4]) and name != b"data":
         size = int.from_bytes(content[position + 4 : position + 8], "little")

@@ -1,4 +1,4 @@
-"""Compressed streams, recognised by their first bytes and never silently cut short."""
+"""Decompression, detected by a file's first bytes. A truncated stream is always an error."""
 
 import bz2
 import gzip
@@ -34,7 +34,7 @@ _DAMAGE = (
 
 @contextmanager
 def reporting_damage(path: Path) -> Iterator[None]:
-    """Turn each library's own complaint about broken data into one message."""
+    """Turn the errors that different libraries raise for damaged data into one UserError."""
     try:
         yield
     except _DAMAGE as error:
@@ -60,8 +60,8 @@ class _Reader(io.RawIOBase):
 
 
 class _WholeFrames:
-    """A zstd file's bytes, one block at a time. zstandard's reader returns half a file in silence,
-    so this follows the frames' structure (RFC 8878), and sees if one is cut short."""
+    """Passes on a zstd file's bytes, one block at a time. zstandard's reader silently accepts a
+    truncated file, so this follows the frame structure (RFC 8878) to detect that."""
 
     _MAGIC, _SKIPPABLE = b"\x28\xb5\x2f\xfd", b"\x2a\x4d\x18"
     _RUN_OF_ONE_BYTE = 1
@@ -82,7 +82,7 @@ class _WholeFrames:
                 for start in range(0, size, BLOCK_BYTES):
                     self._take(min(BLOCK_BYTES, size - start))
             else:
-                raise EOFError("what follows a zstd frame is no frame")
+                raise EOFError("the data after a zstd frame is not another frame")
 
     def _frame(self) -> Iterator[bytes]:
         header = self._MAGIC + self._take(1)
@@ -138,9 +138,9 @@ def decompress(packed: Any, path: Path) -> io.BufferedReader:
 def open_decompressed(
     path: Path, on_read: Callable[[int], None] | None = None
 ) -> Iterator[io.BufferedReader]:
-    """The file's bytes without their compression. An archive stays an archive.
+    """Open the file and decompress it. An archive is not unpacked.
 
-    `on_read` is told the size of each piece that is read from the disk.
+    `on_read` is called with the size of each block that is read from the disk.
     """
     if path.is_dir():
         raise UserError(f"{path} is a folder, where one file is needed. Name a file inside it.")

@@ -16,20 +16,20 @@ log = logging.getLogger(__name__)
 
 RETRY_WAITS_S: tuple[float, ...] = (1, 2, 4, 8, 16)
 TIMEOUT_S = (15, 60)  # To connect, and between bytes.
-LONGEST_WAIT_S = 3600  # That a server's Retry-After may ask for.
+LONGEST_WAIT_S = 3600  # The longest Retry-After from a server that is honoured.
 PROGRESS_INTERVAL_S = 10
 
-_PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+_TEMPORARY_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 
 
-class _Interrupted(Exception):
-    """A failure that another attempt may not meet."""
+class _TemporaryFailure(Exception):
+    """A temporary failure, after which a retry may succeed."""
 
     retry_after_s: float = 0
 
 
 def download(url: str, partial: Path) -> Path:
-    """Download into the folder `partial`, going on from what it holds, and return the file."""
+    """Download into the folder `partial`, resuming from what it holds, and return the file."""
     data = partial / "data"
     data.touch()
     failures, furthest = 0, data.stat().st_size
@@ -39,8 +39,13 @@ def download(url: str, partial: Path) -> Path:
             return data
         except (requests.exceptions.SSLError, requests.TooManyRedirects, ValueError) as error:
             raise _failure(url, error) from error
-        except (_Interrupted, requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            if (size := data.stat().st_size) > furthest:  # A poor line still gets there.
+        except (
+            _TemporaryFailure,
+            requests.RequestException,
+            urllib3.exceptions.HTTPError,
+        ) as error:
+            # Progress resets the count, so a flaky connection still finishes.
+            if (size := data.stat().st_size) > furthest:
                 failures, furthest = 0, size
             if failures == len(RETRY_WAITS_S):
                 raise _failure(url, error) from error
@@ -53,7 +58,7 @@ def download(url: str, partial: Path) -> Path:
 
 
 def _attempt(url: str, data: Path, validator: Path) -> None:
-    # Offsets count the file's own bytes only if the server does not compress it on the way.
+    # Byte offsets refer to the file itself only if the server does not compress it in transit.
     headers = {"Accept-Encoding": "identity"}
     offset = data.stat().st_size
     if offset and validator.exists():
@@ -72,12 +77,12 @@ def _attempt(url: str, data: Path, validator: Path) -> None:
                 return
             if not sent_range.startswith(f"bytes {offset}-"):
                 validator.unlink(missing_ok=True)
-                raise _Interrupted("the server cannot resume the transfer")
+                raise _TemporaryFailure("the server cannot resume the transfer")
         else:
             answer = f"the server answered {status} {response.reason}"
-            if status not in _PASSING_STATUSES:
+            if status not in _TEMPORARY_STATUSES:
                 raise ValueError(answer)
-            error = _Interrupted(answer)
+            error = _TemporaryFailure(answer)
             with suppress(urllib3.exceptions.InvalidHeader, KeyError):
                 error.retry_after_s = urllib3.Retry().parse_retry_after(
                     response.headers["Retry-After"]
@@ -101,14 +106,17 @@ def _receive(response: requests.Response, data: Path, total_bytes: int | None) -
     total = f"{total_bytes / 1e6:,.1f} MB" if total_bytes is not None else "an unknown size"
     reported = time.monotonic()
     with data.open("ab") as file:
-        # Some servers call a .gz file's own compression an encoding. Its digest needs it kept.
+        # Some servers declare a .gz file's compression as its Content-Encoding. Do not decode that,
+        # or the file's digest would be wrong.
         for block in response.raw.stream(1 << 16, decode_content=False):
             file.write(block)
             if time.monotonic() - reported >= PROGRESS_INTERVAL_S:
                 reported = time.monotonic()
                 log.info("%s MB of %s", f"{file.tell() / 1e6:,.1f}", total)
         if total_bytes is not None and file.tell() < total_bytes:
-            raise _Interrupted(f"the transfer ended after {file.tell():,} of {total_bytes:,} bytes")
+            raise _TemporaryFailure(
+                f"the transfer ended after {file.tell():,} of {total_bytes:,} bytes"
+            )
 
 
 def _failure(url: str, error: object) -> UserError:

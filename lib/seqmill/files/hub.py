@@ -20,6 +20,7 @@ from seqmill.files.mirror import MIRROR_VARIABLE, find_folder_in_mirror
 from seqmill.files.streams import list_files
 from seqmill.own_code import import_extra
 from seqmill.settings import File
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,8 @@ def model_files(names: Iterable[str]) -> list[str]:
 
 
 def origin_of(path: Path) -> dict[str, str]:
-    """`hf` and `commit` of a path that `fetch_from_hub` has filled, and nothing for any other."""
+    """The `hf` and `commit` of a path that `fetch_from_hub` has written, or {} for any other
+    path."""
     for part in reversed(path.parts):
         if found := _FOLDER_NAME.fullmatch(part):
             return {"hf": found["hf"].replace("--", "/"), "commit": found["commit"]}
@@ -73,12 +75,12 @@ def fetch_from_hub(file: File, out: Path) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         # The client never changes a file in its cache, but people may change one in a mirror.
         (shutil.copyfile if mirrored else link_or_copy)((source / name).resolve(), folder / name)
-    advice = "" if file.revision or mirrored else f". To keep to it, add `revision: {commit}`"
-    log.info(f"Fetched {len(names):,} file(s) of {file.hf} at commit {commit}{advice}")
+    advice = "" if file.revision or mirrored else f". To pin that commit, add `revision: {commit}`"
+    log.info(f"Fetched {counted(len(names), 'file')} of {file.hf} at commit {commit}{advice}")
 
 
 def _wanted(file: File, names: list[str]) -> list[str]:
-    """`member`; or else all of a data set, and of a model what transformers needs."""
+    """The files to fetch: those of `member`, or else a whole data set, or what a model needs."""
     if member := (file.member or "").strip("/"):
         wanted = [n for n in names if fnmatchcase(n, member) or fnmatchcase(n, f"{member}/*")]
         if not wanted:
@@ -112,7 +114,8 @@ def _snapshot(file: File) -> Path:
             return Path(hub.snapshot_download(**repository, allow_patterns=patterns))
     except UserError:
         raise
-    except Exception as error:  # Which classes report a dead connection varies with the client.
+    except Exception as error:
+        # The exception for a dead connection varies with the client's version.
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
         if refusal := _refusal(hub, file, error):
@@ -139,7 +142,7 @@ def _from_cache(hub: Any, file: File, repository: dict[str, Any]) -> Path:
         names = _names_in(folder)
     needed = _wanted(file, names)
     if not file.member and repository["repo_type"] == "model":
-        # `from_pretrained` leaves out the card, and those of the tokenizer's files that it can.
+        # `from_pretrained` does not cache the model card or optional tokenizer files.
         needed = [name for name in needed if is_weights(name) or name == "config.json"]
     return Path(snapshot(allow_patterns=list(map(glob.escape, needed))))
 
@@ -149,7 +152,7 @@ def _names_in(folder: Path) -> list[str]:
 
 
 def _refusal(hub: Any, file: File, error: Exception) -> str | None:
-    """What to tell the user, if the hub has answered that they cannot have it."""
+    """The error message if the hub has refused the request, or None for any other failure."""
     log_in = "log in with `hf auth login` or set HF_TOKEN"
     if isinstance(error, hub.errors.GatedRepoError):
         return f"{file.hf} is gated. Accept its terms on its page at the hub, then {log_in}."

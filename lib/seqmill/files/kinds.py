@@ -1,4 +1,4 @@
-"""What a file evidently is, so that one in the wrong place is named instead of misread."""
+"""Recognises common file types, so that a file of the wrong kind gets a clear error."""
 
 import re
 from pathlib import Path
@@ -46,7 +46,7 @@ _HEAD_SIZE = 8192
 
 
 def refuse_placeholder(path: Path, head: bytes) -> None:
-    """Refuse what a checkout leaves in the place of a large file."""
+    """Refuse the pointer file that git-lfs or git-annex leaves in place of a large file."""
     if head.startswith((b"version https://git-lfs.", b"/annex/objects/")):
         raise UserError(
             f"{path} is only a pointer to the real file. Fetch that with `git lfs pull` or "
@@ -57,14 +57,14 @@ def refuse_placeholder(path: Path, head: bytes) -> None:
 def refuse_known_binary(path: Path, head: bytes) -> None:
     for pattern, kind, remedy in _BINARY:
         if re.match(pattern, head, re.DOTALL):
-            raise UserError(f"{path} is {kind}, and no text. {remedy}")
+            raise UserError(f"{path} is {kind}, not text. {remedy}")
 
 
 def refuse_any_binary(path: Path, head: bytes) -> None:
-    """For a file in an encoding of single bytes, in which anything at all would decode."""
+    """Refuse binary data by its control bytes, as a single-byte encoding would decode anything."""
     head = head[:_HEAD_SIZE]
     if len(_CONTROL_BYTE.findall(head)) > max(16, len(head) // 25):
-        raise UserError(f"{path} holds binary data, and no text. Check the path and the `format`.")
+        raise UserError(f"{path} holds binary data, not text. Check the path and the `format`.")
 
 
 def refuse_web_page(path: Path, head: str) -> None:
@@ -76,7 +76,7 @@ def refuse_web_page(path: Path, head: str) -> None:
 
 
 def refuse_other_format(path: Path, head: str, expected: str | None = None) -> None:
-    """Refuse text that starts as a corpus format other than `expected` does."""
+    """Refuse text that starts like a corpus format other than `expected`."""
     for pattern, kind, name in _MARKED_UP:
         if name != expected and re.match(pattern, head[:_HEAD_SIZE], re.DOTALL | re.IGNORECASE):
             raise UserError(f"{path} is {kind}. A corpus reads it with `format: {name}`.")

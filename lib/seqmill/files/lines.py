@@ -1,4 +1,4 @@
-"""Text files as lines. A line feed ends a line, and no byte is ever replaced."""
+"""Reading text files by lines. Only a line feed ends a line, and undecodable bytes are errors."""
 
 import codecs
 import io
@@ -17,7 +17,7 @@ from seqmill.files.streams import open_binary
 MAX_LINE_CHARS = 16_000_000
 
 _BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",  # Before UTF-16's, with which it starts.
+    codecs.BOM_UTF32_LE: "utf-32-le",  # Before UTF-16's mark, which is a prefix of this one.
     codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
@@ -112,7 +112,7 @@ def declared_encoding(path: Path, declaration: re.Pattern[bytes] = _XML_DECLARAT
         name = codecs.lookup(check_encoding(found[1].decode())).name if found else None
     except UserError:  # Such as the word CHARSET, left over from a template.
         return None
-    # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+    # If the declaration was readable as ASCII, the file is not UTF-16, whatever it declares.
     return None if name and name.startswith("utf") else name
 
 
@@ -133,8 +133,8 @@ def _split_blocks(path: Path, encoding: str | None) -> Iterator[list[str]]:
 
 
 def _ends_lines_in_carriage_returns(head: str) -> bool:
-    """As classic Mac OS and Excel's "CSV (Macintosh)" do. An editor may have added a last line
-    feed. One carriage return alone is taken for a stray one within a line."""
+    """Whether lines end in CR alone, as in classic Mac OS and Excel's "CSV (Macintosh)". An editor
+    may have added a final line feed. A single CR is taken for a stray one within a line."""
     if head.endswith("\n"):
         head = head.rstrip("\r\n")
     return "\n" not in head and head.count("\r") > 1
@@ -163,6 +163,6 @@ def _undecodable(path: Path, line: int, encoding: str, error: UnicodeError) -> U
         found = f"the byte 0x{error.object[error.start]:02x}"
     return UserError(
         f"{path}, line {line}: {found} is not valid {encoding.upper()}. If the whole file has "
-        "another encoding, set `encoding` (for Western European text, `encoding: windows-1252` "
-        "or `encoding: latin-1`). Otherwise mend that line."
+        "another encoding, set `encoding` (for Western European text, `encoding: windows-1252` or "
+        "`encoding: latin-1`). Otherwise fix that line."
     )

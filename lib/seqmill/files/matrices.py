@@ -33,7 +33,9 @@ def read_npy(content: bytes) -> np.ndarray:
     if matrix.ndim != 2 or not matrix.shape[1]:
         raise UserError(f"its features have the shape {matrix.shape}. Give [frames, features].")
     if not np.isfinite(matrix).all():
-        raise UserError("its features hold NaN or infinity. Put a floor under their logarithm.")
+        raise UserError(
+            "its features hold NaN or infinity. Add a small floor before taking their logarithm."
+        )
     return matrix
 
 
@@ -44,8 +46,8 @@ def read_kaldi_matrix(file: IO[bytes]) -> np.ndarray:
         return _read_binary(file) if mark == b"\0B" else _read_text(mark, file)
     except (ValueError, struct.error):
         raise UserError(
-            "no whole Kaldi matrix stands there. The archive is cut short, or feats.scp was "
-            "written for another one: compute the features again."
+            "there is no complete Kaldi matrix at that offset. The archive is cut short, or "
+            "feats.scp was written for another one: compute the features again."
         ) from None
 
 
@@ -72,7 +74,7 @@ def _read_binary(file: IO[bytes]) -> np.ndarray:
         return least + spread / 65535 * _read_values(file, "<u2", rows, columns)
     if kind == b"CM3":
         return least + spread / 255 * _read_values(file, "u1", rows, columns)
-    # Column by column, each byte a place between the quartiles of its column.
+    # Stored by column. Each byte is a position on a scale through the column's quartiles.
     quartiles = least + spread / 65535 * _read_values(file, "<u2", columns, 4)
     places = _read_values(file, "u1", columns, rows)
     pairs = zip(places, quartiles, strict=True)

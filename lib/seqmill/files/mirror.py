@@ -1,4 +1,4 @@
-"""A local folder that stands in for the network, since compute nodes are often offline."""
+"""A local folder from which downloads are copied, since compute nodes are often offline."""
 
 import os
 from pathlib import Path, PurePosixPath
@@ -29,7 +29,9 @@ def _mirror() -> Path | None:
         return None
     root = Path(mirror).expanduser()
     if not root.is_dir():
-        raise UserError(f"{MIRROR_VARIABLE} is {mirror}, which is not a folder. Mend or unset it.")
+        raise UserError(
+            f"{MIRROR_VARIABLE} is {mirror}, which is not a folder. Correct or unset it."
+        )
     return root
 
 

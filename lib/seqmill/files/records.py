@@ -1,7 +1,7 @@
-"""Files of JSON values, streamed: one value a line, one after another, or all in one list.
+"""Streams JSON values from a file: JSON lines, concatenated values, or one list.
 
-They are read as Python's `json.dumps` and pandas write them, which is looser than the standard:
-NaN and Infinity count as null, and half an emoji is left out.
+The reader accepts what Python's `json.dumps` and pandas write, which is looser than the standard:
+NaN and Infinity are read as null, and lone surrogates (half an emoji) are dropped.
 """
 
 import json
@@ -19,7 +19,7 @@ MAX_VALUE_CHARS = 256_000_000
 
 Record = TypeVar("Record")
 OnBroken = Callable[[UserError], None]
-"""Is told of each record that cannot be read. Unless it raises, reading goes on with the next."""
+"""Called with the error for each record that cannot be read. Unless it raises, reading goes on."""
 
 _LENIENT = json.JSONDecoder(parse_constant=lambda name: None, strict=False)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -30,7 +30,7 @@ class Value(NamedTuple):
     place: str
     plain: Any
     number_in_list: int = 0
-    """Its place, from 1, if the file is one list."""
+    """Its position, from 1, if the file is one list."""
 
 
 def refuse(error: UserError) -> None:
@@ -44,7 +44,7 @@ def read_records(
     example: str,
     on_broken: OnBroken = refuse,
 ) -> Iterator[tuple[str, Record]]:
-    """Each object with its place. A fault is explained by `example`, a right one."""
+    """Yield (place, object) for each record. Errors show `example`, which is a valid record."""
     remedy = f"Each line needs an object like {example}"
     for place, plain, _ in read_values(path, encoding, remedy, on_broken):
         try:
@@ -58,29 +58,31 @@ def read_records(
 def read_values(
     path: Path, encoding: str | None, remedy: str, on_broken: OnBroken = refuse
 ) -> Iterator[Value]:
-    """Of a file that is one list, the values are its entries."""
-    if _is_one_a_line(path, encoding):
+    """Yield each JSON value. If the file is one list, yield its entries."""
+    if _is_json_lines(path, encoding):
         return _lines(path, encoding, remedy, on_broken)
     return _Document(path, encoding, remedy).values()
 
 
 def parse_json(text: str) -> Any:
-    """Raises ValueError or RecursionError."""
+    """Parse one JSON value leniently. Raises ValueError or RecursionError."""
     try:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:
-        return _without_half_emojis(_LENIENT.decode(text.lstrip("\ufeff")), text)
+        return _without_lone_surrogates(_LENIENT.decode(text.lstrip("\ufeff")), text)
 
 
-def _without_half_emojis(value: Any, text: str) -> Any:
-    """A program that cuts text by UTF-16 units leaves them, and no encoding can write them."""
+def _without_lone_surrogates(value: Any, text: str) -> Any:
+    """Drop lone surrogates. Cutting text by UTF-16 units leaves them, and they cannot be
+    encoded."""
     if not _SURROGATE.search(text):
         return value
     return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="ignore"))
 
 
-def _is_one_a_line(path: Path, encoding: str | None) -> bool:
-    """Whether the first line is a whole value, or a broken object before a whole one."""
+def _is_json_lines(path: Path, encoding: str | None) -> bool:
+    """Whether the file is JSON lines: its first line is a complete value, or is a broken object
+    that is followed by a complete one."""
     head = ""
     for block in read_blocks(path, encoding):
         head = (head + block).lstrip()
@@ -111,17 +113,17 @@ def _lines(path: Path, encoding: str | None, remedy: str, on_broken: OnBroken) -
         try:
             plain, fault = parse_json(line), None
         except (ValueError, RecursionError) as error:
-            fault = _no_json(f"{prefix}{number}", error, remedy)
+            fault = _invalid_json(f"{prefix}{number}", error, remedy)
         else:
             yield Value(f"{prefix}{number}", plain)
-    if fault:  # Never skipped, because all that should follow may be missing.
+    if fault:  # A broken last line is never skipped, because the file may be truncated.
         raise UserError(f"{fault} This is the last line, so the file may be cut short.")
 
 
-def _no_json(place: str, error: Exception, remedy: str, columns_before: int = 0) -> UserError:
+def _invalid_json(place: str, error: Exception, remedy: str, columns_before: int = 0) -> UserError:
     if isinstance(error, json.JSONDecodeError):
         where = f"{error.msg.removesuffix(' at')} at column {columns_before + error.colno}"
-        return UserError(f"{place}: this is no JSON ({where}). {remedy}")
+        return UserError(f"{place}: this is not valid JSON ({where}). {remedy}")
     return UserError(f"{place}: it is nested too deep, or has too long a number.")
 
 
@@ -166,14 +168,15 @@ class _Document:
                 if not (may_go_on and self._read_more()):
                     raise self._fault(error) from None
             except (ValueError, RecursionError) as error:
-                raise _no_json(self._place(self._position), error, self._remedy) from None
+                raise _invalid_json(self._place(self._position), error, self._remedy) from None
             else:
                 if end < len(self._text) or not self._read_more():
                     source, self._position = self._text[self._position : end], end
-                    return _without_half_emojis(value, source)
+                    return _without_lone_surrogates(value, source)
 
     def _read_more(self) -> bool:
-        """Drop what is consumed and double the rest, so that a long value needs few tries."""
+        """Drop the consumed text and at least double the rest, so that a long value needs few
+        tries."""
         rest = self._text[self._position :]
         if len(rest) > MAX_VALUE_CHARS:
             raise UserError(
@@ -199,4 +202,4 @@ class _Document:
 
     def _fault(self, error: json.JSONDecodeError) -> UserError:
         dropped = self._columns_dropped if error.lineno == 1 else 0
-        return _no_json(self._place(error.pos), error, self._remedy, dropped)
+        return _invalid_json(self._place(error.pos), error, self._remedy, dropped)

@@ -38,7 +38,7 @@ def is_pattern(path: Path) -> bool:
 
 
 def matching(pattern: Path) -> list[Path]:
-    """Only `*` is special in it, and `**` spans folders."""
+    """The paths that match a pattern. Only `*` is special in it, and `**` spans folders."""
     escaped = glob.escape(str(pattern)).replace("[*]", "*")
     return list(map(Path, glob.glob(escaped, recursive=True)))  # noqa: PTH207 (It may be absolute.)
 
@@ -61,7 +61,7 @@ def list_files(path: Path) -> list[Path]:
 
 
 def _walk(folder: Path, parents: frozenset[Path]) -> Iterator[Path]:
-    # Corpora are often assembled from links, so those are followed, but not in a circle.
+    # Corpora are often assembled from symlinks, so follow those, but stop at a cycle.
     real = folder.resolve()
     if real in parents:
         return

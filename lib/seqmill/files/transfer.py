@@ -22,9 +22,9 @@ _PIP_DOWNLOAD = (
 
 
 def fetch(file: File, folder: Path, partial: Path) -> Path:
-    """Put the file of a `url` or `pypi` File into `folder`, whole and verified, and return it.
+    """Put the file of a `url` or `pypi` File into `folder`, complete and verified, and return it.
 
-    `partial` is a folder that outlives a failed attempt, so that the next one resumes.
+    `partial` is a folder that survives a failed attempt, so that the next one can resume.
     """
     origin = file.url or file.pypi
     if origin is None:

@@ -1,4 +1,4 @@
-"""Tab-separated tables in which text stays text, even in a spreadsheet."""
+"""Writing TSV tables whose cells a spreadsheet will not interpret as formulas."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?(e[-+]?\d+)?")
 
 
 def printable(text: str) -> str:
-    """On one line, and with nothing that a terminal would take for a command."""
+    """The text on one line, without control characters that a terminal would interpret."""
     return _BREAK.sub(" ", text)
 
 
@@ -19,5 +19,5 @@ def tsv(rows: Iterable[Iterable[object]]) -> str:
 def _cell(text: str) -> str:
     text = printable(text)
     if text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text):
-        text = "'" + text  # Or a spreadsheet would compute it.
+        text = "'" + text  # Otherwise a spreadsheet would evaluate it as a formula.
     return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text

@@ -1,4 +1,4 @@
-"""Large XML files, one unit at a time. A DTD that they name is never fetched."""
+"""Streams large XML files, one translation unit at a time. External DTDs are never fetched."""
 
 import re
 from collections.abc import Container, Iterator
@@ -20,9 +20,9 @@ _CONTROLS = re.compile(r"[\0-\x08\v\f\x0e-\x1f]")  # XML forbids them, yet expor
 def read_units(
     path: Path, encoding: str | None, tags: Container[str], format_name: str
 ) -> Iterator[tuple[Element, list[Element]]]:
-    """Each element with one of these tags, and the elements around it from the root inwards.
+    """Yield each element with one of these tags, together with its ancestors, root first.
 
-    Tags have no namespace. The elements around it have their attributes, and no other content.
+    Namespaces are stripped from tags. The ancestors have their attributes, but no other content.
     """
     parser: Any = XMLPullParser(["start", "end"])
     parents: list[Element] = []
@@ -39,7 +39,7 @@ def read_units(
                     parents.append(element)
                 elif parents.pop().tag in tags and parents:
                     yield element, parents
-                    for parent in parents:  # Or the whole tree would stay in memory.
+                    for parent in parents:  # Otherwise the whole tree would stay in memory.
                         del parent[:]
                     pending_chars = 0
             if pending_chars > MAX_UNIT_CHARS:
@@ -50,6 +50,6 @@ def read_units(
         parser.close()
     except ParseError as error:
         raise UserError(
-            f"{path}, line {error.position[0]}: not well-formed XML "
-            f"({ErrorString(error.code)}). Mend that line, or export the file again."
+            f"{path}, line {error.position[0]}: not well-formed XML ({ErrorString(error.code)}). "
+            "Fix that line, or export the file again."
         ) from error

@@ -72,9 +72,11 @@ def check_own_layers(model: Model) -> None:
     if own_parts_in(model).places[1:] and not next(model.parameters()).is_meta:
         was_training = model.training
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            ways = model.eval().whole_and_stepwise()
+            whole_and_stepwise = model.eval().whole_and_stepwise()
         model.train(was_training)
-        if ways and not torch.allclose(*ways, atol=1e-3, rtol=1e-3, equal_nan=True):
+        if whole_and_stepwise and not torch.allclose(
+            *whole_and_stepwise, atol=1e-3, rtol=1e-3, equal_nan=True
+        ):
             raise UserError(
                 "`model.replace`: with your layer, the model gives other probabilities one step "
                 "at a time, as search runs it, than for a whole sequence, as training does. The "
@@ -83,7 +85,7 @@ def check_own_layers(model: Model) -> None:
             )
 
 
-def _held_aside(module: nn.Module) -> Iterator[tuple[str, Any]]:
+def _unregistered_values(module: nn.Module) -> Iterator[tuple[str, Any]]:
     """Yield (name, value) for what the module holds that torch neither trains nor saves: plain
     attributes, also inside lists, tuples and dicts, and non-persistent buffers."""
     for place, part in module.named_modules():
@@ -110,7 +112,7 @@ def _keep_shared_weights(model: Model, built_in: dict[str, Any]) -> None:
 
 def _check_weights_are_registered(model: Model) -> None:
     registered = set(map(id, model.parameters()))
-    for name, value in _held_aside(model):
+    for name, value in _unregistered_values(model):
         weights = value.parameters() if isinstance(value, nn.Module) else [value]
         if any(isinstance(each, nn.Parameter) and id(each) not in registered for each in weights):
             raise UserError(
@@ -127,7 +129,7 @@ def _check_random_tensors_are_saved(
     loaded."""
 
     def unsaved(module: nn.Module) -> list[tuple[str, Tensor]]:
-        held = _held_aside(module)
+        held = _unregistered_values(module)
         return [(name, each) for name, each in held if type(each) is Tensor and not each.is_meta]
 
     if first := unsaved(new):

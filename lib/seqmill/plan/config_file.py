@@ -46,7 +46,7 @@ class _Scanner(Scanner):
 
 class _Constructor(SafeConstructor):
     def construct_document(self, node: Node) -> Any:
-        _measure(node, 0, {})
+        _check_size(node, 0, {})
         return super().construct_document(node)
 
 
@@ -54,14 +54,14 @@ class _Constructor(SafeConstructor):
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
-def _measure(node: Node, level: int, known: dict[int, tuple[int, int]]) -> tuple[int, int]:
+def _check_size(node: Node, level: int, known: dict[int, tuple[int, int]]) -> tuple[int, int]:
     """Count a node's values and nesting depth with its YAML aliases expanded, and refuse a node
     that is over either limit."""
     if id(node) not in known and level <= MOST_LEVELS:
         children = node.value if isinstance(node, SequenceNode) else []
         if isinstance(node, MappingNode):
             children = [child for pair in node.value for child in pair]
-        sizes = [_measure(child, level + 1, known) for child in children]
+        sizes = [_check_size(child, level + 1, known) for child in children]
         levels = 1 + max((levels for _, levels in sizes), default=0)
         known[id(node)] = (1 + sum(values for values, _ in sizes), levels)
     values, levels = known.get(id(node), (1, 1))

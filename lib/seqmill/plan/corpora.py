@@ -79,7 +79,9 @@ def check_corpus(name: str, written: dict[str, Any]) -> Corpus:
     _check_defaults(keys, defaults, place)
 
     splits = (
-        _divided(keys, defaults, place) if keys.splits is None else _given(keys, defaults, place)
+        _splits_by_hash(keys, defaults, place)
+        if keys.splits is None
+        else _listed_splits(keys, defaults, place)
     )
     if "train" in splits and any(
         part.names_several_references for _, part in splits["train"].parts
@@ -107,7 +109,7 @@ def _check_defaults(keys: CorpusKeys, defaults: PartKeys, place: str) -> None:
             raise UserError(f"{place}.{key}: unknown key. {did_you_mean(str(key), known)}")
 
 
-def _given(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]:
+def _listed_splits(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]:
     """The splits of a corpus that lists them in `splits`."""
     splits = {}
     for name, parts in (keys.splits or {}).items():
@@ -125,7 +127,7 @@ def _given(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]
     return splits
 
 
-def _divided(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]:
+def _splits_by_hash(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[str, Split]:
     """The splits of a corpus without `splits`, whose items seqmill divides by their hashes."""
     parts = _check_parts(keys.parts or [{}], defaults, place + ".parts" * bool(keys.parts))
     once = tuple((name, part.model_copy(update={"repeat": 1})) for name, part in parts)

@@ -88,12 +88,12 @@ class Outlook:
         if not (spec and record) or _settings_key(spec) != _settings_key(JobSpec.of(job, {})):
             return Prospect.COMPUTES
         prospects = [
-            self._gives(earlier, spec.inputs[role], record.read.get(spec.inputs[role]))
+            self._predict_digest(earlier, spec.inputs[role], record.read.get(spec.inputs[role]))
             for role, earlier in job.inputs.items()
         ]
         return min(prospects, default=Prospect.REUSES)
 
-    def _gives(self, job: Job, old_address: str, digest: str | None) -> Prospect:
+    def _predict_digest(self, job: Job, old_address: str, digest: str | None) -> Prospect:
         """Predict whether the job's result will have `digest`, as the job at `old_address` once
         had."""
         if self._is_settled(job) and (record := self._store.record(job.address)):

@@ -58,7 +58,7 @@ def must_run(wanted: Collection[Job], forced: Collection[Job], store: Freshness)
                 changing.add(job)
             elif job in running and _is_repaired(job, store):
                 repaired.add(job)
-            elif job in running and not _comes_out_the_same(job, store, job in repeatable):
+            elif job in running and not _must_reproduce_digest(job, store, job in repeatable):
                 changing.add(job)
         before = (len(running), len(needed))
         for job in reversed(jobs):
@@ -89,7 +89,7 @@ def _is_repaired(job: Job, store: Freshness) -> bool:
     return bool(shortcut and shortcut.is_repair)
 
 
-def _comes_out_the_same(job: Job, store: Freshness, is_foundation: bool) -> bool:
+def _must_reproduce_digest(job: Job, store: Freshness, is_foundation: bool) -> bool:
     """Whether a rerun is checked to reproduce the old digest, so that later jobs stay fresh."""
     is_checked = STEPS[job.step].bulky or (is_foundation and store.record(job.address) is not None)
     return is_checked and store.is_consistent(job.address) and record_is_accepted(job, store)

@@ -45,9 +45,9 @@ def assign_shares(wanted: Mapping[str, float | Range], place: str) -> dict[str, 
     start = 0.0
     for name, size in sorted(wanted.items()):
         if name != "train" and not isinstance(size, tuple):
-            shares[name], start = _stretch(free, start, start + size), start + size
+            shares[name], start = _slice_of(free, start, start + size), start + size
     size = wanted.get("train", 1.0)
-    train = shares.pop("train") if isinstance(size, tuple) else _stretch(free, start, start + size)
+    train = shares.pop("train") if isinstance(size, tuple) else _slice_of(free, start, start + size)
     if not train or ("train" in wanted and _total(wanted) > 1):
         raise UserError(f"{place}: the other splits' shares leave too little for `train`")
     return {"train": train, **dict(sorted(shares.items()))}
@@ -58,7 +58,7 @@ def _total(wanted: Mapping[str, float | Range]) -> float:
     return round(sum(sizes), 9)
 
 
-def _stretch(ranges: list[Range], start: float, end: float) -> Share:
+def _slice_of(ranges: list[Range], start: float, end: float) -> Share:
     """Join the ranges end to end, and return the part from `start` to `end` of that."""
     share: Share = ()
     passed = 0.0
@@ -82,10 +82,14 @@ def moved_test_sets(parsed: Mapping[tuple[str, str], Job], results: Path) -> Ite
             continue
         if JobFolder.at(results, job.address).record() or not (old := _last_share(job, results)):
             continue
-        kept = _common(old, job.settings["share"]) / _common(old, old)
+        kept = _intersection(old, job.settings["share"]) / _intersection(old, old)
         if kept < 1 - 1e-6:
             train = parsed.get((corpus, "train"))
-            trained = _common(old, train.settings["share"]) / _common(old, old) if train else 0
+            trained = (
+                _intersection(old, train.settings["share"]) / _intersection(old, old)
+                if train
+                else 0
+            )
             remedy = f" To keep it as it was, write `{split}: {old}`." * (len(old) == 2)
             yield (
                 f"corpora.{corpus}.split: `{split}` loses {1 - kept:.0%} of the items that it had, "
@@ -101,7 +105,7 @@ def _last_share(job: Job, results: Path) -> list[float] | None:
     return None
 
 
-def _common(one: list[float], other: list[float]) -> float:
+def _intersection(one: list[float], other: list[float]) -> float:
     """The length of the intersection of two shares."""
     return sum(
         max(0.0, min(high, other_high) - max(low, other_low))

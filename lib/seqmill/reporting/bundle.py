@@ -52,7 +52,8 @@ PREDICTION = """To use the model, which decodes as the experiment did:
 
 
 def write_bundle(plan: Plan, name: str, archive: Path, project: Mapping[str, str]) -> list[str]:
-    """`project` holds the files of a new project. Returns what the user should be warned of."""
+    """Write the archive, and return warnings for the user. `project` holds the text of a new
+    project's files, by name."""
     store, pipelines = Freshness(plan.results), plan.of_targets([name])
     results = [job for pipeline in pipelines for job in pipeline.results]
     if not all(store.is_fresh(job.address) for job in results):
@@ -112,12 +113,12 @@ def _own_code(jobs: list[Job]) -> tuple[Contents, list[str]]:
     code: Contents = {}
     warnings = []
     for path in dict.fromkeys(path.absolute() for path in paths):
-        if "site-packages" in path.parts:  # Its version is listed.
+        if "site-packages" in path.parts:  # An installed package, whose version bundle.json lists.
             continue
         if path.is_relative_to(Path.cwd()) and ".." not in path.parts:
             code[path.relative_to(Path.cwd()).as_posix()] = path
         else:
-            warnings.append(f"{path} lies outside the project, and is not in the bundle")
+            warnings.append(f"{path} is outside the project, so it is not in the bundle")
     return code, warnings
 
 

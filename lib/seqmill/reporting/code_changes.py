@@ -1,4 +1,4 @@
-"""Saying so when results were made by other code than today's."""
+"""Tells the user when results were computed by code that has since changed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -8,10 +8,11 @@ from seqmill.store.code import fingerprints, is_seqmills, remembered_fingerprint
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job
 from seqmill.store.record import this_release
+from seqmill.wording import counted
 
 
 def code_notices(jobs: Iterable[Job], store: Freshness, *, save: bool = False) -> list[str]:
-    """What to tell a user who relies on the results of these jobs. Empty if all is as it was."""
+    """Notices about the results of these jobs that came from other code or from another release."""
     changes: dict[str, set[str]] = defaultdict(set)
     releases: Counter[str] = Counter()
     code_now = cache(fingerprints)
@@ -22,7 +23,8 @@ def code_notices(jobs: Iterable[Job], store: Freshness, *, save: bool = False) -
             now = code_now(job.modules)
             differing = {module for module, _ in record.code.items() ^ now.items()}
             if record.release != this_release():
-                # Much of seqmill differs then, and so does the choice of modules that it records.
+                # Between releases, much of seqmill's own code differs, and so does the list of
+                # modules that it records. So compare only the user's modules.
                 releases[record.release] += 1
                 shared = record.code.keys() & now.keys()
                 differing = {module for module in differing & shared if not is_seqmills(module)}
@@ -32,8 +34,8 @@ def code_notices(jobs: Iterable[Job], store: Freshness, *, save: bool = False) -
     notices = []
     if releases:
         notices.append(
-            f"{releases.total():,} results were made by seqmill {' and '.join(sorted(releases))}, "
-            f"and this is {this_release()}. They are kept."
+            f"{counted(releases.total(), 'result was', 'results were')} made by seqmill "
+            f"{' and '.join(sorted(releases))}, and this is {this_release()}. Old results are kept."
         )
     if changes:
         lines = [f"  {step}: {', '.join(sorted(modules))}" for step, modules in changes.items()]

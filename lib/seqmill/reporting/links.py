@@ -29,10 +29,11 @@ def config_behind(results: Path, experiment: str) -> str | None:
 
 
 class Links:
-    """Names that this config does not have are left alone, and so are the user's own files.
+    """Keeps the links in `results/experiments/` and `results/steps/` up to date for one config.
 
-    A command claims its names when it starts. As its jobs finish, perhaps days later, it leaves
-    alone those that another command has since given other settings.
+    A command claims its config's names when it starts. When its jobs finish, perhaps days later, it
+    skips the names that another command has since claimed with other settings. The names of other
+    configs, and the user's own files, are left alone.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -40,7 +41,7 @@ class Links:
         self._claims_file = plan.results / "store" / "names.json"
 
     @cached_property
-    def _meanings(self) -> dict[str, str]:
+    def _hash_of_name(self) -> dict[str, str]:
         plan = self._plan
         meanings = {
             name: hash_of(
@@ -52,7 +53,7 @@ class Links:
         return meanings | steps | {SUMMARY_NAME: hash_of(meanings)}
 
     @cached_property
-    def _showing(self) -> dict[str, list[Pipeline]]:
+    def _pipelines_of_job(self) -> dict[str, list[Pipeline]]:
         """The variants that have each job among their results, by its address."""
         found = defaultdict(list)
         for pipeline in self._plan.pipelines.values():
@@ -64,10 +65,10 @@ class Links:
         owners = {f"{name}/config": config_id for name in self._plan.config.experiments}
         with locked(self._results / "store" / "names.lock"):
             claims = read_json_object(self._claims_file)
-            write_json(self._claims_file, claims | self._meanings | owners)
+            write_json(self._claims_file, claims | self._hash_of_name | owners)
 
     def update(self, store: Freshness) -> bool:
-        """Bring all links up to date, and say whether the summary is this config's."""
+        """Update all links, and return whether `summary.tsv` belongs to this config."""
         plan = self._plan
         scores = {name: fresh_scores(pipeline, store) for name, pipeline in plan.pipelines.items()}
         with locked(self._results / "store" / "names.lock"):
@@ -83,23 +84,23 @@ class Links:
         return has_summary
 
     def update_after(self, job: Job, store: Freshness) -> None:
-        """Bring up to date only those links that a job which has just finished bears on."""
-        if job.step != "step" and job.address not in self._showing:
+        """Update only the links that depend on a job which has just finished."""
+        if job.step != "step" and job.address not in self._pipelines_of_job:
             return
         with locked(self._results / "store" / "names.lock"):
             claimed = self._still_claimed()
             self._link_steps(claimed, store)
-            for pipeline in self._showing.get(job.address, ()):
+            for pipeline in self._pipelines_of_job.get(job.address, ()):
                 if pipeline.variant.experiment in claimed:
                     wanted = self._link_variant(pipeline, store, fresh_scores(pipeline, store))
                     _remove_others(self._results / "experiments" / pipeline.variant.name, wanted)
 
     def _still_claimed(self) -> set[str]:
         claims = read_json_object(self._claims_file)
-        return {name for name, meaning in self._meanings.items() if claims.get(name) == meaning}
+        return {name for name, meaning in self._hash_of_name.items() if claims.get(name) == meaning}
 
     def _link_variant(self, pipeline: Pipeline, store: Freshness, scores: Scores) -> set[Path]:
-        """Returns the paths that it writes."""
+        """Link one variant's results, and return the paths written."""
         folder = self._results / "experiments" / pipeline.variant.name
         if _is_real_folder(folder / "model"):
             self._move_aside(folder)
@@ -123,13 +124,14 @@ class Links:
                 path.unlink(missing_ok=True)
 
     def _move_aside(self, folder: Path) -> None:
-        """A copy made with `cp -rL` has real files for links, which would not follow the config."""
+        """Move away real files that stand where links belong, as after `cp -rL`. They would go
+        stale."""
         place = self._results / "copied" / folder.relative_to(self._results)
         names = (place.with_name(f"{place.name}-{number}") for number in count(2))
         place = next(name for name in names if not name.exists()) if place.exists() else place
         place.parent.mkdir(parents=True, exist_ok=True)
         folder.rename(place)
-        say(f"{folder} held copies in the place of links. It was moved to {place}.")
+        say(f"{folder} held copies instead of links. It was moved to {place}.")
 
 
 def link_targets(pipeline: Pipeline, store: Freshness) -> dict[str, Path]:
@@ -160,7 +162,7 @@ def _remove_others(folder: Path, wanted: set[Path]) -> None:
 
 
 def remove_dead_links(results: Path) -> None:
-    """Those into jobs that were deleted, and the scores beside them."""
+    """Remove the links into deleted jobs, and the scores beside them."""
     for link_path in results.glob("steps/*"):
         if link_path.is_symlink() and not link_path.exists():
             link_path.unlink()

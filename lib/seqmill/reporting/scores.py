@@ -1,4 +1,4 @@
-"""A variant's scores, as far as they are fresh."""
+"""The scores of a variant's finished and up-to-date score jobs."""
 
 import re
 from typing import Any
@@ -22,6 +22,5 @@ def fresh_scores(pipeline: Pipeline, store: Freshness) -> Scores:
 
 
 def decimals(metric: str) -> int:
-    """How many digits after the point say something. A metric of the user's own may have any
-    scale."""
+    """How many decimals to print: one for a percentage, and three for a metric of unknown scale."""
     return 1 if IN_PERCENT.fullmatch(metric) else 3

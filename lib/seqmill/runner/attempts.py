@@ -31,7 +31,9 @@ def open_attempt(
     step, work = STEPS[spec.step], _link_work(folder, spec)
     attempt = folder.attempt() if step.resumes else None
     if step.resumes and not attempt and not spec.forced_by:
-        attempt = _attempt_without_stamp(folder, read, code) or _take_over(folder, spec, read, work)
+        attempt = _recover_attempt(folder, read, code) or _copy_attempt_of_twin(
+            folder, spec, read, work
+        )
     if attempt and _may_resume(attempt, spec, read, code):
         if attempt["code"] != code:
             log.warning(f"the code has changed since this job began; `-R {spec.step}` restarts it")
@@ -88,7 +90,7 @@ def _may_resume(
     return spec.forced_by in (None, attempt["forced_by"]) or is_repeated
 
 
-def _attempt_without_stamp(
+def _recover_attempt(
     folder: JobFolder, read: dict[str, str], code: dict[str, str]
 ) -> dict[str, Any] | None:
     """Rebuild a training's damaged attempt.json, so that the checkpoints beside it are not lost."""
@@ -98,7 +100,7 @@ def _attempt_without_stamp(
     return {"id": secrets.token_hex(8), "read": read, "forced_by": None, "code": code}
 
 
-def _take_over(
+def _copy_attempt_of_twin(
     folder: JobFolder, spec: JobSpec, read: dict[str, str], work: Path
 ) -> dict[str, Any] | None:
     """Copy the unfinished attempt of a twin: a job with the same settings and input data. So an

@@ -15,7 +15,7 @@ WARNING_SLACK_S = 90
 ALIVE = "PENDING,CONFIGURING,RUNNING,SUSPENDED,COMPLETING"
 
 # Reasons for which a job would stay pending forever, each with the setting to change.
-_HOPELESS_REASONS = {
+_PERMANENT_REASONS = {
     r"PartitionTimeLimit|(QOS|Assoc)MaxWallDurationPerJobLimit": "runtime",
     r"MaxMemPerLimit|(QOS|Assoc)MaxMem\w*Per(Job|Node)|QOSMinMemory": "memory",
     r"(QOS|Assoc)MaxGRES\w*Per(Job|Node)|QOSMinGRES": "gpus",
@@ -26,7 +26,7 @@ _HOPELESS_REASONS = {
     r"InvalidAccount|AccountNotAllowed": "account",
     r"InvalidQOS|QOSNotAllowed": "qos",
 }
-_PASSING_REFUSAL = re.compile(
+_TEMPORARY_REFUSAL = re.compile(
     r"MaxSubmit|timed out|temporarily|Unable to contact|Zero Bytes|inactive or drain|try again",
     re.IGNORECASE,
 )
@@ -101,14 +101,14 @@ def setting_to_change(entry: QueueEntry) -> str | None:
         )
         return None if int(limits["MinNodes"]) <= int(entry.nodes) <= most else "nodes"
     found = (
-        key for pattern, key in _HOPELESS_REASONS.items() if re.fullmatch(pattern, entry.reason)
+        key for pattern, key in _PERMANENT_REASONS.items() if re.fullmatch(pattern, entry.reason)
     )
     return next(found, None)
 
 
 def is_passing_refusal(said_by_sbatch: str) -> bool:
     """Whether sbatch's error is temporary, so that submitting again may work."""
-    return bool(_PASSING_REFUSAL.search(said_by_sbatch))
+    return bool(_TEMPORARY_REFUSAL.search(said_by_sbatch))
 
 
 def _fields(line: str) -> dict[str, str]:

@@ -87,9 +87,9 @@ def _free_port() -> int:
         return probe.getsockname()[1]
 
 
-def _torchrun(folder: JobFolder, spec: JobSpec, meeting: list[str]) -> list[str]:
+def _torchrun(folder: JobFolder, spec: JobSpec, rendezvous_flags: list[str]) -> list[str]:
     return [
-        *(sys.executable, "-P", "-m", "torch.distributed.run", *meeting),
+        *(sys.executable, "-P", "-m", "torch.distributed.run", *rendezvous_flags),
         f"--nproc-per-node={spec.resources['processes']}",
         *("--no-python", *_THIS_MODULE, str(folder.path)),
     ]
@@ -98,11 +98,11 @@ def _torchrun(folder: JobFolder, spec: JobSpec, meeting: list[str]) -> list[str]
 def _start_node(folder: JobFolder, port: str) -> NoReturn:
     """Start torchrun on this node. The rendezvous is at the first node, where the runner is."""
     spec = JobSpec.from_json(read_json(folder.work / SPEC_FILE), folder.work)
-    meeting = [
+    rendezvous_flags = [
         *(f"--nnodes={spec.resources['nodes']}", f"--node-rank={os.environ['SLURM_NODEID']}"),
         *(f"--master-addr={os.environ['SLURM_LAUNCH_NODE_IPADDR']}", f"--master-port={port}"),
     ]
-    os.execv(sys.executable, _torchrun(folder, spec, meeting))
+    os.execv(sys.executable, _torchrun(folder, spec, rendezvous_flags))
 
 
 def _has_ended(process: subprocess.Popen) -> bool:
@@ -113,7 +113,7 @@ def _has_ended(process: subprocess.Popen) -> bool:
     return True
 
 
-def _take_part(folder: JobFolder) -> int:
+def _run_as_worker(folder: JobFolder) -> int:
     """Run the step as one of torchrun's processes, and write its outcome for the runner to read."""
     spec = JobSpec.from_json(read_json(folder.work / SPEC_FILE), folder.work)
     allow_own_modules()
@@ -141,4 +141,4 @@ if __name__ == "__main__":
     job_folder = JobFolder(Path(sys.argv[1]))
     if sys.argv[2:]:
         _start_node(job_folder, sys.argv[2])
-    sys.exit(_take_part(job_folder))
+    sys.exit(_run_as_worker(job_folder))

@@ -81,7 +81,7 @@ class OwnStep(Step):
             for path in sorted(path for path in shard.rglob("*") if path.is_file()):
                 joined = task.out / path.relative_to(shard)
                 joined.parent.mkdir(parents=True, exist_ok=True)
-                if joined.exists() and path.stat().st_size and not _can_be_continued(joined):
+                if joined.exists() and path.stat().st_size and not _can_append_to(joined):
                     raise UserError(
                         f"the shards' files `{path.relative_to(shard)}` cannot be joined, because "
                         "one does not end with a line break. Write whole lines, give each file a "
@@ -92,7 +92,7 @@ class OwnStep(Step):
         _require_a_file(task.out)
 
 
-def _can_be_continued(path: Path) -> bool:
+def _can_append_to(path: Path) -> bool:
     """Whether another shard's file can be appended to this one. Without a final line break, two
     lines would merge, and after a binary file such as an array, readers would ignore the rest."""
     if path.suffix in JOINABLE_SUFFIXES or not path.stat().st_size:

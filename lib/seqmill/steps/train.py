@@ -90,15 +90,15 @@ class Train(Step):
         from seqmill.training.untrained import write_untrained
 
         resources, settings = task.spec.resources, task.family_settings
-        processes, together = resources["processes"], task.processes  # On this node, and on all.
+        processes, world_size = resources["processes"], task.processes  # On this node, and on all.
         rank, local_rank = (
-            int(os.environ[key]) if together > 1 else 0 for key in ("RANK", "LOCAL_RANK")
+            int(os.environ[key]) if world_size > 1 else 0 for key in ("RANK", "LOCAL_RANK")
         )
         threads = max(1, resources["threads"] // processes)
         device = open_device(resources["device"], threads, local_rank, processes)
-        company = f", in {together} processes" * (together > 1)
-        company += f" on {together // processes} nodes" * (together > processes)
-        log.info(f"device: {describe_device(device)}{company}")
+        placement = f", in {world_size} processes" * (world_size > 1)
+        placement += f" on {world_size // processes} nodes" * (world_size > processes)
+        log.info(f"device: {describe_device(device)}{placement}")
         sections = settings.model_dump(mode="json", include=set(task.family.sections["train"]))
         for section, plain in sections.items():
             values = flattened(plain if isinstance(plain, dict) else {section: plain})
@@ -116,11 +116,11 @@ class Train(Step):
         with (
             locked(task.work / f"trainer-{rank}.lock", "waiting for an earlier trainer to end"),
             StopRequest(
-                follow_parent=together > 1,
-                file=task.work / STOP_FILE if together > 1 and not rank else None,
+                follow_parent=world_size > 1,
+                file=task.work / STOP_FILE if world_size > 1 and not rank else None,
             ) as stop,
         ):
-            group = ProcessGroup.join(device) if together > 1 else ProcessGroup()
+            group = ProcessGroup.join(device) if world_size > 1 else ProcessGroup()
             # A barrier, so that no rank reads a checkpoint before rank 0 holds its lock.
             group.gather("ready")
             splits = Dataset(task.inputs["train"]), Dataset(task.inputs["dev"])

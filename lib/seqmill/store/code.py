@@ -18,7 +18,7 @@ from seqmill.store.job import hash_of
 PACKAGE = Path(__file__).resolve().parent.parent
 
 # These modules only move data around and compute no results, so edits to them are not reported.
-PLUMBING = (
+NOT_FINGERPRINTED = (
     "seqmill.errors.",
     "seqmill.extend.",
     "seqmill.own_code.",
@@ -113,7 +113,7 @@ def _is_left_out(module: str) -> bool:
     # A built-in family's `family.py` imports all its parts, so following it would add them all to
     # every job. Each job lists the parts that it uses instead.
     is_registration = module.startswith("seqmill.families.") and module.endswith(".family")
-    return is_registration or f"{module}.".startswith(PLUMBING)
+    return is_registration or f"{module}.".startswith(NOT_FINGERPRINTED)
 
 
 @cache
@@ -133,7 +133,7 @@ def modules_behind(code: Callable[..., Any] | str) -> list[str]:
 
 def fingerprint(source: str) -> str:
     """A hash of the syntax tree. It ignores layout, comments, docstrings and the Python version."""
-    return hash_of(_essence(ast.parse(source)))
+    return hash_of(_normalized(ast.parse(source)))
 
 
 def _root_of(top: str) -> Path:
@@ -181,7 +181,7 @@ def _parse(source: bytes) -> tuple[str, list[str]]:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return "unparsable", []
-    return hash_of(_essence(tree)), list(dict.fromkeys(_imports_within(tree)))
+    return hash_of(_normalized(tree)), list(dict.fromkeys(_imports_within(tree)))
 
 
 def _imports_within(node: ast.AST) -> Iterator[str]:
@@ -209,22 +209,22 @@ def _imported_by_call(call: ast.Call) -> str | None:
     return None
 
 
-def _essence(node: Any) -> Any:
+def _normalized(node: Any) -> Any:
     """The syntax tree as plain data, without docstrings or anything that varies with the Python
     version."""
     if isinstance(node, list):
-        return [_essence(child) for child in node if not _is_docstring(child)]
+        return [_normalized(child) for child in node if not _is_docstring(child)]
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     # Python versions split an f-string's text into different pieces.
     if isinstance(node, ast.JoinedStr):
         parts = [
-            part.value if isinstance(part, ast.Constant) else hash_of(_essence(part))
+            part.value if isinstance(part, ast.Constant) else hash_of(_normalized(part))
             for part in node.values
         ]
         return ["f", "".join(map(str, parts))]
     if isinstance(node, ast.AST):  # Newer Pythons add fields, which are empty for older syntax.
-        fields = {name: _essence(value) for name, value in ast.iter_fields(node)}
+        fields = {name: _normalized(value) for name, value in ast.iter_fields(node)}
         return [type(node).__name__, {name: value for name, value in fields.items() if value}]
     return node
 

@@ -1,4 +1,4 @@
-"""64-bit hashes that stand in for texts where a corpus is too large to hold.
+"""64-bit hashes that replace texts where a corpus is too large to hold in memory.
 
 Among 33 million texts, the chance that any two share a hash is 3 in 100,000.
 """
@@ -15,7 +15,7 @@ HASH_TYPE = np.dtype("<u8")
 
 
 def hash_texts(texts: Iterable[str]) -> Hashes:
-    """Corpora in one piece are divided by these values, so the function must never change."""
+    """These hashes decide which split an item goes to, so this function must never change."""
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts)), HASH_TYPE)
 
 
@@ -25,5 +25,5 @@ def unit_interval(hashes: Hashes) -> NDArray[np.float64]:
 
 
 def contains(ordered: Hashes, hashes: Hashes) -> NDArray[np.bool_]:
-    """For each of `hashes`, whether it stands in `ordered`, which is sorted and not empty."""
+    """For each of `hashes`, whether it is in `ordered`, which must be sorted and not empty."""
     return ordered.take(ordered.searchsorted(hashes), mode="clip") == hashes

@@ -16,7 +16,8 @@ from seqmill.text.arpa import END, START, UNKNOWN, Ngram, write_arpa
 
 # Counting takes about 100 bytes of memory a token.
 MAX_TOKENS = 200_000_000
-# For text too small or too even to estimate them from, as in KenLM's `--discount_fallback`.
+# Used when the text is too small or too uniform to estimate discounts from, like KenLM's
+# `--discount_fallback`.
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 
 _UNKNOWN_ID, _START_ID, _END_ID = 0, 1, 2
@@ -30,7 +31,7 @@ class _Level:
     prefix: np.ndarray
     """The n-gram without its last word, as an index into the level below."""
     suffix: np.ndarray
-    """Likewise without its first word."""
+    """The n-gram without its first word, also as an index into the level below."""
     count: np.ndarray
 
 
@@ -39,16 +40,17 @@ def estimate_arpa(sentences: Iterable[Sequence[str]], order: int, path: Path) ->
 
     Tokens may be words or characters, but hold no white space. Nothing is pruned.
     """
-    tokens, vocabulary = _numbered(sentences)
+    tokens, vocabulary = _token_ids(sentences)
     levels = _count(tokens, len(vocabulary), order)
-    _count_contexts(levels)
+    _use_continuation_counts(levels)
     sizes = [len(level.word) for level in levels]
     write_arpa(sizes, _ngrams(levels, vocabulary), path)
     return sizes
 
 
 class CharacterModel:
-    """The same estimate over the characters of texts, kept in arrays that score text directly."""
+    """A Kneser-Ney model of characters, kept in arrays so that it scores text without an ARPA
+    file."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.arrays = dict(arrays)
@@ -58,8 +60,8 @@ class CharacterModel:
     def estimate(cls, texts: Sequence[str], order: int) -> Self:
         alphabet = np.flatnonzero(np.bincount(_code_points(texts)))
         size = len(alphabet) + 3
-        levels = _count(_spelled(texts, alphabet), size, order)
-        _count_contexts(levels)
+        levels = _count(_character_ids(texts, alphabet), size, order)
+        _use_continuation_counts(levels)
         probabilities, _ = _interpolate(levels[0], np.array([1 / (size - 1)]))
         arrays = {"alphabet": alphabet, "probabilities1": probabilities}
         for length, level in enumerate(levels[1:], 2):
@@ -69,9 +71,10 @@ class CharacterModel:
         return cls(arrays)
 
     def bits(self, texts: Sequence[str]) -> np.ndarray:
-        """What each text costs, with its end. All unseen characters count as one and the same."""
+        """The negative log2 probability of each text, including its end symbol. All unseen
+        characters share one id."""
         arrays = self.arrays
-        tokens, size = _spelled(texts, arrays["alphabet"]), len(arrays["alphabet"]) + 3
+        tokens, size = _character_ids(texts, arrays["alphabet"]), len(arrays["alphabet"]) + 3
         probabilities, ending_at = arrays["probabilities1"][tokens], tokens.astype(np.int64)
         for length in takewhile(lambda length: f"keys{length}" in arrays, count(2)):
             places = _extensible(tokens, ending_at)
@@ -93,7 +96,7 @@ def _code_points(texts: Sequence[str]) -> np.ndarray:
     return np.frombuffer("".join(texts).encode("utf-32-le"), "<u4")
 
 
-def _spelled(texts: Sequence[str], alphabet: np.ndarray) -> np.ndarray:
+def _character_ids(texts: Sequence[str], alphabet: np.ndarray) -> np.ndarray:
     """The ids of the characters, with each text between a start and an end."""
     ids = np.full(sys.maxunicode + 1, _UNKNOWN_ID, np.intc)
     ids[alphabet] = 3 + np.arange(len(alphabet))
@@ -102,11 +105,11 @@ def _spelled(texts: Sequence[str], alphabet: np.ndarray) -> np.ndarray:
 
 
 def _extensible(tokens: np.ndarray, ending_at: np.ndarray) -> np.ndarray:
-    """The tokens that follow an n-gram of their own sentence."""
+    """The positions of the tokens that extend a known n-gram within their own sentence."""
     return 1 + np.flatnonzero((ending_at[:-1] >= 0) & (tokens[1:] != _START_ID))
 
 
-def _numbered(sentences: Iterable[Sequence[str]]) -> tuple[np.ndarray, list[str]]:
+def _token_ids(sentences: Iterable[Sequence[str]]) -> tuple[np.ndarray, list[str]]:
     ids = defaultdict(count(3).__next__, {UNKNOWN: _UNKNOWN_ID, START: _START_ID, END: _END_ID})
     tokens = array("i")
     for sentence in sentences:
@@ -139,15 +142,16 @@ def _count(tokens: np.ndarray, size: int, order: int) -> list[_Level]:
     return levels
 
 
-def _count_contexts(levels: list[_Level]) -> None:
-    """Below the top, an n-gram counts the different words before it, unless none can be there."""
+def _use_continuation_counts(levels: list[_Level]) -> None:
+    """Replace the counts of lower orders by continuation counts: the number of distinct words that
+    precede the n-gram. N-grams at the start of a sentence keep their raw counts."""
     for level, above in pairwise(levels):
         contexts = np.bincount(above.suffix, minlength=len(level.word))
         level.count = np.where(contexts > 0, contexts, level.count)
 
 
 def _discounts(counts: np.ndarray) -> np.ndarray:
-    """What each count gives up to shorter n-grams: one amount for 1, one for 2, one for more."""
+    """The discount of each count: D1, D2 or D3+ in Chen and Goodman's notation."""
     seen = np.bincount(np.minimum(counts, 5), minlength=5)[1:5]  # How many have 1, 2, 3 and 4.
     amounts = np.array(FALLBACK_DISCOUNTS)
     if seen.all():
@@ -158,7 +162,8 @@ def _discounts(counts: np.ndarray) -> np.ndarray:
 
 
 def _interpolate(level: _Level, below: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Its probabilities, and the back-off weights of the level with the probabilities `below`."""
+    """Return this level's probabilities and the back-off weights of the level below, whose
+    probabilities are `below`."""
     discounts = _discounts(level.count)
     totals = np.bincount(level.prefix, level.count, len(below))
     freed = np.bincount(level.prefix, discounts, len(below))

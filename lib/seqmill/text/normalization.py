@@ -11,7 +11,7 @@ APOSTROPHES = "'\u2019"
 
 
 class _WithoutPunctuation(dict[int, str]):
-    """A table for `str.translate` that learns each character when it first meets it."""
+    """A table for `str.translate` that classifies each character when it is first looked up."""
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
@@ -48,7 +48,7 @@ class Normalization(Settings):
         return " ".join(words)
 
     def casing_warning(self, texts: Sequence[str]) -> str | None:
-        """What to tell a user whose `case` would spoil the words of these texts."""
+        """A warning if `case` would corrupt these texts, because they look Turkish."""
         if self.case == "keep" or self.language or evident_language(texts) != "tr":
             return None
         return (

@@ -1,4 +1,4 @@
-"""The units in which a recogniser spells: characters or subwords."""
+"""The output units of a speech recogniser: characters or subwords."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -15,6 +15,7 @@ from seqmill.files.atomic import read_json, write_json
 from seqmill.text.bpe import UNKNOWN, Subwords, write_bpe
 from seqmill.text.scripts import LINES_SAMPLED
 from seqmill.text.settings import UnitsJob
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ def learn_units(settings: UnitsJob, inputs: Mapping[str, Any], out: Path) -> Non
         return
     alphabet = [SPACE, *sorted(set("".join(words)) - {SPACE})]
     write_json(out / ALPHABET_FILE, alphabet)
-    log.info(f"the alphabet has {len(alphabet):,} characters: {''.join(alphabet[:200])}")
+    log.info(f"the alphabet has {counted(len(alphabet), 'character')}: {''.join(alphabet[:200])}")
 
 
 class Units(ABC):
@@ -51,7 +52,7 @@ class Units(ABC):
 
     @staticmethod
     def open(folder: Path) -> "Units":
-        """Those that `learn_units` left in the folder."""
+        """Load the units that `learn_units` wrote to the folder."""
         return Characters(folder) if (folder / ALPHABET_FILE).exists() else Pieces(folder)
 
     def __len__(self) -> int:

@@ -18,6 +18,7 @@ from seqmill.files.streams import open_binary
 from seqmill.text.hashes import hash_texts
 from seqmill.text.settings import VectorsJob
 from seqmill.text.words import BRACKETS
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ Block = tuple[list[str], np.ndarray]
 _HEADER = re.compile(r"([0-9]+) ([0-9]+)")
 _BINARY_HEADER = re.compile(rb"(\d+) (\d+) ?\r?\n")
 _CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1f]")
-# Files differ in whether they were learned from text in the treebank's spelling.
+# Some vector files spell brackets and quotes as the Penn Treebank does, and some do not.
 _OTHER_SPELLINGS = {
     **{bracket: (escape, escape.lower()) for escape, bracket in BRACKETS.items()},
     **dict.fromkeys(("``", "''"), ('"',)),
@@ -54,8 +55,9 @@ def store_vectors(settings: VectorsJob, inputs: object, out: Path) -> None:
     count = sum(map(len, hashes))
     if announced not in (None, count):
         raise UserError(
-            f"{path}: the first line announces {announced:,} words, but {count:,} follow. "
-            "If the file is meant to be a part of another, remove that line."
+            f"{path}: the first line announces {counted(announced or 0, 'word')}, but "
+            f"{counted(count, 'follows', 'follow')}. If the file is meant to be an excerpt, remove "
+            "that line."
         )
     if not count:
         raise UserError(f"{path} holds no word vectors.")
@@ -65,8 +67,8 @@ def store_vectors(settings: VectorsJob, inputs: object, out: Path) -> None:
     write_json(out / "vectors.json", {"format": VECTORS_FORMAT, "shape": [count, size]})
     repeated = count - len(distinct)
     log.info(
-        f"{len(distinct):,} words with vectors of size {size}"
-        + f"; {repeated:,} line(s) repeat an earlier word, and are ignored" * bool(repeated)
+        f"{counted(len(distinct), 'word')} with vectors of size {size}"
+        + f"; ignored {counted(repeated, 'line')} with a repeated word" * bool(repeated)
     )
 
 
@@ -102,7 +104,8 @@ def _open_binary(path: Path, encoding: str | None) -> tuple[Iterator[Block], int
     fields = rest.partition(b"\n")[0].decode("latin-1").split()
     if b"\t" in word or (len(fields) >= size and None not in map(_number, fields[-size:])):
         return None
-    if rest[: 4 * size].isascii() and not _CONTROL_BYTE.search(rest):  # Text, with a fault.
+    # A text file with a malformed line.
+    if rest[: 4 * size].isascii() and not _CONTROL_BYTE.search(rest):
         return None
     return _binary_blocks(path, header.end(), size, encoding or "utf-8"), size, int(header[1])
 
@@ -123,17 +126,20 @@ def _binary_blocks(path: Path, start: int, size: int, encoding: str) -> Iterator
             vectors = np.frombuffer(b"".join(floats), "<f4").reshape(-1, size)
             if not (is_finite := np.isfinite(vectors).all(axis=1)).all():
                 word = words[is_finite.argmin()][:50]
-                raise UserError(f"{path}: the vector of `{word}` holds NaN or infinity. Mend it.")
+                raise UserError(
+                    f"{path}: the vector of `{word}` holds NaN or infinity. Fix or remove it."
+                )
             yield words, vectors
     if rest.strip():
         raise UserError(
-            f"{path} is cut short or damaged after {count:,} vector(s). Download or copy it again."
+            f"{path} is cut short or damaged after {counted(count, 'vector')}. Download or copy it "
+            "again."
         )
 
 
 def _open(path: Path, encoding: str | None) -> tuple[Iterator[Block], int, int | None]:
     """The vectors, their size, and their number if word2vec's header gives it."""
-    # A word may be, or hold, any other kind of space.
+    # Split only at ASCII spaces and tabs, as a word may contain any other kind of space.
     texts = (line.replace("\t", " ").strip(" \r") for line in read_lines(path, encoding))
     lines = ((number, text) for number, text in enumerate(texts, 1) if text)
     first = next(lines, None)
@@ -164,7 +170,8 @@ def _parse(block: list[Line], size: int, path: Path) -> Block:
 
 
 def _parse_line(text: str, size: int, place: str) -> tuple[str, list[float]]:
-    """The slow way, for faults and for words with spaces, of which GloVe 840B has a few."""
+    """The slow path, for malformed lines and for words with spaces, of which GloVe 840B has a
+    few."""
     fields = _fields(text)
     vector: list[float] = []
     while len(fields) > 1 and (number := _number(fields[-1])) is not None:
@@ -172,9 +179,9 @@ def _parse_line(text: str, size: int, place: str) -> tuple[str, list[float]]:
         fields.pop()
     if len(vector) != size or not size:
         raise UserError(
-            f"{place}: expected a word and {size or 'its'} finite numbers, but found "
-            f"{len(vector)} after `{fields[-1][:50]}`. Mend the line, and check that the file is "
-            "in GloVe's or word2vec's text form."
+            f"{place}: expected a word and {size or 'its'} finite numbers, but found {len(vector)} "
+            f"after `{fields[-1][:50]}`. Fix the line, and check that the file is in GloVe's or "
+            "word2vec's text format."
         )
     return " ".join(fields), vector[::-1]
 

@@ -1,4 +1,4 @@
-"""Words as the Penn Treebank divides them, in one spelling for look-up."""
+"""Penn Treebank tokenization, with spellings normalised for looking up word vectors."""
 
 import unicodedata
 

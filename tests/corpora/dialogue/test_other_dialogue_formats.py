@@ -103,7 +103,7 @@ def test_a_document_may_be_longer_than_any_line(read_turns, write):
 @pytest.mark.parametrize(
     "content, message",
     [
-        ('["a"]\n["b"]\n["c"\n', "log, line 3: this is no JSON .* column 5.*cut short"),
+        ('["a"]\n["b"]\n["c"\n', "log, line 3: this is not valid JSON .* column 5.*cut short"),
         ('[\n["a"],\n["b"]\n["c"]]', "log, line 4: .* column 1"),
         ('["a"]\n{"chat": ["b"]}', "line 2: a conversation must be.*messages"),
         ('[{"turns": ["a", {"said": "b"}]}]', "conversation 1, turn 2: a turn must be"),
@@ -176,7 +176,7 @@ def test_cornell_loses_no_character(read_cornell, skipped, encoding):
     [
         ([(1, " a")], r"movie_conversations\.txt, line 1: .* has no line L2"),
         ([(1, " a"), (1, " b")], "line 2: an earlier line has the id L1"),
-        ([(1, " a\nb")], r"line 2: found 1 field\(s\)"),
+        ([(1, " a\nb")], r"line 2: found 1 field,"),
     ],
 )
 def test_faults_in_cornell_are_placed(read_cornell, texts, message):

@@ -174,7 +174,9 @@ def test_bad_lines_are_counted_and_too_many_is_an_error(read, skipped, caplog):
     assert read(PAIR + bad, max_bad_lines=0.6) == TURNS
     assert skipped == {"bad line": 3}
     assert "line 3" in caplog.text
-    with pytest.raises(UserError, match=r"3 of its 5 lines are no comment.*line 3.*max_bad_lines"):
+    with pytest.raises(
+        UserError, match=r"3 of its 5 lines are not comments.*line 3.*max_bad_lines"
+    ):
         read(PAIR + bad)
 
 

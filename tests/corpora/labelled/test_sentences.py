@@ -76,8 +76,8 @@ def test_without_labels_every_line_is_an_item(read):
     ("content", "keys", "message"),
     [
         ("text,label\na,1\nb,2.5\n", {}, r"line 3: the label `2\.5` is a rating.*`bins"),
-        ("text,label\na,n/a\n", BINS, "line 2: the rating `n/a` is no number"),
-        ("text,label\na,nan\n", BINS, "line 2: the rating `nan` is no number"),
+        ("text,label\na,n/a\n", BINS, "line 2: the rating `n/a` is not a number"),
+        ("text,label\na,nan\n", BINS, "line 2: the rating `nan` is not a number"),
         ("text,label\na,1,5\n", BINS, "line 2: expected 2 columns.*found 3"),
         ("text,label,id\nwell,good,1,7\n", {}, "line 2: expected 3 columns.*found 4"),
         ("review,stars\na,1\n", {}, "header with `text` and `label`.*`text_column` and `label_c"),

@@ -74,8 +74,8 @@ def test_other_trees_are_made_binary(read, content, labels, binary):
     [
         ("(1 a)\n(1 (2 a) (2 b)\n(1 c))\n", r"line 2: a `\(` of this tree is never closed"),
         ("(1 a)\n(1 (2 a)", r"line 2: a `\(` of this tree is never closed"),
-        ("(1 a)\n(1 b))\n", r"line 2: `\)` stands outside any tree"),
-        ("a sentence\n", "line 1: `a` stands outside.*`labelled-sentences`"),
+        ("(1 a)\n(1 b))\n", r"line 2: `\)` is outside any tree"),
+        ("a sentence\n", "line 1: `a` is outside.*`labelled-sentences`"),
         ("(1 (2 a) (3))", r"line 1: `\(3\)` holds no word"),
         ("(1 a)\n( 2 b)", "line 2: the root has no label"),
         pytest.param("(" * 100_001, "line 1: .*limit of 100,000", id="deep"),

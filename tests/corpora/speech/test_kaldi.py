@@ -74,7 +74,7 @@ def test_features_and_waveforms_within_archives(read, directory, write, wav):
 @pytest.mark.parametrize(
     "files, message",
     [
-        ({"text": "u1 a\nu1 b"}, "text, line 2: `u1` already stands in data/text, line 1"),
+        ({"text": "u1 a\nu1 b"}, "text, line 2: `u1` already appears in data/text, line 1"),
         ({"text": "u1 a\nu2 b"}, "line 2: utterance `u2` has a transcript and no sound"),
         ({"text": ""}, "utterance `u1` has no transcript"),
         ({"wav_scp": ""}, "holds no wav.scp or feats.scp"),

@@ -39,7 +39,7 @@ def test_a_supervision_takes_its_time_and_channels(lhotse, channel, value):
     "recording, supervision, message",
     [
         ({}, {"recording_id": "x"}, "supervisions, line 1: .* has no recording `x`"),
-        ({}, {"channel": 2}, r"has the channel\(s\) \[2\]"),
+        ({}, {"channel": 2}, r"has the channels \[2\]"),
         ({"transforms": [{"name": "Speed"}]}, {}, "recordings, line 1: .* the transform `Speed`"),
         ({"sources": [{"type": "url", "channels": [1], "source": "x"}]}, {}, "the type `url`"),
         ({"sources": [{"type": "command", "channels": [1], "source": "x"}]}, {}, "allow_commands"),

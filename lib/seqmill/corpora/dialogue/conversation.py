@@ -15,7 +15,8 @@ MARKER = "> "
 
 
 def as_turn(text: str) -> str:
-    """One line with single spaces. Subwords cannot spell more, and all models must see one text."""
+    """The text on one line with single spaces. Subword models cannot represent other white space,
+    and all models must see the same text."""
     if not text.isprintable():
         # A program that cuts text by UTF-16 units leaves half an emoji, which is no character.
         text = one_line(text).encode(errors="ignore").decode()
@@ -23,13 +24,13 @@ def as_turn(text: str) -> str:
 
 
 def turns_answered(turns: int) -> int:
-    """After how many of a held-out conversation's turns a model is asked for a sample reply. Starts
-    and ends would give little but greetings and goodbyes."""
+    """How many turns of a held-out conversation a model is given before it samples a reply. The
+    middle is used, as the first and last turns are mostly greetings and goodbyes."""
     return max(1, turns // 2)
 
 
 class Conversation(Item):
-    """What people said in turn, without who they are."""
+    """A sequence of turns, without speaker identities."""
 
     per_batch: ClassVar[int] = 512
 

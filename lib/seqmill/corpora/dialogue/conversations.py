@@ -19,7 +19,7 @@ TEXT_KEYS = ("text", "content", "value")
 ROLE_KEYS = ("role", "from")
 CALL_KEYS = ("tool_calls", "function_call")
 
-NOT_SAID = {
+SKIPPED_ROLES = {
     **dict.fromkeys(("system", "developer"), "system message"),
     **dict.fromkeys(("function_call", "tool_call", "tool_calls"), "tool call"),
     **dict.fromkeys(
@@ -30,7 +30,7 @@ NOT_SAID = {
         "tool result",
     ),
 }
-"""The roles whose messages nobody said, with the reason under which they are counted."""
+"""The roles whose messages are not dialogue turns, each with the reason to count them under."""
 
 _REMEDY = "Each line needs a conversation, or the file one list of them."
 
@@ -130,7 +130,7 @@ def _texts(conversation: Any, place: str, skipped: Counter[str]) -> Iterator[str
             f"under one of the keys {', '.join(TURNS_KEYS)}. For others, set `turn_columns`."
         )
     for number, turn in enumerate(turns, 1):
-        if isinstance(turn, dict) and (reason := _why_not_said(turn)):
+        if isinstance(turn, dict) and (reason := _reason_to_skip(turn)):
             skipped[reason] += 1
         elif (text := _text_of(turn, skipped)) is not None:
             yield text
@@ -141,18 +141,18 @@ def _texts(conversation: Any, place: str, skipped: Counter[str]) -> Iterator[str
             )
 
 
-def _why_not_said(message: dict[str, Any]) -> str | None:
+def _reason_to_skip(message: dict[str, Any]) -> str | None:
     if _first_of(message, CALL_KEYS) and not _first_of(message, TEXT_KEYS):
         return "tool call"
-    return NOT_SAID.get(str(_first_of(message, ROLE_KEYS)).lower().replace("-", "_"))
+    return SKIPPED_ROLES.get(str(_first_of(message, ROLE_KEYS)).lower().replace("-", "_"))
 
 
 def _text_of(turn: Any, skipped: Counter[str]) -> str | None:
     if isinstance(turn, dict) and _is_message(turn):
         turn = _first_of(turn, TEXT_KEYS)
         turn = "" if turn is None else turn
-    # One speaker's messages in a row, or the parts of one. A list of bare strings is more likely a
-    # conversation.
+    # A list of objects is one speaker's consecutive messages, or the parts of one message. A list
+    # of plain strings is more likely a conversation, so it is refused.
     if isinstance(turn, list) and all(isinstance(each, dict) for each in turn):
         texts = [_first_of(each, TEXT_KEYS) for each in turn if not _is_attachment(each)]
         if len(texts) < len(turn):

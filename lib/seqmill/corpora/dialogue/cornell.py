@@ -10,12 +10,14 @@ from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 from seqmill.files.streams import list_files
 from seqmill.settings import File
+from seqmill.wording import counted
 
 SEPARATOR = "+++$+++"
 LINES_FILE, CONVERSATIONS_FILE = "movie_lines.txt", "movie_conversations.txt"
 
 _ID = re.compile(r"[^\s,'\"\[\]]+")
-# ISO-8859-1 has no characters for these bytes. The scripts mean Windows' quotes and dashes by them.
+# These bytes are control codes in ISO-8859-1, but the corpus uses them as Windows-1252's quotes and
+# dashes.
 _WINDOWS_PUNCTUATION = {
     code: bytes([code]).decode("windows-1252", "ignore") or code for code in range(0x80, 0xA0)
 }
@@ -57,15 +59,16 @@ class Cornell(DialoguePart):
                 place, row = f"{path}, line {number}", line.split(SEPARATOR, fields - 1)
                 if len(row) < fields:
                     raise UserError(
-                        f"{place}: found {len(row)} field(s), where the corpus has {fields} with "
-                        f"` {SEPARATOR} ` between them. Mend that line, or download the file again."
+                        f"{place}: found {counted(len(row), 'field')}, where the corpus has "
+                        f"{fields} with ` {SEPARATOR} ` between them. Fix that line, or download "
+                        "the file again."
                     )
                 yield place, [field.strip() for field in row]
 
     def _lines(self, path: Path) -> list[str]:
         try:
             return list(read_lines(path, self.encoding))
-        except UserError:  # The corpus as published is not UTF-8. Any other fault comes again.
+        except UserError:  # The corpus as published is not UTF-8. Any other error recurs below.
             if self.encoding:
                 raise
         return [line.translate(_WINDOWS_PUNCTUATION) for line in read_lines(path, "iso-8859-1")]

@@ -1,4 +1,4 @@
-"""Which Reddit comments may stand in a conversation. The defaults are chatbot-rnn's."""
+"""Which Reddit comments may appear in a conversation. The defaults are chatbot-rnn's."""
 
 import json
 from typing import Annotated, Self
@@ -50,7 +50,9 @@ class CommentRules(Lists):
         try:
             written = json.loads(read_text(path, None, MAX_CONFIG_CHARS))
         except json.JSONDecodeError as error:
-            raise UserError(f"{path}, line {error.lineno}: this is no JSON: {error.msg}.") from None
+            raise UserError(
+                f"{path}, line {error.lineno}: this is not valid JSON: {error.msg}."
+            ) from None
         lists = checked(Lists, written, str(path))
         for key in sorted(lists.model_fields_set):
             if getattr(self, key) not in (Lists.model_fields[key].default, getattr(lists, key)):

@@ -1,4 +1,4 @@
-"""Trees in brackets, read and written without recursion, so that depth is no obstacle."""
+"""Reads and writes bracketed trees, without recursion, so that any depth works."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,8 @@ from seqmill.text.words import spelling
 MAX_WORDS = MAX_DEPTH = 100_000
 NO_LABEL = "_"
 
-# Only ASCII spaces part words: the Stanford Sentiment Treebank has no-break spaces in some.
+# Only ASCII spaces separate words, as some words in the Stanford Sentiment Treebank contain
+# no-break spaces.
 _TOKEN = re.compile(r"\([^\s()]*|\)|[^\s()]+", re.ASCII)
 _ESCAPES = str.maketrans({"(": "-LRB-", ")": "-RRB-", " ": "\xa0"})
 
@@ -26,7 +27,7 @@ class Nodes(NamedTuple):
 
 
 def parse_trees(lines: Iterable[str], origin: object) -> Iterator[tuple[int, Nodes]]:
-    """Each tree, made binary, with the line on which it starts."""
+    """Yield (first line number, tree) for each tree, binarised."""
     builder, start = _Builder(), 0
     for number, line in enumerate(lines, 1):
         line = line.lstrip("\ufeff")  # Left by joining files.
@@ -81,8 +82,8 @@ class _Builder:
             self._open.append((_label(token[1:]), []))
         elif not self._open:
             raise UserError(
-                f"`{token[:50]}` stands outside any tree. Check the brackets, and write one among "
-                "the words as -RRB-. For sentences without trees, use `labelled-sentences`."
+                f"`{token[:50]}` is outside any tree. Check the brackets, and write a `)` that is "
+                "a word as -RRB-. For sentences without trees, use `labelled-sentences`."
             )
         elif token == ")":
             self._close()
@@ -102,10 +103,11 @@ class _Builder:
         if not children:
             raise UserError(f"`({label or ''})` holds no word. Write a leaf as `(label word)`.")
         size = children.pop()
-        for sibling in reversed(children):  # Several children join from the right.
+        for sibling in reversed(children):  # More than two children are binarised from the right.
             size += sibling
             self._add_node(size)
-        if label is not None:  # An only child is its parent's node, and takes its label.
+        # A unary node is merged with its child, which takes the parent's label.
+        if label is not None:
             self._nodes.labels[-1] = label
         if self._open:
             self._open[-1][1].append(size)

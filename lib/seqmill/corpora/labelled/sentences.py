@@ -57,8 +57,8 @@ class LabelledSentences(TreePart, TablePart):
             self._report_hidden_labels(hidden, workspace)
 
     def _report_hidden_labels(self, rows: int, workspace: Workspace) -> None:
-        """Scoring refuses a split without a class, but only after training. It cannot notice a -1
-        that `bins` has turned into a class."""
+        """Warn or fail if every label is -1. Scoring would notice only after training, and not at
+        all once `bins` has turned the -1 into a class."""
         remedy = "If the labels are hidden, set `label_column: null` for this split"
         if self.bins:
             raise UserError(
@@ -74,8 +74,8 @@ class LabelledSentences(TreePart, TablePart):
         if self.bins:
             if rating is None:
                 raise UserError(
-                    f"{place}: the rating `{cell[:50]}` is no number, so `bins` cannot sort it. "
-                    "Mend or empty the cell, or check `label_column`."
+                    f"{place}: the rating `{cell[:50]}` is not a number, so `bins` cannot sort it. "
+                    "Fix or empty the cell, or check `label_column`."
                 )
             return str(bisect_left(self.bins, rating))
         if rating is not None and not rating.is_integer():

@@ -21,7 +21,8 @@ class Tree(Item):
 
     words: list[str]
     sizes: list[int]
-    """The words below each node. Inner node n has the children n - 2 * sizes[n - 1] and n - 1."""
+    """The number of words below each node. Inner node n has the children n - 2 * sizes[n - 1] and n
+    - 1."""
     labels: list[str | None]
 
     @classmethod

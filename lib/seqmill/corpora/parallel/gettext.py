@@ -70,7 +70,8 @@ class Gettext(PairPart):
             skipped["id without default text"] += 1
         else:
             yield Pair(unwrap(default or entry.msgid), unwrap(forms[0]))
-            # With more forms than English has, no one of them translates its plural.
+            # If the language has more plural forms than English, none of them alone translates the
+            # English plural.
             if len(forms) == 2 and forms[1]:
                 yield Pair(unwrap(entry.msgid_plural), unwrap(forms[1]))
 
@@ -115,7 +116,7 @@ def _parse_po(path: Path, text: str) -> Any:
         number = int(place[1]) if place else 1
         raise UserError(
             f"{path}, line {number}: {lines[number - 1][:200]!r} is not valid in a gettext "
-            "catalogue. Mend that line; `msgfmt --check` says more."
+            "catalogue. Fix that line; `msgfmt --check` says more."
         ) from error
 
 
@@ -124,7 +125,7 @@ def _parse_mo(path: Path, data: bytes, encoding: str | None) -> Any:
         raise UserError(f"{path} is over the limit of {MAX_CATALOGUE_BYTES:,} bytes. Divide it.")
     try:
         catalogue = polib.mofile(data, encoding=encoding or "utf-8")
-        # polib reads past the end in silence. A whole file closes each translation with a NUL.
+        # polib silently reads past the end of a truncated file. A complete one ends with a NUL.
         if not data.endswith(b"\0") or not all(
             one.msgstr or one.msgstr_plural for one in catalogue
         ):

@@ -9,11 +9,11 @@ from seqmill.corpora.parallel.markup import unwrap
 _CODES = {"bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec"}
 _KIND_KEYS = ("type", "ctype", "subType")
 _ORIGINAL_KEYS = ("equiv-text", "equiv", "disp")
-# A code that ends a line, a cell or a paragraph, or stands for a space, parts the words around it.
-_PARTING_KIND = re.compile(
+# A code that ends a line, a cell or a paragraph, or stands for a space, separates two words.
+_SEPARATOR_KIND = re.compile(
     r"(.*[-:])?(lb|pb|cb|br|p|li|tab|nbsp|space|(line|page|column)?[-_ ]?break|newline)", re.I
 )
-_PARTING_ORIGINAL = re.compile(
+_SEPARATOR_ORIGINAL = re.compile(
     r"""
       </?(\w+:)?(br|cr|hr|p|div|li|td|th|tr|h[1-6]|tab|line-?break)\b  # HTML and office files
     | \\(par|line|tab|cell|page)\b | \\[nrt~](?![a-z])                 # RTF and source code
@@ -24,19 +24,19 @@ _PARTING_ORIGINAL = re.compile(
 
 
 def segment_text(segment: Element, originals: Mapping[str, str] | None = None) -> str:
-    """`originals` is what XLIFF 2 keeps apart from its codes, by their `dataRef`."""
+    """The segment's plain text. `originals` holds XLIFF 2's original markup, by `dataRef`."""
     for inner in list(segment.iter()):
         if inner.tag in _CODES:
             original = (originals or {}).get(inner.get("dataRef", ""), "")
-            inner.text = " " if _parts_words(inner, original) else None
+            inner.text = " " if _separates_words(inner, original) else None
             del inner[:]
         elif inner.tag == "cp":  # A character that XML cannot hold, which is a control character.
             inner.text = " "
     return unwrap("".join(segment.itertext()))
 
 
-def _parts_words(code: Element, original: str) -> bool:
+def _separates_words(code: Element, original: str) -> bool:
     originals = (original, "".join(code.itertext()), *(code.get(k, "") for k in _ORIGINAL_KEYS))
-    return any(map(_PARTING_ORIGINAL.search, originals)) or any(
-        _PARTING_KIND.fullmatch(code.get(key, "")) for key in _KIND_KEYS
+    return any(map(_SEPARATOR_ORIGINAL.search, originals)) or any(
+        _SEPARATOR_KIND.fullmatch(code.get(key, "")) for key in _KIND_KEYS
     )

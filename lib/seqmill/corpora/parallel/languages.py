@@ -16,14 +16,14 @@ def is_variety(code: str, language: str) -> bool:
 
 
 class LanguageChoice:
-    """One side's language in a corpus that names it again for each file or document."""
+    """Selects one side's language, in a corpus where each file or document names its own."""
 
     def __init__(self, setting: str, wanted: str | None) -> None:
         self._setting, self._wanted = setting, wanted and language_code(wanted)
         self._first: str | None = None
 
     def takes(self, spelling: str, path: Path) -> bool:
-        """Whether it is the wanted language. If none is, mixed languages are an error."""
+        """Whether this is the wanted language. If none was chosen, mixed languages are an error."""
         if not (code := language_code(spelling)):
             return True
         if self._wanted:

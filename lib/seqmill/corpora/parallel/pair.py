@@ -52,8 +52,8 @@ class Pair(Item):
 
     @classmethod
     def encode_lines(cls, items: Sequence[Self]) -> bytes:
-        # A pair with one reference is stored as two fields, so that its bytes, by which trained
-        # models are found again, are the same in every release.
+        # A pair with one reference is stored as two fields, as in release 0.1.0. Other bytes would
+        # change the split's digest, by which trained models are reused.
         return super().encode_lines(items).replace(b",[]]\n", b"]\n")
 
     def as_json(self) -> dict[str, Any]:
@@ -105,7 +105,8 @@ class PairFilters(Filters):
         pairs = self._drop_by_content(items, dropped)
         if self.min_length or self.max_length or self.max_ratio:
             pairs = self._drop_by_length(pairs, dropped)
-        if self.drop_duplicates:  # Last, so that a pair that is dropped hides no later good one.
+        # Last, so that a pair which another filter drops does not count as the first copy.
+        if self.drop_duplicates:
             from seqmill.corpora.duplicates import drop_duplicates  # Planning needs no numpy.
 
             key = Pair.key if self.drop_duplicates == "source" else _both_sides
@@ -157,12 +158,12 @@ class PairPart(Part):
 
 
 def _without_needless_list(given: Any) -> Any:
-    """`[a]` is `a`, and has the same hash."""
+    """Treat `[a]` as `a`, so that both have the same hash."""
     return given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
 
 
 _ListOfFiles = Annotated[tuple[File, ...], Field(min_length=1)]
-# The discriminator keeps a fault from being reported once for each of the two forms.
+# The discriminator keeps an error from being reported once for each of the two forms.
 ReferenceFiles = Annotated[
     Annotated[File, Tag("")] | Annotated[_ListOfFiles, Tag("list")],
     Discriminator(lambda given: "list" if isinstance(given, list | tuple) else ""),
@@ -206,7 +207,7 @@ def _count_words(text: str) -> int:
     return len(text.split())
 
 
-# Looking for a sign first is many times faster than the search, and most text has none.
+# Testing for a single character first is many times faster than the regex, and most text has none.
 def _has_placeholder(text: str) -> bool:
     return ("%" in text or "{" in text or "$" in text) and bool(_PLACEHOLDER.search(text))
 

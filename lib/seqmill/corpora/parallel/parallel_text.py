@@ -33,8 +33,8 @@ class ParallelText(FilesPart):
         return self._pairs(paths)
 
     def _pairs(self, paths: list[Path]) -> Iterator[Pair]:
-        # A model's output may end in empty lines that have partners, so blank lines at the end
-        # are padding only where the other files have no text either.
+        # A model's output may end in empty lines that do belong to a pair. So blank lines at the
+        # end are ignored only if the other files have no text there either.
         blank_pairs = 0
         pair_of: Callable[..., Pair] = Pair.of if len(paths) > 2 else Pair
         for sides in zip_longest(*map(self._lines, paths)):
@@ -65,7 +65,7 @@ class ParallelText(FilesPart):
 
 
 def _cleaned(lines: Iterator[str]) -> Iterator[str]:
-    """`one_line` of each. Breaks are rare, and a batch is searched far faster than its lines."""
+    """Apply `one_line` to each line. Breaks are rare, so search whole batches for them first."""
 
     def clean(batch: list[str]) -> Iterator[str]:
         text = "".join(batch)

@@ -74,12 +74,13 @@ def _texts(value: Any) -> str | list[str]:
 
 
 def _are_words(cell: str | list[str]) -> bool:
-    """References in scripts without spaces look the same, so one word must be ASCII."""
+    """Whether a list looks like one tokenized sentence. Several references in a script without
+    spaces look the same, so at least one entry must be ASCII."""
     is_long_list = isinstance(cell, list) and len(cell) > 2
     return is_long_list and all(" " not in text for text in cell) and any(map(str.isascii, cell))
 
 
-def _what_but_text(cells: list[str]) -> str | None:
+def _non_text_kind(cells: list[str]) -> str | None:
     if all(number_of(cell) is not None for cell in cells):
         return "numbers"
     is_code = len(cells) > 1 and len(set(cells)) == 1 and _LANGUAGE_CODE.fullmatch(cells[0])
@@ -102,15 +103,16 @@ class Tsv(ParallelTable):
         return super().read_in(workspace, skipped)
 
     def _check_for_ids(self, workspace: Workspace) -> None:
-        """Two columns may well be numbers and their words. With more text beside them, they are
-        an export such as Tatoeba's, with ids, scores or language codes before the sentences."""
+        """Refuse an export such as Tatoeba's, with ids, scores or language codes before the
+        sentences. A table with only two columns may really pair numbers with words, so it gets a
+        warning."""
         path = self.tables()[0]
         if self.kind_of(path) != "delimited":
             return
         lines = filter(str.strip, islice(read_lines(path, self.encoding), 1, ROWS_SAMPLED))
         rows = [line.split(self.delimiter or "\t") for line in lines]
         columns = [[cell.strip(' "') for cell in cells] for cells in zip(*rows, strict=False)]
-        kinds = dict(enumerate(map(_what_but_text, columns), 1))
+        kinds = dict(enumerate(map(_non_text_kind, columns), 1))
         texts = [n for n, cells in enumerate(columns, 1) if all(cells) and not kinds[n]]
         if not (odd := next((n for n in (1, 2) if kinds.get(n)), None)):
             return

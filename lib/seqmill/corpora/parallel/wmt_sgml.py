@@ -72,7 +72,7 @@ class WmtSgml(FilesPart):
         for tag in tags:
             name = tag[1].lower()
             if name == "/seg":
-                raise fault(tag, "`</seg>` has no `<seg>` before it. Mend that line.")
+                raise fault(tag, "`</seg>` has no `<seg>` before it. Fix that line.")
             if name != "seg":
                 document = tag if name == "doc" else None
                 outer = tag if name == "refset" else outer
@@ -81,7 +81,7 @@ class WmtSgml(FilesPart):
             translator = _attribute(outer, _TRANSLATOR) + _attribute(document, _TRANSLATOR)
             earlier = translators.setdefault(place, [])
             if translator in earlier:
-                raise fault(tag, f"{place} stands twice. Keep one set of segments in a file.")
+                raise fault(tag, f"{place} appears twice. Keep one set of segments in a file.")
             if len(earlier) == len(sets):
                 sets.append({})
             segments = sets[len(earlier)]
@@ -91,7 +91,7 @@ class WmtSgml(FilesPart):
             elif (end := next(tags, None)) and end[1].lower() == "/seg":
                 segments[place] = unwrap(unescape(text[tag.end() : end.start()]))
             else:
-                raise fault(tag, f"{place} has no `</seg>`. Mend it, or get the file again.")
+                raise fault(tag, f"{place} has no `</seg>`. Add it, or get the file again.")
         if document:
             raise fault(document, "this `<doc>` never ends. The file is cut short: get it again.")
         if not sets[0]:

@@ -91,7 +91,7 @@ class WmtXml(PairPart):
         segments: dict[str, str] = {}
         for number, segment in enumerate(side.iter("seg"), 1):
             if (name := segment.get("id", str(number))) in segments:
-                raise UserError(f"{self._place(document)}: segment {name} stands twice. Keep one.")
+                raise UserError(f"{self._place(document)}: segment {name} appears twice. Keep one.")
             segments[name] = unwrap("".join(segment.itertext()))
         return segments
 

@@ -49,7 +49,9 @@ class Xliff(PairPart):
                 else:
                     yield from _pairs(unit, skipped)
         if not units:
-            raise UserError(f"{self.file.local} holds no unit of XLIFF. Check the `format`.")
+            raise UserError(
+                f"{self.file.local} holds no XLIFF translation unit. Check the `format`."
+            )
 
 
 def _pairs(unit: Element, skipped: Counter[str]) -> Iterator[Pair]:
@@ -63,7 +65,8 @@ def _pairs(unit: Element, skipped: Counter[str]) -> Iterator[Pair]:
 
 
 def _segments(unit: Element) -> list[_Segment]:
-    """Suggestions, in `alt-trans` or `matches`, lie deeper and are never found."""
+    """The unit's (source, target) pairs. Suggestions in `alt-trans` or `matches` are not
+    included."""
     if unit.tag == "unit":
         return [(each.find("source"), each.find("target")) for each in unit.findall("segment")]
     source, target = unit.find("source"), unit.find("target")

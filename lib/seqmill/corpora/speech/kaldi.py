@@ -69,7 +69,7 @@ class KaldiDirectory(CommandPart):
 
     def _whole(self, name: str, row: Row, segment: Row | None) -> Entry:
         entry = Entry(row.place, self._source(name, row), name, None)
-        if segment:  # The features are cut already, but CTM needs their place.
+        if segment:  # The features are already cut, but CTM output needs their times.
             entry.recording, entry.start_s, _, _ = _times(name, segment)
             entry.is_cut = True
         return entry

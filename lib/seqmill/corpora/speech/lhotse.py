@@ -110,7 +110,7 @@ class Lhotse(CommandPart):
         met: set[tuple[str, str, float]],
         skipped: Counter[str],
     ) -> Iterator[Entry]:
-        """A supervision is taken whole from the recording, and once, however it was cut."""
+        """Yield each supervision once, in full, even if the cuts split or repeat it."""
         if cut.recording is None:
             raise UserError(
                 f"{place}: the {cut.type} `{cut.id}` has no recording of its own, so only Lhotse "
@@ -138,13 +138,15 @@ class Lhotse(CommandPart):
         manifest: Path,
     ) -> Entry:
         if supervision.start < 0:
-            raise UserError(f"{place}: `{supervision.id}` starts before its recording. Mend it.")
+            raise UserError(
+                f"{place}: `{supervision.id}` starts before its recording. Fix its `start`."
+            )
         channel = supervision.channel
         channels = channel if isinstance(channel, list) else [channel]
         audio = next((each for each in recording.sources if {*channels} <= {*each.channels}), None)
         if audio is None:
             raise UserError(
-                f"{place}: no one source of the recording `{recording.id}` has the channel(s) "
+                f"{place}: no single source of the recording `{recording.id}` has the channels "
                 f"{channels}. Give the supervision a channel that the recording has."
             )
         speaker = "" if supervision.speaker is None else str(supervision.speaker)

@@ -1,4 +1,4 @@
-"""What all formats of speech share: from a list of entries to utterances, or to an identity."""
+"""What all speech formats share: turning a list of entries into utterances, and hashing it."""
 
 import hashlib
 import math
@@ -26,7 +26,8 @@ from seqmill.text.normalization import tidy
 RECORDINGS_REMEMBERED = 2
 # Lists round their durations, and MP3 adds some hundredths of a second.
 DURATION_TOLERANCE_S = 0.15
-# A duration that is rounded to whole seconds must not cut a word.
+# Audio is cut to its listed duration only if it is this much longer, so that a duration rounded to
+# whole seconds does not cut off a word.
 LEAST_CUT_S = 0.5
 
 SoundPlace = Literal["anywhere", "anywhere, or within a download", "in its folder", "in its file"]
@@ -50,15 +51,15 @@ class Entry:
     channel: int = 0
     """Its channel in the recording, which may have a source for each."""
     is_cut: bool = False
-    """The source holds the segment alone, so the times only say where it came from."""
+    """Whether the source holds only this segment, so that the times just say where it came from."""
     listed_s: float | None = None
     """How long the corpus says that the whole source is."""
     ends_as_listed: bool = False
-    """If the source is clearly longer than `listed_s`, the rest is no part of the utterance."""
+    """Whether to cut the source at `listed_s`, if it is clearly longer."""
 
     def facts(self, digest_of: DigestOf) -> dict[str, object]:
-        """All that decides the utterance. Stored jobs are found by it, so a later field is in it
-        only where it has an effect."""
+        """All that determines the utterance, for hashing. A field that was added in a later release
+        is included only where it has an effect, so that old hashes stay the same."""
         facts = {**vars(self), "place": None, "source": self.source.identity(digest_of)}
         if not facts.pop("ends_as_listed"):
             del facts["listed_s"]
@@ -94,7 +95,8 @@ class SpeechPart(RecordPart):
 
     item: ClassVar[type[Item]] = Utterance
     sound_lies: ClassVar[SoundPlace] = "anywhere"
-    """Tells planning whether the part's own files, or their address, vouch for its sound."""
+    """Where the audio can be. Planning needs this to know whether hashing the part's own files, or
+    their download address, covers the audio too."""
 
     filters: DurationFilters = DurationFilters()
     """Which training utterances to drop."""
@@ -123,7 +125,7 @@ class SpeechPart(RecordPart):
         """A digest of all that decides the utterances. It stays the same when the files move."""
         total, faults, has_entries = hashlib.sha256(), list[UserError](), False
 
-        # Parsing decides what becomes of broken records, unless there is no other at all.
+        # Broken records are left for the parse job to report, unless there is no good one at all.
         def note(fault: UserError) -> None:
             total.update(b"broken")
             if not has_entries:
@@ -154,7 +156,9 @@ class SpeechPart(RecordPart):
             try:
                 with _named(entry):
                     content = read_source(entry.source)
-            except MissingFile as fault:  # A failing disk or command is never one record's fault.
+            except MissingFile as fault:
+                # Only a missing file counts as a broken record. A failing disk or command stops the
+                # job.
                 workspace.on_broken(fault)
                 continue
             with workspace.one_record():
@@ -245,7 +249,7 @@ class CommandPart(SpeechPart):
     def command(self, line: str, place: str) -> Command:
         if not self.allow_commands:
             raise UserError(
-                f"{place}: found the command `{line}` in the place of a file. If you trust the "
-                "commands of this corpus, set `allow_commands: true`."
+                f"{place}: found the command `{line}` instead of a file. If you trust the commands "
+                "of this corpus, set `allow_commands: true`."
             )
         return Command(line)

@@ -1,4 +1,4 @@
-"""The places that a corpus may name for its sound."""
+"""Where an utterance's audio can come from: a file, an archive, a command or memory."""
 
 import re
 import shlex
@@ -16,6 +16,7 @@ from typing import IO, Protocol
 from seqmill.errors import UserError
 from seqmill.files.compression import BLOCK_BYTES, reporting_damage
 from seqmill.files.streams import open_binary
+from seqmill.wording import counted
 
 MAX_RECORDING_BYTES = 1 << 32
 _WRITTEN_BY_STEP = re.compile(r".*/store/step/[0-9a-f]{16}/work/out/(.+)")
@@ -28,7 +29,7 @@ class Source(Hashable, Protocol):
         """An audio file, or a .npy file of features."""
 
     def identity(self, digest_of: DigestOf) -> object:
-        """Plain data that decides what `read` gives, with a digest in the place of each path."""
+        """Plain data that determines what `read` returns, with each path replaced by its digest."""
 
 
 class MissingFile(UserError):
@@ -39,7 +40,8 @@ def locate(name: str, listed_in: Path, place: str, folders_first: Sequence[Path]
     """The file that a list names: from the working directory, or else from the list's folder."""
     for spelling in (name, name.replace("\\", "/")):
         path = Path(spelling).expanduser() if spelling.startswith("~/") else Path(spelling)
-        # A step that lists the audio which it writes knows only the folder that it worked in.
+        # A step that lists the audio it writes uses paths in its `work/out/`, which has since
+        # become `out/`.
         if written := _WRITTEN_BY_STEP.fullmatch(spelling):
             outs = (each for each in listed_in.absolute().parents if each.name == "out")
             path = next((out / written[1] for out in outs if (out / written[1]).is_file()), path)
@@ -47,8 +49,8 @@ def locate(name: str, listed_in: Path, place: str, folders_first: Sequence[Path]
             if isfile(candidate):  # noqa: PTH113 (Path.is_file raises for a name that is too long.)
                 return candidate
     raise MissingFile(
-        f"{place}: there is no file `{name}`. Mend the path. A relative one starts from the "
-        f"working directory or from {listed_in.parent}."
+        f"{place}: there is no file `{name}`. Fix the path. A relative one starts from the working "
+        f"directory or from {listed_in.parent}."
     )
 
 
@@ -75,7 +77,7 @@ class TarMember:
             opened, files = _open_tar(self.archive, status.st_ino, status.st_ctime_ns)
             found = files.get(PurePosixPath(self.member))
             if found is None or (stream := opened.extractfile(found)) is None:
-                raise MissingFile(f"{self.archive} holds no file `{self.member}`. Mend the name.")
+                raise MissingFile(f"{self.archive} holds no file `{self.member}`. Check the name.")
             return _read_all(stream)
 
     def identity(self, digest_of: DigestOf) -> object:
@@ -89,7 +91,7 @@ class ArkEntry:
     archive: Path
     offset: int
     ranges: tuple[tuple[int, int] | None, ...] = ()
-    """The first and last row to take, and then column. None takes all."""
+    """The first and last row to take, and then the first and last column. None takes all."""
 
     def read(self) -> bytes:
         from seqmill.files.matrices import read_kaldi_matrix, to_npy  # Planning needs no numpy.
@@ -121,12 +123,13 @@ class Command:
             said = done.stderr.decode(errors="backslashreplace").strip().splitlines()[-1:]
             raise UserError(
                 f"the command `{self.line}` ended with status {done.returncode} after "
-                f"{len(done.stdout):,} bytes of audio. Try it in a shell. {''.join(said)}".strip()
+                f"{counted(len(done.stdout), 'byte')} of audio. Try it in a shell. "
+                f"{''.join(said)}".strip()
             )
         return done.stdout
 
     def identity(self, digest_of: DigestOf) -> object:
-        # All that can be known of a command without running it: its words, and the files in them.
+        # The command is not run for this. The hash covers its text and the files that it names.
         words = shlex.shlex(self.line, posix=True, punctuation_chars=True)
         words.whitespace_split, words.commenters = True, ""
         try:
@@ -137,7 +140,7 @@ class Command:
 
 
 def _files_named_by(word: str) -> list[Path]:
-    """As the shell would expand the word."""
+    """The existing files that the word names, after expanding `~`, variables and globs."""
     expanded = expanduser(expandvars(word))  # noqa: PTH111
     names = [word] if isfile(word) else sorted(glob(expanded))  # noqa: PTH113, PTH207
     return [Path(name) for name in filter(isfile, names)]
@@ -169,6 +172,6 @@ def _read_all(stream: IO[bytes]) -> bytes:
 def _open_tar(
     archive: Path, *version: int
 ) -> tuple[tarfile.TarFile, dict[PurePosixPath, tarfile.TarInfo]]:
-    """It stays open, or each member of a compressed archive would be sought from its start."""
+    """The archive is kept open, or reading each member would decompress it from the start."""
     opened = tarfile.open(archive)  # noqa: SIM115
     return opened, {PurePosixPath(member.name): member for member in opened if member.isfile()}

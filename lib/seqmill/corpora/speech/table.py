@@ -73,7 +73,8 @@ class AudioTable(SpeechPart, TablePart):
         return [path for path in paths if path.name.startswith("metadata.")] or paths
 
     def identity(self, digest_of: DigestOf) -> str:
-        """Planning asks at every start, so embedded audio is vouched for by its table's digest."""
+        """Planning calls this at every start, so for embedded audio it hashes only the table's
+        file."""
         paths = self.tables()
         if any(self.kind_of(path) != "parquet" for path in paths):
             return super().identity(digest_of)
@@ -136,7 +137,8 @@ class AudioTable(SpeechPart, TablePart):
     def _source(
         self, audio: Any, table: Path, place: str, workspace: Workspace
     ) -> tuple[Source, str]:
-        """With the name of its file, if it has one. Hugging Face embeds `{bytes, path}`."""
+        """The audio's source and its file name, if it has one. Hugging Face embeds `{bytes,
+        path}`."""
         content, name = (
             (audio.get("bytes"), audio.get("path")) if isinstance(audio, dict) else (audio, audio)
         )
@@ -145,8 +147,8 @@ class AudioTable(SpeechPart, TablePart):
             return InMemory(content), name
         if not name:
             raise UserError(
-                f"{place}: found `{audio!r:.50}` where the path or the bytes of an audio file "
-                "should stand. Check `audio_column`."
+                f"{place}: found `{audio!r:.50}` instead of the path or the bytes of an audio "
+                "file. Check `audio_column`."
             )
         folders = [table.parent, *(table.parent / each for each in AUDIO_FOLDERS)]
         path = locate(name, table, place, folders_first=folders)
@@ -162,5 +164,5 @@ def _seconds(cell: str | None, place: str) -> float | None:
     if not cell or not cell.strip():
         return None
     if (seconds := number_of(cell)) is None or seconds < 0:
-        raise UserError(f"{place}: `{cell[:50]}` is no time in seconds. Check its column.")
+        raise UserError(f"{place}: `{cell[:50]}` is not a time in seconds. Check its column.")
     return seconds

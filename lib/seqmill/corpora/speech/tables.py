@@ -19,6 +19,6 @@ def read_table(path: Path, encoding: str | None = None) -> dict[str, Row]:
         if fields := line.lstrip("\ufeff").split(maxsplit=1):
             key, place = fields[0], f"{path}, line {number}"
             if key in rows:
-                raise UserError(f"{place}: `{key}` already stands in {rows[key].place}. Keep one.")
+                raise UserError(f"{place}: `{key}` already appears in {rows[key].place}. Keep one.")
             rows[key] = Row(place, "".join(fields[1:]).strip())
     return rows

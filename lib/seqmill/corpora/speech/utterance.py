@@ -1,4 +1,4 @@
-"""An utterance, and the file in which a parsed split keeps the sound of all of its own."""
+"""An utterance, and how a parsed split stores the audio of all its utterances in one file."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,8 @@ from seqmill.text.normalization import Normalization
 
 SOUND_FILE = "sound.bin"
 SUFFIXES = {b"RIFF": ".wav", b"fLaC": ".flac", b"OggS": ".ogg", b"NIST": ".sph", b"\x93NUM": ".npy"}
-# Parsing does not know an experiment's `text`, so overlap with train disregards all that it may.
+# Parsing does not know an experiment's `text` settings, so the overlap with train ignores case and
+# punctuation, which those may remove.
 WITHOUT_PUNCTUATION = Normalization(strip_punctuation=True)
 
 
@@ -38,21 +39,22 @@ class Utterance(Item, omit_defaults=True):
     content: bytes = b""
     """An audio file or a .npy file of features, until it is stored."""
     stored: tuple[str, int, int] | None = None
-    """From then on the file, offset and size of those bytes."""
+    """Once it is stored: the file, offset and size of those bytes."""
     speaker_vector: tuple[float, ...] = ()
 
     def key(self) -> str:
         return WITHOUT_PUNCTUATION.apply((self.text or "").lower())
 
     def split_key(self) -> str:
-        # By their text alone, spoken digits could not be divided.
+        # The id is included, or all recordings of one word, such as a digit, would land in one
+        # split.
         return f"{self.id} {self.text or ''}"
 
     def texts(self) -> dict[str, str]:
         return {} if self.text is None else {"text": self.text}
 
     def as_json(self) -> dict[str, Any]:
-        """With the names of an `audio-manifest`."""
+        """The utterance with the field names of an `audio-manifest`."""
         return {
             "id": self.id,
             "text": self.text,
@@ -80,10 +82,12 @@ class Utterance(Item, omit_defaults=True):
 
     @classmethod
     def make_distinct(cls, items: Sequence[Self], taken: Counter[str]) -> int:
-        """A later segment of a recording gets its start in milliseconds, and any other a number."""
+        """Make ids unique by a suffix: the start in milliseconds for a segment, or else a
+        counter."""
         renamed = 0
         for item in items:
-            name = "_".join(item.id.split())  # As files with ids spell it.
+            # White space becomes `_` in output files, so compare the ids that way.
+            name = "_".join(item.id.split())
             if taken[name]:
                 stem = name = f"{name}-{round(1000 * item.start_s)}" if item.start_s else name
                 while taken[name]:

@@ -42,8 +42,8 @@ def _text(path: Path, encoding: str | None) -> Iterator[tuple[str, Vector]]:
             yield key, tuple(map(float, row.value[1:-1].split()))
         except ValueError:
             raise UserError(
-                f"{row.place}: found `{key} {row.value[:40]}` where a vector such as "
-                f"`speaker1 [ 0.5 -1.2 ]` should stand. {REMEDY}"
+                f"{row.place}: found `{key} {row.value[:40]}` instead of a vector such as "
+                f"`speaker1 [ 0.5 -1.2 ]`. {REMEDY}"
             ) from None
 
 
@@ -61,6 +61,7 @@ def _binary(
             yield key.decode(encoding or "utf-8"), layout.unpack(content)
         except (KeyError, struct.error, UnicodeError):
             raise UserError(
-                f"{path}: no whole vector follows `{key[:80].decode(errors='backslashreplace')}`. "
-                f"The archive is cut short, or holds matrices, as of online i-vectors. {REMEDY}"
+                f"{path}: no complete vector follows "
+                f"`{key[:80].decode(errors='backslashreplace')}`. The archive is cut short, or "
+                f"holds matrices, such as online i-vectors. {REMEDY}"
             ) from None

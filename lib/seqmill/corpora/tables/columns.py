@@ -23,7 +23,7 @@ Row = tuple[str, list[Any] | None]
 """Its place, and a cell for each wanted column, or None if the whole row is blank. The cells of
 CSV and TSV are strings. An optional column that the table lacks gives None."""
 Keys = tuple[str, ...]
-"""The way to a value in nested objects."""
+"""The path of keys to a value in nested objects."""
 
 
 def as_text(value: Any) -> str:
@@ -54,7 +54,8 @@ class Wanted:
     is_optional: bool = False
 
     def find_among(self, available: Iterable[Keys]) -> Keys | None:
-        """As in a header, case does not matter. `en` also finds a lone `translation.en`."""
+        """Find this column, ignoring case. `en` also finds `translation.en`, if that is the only
+        match."""
         dotted = {".".join(keys): keys for keys in available}
         for name in map(str, self.names):
             if name in dotted:

@@ -15,6 +15,7 @@ from seqmill.corpora.tables.columns import Row, Wanted, settings_of
 from seqmill.corpora.tables.headers import heading, is_header, misplaced_column
 from seqmill.errors import UserError
 from seqmill.files.lines import MAX_LINE_CHARS, read_blocks, read_lines
+from seqmill.wording import counted
 
 SAMPLE_LINES = 1000
 HEADER_ROWS = 20
@@ -59,7 +60,7 @@ class Delimited:
             for index, column in zip(indices, self.columns, strict=True)
             if index is not None and not column.is_optional
         )
-        # A cell past the last column means a delimiter in the text.
+        # A cell beyond the last column means that the text contains the delimiter.
         width = len(first_row) if any(map(str.strip, first_row[needed:])) else needed
         most = width if header_line or width == needed else math.inf
 
@@ -171,10 +172,10 @@ class Delimited:
 
     def _ragged(self, line: int, cells: list[str], width: int, delimiter: str) -> UserError:
         return UserError(
-            f"{self.path}, line {line}: expected {width} columns separated by "
-            f"{delimiter!r}, but found {len(cells)} in {delimiter.join(cells)[:200]!r}. Mend the "
-            f"line, or set `delimiter`, `quoted` (for cells that span lines), or "
-            f"{settings_of(self.columns)} (by name, if a title stands above the header)."
+            f"{self.path}, line {line}: expected {counted(width, 'column')} separated by "
+            f"{delimiter!r}, but found {len(cells)} in {delimiter.join(cells)[:200]!r}. Fix the "
+            "line, or set `delimiter`, `quoted` (for cells that span lines), or "
+            f"{settings_of(self.columns)} (by name, if there is a title above the header)."
         )
 
 

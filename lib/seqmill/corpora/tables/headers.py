@@ -39,8 +39,8 @@ def heading(name: str) -> str:
 
 
 def is_header(cells: Sequence[str]) -> bool:
-    """Whether it starts with a usual name for a source and a target, or for a text and a label,
-    or has no other cells than usual names of columns and languages."""
+    """Whether a row looks like a header: its first two cells are usual names such as `source` and
+    `target`, or all its cells are usual names of columns or languages."""
     headings = [name for name in map(heading, cells) if name]
     if len(headings) < 2 or len(set(headings)) < len(headings):
         return False
@@ -48,11 +48,12 @@ def is_header(cells: Sequence[str]) -> bool:
 
 
 def misplaced_column(header: Sequence[str], columns: Sequence[Wanted]) -> str | None:
-    """What is wrong, if the header evidently gives a wanted column another number."""
+    """An error message if the header shows that a wanted column has another number, or else
+    None."""
     settings = [_setting_named(heading(cell)) for cell in header]
     for column in columns:
         number = int(column.names[0])
-        # A number that points at the other side, or at a language, may be meant.
+        # A number that points at the other side, or at a language, may be intended.
         if number <= len(header) and column.setting in settings:
             chosen = heading(header[number - 1])
             if not (settings[number - 1] or _LANGUAGE.fullmatch(chosen)) or chosen == "id":

@@ -9,7 +9,7 @@ from seqmill.corpora.tables.columns import Keys, Row, Wanted, keys_within
 from seqmill.errors import UserError
 from seqmill.files.records import OnBroken, read_values
 
-# If so many objects at the start of a file lack a column, its name is wrong.
+# If this many objects at the start of a file all lack a column, its name is taken to be wrong.
 ROWS_TO_FIND_COLUMNS = 20
 
 _ABSENT = object()
@@ -46,7 +46,7 @@ def json_rows(
 def _cells(
     record: dict[str, Any], place: str, columns: Sequence[Wanted], found: list[Keys]
 ) -> list[Any]:
-    """`found` remembers where each column was, since searching is slow."""
+    """The record's cells. `found` caches each column's keys, since searching for them is slow."""
     cells = []
     for index, column in enumerate(columns):
         value = _follow(record, found[index])

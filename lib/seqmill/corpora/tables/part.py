@@ -47,7 +47,7 @@ class TablePart(RecordPart):
     encoding: Encoding | None = None
 
     def tables(self) -> list[Path]:
-        """Of a folder, the files that are named as tables are."""
+        """The table files. In a folder, only those with a table's suffix count."""
         path = self.file.local
         files = list_files(path)
         if path.is_dir():

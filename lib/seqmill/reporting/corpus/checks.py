@@ -1,4 +1,4 @@
-"""Signs that a corpus is not what its user thinks. Most are judged on a sample of each split."""
+"""Signs that a corpus was misread or has problems. Most checks use a sample of each split."""
 
 import math
 import re
@@ -9,11 +9,12 @@ from itertools import accumulate, pairwise
 from seqmill.corpora.parallel.pair import Pair
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.reporting.corpus.statistics import Statistics
+from seqmill.wording import counted
 
 CHARACTERS_SHOWN = 30
 MOST_OVERLAP = 0.05
 FASTEST_SPEECH = 40
-"""Characters a second. Usual speech has about 15."""
+"""In characters per second. Normal speech has about 15."""
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*")
 _FILE_NAME = re.compile(r"\S+\.(wav|flac|mp3|ogg|jpg|png|txt)|https?://\S+", re.IGNORECASE)
@@ -21,10 +22,10 @@ _MARKUP = re.compile(r"<[A-Za-z/][^<>]*>.*>|<[A-Za-z/][^<>]*>|\{\s*\".*\}")
 # What the bytes of a character in UTF-8 become when they are read as Windows-1252.
 _DOUBLY_ENCODED = re.compile("[ÃÂÐÑ][\x80-\xbf]|â€|\ufffd")
 
-# The share of a side's texts from which each is warned of, and what to say.
+# (a test for one text, the share of texts that must pass it to cause a warning, the warning)
 _SIGNS: list[tuple[Callable[[str], object], float, str]] = [
     (lambda text: not text, 0.1, "are empty. Check the file or the column"),
-    (_NUMBER.fullmatch, 0.9, "are bare numbers. Check that the column is not one of ids"),
+    (_NUMBER.fullmatch, 0.9, "are bare numbers. Check that the column does not hold ids"),
     (_FILE_NAME.fullmatch, 0.5, "are names of files or addresses. Check the column"),
     (_MARKUP.fullmatch, 0.02, "are markup or JSON. Check the `format`, or see `filters`"),
     (_DOUBLY_ENCODED.search, 0.01, "hold signs of a wrong encoding, such as `Ã©` for `é`"),
@@ -58,8 +59,9 @@ def _of_items(split: Statistics) -> Iterator[str]:
     if split.out_of_step:
         first, shift = split.out_of_step
         yield (
-            f"the sides look out of step near item {first + 1:,}: by their lengths, each source "
-            f"fits the target {abs(shift)} line(s) {'below' if shift > 0 else 'above'} it"
+            f"source and target look misaligned near item {first + 1:,}: by their lengths, each "
+            f"source fits the target {counted(abs(shift), 'line')} "
+            f"{'below' if shift > 0 else 'above'} it"
         )
     if isinstance(items[0], Pair):
         if (copies := sum(pair.source == pair.target for pair in items) / len(items)) > 0.5:
@@ -68,41 +70,45 @@ def _of_items(split: Statistics) -> Iterator[str]:
     if isinstance(items[0], Utterance):
         if fast := [u for u in items if len(u.text or "") > FASTEST_SPEECH * (u.duration_s + 0.1)]:
             yield (
-                f"{len(fast):,} of {len(items):,} sampled utterances are too short for their "
-                f"transcripts, such as `{fast[0].id}` with {len(fast[0].text):,} characters in "
-                f"{fast[0].duration_s:.2f} s"
+                f"{len(fast):,} of {counted(len(items), 'sampled utterance')} "
+                f"{'is' if len(fast) == 1 else 'are'} too short for the transcript, such as "
+                f"`{fast[0].id}` with {len(fast[0].text):,} characters in {fast[0].duration_s:.2f} "
+                "s"
             )
         if len(split.tallies["sample_rates"]) > 1:
             lowest = min(split.tallies["sample_rates"])
             yield f"sample rates differ, and some audio has nothing above {lowest // 2:,} Hz"
-    if (hidden := split.tallies["labels"]["-1"]) and _is_off_scale(split.tallies["labels"]):
+    if (hidden := split.tallies["labels"]["-1"]) and _looks_hidden(split.tallies["labels"]):
         yield (
-            f"{hidden:,} item(s) have the label -1, by which GLUE and Hugging Face mark a hidden "
-            "label. For a split without labels, set `label_column: null`"
+            f"{counted(hidden, 'item has', 'items have')} the label -1, by which GLUE and Hugging "
+            "Face mark a hidden label. For a split without labels, set `label_column: null`"
         )
 
 
-def _is_off_scale(labels: Counter[str]) -> bool:
-    """-1 is a class of its own on a scale such as -1, 0, 1, on which it is not rare."""
+def _looks_hidden(labels: Counter[str]) -> bool:
+    """Whether -1 looks like a hidden label. On a scale such as -1, 0, 1 it is a common class."""
     return len(labels) == 1 or labels["-1"] < 0.05 * labels.total()
 
 
 def _against_training(split: Statistics, train: Statistics, shared: int) -> Iterator[str]:
     for name in split.sides.keys() & train.sides.keys():
         if unseen := "".join(sorted(split.sides[name].alphabet - train.sides[name].alphabet)):
-            yield f"`{name}` has {len(unseen):,} character(s) that train lacks: {shown(unseen)}"
+            yield (
+                f"`{name}` has {counted(len(unseen), 'character')} that train lacks: "
+                f"{shown(unseen)}"
+            )
     if unknown := sorted(split.tallies["labels"].keys() - train.tallies["labels"].keys()):
-        yield f"it has label(s) that train lacks: {', '.join(unknown[:10])}"
+        yield f"it has {counted(len(unknown), 'label')} that train lacks: {', '.join(unknown[:10])}"
     ours, theirs = ([item for _, item in each.sample] for each in (split, train))
     if isinstance(ours[0], Pair) and _are_swapped(ours, theirs):
         yield "its sides look swapped: its sources resemble the targets of train"
     if shared > MOST_OVERLAP * len(split.parsed):
         what = "transcripts" if isinstance(ours[0], Utterance) else "items"
-        yield f"{shared / len(split.parsed):.0%} of its {what} also stand in train"
+        yield f"{shared / len(split.parsed):.0%} of its {what} also occur in train"
 
 
 def shown(characters: str, most: int = CHARACTERS_SHOWN) -> str:
-    """With the code of each character that could not be seen."""
+    """The characters with spaces between them. Invisible ones are shown as U+XXXX."""
     names = (c if c.isprintable() and c != " " else f"U+{ord(c):04X}" for c in characters[:most])
     return " ".join(names) + " ..." * (len(characters) > most)
 
@@ -119,15 +125,15 @@ def _swapped_parts(split: Statistics) -> Iterator[str]:
 
 
 def _are_swapped(pairs: Sequence[Pair], others: Sequence[Pair]) -> bool:
-    source, target = _letter_pairs(pairs)
-    other_source, other_target = _letter_pairs(others)
+    source, target = _character_bigrams(pairs)
+    other_source, other_target = _character_bigrams(others)
     straight = _cosine(source, other_source) + _cosine(target, other_target)
     crossed = _cosine(source, other_target) + _cosine(target, other_source)
     return crossed > straight + 0.1
 
 
-def _letter_pairs(pairs: Sequence[Pair]) -> list[Counter[tuple[str, str]]]:
-    """For each side. Their frequencies tell languages apart."""
+def _character_bigrams(pairs: Sequence[Pair]) -> list[Counter[tuple[str, str]]]:
+    """The character bigram counts of each side. Their frequencies tell languages apart."""
     sides = (" ".join(p.source for p in pairs), " ".join(p.target or "" for p in pairs))
     return [Counter(pairwise(text.lower())) for text in sides]
 

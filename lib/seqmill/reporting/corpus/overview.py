@@ -12,6 +12,7 @@ from seqmill.plan.corpora import Corpus
 from seqmill.reporting.corpus.checks import find_warnings, shown
 from seqmill.reporting.corpus.statistics import Statistics, percentiles
 from seqmill.text.normalization import Normalization
+from seqmill.wording import counted
 
 VALUES_SHOWN, ALPHABET_SHOWN, TEXT_SHOWN = 10, 120, 300
 NAME_WIDTH = 14
@@ -84,7 +85,7 @@ def _sample(number: int, item: Item, normalizations: Mapping[str, Normalization]
 def overview_lines(found: Mapping[str, Any]) -> Iterator[str]:
     for name, facts in found["splits"].items():
         hours = f", {_duration(facts['hours'])}" if "hours" in facts else ""
-        yield f"{found['corpus']}.{name}: {facts['items']:,} items{hours}"
+        yield f"{found['corpus']}.{name}: {counted(facts['items'], 'item')}{hours}"
         for label, text in _rows(facts):
             yield printable(f"  {label:<{NAME_WIDTH - 1}} {text}").rstrip()
         yield ""
@@ -100,13 +101,16 @@ def _rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if len(share := facts.get("share", ())) == 2 and "overlap" in facts:
         yield (
             "share",
-            f"{share} of the hashes. In `split`, this range keeps it whatever else changes.",
+            f"{share}. Write this range in `split` to keep the same items whatever else changes.",
         )
     for key in ("seconds", "turns"):
         if key in facts:
             yield key, _percentiles(facts[key])
     for name, side in facts["sides"].items():
-        yield name, f"{side['tokens']:,} tokens, {side['characters']:,} characters"
+        yield (
+            name,
+            (f"{counted(side['tokens'], 'token')}, {counted(side['characters'], 'character')}"),
+        )
         yield "  length", _percentiles(side["length"])
         alphabet = side["alphabet"].replace(" ", "")
         yield "  alphabet", f"{len(alphabet):,}: {shown(alphabet, ALPHABET_SHOWN)}"
@@ -120,7 +124,7 @@ def _rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         shares = (f"{n:,} ({n / facts['items']:.1%}) also in {name}" for name, n in overlap.items())
         yield "overlap", ", ".join(shares)
     if "speakers_in_train" in facts:
-        yield "", f"{facts['speakers_in_train']:,} speaker(s) also in train"
+        yield "", f"{counted(facts['speakers_in_train'], 'speaker')} also in train"
     for sample in facts["samples"]:
         label = f"item {sample['item']:,}"
         for key, value in sample.items():

@@ -39,7 +39,7 @@ def parsed_splits(
         graph = _new_graph(config, results)
         jobs = {name: graph.parsed_split(corpus, name) for name in names}
         store = Freshness(results)
-        # The hashes of a large corpus of speech are known only once its audio has been digested.
+        # The hashes of a large speech corpus are known only after its `digest` job has run.
         awaited = [each for each in awaited_by(jobs.values()) if isinstance(each, Job)]
         if not (first := must_run(awaited, (), store)):
             break
@@ -67,14 +67,16 @@ def _run(jobs: list[Job], graph: Graph, results: Path) -> None:
             "with snakemake first."
         )
     if is_read_only(results):
-        raise UserError(f"`{jobs[0].label}` is not done, and {results} may only be read")
+        raise UserError(
+            f"`{jobs[0].label}` is not done, and cannot run because {results} is read-only"
+        )
     invocation = secrets.token_hex(6)
     lock = invocation_lock(results, invocation)
     with writing_to(results), locked(lock), ExitStack() as cleanup:
         cleanup.callback(lock.unlink)
         upgrade_store(results)
         graph.local_files.digests.save()
-        # All are asked for before any runs, so that one pass over a corpus serves all its splits.
+        # Write all specs before any job runs, so that one pass over a corpus serves all its splits.
         specs = {}
         for job in jobs:
             folder = JobFolder.at(results.absolute(), job.address)

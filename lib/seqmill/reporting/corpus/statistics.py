@@ -18,8 +18,8 @@ from seqmill.corpora.splits import ParsedSplit
 ITEMS_SAMPLED = 2000
 PERCENTILES = {"min": 0, "5%": 5, "50%": 50, "95%": 95, "99%": 99, "max": 100}
 
-# Translations have similar lengths. So where the lengths of sources agree better with those of the
-# targets a few lines away than with their own, a line is missing on one side.
+# A sentence and its translation have similar lengths. If source lengths correlate better with those
+# of the targets a few lines away than with their own, a line is missing on one side.
 PAIRS_PER_WINDOW, FEWEST_PAIRS, MOST_LINES_OFF = 128, 20, 5
 LEAST_CORRELATION, LEAST_LEAD = 0.7, 0.4
 
@@ -55,7 +55,7 @@ class Statistics:
     sample: list[tuple[int, Any]] = field(default_factory=list)
     """Items from all over the split, with their numbers from 0."""
     out_of_step: tuple[int, int] | None = None
-    """The first pair of the first stretch whose targets are shifted, and by how many lines."""
+    """If source and target look misaligned: the index of the first such window, and the shift."""
 
     @classmethod
     def of(cls, parsed: ParsedSplit[Any]) -> "Statistics":
@@ -107,12 +107,13 @@ class Statistics:
 
 
 def texts_of(item: Item) -> dict[str, str]:
-    """The marks between a conversation's turns are no tokens."""
+    """The item's texts by side. A conversation's turn markers are left out, as they are not
+    tokens."""
     return {"text": " ".join(item.turns)} if isinstance(item, Conversation) else item.texts()
 
 
 def percentiles(counts: Counter[int]) -> dict[str, int]:
-    """From how often each value occurs. Each is a value that does occur."""
+    """The PERCENTILES of values with these counts, without interpolation."""
     values = sorted(counts)
     cumulative = np.cumsum([counts[value] for value in values])
     places = np.searchsorted(
@@ -133,7 +134,7 @@ def _find_shift(sources: list[str], targets: list[str]) -> tuple[int, int] | Non
             continue
         shifts = range(-MOST_LINES_OFF, MOST_LINES_OFF + 1)
         best, shift = max((_correlation(window, shift), shift) for shift in shifts)
-        # Few pairs correlate by chance more easily.
+        # With few pairs, a high correlation is more likely by chance, so require a higher one.
         needed = max(LEAST_CORRELATION, np.tanh(5 / np.sqrt(window.shape[1] - MOST_LINES_OFF)))
         if best > max(needed, in_step + LEAST_LEAD):
             return start, shift
@@ -141,7 +142,7 @@ def _find_shift(sources: list[str], targets: list[str]) -> tuple[int, int] | Non
 
 
 def _correlation(lengths: np.ndarray, shift: int) -> float:
-    """Of each source's length with that of the target `shift` lines below it."""
+    """The correlation of each source's length with that of the target `shift` lines below it."""
     sources, targets = lengths
     if shift:
         sources, targets = (

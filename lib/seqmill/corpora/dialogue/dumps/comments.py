@@ -18,13 +18,13 @@ from seqmill.files.streams import open_binary
 
 COMMENT_PREFIX = "t1_"
 BAD_LINE = "bad line"
-# A file is given up as soon as this many lines show that it is no dump of comments.
+# Give up on a file if it has no comment in this many lines.
 LINES_TO_JUDGE_BY = 100
 
 
 class Comment(msgspec.Struct, gc=False, kw_only=True):
-    """The fields that matter. The decoder steps over all others without building them, and is
-    fastest if these are in the order of the large dumps, which is the alphabet's."""
+    """The fields that are used. The decoder skips all others, and is fastest if these are in the
+    same order as in the large dumps, which is alphabetical."""
 
     author: str = ""
     body: str
@@ -130,7 +130,8 @@ class Dump:
                 yield entry.as_comment(entry.body)
 
     def _whole_lines(self) -> Iterator[tuple[bytes, bytes | memoryview]]:
-        """For each read, the line that began before it, and its other whole lines uncopied."""
+        """For each block read: the line that spans from the previous block, and a view of the
+        block's other complete lines."""
         rest = b""
         for data in self._utf8():
             if not (start := data.find(b"\n") + 1):

@@ -1,4 +1,4 @@
-"""Both passes, and the account of what they left out."""
+"""Runs both passes, and reports what they left out."""
 
 import logging
 from collections import Counter
@@ -15,6 +15,7 @@ from seqmill.corpora.dialogue.reddit import Reddit
 from seqmill.corpora.format import Workspace
 from seqmill.errors import UserError
 from seqmill.files.streams import list_files
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,9 @@ def read_dumps(part: Reddit, workspace: Workspace, skipped: Counter[str]) -> Ite
 
         passed = sum(account.subreddits.total() for account in accounts.values())
         read = sum(account.comments for account in accounts.values())
-        log.info(f"{passed:,} of {read:,} comments pass; following their replies")
+        log.info(
+            f"{passed:,} of {counted(read, 'comment')} passed the filters; following their replies"
+        )
         for comments in groups_of_threads([run for _, runs in scanned for run in runs]):
             yield from conversations_of(comments, part.min_conversation_length, skipped)
     skipped += Counter()  # Removes the reasons that never applied.
@@ -66,6 +69,8 @@ def _report(account: Account, workspace: Workspace, skipped: Counter[str]) -> No
         skipped["file without comments"] += 1
         return
     if bad := account.skipped[BAD_LINE]:
-        log.warning(f"{account.path} has {bad:,} bad line(s). The first is {account.first_fault}")
+        log.warning(
+            f"{account.path} has {counted(bad, 'bad line')}. The first is {account.first_fault}"
+        )
     skipped.update(account.skipped)
     workspace.tallies["subreddits"].update(account.subreddits)

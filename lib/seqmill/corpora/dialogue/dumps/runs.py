@@ -18,7 +18,7 @@ COMMENTS_PER_GROUP = 100_000
 
 @dataclass
 class Run:
-    """A file of comments in the order of their buckets, and within each in that of the dump."""
+    """A file of comments, sorted by bucket. Within a bucket they keep the order of the dump."""
 
     path: Path
     starts: np.ndarray
@@ -32,7 +32,7 @@ class Run:
 
 
 def write_run(comments: pa.RecordBatch, rows: np.ndarray, path: Path) -> Run:
-    # An id's last two digits count upwards, and so are as even as a hash of all of it.
+    # Ids are sequential, so their last two digits are as uniform as a hash of the whole id.
     endings = pc.dictionary_encode(pc.utf8_slice_codeunits(comments["link_id"], -2))
     of_ending = (hash_texts(endings.dictionary.to_pylist()) % BUCKETS).astype(np.int16)
     buckets = of_ending[endings.indices.to_numpy()[rows]]

@@ -72,8 +72,8 @@ class Scan:
         bad = account.skipped[BAD_LINE]
         if account.comments and bad > max(1, self.max_bad_lines * account.lines):
             raise UserError(
-                f"{account.path}: {bad:,} of its {account.lines:,} lines are no comment. The first "
-                f"is {account.first_fault}. Check the file and its `encoding`, or raise "
+                f"{account.path}: {bad:,} of its {account.lines:,} lines are not comments. The "
+                f"first is {account.first_fault}. Check the file and its `encoding`, or raise "
                 f"`max_bad_lines` from {self.max_bad_lines}."
             )
 
@@ -82,10 +82,11 @@ class Scan:
     ) -> list[Scanned]:
         context = multiprocessing.get_context("spawn")
         counts = context.RawArray("q", 2 * len(paths))
-        lifeline, held_end = context.Pipe(duplex=False)
+        lifeline, parent_end = context.Pipe(duplex=False)
         pool = ProcessPoolExecutor(processes, context, _start_worker, (counts, lifeline))
-        # Left in this order, so that a fault or a signal does not wait for hours of other files.
-        with pool, lifeline, held_end:
+        # `parent_end` closes first, which ends the workers. So after an error or a signal, the pool
+        # does not wait hours for the other files.
+        with pool, lifeline, parent_end:
             futures = [pool.submit(_scan_in_worker, self, *each) for each in enumerate(paths)]
             try:
                 while True:
@@ -114,7 +115,7 @@ def _joined(blocks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def _start_worker(counts: Any, lifeline: Connection) -> None:
-    """A worker ends as soon as the other end of the lifeline closes, also by a kill."""
+    """Set up a worker, which exits when the parent closes its end of `lifeline` or is killed."""
     global _shared_counts
     _shared_counts = counts
     signal.signal(signal.SIGINT, signal.SIG_IGN)

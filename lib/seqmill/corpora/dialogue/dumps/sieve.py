@@ -1,4 +1,4 @@
-"""The rules for comments, applied to whole columns."""
+"""Filters comments by `CommentRules`, on whole Arrow columns at a time."""
 
 import re
 from collections import Counter
@@ -29,7 +29,7 @@ def without_markup(body: str) -> str:
 
 
 class Sieve:
-    """Counts what it holds back in `skipped`, and what passes in `subreddits`."""
+    """Counts rejected comments in `skipped`, by reason, and accepted ones in `subreddits`."""
 
     def __init__(self, rules: CommentRules, skipped: Counter[str], subreddits: Counter[str]):
         self._rules, self._skipped, self._subreddits = rules, skipped, subreddits
@@ -40,7 +40,8 @@ class Sieve:
         self._doubtful = "|".join(filter(None, [may_shrink, self._blacklisted]))
 
     def by_length(self, comments: list[Comment]) -> list[Comment]:
-        """The first rule, which spares many comments the conversion to columns."""
+        """Filter by length. This comes first, so that many comments need no conversion to
+        columns."""
         shortest, longest = self._rules.min_length, self._rules.max_length
         fitting = [comment for comment in comments if shortest <= len(comment.body) <= longest]
         self._skipped[LENGTH] += len(comments) - len(fitting)

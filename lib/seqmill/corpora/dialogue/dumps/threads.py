@@ -1,4 +1,4 @@
-"""chatbot-rnn's choice of replies, for many whole threads at once."""
+"""Chooses one reply to each comment as chatbot-rnn does, vectorised over many threads."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -48,8 +48,8 @@ def _parents(comments: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _chosen_replies(comments: pa.RecordBatch, parents: np.ndarray) -> np.ndarray:
-    """For each comment, the last reply by the author whom it answered, or else the first of those
-    with the highest score."""
+    """The row of each comment's chosen reply: the last one by the author of the comment's parent,
+    or else the first one with the highest score."""
     count, scores = len(comments), np.nan_to_num(comments["score"].to_numpy())
     replies = np.flatnonzero(parents != NONE)
 
