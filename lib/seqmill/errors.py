@@ -34,7 +34,11 @@ class ProcessLost(Interrupted):
 
 def check_format(found: object, supported: int, what: object) -> None:
     """Refuse stored data that this release cannot read."""
-    if not isinstance(found, int) or found > supported:
+    if not isinstance(found, int):
+        raise UserError(
+            f"{what} has no format number: it is damaged, or was not written by seqmill."
+        )
+    if found > supported:
         raise UserError(
             f"{what} has format {found}, and this seqmill reads formats up to {supported}. "
             "Upgrade seqmill to open it."

@@ -116,6 +116,11 @@ def _explain(fault: Mapping[str, Any], place: str) -> str:
     return ": ".join(filter(None, [".".join(filter(None, path)), message]))
 
 
+def expand_home(path: str) -> Path:
+    """Expand `~`. Unlike `Path.expanduser`, this leaves an unknown `~user` as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 class File(Settings):
     """A file or folder: a path, an address, a wheel, or what a job of the pipeline writes."""
 

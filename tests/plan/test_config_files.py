@@ -28,6 +28,7 @@ def test_a_file_changes_those_that_it_includes(cheap):
     [
         ("include: a.yaml", "goes in a circle: a.yaml -> a.yaml"),
         ("include: b.yaml", "there is no file b.yaml"),
+        ("include: ~no-such-user/b.yaml", "there is no file ~no-such-user/b.yaml"),
         ("include: {a: b}", "must be the path of a config file"),
         ("a: " + "[" * 2000, "nested more than 50 levels"),
         ("a:\n" + "".join(" " * n + "a:\n" for n in range(1, 900)), "nested more than 50 levels"),
@@ -38,7 +39,7 @@ def test_a_file_changes_those_that_it_includes(cheap):
             "over 1,000,000 values",
         ),
     ],
-    ids=["circle", "missing", "section", "brackets", "indents", "own alias", "aliases"],
+    ids=["circle", "missing", "no home", "section", "brackets", "indents", "own alias", "aliases"],
 )
 def test_a_file_that_cannot_be_read_is_refused(tmp_path, monkeypatch, text, message):
     monkeypatch.chdir(tmp_path)

@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from seqmill.errors import UserError
+from seqmill.families.model_folder import ModelFolder
 from seqmill.files.atomic import read_json
 from seqmill.plan.plan import Plan
 from seqmill.training.metrics import read_metrics
@@ -107,6 +108,7 @@ def test_the_origins_name_is_in_no_hash(tmp_path, monkeypatch):
             {"train": {"init_from": "bsae"}},
             "neither an experiment nor a folder. Did you mean `base`",
         ),
+        ({"train": {"init_from": "~no-such-user/model"}}, "neither an experiment nor a folder"),
         ({"train": {"init_from": "next"}}, "next -> next goes in a circle"),
         ({"train": {"init_from": "swept"}}, "name one variant.*swept/train.seed="),
         ({"train": {"init_from": "data"}}, "data is not a model folder"),
@@ -126,3 +128,10 @@ def test_faults_are_found_before_any_job_starts(tmp_path, monkeypatch, experimen
     config["experiments"] |= {"swept": swept, "next": experiment}
     with pytest.raises(UserError, match=f"experiments.next.*{message}"):
         Plan(config, tmp_path)
+
+
+@pytest.mark.parametrize("description", ['{"format": "layers-model"}', "{}", "[1]"])
+def test_the_model_folder_of_another_toolkit_is_refused_as_that(tmp_path, description):
+    (tmp_path / "model.json").write_text(description, encoding="utf-8")
+    with pytest.raises(UserError, match="was not written by seqmill"):
+        ModelFolder.open(tmp_path)

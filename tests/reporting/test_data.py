@@ -58,6 +58,11 @@ def test_one_of_anything_is_singular():
     assert "c.train: 1 item\n" in printed and "1 token, 1 character\n" in printed
 
 
+def test_parsing_leaves_no_lock_file_behind():
+    data(corpus_of([("a", "x")], [("b", "y")]))
+    assert list(Path("results/store/invocations").iterdir()) == []
+
+
 def test_pairs_counted_by_hand():
     train = [("a b c", "x"), ("b", ""), ("b a", "x \x1b[2Jy"), ("c", "y y")]
     corpus = corpus_of(train, [("b a", "x"), ("ä", "y")])

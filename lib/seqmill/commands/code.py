@@ -12,6 +12,7 @@ from seqmill.commands.shell import words_read
 from seqmill.errors import UserError
 from seqmill.files.streams import list_files
 from seqmill.own_code import allow_own_modules
+from seqmill.settings import expand_home
 from seqmill.store.code import imports_of, is_seqmills, source_files
 
 LARGEST_FROZEN_BYTES = 1 << 24
@@ -38,7 +39,7 @@ def find_code(
 ) -> Code:
     """Find a step's code files. `params` are the values of its `params`, as text. `was_seen` tells
     whether a missing file existed in an earlier run."""
-    files = [path for name in listed for path in _files_within(Path(os.path.expanduser(name)))]  # noqa: PTH111
+    files = [path for name in listed for path in _files_within(expand_home(name))]
     in_place = list(_named_files(params, was_seen))
     if function:
         allow_own_modules()

@@ -44,7 +44,8 @@ class ModelFolder:
         check_served(path)
         stored = read_json(path / "model.json")
         if stored is not None:
-            check_format(stored.get("format"), ENSEMBLE_FORMAT, path)
+            found = stored.get("format") if isinstance(stored, dict) else None
+            check_format(found, ENSEMBLE_FORMAT, path)
         if stored and MEMBERS in stored:
             members = [cls.open(path / MEMBERS / str(n + 1)) for n in range(stored[MEMBERS])]
             sections = members[0].sections | stored.get("settings", {})

@@ -12,7 +12,7 @@ from ruamel.yaml.scanner import Scanner, ScannerError
 
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
-from seqmill.settings import merged
+from seqmill.settings import expand_home, merged
 
 DEFAULT_CONFIG = Path("config/config.yaml")
 MOST_LEVELS, MOST_VALUES = 50, 1_000_000
@@ -95,7 +95,7 @@ def read_config(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise UserError(f"{path}: `include` must be the path of a config file, or a list of them")
     chain, below = (*including, path), dict[str, Any]()
-    for included in (path.parent / Path(name).expanduser() for name in names):
+    for included in (path.parent / expand_home(name) for name in names):
         if not included.is_file():
             raise UserError(
                 f"{path}: `include`: there is no file {included}. A relative path starts from the "

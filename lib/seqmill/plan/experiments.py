@@ -22,7 +22,7 @@ from seqmill.plan.untrained import (
     without_training,
 )
 from seqmill.plan.variant import Variant, check_variant, shown
-from seqmill.settings import checked, flattened, merged
+from seqmill.settings import checked, expand_home, flattened, merged
 
 MOST_VARIANTS = 10_000
 EPOCH = re.compile(r"@([0-9]{1,9})$")
@@ -134,9 +134,9 @@ class Experiments:
             if name != experiment and name not in variants:
                 raise UserError(f"{place}: name one variant. {did_you_mean(name, variants)}")
             return [v for v in variants.values() if name in (v.name, experiment)], epoch
-        if Path(model).expanduser().is_dir():
+        if expand_home(model).is_dir():
             name, epoch = model, None
-        if not (folder := Path(name).expanduser()).is_dir():
+        if not (folder := expand_home(name)).is_dir():
             known = self._written.keys() - set(self._under_way)
             raise UserError(
                 f"{place}: `{name}` is neither an experiment nor a folder. "

@@ -23,7 +23,7 @@ from seqmill.runner.logs import job_log
 from seqmill.store.folder import JobFolder, invocation_lock
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import Job, JobSpec
-from seqmill.store.locks import locked
+from seqmill.store.locks import delete_lock, locked
 from seqmill.store.sharing import is_read_only, writing_to
 from seqmill.store.upgrade import upgrade_store
 
@@ -73,7 +73,7 @@ def _run(jobs: list[Job], graph: Graph, results: Path) -> None:
     invocation = secrets.token_hex(6)
     lock = invocation_lock(results, invocation)
     with writing_to(results), locked(lock), ExitStack() as cleanup:
-        cleanup.callback(lock.unlink)
+        cleanup.callback(delete_lock, lock)
         upgrade_store(results)
         graph.local_files.digests.save()
         # Write all specs before any job runs, so that one pass over a corpus serves all its splits.
