@@ -11,11 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seqmill.families.transformer.cache import Remaining
 from seqmill.families.transformer.settings import DecodeSettings
 from seqmill.families.transformer.stepper import EnsembleStepper
+from seqmill.networks.devices import to_device
 from seqmill.text.bpe import END, UNKNOWN
 
 WORDS_PER_BLOCK = 64
+# Asking a GPU which sentences have ended makes the host wait, so it is not asked at every step.
+GPU_STEPS_PER_WAIT = 4
 
 
 class Hypothesis(NamedTuple):
@@ -29,7 +33,7 @@ class Hypothesis(NamedTuple):
 class Beams(NamedTuple):
     """The hypotheses of the sentences that are still open."""
 
-    sentences: Tensor  # [S], places in the batch
+    sentences: Tensor  # [S], places in the batch. This one stays on the CPU.
     tokens: Tensor  # [S, K, steps]
     totals: Tensor  # [S, K], log probabilities
     lengths: Tensor  # [S, K], with the end token
@@ -81,7 +85,10 @@ def samples(settings: DecodeSettings, numbers: Sequence[int]) -> Choice:
         draws = np.stack(
             [1 - generators[index].random(count) for index in beams.sentences.tolist()]
         )
-        cut = torch.from_numpy(draws).to(mass)[..., None] * mass[..., -1:]
+        cut = (
+            to_device(torch.from_numpy(draws).to(mass.dtype), mass.device)[..., None]
+            * mass[..., -1:]
+        )
         parents = torch.arange(count, device=scores.device) % scores.shape[1]
         # A GPU's running sum is not exactly flat, so a draw can land on an impossible word.
         words, scores = (mass < cut).sum(2), scores.expand(-1, count, -1)
@@ -95,31 +102,43 @@ def generate(
     stepper: EnsembleStepper, limits: Tensor, choose: Choice, length_penalty: float
 ) -> list[list[Hypothesis]]:
     """Each sentence's hypotheses, of at most `limits` [S] tokens before the end token."""
-    results: list[list[Hypothesis]] = [[] for _ in limits]
-    sentences = torch.arange(len(limits), device=limits.device)
-    zeros = torch.zeros_like(limits)[:, None]
-    beams = Beams(sentences, zeros[..., None][..., :0], zeros.float(), zeros, zeros.bool())
-    words, rows = zeros + END, sentences[:, None]
+    count, device = len(limits), limits.device
+    results: list[list[Hypothesis]] = [[] for _ in range(count)]
+    limits = limits[:, None].clone()
+    zeros = torch.zeros_like(limits)
+    beams = Beams(
+        torch.arange(count), zeros[..., None][..., :0], zeros.float(), zeros, zeros.bool()
+    )
+    words, rows = zeros + END, torch.arange(count, device=device)[:, None]
     while len(beams.sentences):
         scores = stepper.step(words, rows)
-        scores[..., UNKNOWN] = -torch.inf
-        # At its limit a hypothesis has to end. One that has ended goes on ending, at no cost.
-        closed = beams.finished | (limits[beams.sentences, None] <= beams.tokens.shape[2])
-        cost_of_ending = scores[..., END].masked_fill(beams.finished, 0).clamp(min=-1e4)
-        scores.flatten(0, 1).index_fill_(0, closed.flatten().nonzero()[:, 0], -torch.inf)
-        scores[..., END] = cost_of_ending
-
+        _restrict(scores, beams.finished, is_at_limit=limits <= beams.tokens.shape[2])
         parents, words = choose(beams, scores)
-        rows = parents + scores.shape[1] * torch.arange(len(scores), device=rows.device)[:, None]
+        rows = parents + scores.shape[1] * torch.arange(len(scores), device=device)[:, None]
         beams = _extend(beams, rows, words, scores.flatten(0, 1)[rows, words])
 
-        is_over = beams.finished.all(1)
-        if is_over.any():
-            _collect(Beams(*(field[is_over] for field in beams)), length_penalty, results)
-            kept = (~is_over).nonzero()[:, 0]
-            beams, words, rows = Beams(*(field[kept] for field in beams)), words[kept], rows[kept]
-            stepper.keep_sentences(kept)
+        if not limits.is_cpu and beams.tokens.shape[2] % GPU_STEPS_PER_WAIT:
+            continue
+        has_ended = _collect_ended(beams, length_penalty, results)
+        if has_ended.any():
+            on_host = Remaining.after(has_ended)
+            remaining = on_host.on(device)
+            beams = Beams(on_host.of(beams.sentences), *map(remaining.of, beams[1:]))
+            words, rows, limits = map(remaining.of, (words, rows, limits))
+            stepper.keep(remaining)
     return results
+
+
+def _restrict(scores: Tensor, finished: Tensor, is_at_limit: Tensor) -> None:
+    """At its limit a hypothesis has to end. One that has ended goes on ending, at no cost."""
+    closed = finished | is_at_limit
+    cost_of_ending = scores[..., END].masked_fill(finished, 0).clamp(min=-1e4)
+    if scores.is_cpu:  # This touches only those rows, but `nonzero` would wait for a GPU.
+        scores.flatten(0, 1).index_fill_(0, closed.flatten().nonzero()[:, 0], -torch.inf)
+    else:
+        scores.masked_fill_(closed[..., None], -torch.inf)
+    scores[..., UNKNOWN].fill_(-torch.inf)
+    scores[..., END] = cost_of_ending
 
 
 def _extend(beams: Beams, rows: Tensor, words: Tensor, scores: Tensor) -> Beams:
@@ -134,10 +153,20 @@ def _extend(beams: Beams, rows: Tensor, words: Tensor, scores: Tensor) -> Beams:
     )
 
 
-def _collect(beams: Beams, length_penalty: float, results: list[list[Hypothesis]]) -> None:
-    for sentence, *fields, _ in zip(*(field.tolist() for field in beams), strict=True):
+def _collect_ended(
+    beams: Beams, length_penalty: float, results: list[list[Hypothesis]]
+) -> np.ndarray:
+    """Put the sentences whose hypotheses have all finished into `results`. Returns their mask."""
+    # One array, so that the host waits once. float64 holds all its fields exactly.
+    numbers = torch.stack([beams.totals.double(), beams.lengths, beams.finished], dim=2)
+    joined = torch.cat([numbers, beams.tokens], dim=2).cpu().numpy()  # [S, K, 3 + steps]
+    has_ended = joined[..., 2].all(1)
+    for sentence, rows in zip(beams.sentences.numpy()[has_ended], joined[has_ended], strict=True):
         results[sentence] = [
-            Hypothesis(tokens[: length - 1], total, total / length**length_penalty)
-            for tokens, total, length in zip(*fields, strict=True)
+            Hypothesis(
+                [*map(int, tokens[: int(length) - 1])], total, total / length**length_penalty
+            )
+            for total, length, _, *tokens in rows.tolist()
             if total > -np.inf
         ]
+    return has_ended

@@ -18,7 +18,7 @@ from torch.utils.checkpoint import checkpoint
 from seqmill.errors import UserError
 from seqmill.families.transformer.layers import linear
 from seqmill.families.transformer.settings import ModelSettings
-from seqmill.families.transformer.softmax import at_least_float32, rows_per_chunk
+from seqmill.families.transformer.softmax import at_least_float32, in_autocast_type, rows_per_chunk
 
 
 class HmmOutput(nn.Module):
@@ -69,7 +69,7 @@ def log_lexicon(
     with torch.autocast(device, enabled=False):
         words, mean_word = nn.functional.embedding(labels, table), table.mean(0)
         of_labels = (target * words).sum(2, keepdim=True) + words @ source.mT
-        of_all = (target @ mean_word)[:, :, None] + (source @ mean_word)[:, None]
+        of_all = (target * mean_word).sum(2)[:, :, None] + (source * mean_word).sum(2)[:, None]
     return of_labels - log_z, of_all - log_z
 
 
@@ -105,8 +105,11 @@ class _FactorisedNormalisers(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, source: Tensor, target: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+        table = in_autocast_type(table)
+        source, target = source.to(table.dtype), target.to(table.dtype)
         exp_a, peak_a = shifted_exp(source, table)
         exp_b, peak_b = shifted_exp(target, table)
+        # Half precision lacks the range for Z. In training a GPU computes it in TF32.
         with torch.autocast(table.device.type, enabled=False):
             z = exp_b @ exp_a.mT
         lost = underflows(z)
@@ -118,7 +121,9 @@ class _FactorisedNormalisers(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         source, target, table, exp_a, exp_b, z = ctx.saved_tensors
         to_z = gradient / z
-        to_a, to_b = (to_z.mT @ exp_b).mul_(exp_a), (to_z @ exp_a).mul_(exp_b)  # of the logits
+        # The gradients of the logits go back to the type in which the logits were computed.
+        to_a = (to_z.mT @ exp_b).mul_(exp_a).to(table.dtype)
+        to_b = (to_z @ exp_a).mul_(exp_b).to(table.dtype)
         to_table = to_a.flatten(0, 1).T @ source.flatten(0, 1)
         to_table.addmm_(to_b.flatten(0, 1).T, target.flatten(0, 1))
         return to_a @ table, to_b @ table, to_table
@@ -128,15 +133,23 @@ def _log_sum_exp(states: Tensor, table: Tensor) -> Tensor:
     return at_least_float32(states @ table.T).logsumexp(1)
 
 
-def log_mixture(
-    source: Tensor, exp_a: Tensor, target: Tensor, log_alignment: Tensor, table: Tensor
-) -> Tensor:
-    """[S, I, V]: log p(y | i) of every word, for search. `exp_a` is `shifted_exp` of `source`."""
+def factorised_log_mixture(
+    exp_a: Tensor, target: Tensor, log_alignment: Tensor, table: Tensor
+) -> tuple[Tensor, Tensor]:
+    """[S, I, V]: log p(y | i) of every word, and [S, I]: where an underflow has spoilt it."""
     exp_b, _ = shifted_exp(target, table)
     z = exp_b @ exp_a.mT
     lost = underflows(z)
     log_probabilities = exp_b.mul_((log_alignment.exp() / z.masked_fill(lost, 1)) @ exp_a).log_()
-    for s, i in (lost & log_alignment.isfinite()).any(2).nonzero().tolist():
+    return log_probabilities, (lost & log_alignment.isfinite()).any(2)
+
+
+def log_mixture(
+    source: Tensor, exp_a: Tensor, target: Tensor, log_alignment: Tensor, table: Tensor
+) -> Tensor:
+    """[S, I, V]: log p(y | i) of every word, for search. `exp_a` is `shifted_exp` of `source`."""
+    log_probabilities, lost = factorised_log_mixture(exp_a, target, log_alignment, table)
+    for s, i in lost.nonzero().tolist():
         lexicon = ((target[s, i] + source[s]) @ table.T).log_softmax(1)  # [J, V]
         log_probabilities[s, i] = (log_alignment[s, i, :, None] + lexicon).logsumexp(0)
     return log_probabilities

@@ -11,11 +11,15 @@ from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 
+from seqmill.families.transformer.attention import DotProduct, attention_scores
+from seqmill.families.transformer.cache import Past
 from seqmill.families.transformer.packing import Sentences
 from seqmill.families.transformer.settings import ModelSettings
 from seqmill.networks.dropout import Dropout
+
+# In a wider beam, scoring the slots of other hypotheses costs more than copying one's own.
+WIDEST_SHARED_BEAM = 16
 
 
 def layer_norm(width: int) -> nn.LayerNorm:
@@ -80,31 +84,11 @@ class FeedForward(nn.Module):
 class Layout(Protocol):
     """How attention arranges the states [N, D] that pass from layer to layer."""
 
-    def pad(self, values: Tensor) -> Tensor:
-        """[N, ...] -> [B, I, ...]"""
+    def to_heads(self, projected: Tensor, heads: int, size: int) -> tuple[Tensor, ...]:
+        """[N, n * D] -> n times [B, H, I, E]"""
 
-    def pack(self, values: Tensor) -> Tensor:
-        """[B, I, ...] -> [N, ...]"""
-
-
-@dataclass
-class Past:
-    """In search, each self-attention's keys and values of the earlier steps."""
-
-    parents: Tensor
-    """[B]: the rows of the previous step that the current rows continue."""
-    _stored: dict[nn.Module, Tensor] = field(default_factory=dict)
-
-    def extend(self, attention: nn.Module, newest: Tensor) -> Tensor:
-        """From this step's keys and values [B, 1, 2 * D], those of all steps [B, J, 2 * D]."""
-        # Time comes first, so that following the parents and appending cost a single copy.
-        before = self._stored.get(attention)
-        steps = newest.new_empty(1 if before is None else len(before) + 1, *newest[:, 0].shape)
-        if before is not None:
-            torch.index_select(before, 1, self.parents, out=steps[:-1])
-        steps[-1] = newest[:, 0]
-        self._stored[attention] = steps
-        return steps.transpose(0, 1)
+    def from_heads(self, attended: Tensor) -> Tensor:
+        """[B, H, I, E] -> [N, D]"""
 
 
 class SelfContext(NamedTuple):
@@ -133,28 +117,6 @@ class SourceContext:
     """[B, I, J]. The last layer leaves it here for the HMM output."""
 
 
-def attention_scores(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
-    """[B, H, I, J], before the softmax."""
-    scores = queries @ keys.mT * queries.shape[3] ** -0.5
-    return scores if bias is None else scores + bias
-
-
-class DotProduct(nn.Module):
-    """Scaled dot-product attention. It has no weights."""
-
-    def __init__(self, dropout: nn.Module) -> None:
-        super().__init__()
-        self._dropout = (dropout,)  # In a tuple, so that the site keeps its one name.
-
-    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
-        """[B, H, I, E], from queries [B, H, I, E] and keys and values [B, H, J, E]."""
-        (site,) = self._dropout
-        proportion = site.proportion if isinstance(site, Dropout) and site.active else 0.0
-        if proportion and queries.is_cpu:  # torch's fused CPU kernel has no dropout.
-            return site(attention_scores(queries, keys, bias).softmax(-1)) @ values
-        return scaled_dot_product_attention(queries, keys, values, bias, proportion)
-
-
 class Attention(nn.Module):
     """What attention to the same sentence and attention to the source have in common."""
 
@@ -169,14 +131,8 @@ class Attention(nn.Module):
         self.output = linear(settings.width, settings.width)
         self.dropout = Dropout(settings.dropout)
 
-    def split_heads(self, projected: Tensor) -> tuple[Tensor, ...]:
-        """[B, L, n * D] -> n times [B, H, L, E]."""
-        parts = projected.unflatten(2, (-1, self.heads, self.head_size)).unbind(2)
-        return tuple(part.transpose(1, 2) for part in parts)
-
-    def add_to(self, states: Tensor, attended: Tensor, layout: Layout) -> Tensor:
-        """`attended` is [B, H, I, E]."""
-        return states + self.dropout(self.output(layout.pack(attended.transpose(1, 2).flatten(2))))
+    def add_to(self, states: Tensor, attended: Tensor) -> Tensor:
+        return states + self.dropout(self.output(attended))
 
 
 class SelfAttention(Attention):
@@ -185,14 +141,24 @@ class SelfAttention(Attention):
         self.query_key_value = linear(settings.width, 3 * settings.width)
 
     def forward(self, states: Tensor, context: SelfContext) -> Tensor:
-        projected = context.layout.pad(self.query_key_value(self.norm(states)))  # [B, I, 3 * D]
+        projected = self.query_key_value(self.norm(states))  # [N, 3 * D]
+        queries, keys, values = context.layout.to_heads(projected, self.heads, self.head_size)
         if context.past is None:
-            queries, keys, values = self.split_heads(projected)
+            attended = self.attend(queries, keys, values, context.bias)
         else:
-            width = states.shape[1]
-            (queries,) = self.split_heads(projected[..., :width])
-            keys, values = self.split_heads(context.past.extend(self, projected[..., width:]))
-        return self.add_to(states, self.attend(queries, keys, values, context.bias), context.layout)
+            keys, values = context.past.extend(self, keys, values)
+            attended = self._attend_to_past(queries, keys, values, context.past)
+        return self.add_to(states, context.layout.from_heads(attended))
+
+    def _attend_to_past(self, queries: Tensor, keys: Tensor, values: Tensor, past: Past) -> Tensor:
+        """[B, H, K, E], for the K hypotheses of each sentence."""
+        sentences, _, beam, _ = queries.shape
+        if type(self.attend) is DotProduct and beam <= WIDEST_SHARED_BEAM:
+            return self.attend(queries, keys, values, past.bias(queries))
+        # A user's `attend` may depend on positions, so it gets one hypothesis's steps in order.
+        single = queries.transpose(1, 2).flatten(0, 1)[:, :, None]  # [B * K, H, 1, E]
+        attended = self.attend(single, past.by_hypothesis(keys), past.by_hypothesis(values), None)
+        return attended[:, :, 0].unflatten(0, (sentences, beam)).transpose(1, 2)
 
 
 class CrossAttention(Attention):
@@ -203,15 +169,18 @@ class CrossAttention(Attention):
         self.key_value = linear(settings.width, 2 * settings.width)
 
     def forward(self, states: Tensor, context: SourceContext) -> Tensor:
+        layout, shape = context.layout, (self.heads, self.head_size)
         if self not in context.keys_and_values:
-            projected = context.source.pad(self.key_value(context.encoded))
-            context.keys_and_values[self] = self.split_heads(projected)
+            keys, values = context.source.to_heads(self.key_value(context.encoded), *shape)
+            if keys.is_cpu and not torch.is_grad_enabled():
+                keys = keys.mT.contiguous().mT  # `attend` would do so at every step of a search.
+            context.keys_and_values[self] = keys, values
         keys, values = context.keys_and_values[self]
-        (queries,) = self.split_heads(context.layout.pad(self.query(self.norm(states))))
+        (queries,) = layout.to_heads(self.query(self.norm(states)), *shape)
         attended = self.attend(queries, keys, values, context.bias)
         if self.aligns:
             context.log_alignment = self._log_alignment(queries, keys, context.bias)
-        return self.add_to(states, attended, context.layout)
+        return self.add_to(states, layout.from_heads(attended))
 
     def _log_alignment(self, queries: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
         """[B, I, J]: the log of the attention weights' mean over the heads."""

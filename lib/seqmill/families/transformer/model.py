@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from seqmill.encoded.dataset import Example
 from seqmill.families.family import Assets
+from seqmill.families.transformer.attention import causal_bias
 from seqmill.families.transformer.hmm import HmmOutput, log_lexicon
 from seqmill.families.transformer.layers import SelfContext, SourceContext, word_table
 from seqmill.families.transformer.packing import Sentences
@@ -68,10 +69,9 @@ class Transformer(Model):
         """The state before each target token [N, D], for whole sentences at once."""
         source, target = batch
         encoded, length = self.encoder(source), target.mask.shape[1]
-        # Padding comes last, so hiding the future hides it too.
-        future = encoded.new_full((length, length), -torch.inf).triu(1)
         context = SourceContext(target, encoded, source, source.attention_bias(encoded.dtype))
-        own = SelfContext(target, future)
+        # Padding comes last, so hiding the future hides it too.
+        own = SelfContext(target, causal_bias(length, encoded))
         return self.decoder(target.delayed(1), target.positions, length, own, context), context
 
     def target_embeddings(self, tokens: Tensor) -> Tensor:

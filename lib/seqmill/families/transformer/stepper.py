@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from seqmill.families.transformer.hmm import log_mixture, shifted_exp
-from seqmill.families.transformer.layers import Past, SelfContext, SourceContext
-from seqmill.families.transformer.packing import Sentences
+from seqmill.families.transformer.cache import Past, Remaining
+from seqmill.families.transformer.hmm import factorised_log_mixture, log_mixture, shifted_exp
+from seqmill.families.transformer.layers import SelfContext, SourceContext
+from seqmill.families.transformer.packing import Sentences, split_heads
 from seqmill.networks.ensemble import log_mean_exp
 
 if TYPE_CHECKING:
@@ -23,47 +24,53 @@ class _Groups(NamedTuple):
 
     size: int
 
-    def pad(self, values: Tensor) -> Tensor:
-        return values.unflatten(0, (-1, self.size))
+    def to_heads(self, projected: Tensor, heads: int, size: int) -> tuple[Tensor, ...]:
+        return split_heads(projected.unflatten(0, (-1, self.size)), heads, size)
 
-    def pack(self, values: Tensor) -> Tensor:
-        return values.flatten(0, 1)
+    def from_heads(self, attended: Tensor) -> Tensor:
+        return attended.transpose(1, 2).flatten(2).flatten(0, 1)
 
 
 class Stepper:
-    def __init__(self, model: "Transformer", source: Sentences) -> None:
-        self._model, self._position = model, 0
+    def __init__(self, model: "Transformer", source: Sentences, is_careful: bool = True) -> None:
+        """Unless it `is_careful`, it never waits for a GPU. It then cannot mend an underflow in the
+        HMM output, and only notes it in `underflowed`."""
+        self._model, self._position, self._is_careful = model, 0, is_careful
         encoded = model.encoder(source)
+        self.underflowed = encoded.new_zeros((), dtype=torch.bool)
         # By sentence. The hypotheses of a sentence share these, as K queries of one attention.
         padding = source.attention_bias(encoded.dtype)
         self._source = SourceContext(_Groups(1), encoded, source, padding)
+        self._past = Past()
         if model.hmm:
             self._source_side = source.pad(model.hmm.from_encoder(encoded))
             self._exp_source, _ = shifted_exp(self._source_side, model.output_table)
         # By row.
-        self._past = Past(torch.empty(0))
         self._logits = encoded.new_empty(0)  # Reused: fresh memory of this size is slow to map.
         self._last_words = encoded.new_zeros(len(source.mask), encoded.shape[1])
 
-    def keep_sentences(self, kept: Tensor) -> None:
+    def keep(self, remaining: Remaining) -> None:
         """Go on with these sentences only."""
+        self._past.keep(remaining)
         source = self._source
-        source.bias = source.bias[kept]
-        for attention, (keys, values) in source.keys_and_values.items():
-            source.keys_and_values[attention] = keys[kept], values[kept]
+        source.bias = remaining.of(source.bias)
+        for attention, pair in source.keys_and_values.items():
+            source.keys_and_values[attention] = tuple(map(remaining.of, pair))
         if self._model.hmm:
-            self._source_side, self._exp_source = self._source_side[kept], self._exp_source[kept]
+            self._source_side = remaining.of(self._source_side)
+            self._exp_source = remaining.of(self._exp_source)
 
     def step(self, tokens: Tensor, parents: Tensor) -> Tensor:
         """[S, K, V]: the log probabilities of what follows `tokens` [S, K].
 
         `parents` [S, K] are the rows of the previous step that the tokens continue.
         """
+        self._past.advance(parents)
         rows, tokens, parents = tokens.shape, tokens.flatten(), parents.flatten()
-        self._past.parents, self._source.layout = parents, _Groups(rows[1])
+        self._source.layout = _Groups(rows[1])
         positions = torch.full_like(tokens, self._position)
         self._position += 1
-        own = SelfContext(_Groups(1), None, self._past)
+        own = SelfContext(self._source.layout, None, self._past)
         states = self._model.decoder(tokens, positions, self._position, own, self._source)  # [R, D]
 
         hmm, table = self._model.hmm, self._model.output_table
@@ -75,18 +82,28 @@ class Stepper:
         self._last_words = words
         log_alignment = hmm.prune(self._source.log_alignment)
         target_side = hmm.target_side(states, previous).unflatten(0, rows)
-        return log_mixture(self._source_side, self._exp_source, target_side, log_alignment, table)
+        if self._is_careful:
+            source_side, exp_source = self._source_side, self._exp_source
+            return log_mixture(source_side, exp_source, target_side, log_alignment, table)
+        scores, lost = factorised_log_mixture(self._exp_source, target_side, log_alignment, table)
+        self.underflowed |= lost.any()
+        return scores
 
 
 class EnsembleStepper:
     """Steps one or more models together, and averages their probabilities."""
 
-    def __init__(self, models: Sequence["Transformer"], source: Sentences) -> None:
-        self._steppers = [Stepper(model, source) for model in models]
+    def __init__(
+        self, models: Sequence["Transformer"], source: Sentences, is_careful: bool
+    ) -> None:
+        self._steppers = [Stepper(model, source, is_careful) for model in models]
 
-    def keep_sentences(self, kept: Tensor) -> None:
+    def underflowed(self) -> bool:
+        return bool(torch.stack([stepper.underflowed for stepper in self._steppers]).any())
+
+    def keep(self, remaining: Remaining) -> None:
         for stepper in self._steppers:
-            stepper.keep_sentences(kept)
+            stepper.keep(remaining)
 
     def step(self, tokens: Tensor, parents: Tensor) -> Tensor:
         return log_mean_exp([stepper.step(tokens, parents) for stepper in self._steppers])

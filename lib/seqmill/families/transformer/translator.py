@@ -41,9 +41,15 @@ class Translator(Search):
         source = to_device(Sentences.of([example["source"] for example in examples]), self.device)
         # The end token does not count, so an empty line is translated as an empty line.
         limits = ((source.mask.sum(1) - 1) * settings.max_length_ratio).ceil().long()
-        choose = samples(settings, numbers) if settings.sampling else best_continuations(settings)
-        stepper = EnsembleStepper(self.members, source)
-        found = generate(stepper, limits, choose, settings.length_penalty)
+        # On a GPU, the rare underflow of the HMM output is looked for only after the search.
+        for is_careful in (limits.is_cpu, True):
+            choose = (
+                samples(settings, numbers) if settings.sampling else best_continuations(settings)
+            )
+            stepper = EnsembleStepper(self.members, source, is_careful)
+            found = generate(stepper, limits, choose, settings.length_penalty)
+            if not stepper.underflowed():
+                break
         if not all(found):
             raise UserError("the model's probabilities are not finite, so its training diverged")
         translations = [

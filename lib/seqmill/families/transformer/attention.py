@@ -1,0 +1,90 @@
+"""Scaled dot-product attention, by whichever method is fastest for the device and the shapes.
+
+Shapes: B sentences, H heads of size E, I queries, J keys.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+
+from seqmill.networks.dropout import Dropout
+
+# With more scores for each head, torch's fused CPU kernel wins, as it never stores them.
+FEW_SCORES = 64 * 64
+
+
+def causal_bias(length: int, like: Tensor) -> Tensor:
+    """[length, length]: added to the scores, it hides the future.
+
+    It is marked, so that `DotProduct` can pass `is_causal` instead: a mask rules out flash
+    attention. A bias that a user's layer computes from it is a new tensor, without the mark.
+    """
+    bias: Any = like.new_full((length, length), -torch.inf).triu_(1)
+    bias.hides_only_the_future = True
+    return bias
+
+
+def attention_scores(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
+    """[B, H, I, J], before the softmax."""
+    products, scale = _times_transposed(queries, keys), queries.shape[3] ** -0.5
+    return products * scale if bias is None else bias.add(products, alpha=scale)
+
+
+class DotProduct(nn.Module):
+    """Scaled dot-product attention. It has no weights."""
+
+    def __init__(self, dropout: nn.Module) -> None:
+        super().__init__()
+        self._dropout = (dropout,)  # In a tuple, so that the site keeps its one name.
+
+    @property
+    def proportion(self) -> float:
+        """The share of the attention weights that is dropped at present."""
+        (site,) = self._dropout
+        return site.proportion if isinstance(site, Dropout) and site.active else 0.0
+
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
+        """[B, H, I, E], from queries [B, H, I, E] and keys and values [B, H, J, E]."""
+        (site,), proportion = self._dropout, self.proportion
+        # torch's fused CPU kernel has no dropout.
+        if queries.is_cpu and (proportion or queries.shape[2] * keys.shape[2] <= FEW_SCORES):
+            weights = attention_scores(queries, keys, bias).softmax(3)
+            return _WeightedSum.apply(site(weights).to(values.dtype), values)
+        if keys.stride(3) != 1:  # The fused kernels need this.
+            keys = keys.contiguous()
+        if getattr(bias, "hides_only_the_future", False):
+            return scaled_dot_product_attention(queries, keys, values, None, proportion, True)
+        return scaled_dot_product_attention(queries, keys, values, bias, proportion)
+
+
+def _times_transposed(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right.mT`. On a CPU, small products are much faster after a real transpose."""
+    return _TimesTransposed.apply(left, right) if left.is_cpu else left @ right.mT
+
+
+class _TimesTransposed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        return left @ (right.mT if right.stride(-2) == 1 else right.mT.contiguous())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        left, right = (saved.to(gradient.dtype) for saved in ctx.saved_tensors)
+        return gradient @ right, gradient.mT @ left
+
+
+class _WeightedSum(torch.autograd.Function):
+    """`weights @ values`, with `_times_transposed` in its backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, values: Tensor) -> Tensor:
+        ctx.save_for_backward(weights, values)
+        return weights @ values
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        weights, values = (saved.to(gradient.dtype) for saved in ctx.saved_tensors)
+        return _times_transposed(gradient, values), weights.mT @ gradient
