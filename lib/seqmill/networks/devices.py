@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from seqmill.errors import UserError
+from seqmill.networks.allocator import reuse_freed_memory
 from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
-from seqmill.networks.allocator import reuse_freed_memory
 
 Value = TypeVar("Value")
 
@@ -25,9 +25,8 @@ def open_device(kind: str, threads: int, index: int = 0, needed: int = 1) -> tor
     """The device of this kind (`cpu`, `cuda` or `auto`), set up for speed."""
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # Tiny probabilities would slow matrix products tenfold.
-    if kind == "cpu":
     reuse_freed_memory()
-    if kind == "cpu" or (kind == "auto" and not torch.cuda.is_available()):
+    if kind == "cpu":
         return torch.device("cpu")
     found = torch.cuda.device_count()
     if kind == "auto" and not torch.cuda.is_available():
