@@ -83,7 +83,8 @@ class Step(ABC):
         return pipeline.family_job(self, self.subject(pipeline, split), inputs)
 
     def subject(self, pipeline: "Pipeline", split: str) -> str:
-        """What follows the step's name in a job's label."""
+        """The text after the step's name in a job's label, such as `base test` in `decode base
+        test`."""
         return f"{pipeline.variant.name} {split}".rstrip()
 
     def links(self, folder: JobFolder, record: Record, split: str) -> dict[str, Path]:

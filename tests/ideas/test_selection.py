@@ -74,7 +74,7 @@ def test_a_familys_declaration_gives_the_direction():
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("too_few", "1 values for 3 items"),
+        ("too_few", "1 value for 3 items"),
         ("one_number", "must return a list"),
         ("two_each", "2 numbers for each item"),
         ("not_a_number", "no finite number for item 2"),

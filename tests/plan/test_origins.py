@@ -114,7 +114,7 @@ def test_the_origins_name_is_in_no_hash(tmp_path, monkeypatch):
         ({"train": {"init_from": "data"}}, "data is not a model folder"),
         ({"train": {"init_from": "base"}, "bpe": {"size": 70}}, "inherits bpe from `base`"),
         ({"train": {"continue_from": "data"}}, "no optimizer state"),
-        ({"train": {"continue_from": "base"}}, "raise what ended it .*`epochs: 4`"),
+        ({"train": {"continue_from": "base"}}, "raise the limit at which it stopped .*`epochs: 4`"),
         ({"train": {"continue_from": "base", "epochs": 9}, "corpus": "new"}, "use `init_from`"),
         ({"train": {"continue_from": "base", "optimizer": "adagrad"}}, "optimizer` cannot change"),
         ({"train": {"continue_from": "base", "init_from": "base"}}, "only one of"),

@@ -22,7 +22,7 @@ def test_characters_count_one_space_between_words():
 
 
 def test_counts_are_checked_first():
-    with pytest.raises(UserError, match="1 hypotheses for 2 references"):
+    with pytest.raises(UserError, match="1 hypothesis for 2 references"):
         Errors.of_words(["a"], ["a", "b"])
 
 

@@ -181,7 +181,7 @@ def test_lowercase_reaches_the_letters_that_sclite_does_not_fold(score):
         ("talk_2 two\ntalk\n", ["", "two"]),
         ("talk one\ntalk two\n", "line 2: `talk` already appears"),
         ("talk one\n", "lacks 1 of the split `test`, such as `talk_2`"),
-        ("one\n", "has 1 lines, but the split `test` has 2"),
+        ("one\n", "has 1 line, but the split `test` has 2"),
     ],
 )
 def test_outside_outputs_are_paired_by_line_or_by_unrepeated_ids(tmp_path, lines, outcome):

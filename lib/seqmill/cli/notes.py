@@ -1,4 +1,4 @@
-"""What the library logs while a command runs."""
+"""Shows the library's log messages while a command runs."""
 
 import logging
 import sys

@@ -54,7 +54,7 @@ FORMATS: dict[str, type[Part]] = {
 
 
 def find_format(name: str) -> type[Part]:
-    """One of the registry, or the user's own as `module:Class`."""
+    """The built-in format of this name, or the user's own if the name is `module:Class`."""
     if name in FORMATS:
         return FORMATS[name]
     if ":" not in name:

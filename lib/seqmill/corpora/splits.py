@@ -37,7 +37,7 @@ _LARGEST_SHOWN = 5
 
 
 class _Account(msgspec.Struct):
-    """What became of one part. Its items are (read - dropped - other_splits) * repeat."""
+    """The counts of one part. `items` is (read - dropped - other_splits) * repeat."""
 
     repeat: int
     items: int = 0

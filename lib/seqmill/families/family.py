@@ -209,7 +209,8 @@ class Family:
     def score_for_selection(
         self, name: str, items: list[Any], decoded: Path, settings: Any, assets: Assets
     ) -> float:
-        """One metric of the scorer, for `train.select_by`. A family may know a quicker way."""
+        """Compute one metric for `train.select_by`. A family may override this with a faster
+        way."""
         scores = self.score_outputs(items, decoded, settings, assets, decoded)
         if name not in scores:
             known = did_you_mean(name, [*self.statistics, *scores])

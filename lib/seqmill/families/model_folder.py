@@ -16,7 +16,7 @@ from seqmill.store.integrity import check_served
 
 MODEL_FORMAT, ENSEMBLE_FORMAT = 1, 2
 MEMBERS = "members"
-"""In an ensemble's folder, the folder that holds each member's: `1`, `2` and so on."""
+"""The subfolder of an ensemble's folder that holds the members' folders: `1`, `2` and so on."""
 WEIGHTS_FILE = "model.safetensors"
 
 

@@ -44,7 +44,7 @@ class DevDecoding:
 
     family: Family
     settings: FamilySettings
-    """With the `decode` section that holds during training."""
+    """The settings, with the `decode` section that applies during training."""
     assets: Assets
     items: Iterable[Any]
     examples: Dataset

@@ -60,7 +60,7 @@ class TrainedModel:
         return list(self.outputs(inputs, decode))
 
     def outputs(self, inputs: Iterable[Any], decode: dict[str, Any]) -> Iterator[str]:
-        """As `predict`, for more inputs than memory holds."""
+        """Like `predict`, but streams its inputs and outputs, so they need not fit in memory."""
         family = self.folder.family
         items = map(family.item.from_input, inputs)
         examples = family.encode_items(items, self.folder.settings(), self.folder.assets)

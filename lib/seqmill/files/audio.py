@@ -23,7 +23,7 @@ _MP3_STARTS = (b"ID3", b"\xff")
 _MP3_SLACK_FRAMES = 1  # Encoders differ in whether they count the Xing frame itself.
 _MISSING_DATA = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
 _SPHERE_LENGTH = re.compile(rb"NIST_1A.*?sample_count -i (\d+)", re.DOTALL)
-_UNKNOWN_FRAMES = 2**62  # What libsndfile reports, at least, for FLAC written to a pipe.
+_UNKNOWN_FRAMES = 2**62  # libsndfile reports at least this many for FLAC from a pipe.
 _UNKNOWN_SIZE = 0x7FFF0000  # Programs that write WAV to a pipe declare at least this many bytes.
 
 

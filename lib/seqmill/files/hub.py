@@ -43,8 +43,8 @@ def is_weights(name: str) -> bool:
 
 
 def model_files(names: Iterable[str]) -> list[str]:
-    """What transformers needs of a model's files, with its card and licence. A repository often
-    has the same weights for several frameworks, and may have code."""
+    """The files that transformers needs, and the model card and licence. A repository often has the
+    same weights for several frameworks, and may have code, which are left out."""
     names = sorted(names)
     weights = next(filter(None, (list(filter(form.fullmatch, names)) for form in _WEIGHTS)), [])
     others = [n for n in names if _DESCRIPTION.fullmatch(n) and not _NOT_THE_MODELS.fullmatch(n)]

@@ -42,15 +42,15 @@ def with_lists(
         own = detach_files(part, place)[1]
         remote = [role for role, file in own.items() if file.member or not file.path]
         downloads = [role for role in remote if own[role].member or not own[role].is_output]
-        is_within = part.sound_lies.endswith("download") and f"{place}file" in downloads
-        if downloads and part.sound_lies.startswith("anywhere") and not is_within:
+        is_within = part.audio_location.endswith("download") and f"{place}file" in downloads
+        if downloads and part.audio_location.startswith("anywhere") and not is_within:
             raise UserError(
                 f"`{downloads[0].removeprefix(place)}` names audio files, so it must be a "
                 "plain path or the output of a step. Download or unpack it first."
             )
-        if downloads or part.sound_lies == "in its file":
+        if downloads or part.audio_location == "in its file":
             continue
-        if remote and part.sound_lies == "in its folder":
+        if remote and part.audio_location == "in its folder":
             continue
         marked |= {role: ListFile(own[role], part) for role in own.keys() & files.keys()}
     return marked

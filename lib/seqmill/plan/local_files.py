@@ -21,7 +21,7 @@ class LocalFiles:
         self.seen: dict[str, str] = {}
         """The digest of each file, for the config's entry in the registry."""
         self.missing: dict[str, str] = {}
-        """For each file that is gone but was seen before, what to tell the user."""
+        """A warning for each file that is missing but was seen in an earlier run."""
         self.is_provisional = False
         """Whether some hashes are placeholders, because a file that they cover is yet to be
         written."""
@@ -31,7 +31,7 @@ class LocalFiles:
         return last_seen(self.digests.results)
 
     def awaited(self, path: Path) -> list[Path]:
-        """What one of the user's rules must bring up to date before the file is read."""
+        """The output of the user's Snakemake rule that must run before the file is read, if any."""
         return [output] if (output := self._find_rule(path)) else []
 
     def identify(self, path: Path, sha256: str | None = None) -> LocalFile:

@@ -43,7 +43,7 @@ def check_continuation(before: TrainSettings, now: TrainSettings, decodes_dev: b
     old, new = ((each.epochs, each.max_updates or math.inf) for each in (before, now))
     if new[0] < old[0] or new[1] < old[1] or (new == old and not before.patience):
         raise UserError(
-            "`train.continue_from`: `epochs` and `max_updates` count from the first training's "
-            f"start, so raise what ended it (it has `epochs: {before.epochs}`"
+            "`train.continue_from`: `epochs` and `max_updates` count from the start of the first "
+            f"training, so raise the limit at which it stopped (it has `epochs: {before.epochs}`"
             + (f" and `max_updates: {before.max_updates}`)" if before.max_updates else ")")
         )

@@ -105,7 +105,7 @@ def _results(pipeline: Pipeline, store: Freshness) -> Contents:
 
 
 def _own_code(jobs: list[Job]) -> tuple[Contents, list[str]]:
-    """The user's modules and scripts, and a warning for each that lies outside the project."""
+    """The user's modules and scripts, and a warning for each that is outside the project."""
     modules = source_files({module for job in jobs for module in job.modules})
     paths = [path for module, path in modules.items() if not is_seqmills(module)]
     for job in jobs:
@@ -156,7 +156,8 @@ def _write_archive(archive: Path, folder: str, contents: Contents) -> None:
     # Weights hardly compress, so a higher level would only take longer.
     with replacing(archive) as draft, tarfile.open(draft, "w:gz", compresslevel=1) as tar:
         for name, content in sorted(contents.items()):
-            entry = tarfile.TarInfo(f"{folder}/{name}")  # With no owner, and no link.
+            # A new entry, so that it has no owner and is never a link.
+            entry = tarfile.TarInfo(f"{folder}/{name}")
             if isinstance(content, str):
                 entry.size, entry.mtime = len(content.encode()), int(draft.stat().st_mtime)
                 tar.addfile(entry, io.BytesIO(content.encode()))

@@ -10,6 +10,7 @@ from rapidfuzz.distance import Levenshtein
 
 from seqmill.errors import UserError
 from seqmill.scoring.bootstrap import ItemStatistics
+from seqmill.wording import counted
 
 COUNTS = ("length", "substitutions", "deletions", "insertions")
 """The columns of a table of errors, which has a row for each utterance."""
@@ -128,8 +129,9 @@ def _split_pairs(
     """The words of each reference and of its hypothesis."""
     if len(hypotheses) != len(references) or not references:
         raise UserError(
-            f"there are {len(hypotheses):,} hypotheses for {len(references):,} references. "
-            "Each reference needs exactly one, on the same line."
+            f"found {counted(len(hypotheses), 'hypothesis', 'hypotheses')} for "
+            f"{counted(len(references), 'reference')}. Each reference needs exactly one, on the "
+            "same line."
         )
     return zip(map(str.split, references), map(str.split, hypotheses), strict=True)
 

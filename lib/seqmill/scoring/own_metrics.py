@@ -9,6 +9,7 @@ import numpy as np
 from seqmill.errors import UserError
 from seqmill.own_code import import_own
 from seqmill.scoring.bootstrap import ItemStatistics
+from seqmill.wording import counted
 
 
 class Metric(ABC):
@@ -67,7 +68,9 @@ class OwnMetric:
                 f"must return a list with numbers for each item, but it returned {found!r:.60}"
             ) from None
         if len(rows) != len(items):
-            raise self._fault(f"returned {len(rows):,} values for {len(items):,} items")
+            raise self._fault(
+                f"returned {counted(len(rows), 'value')} for {counted(len(items), 'item')}"
+            )
         rows = rows.reshape(len(items), -1)
         if rows.shape[1] != 1 and type(self._metric).score is Metric.score:
             raise self._fault(

@@ -11,6 +11,7 @@ from seqmill.corpora.speech.tables import Row, read_table
 from seqmill.errors import UserError
 from seqmill.files.kinds import refuse_other_format
 from seqmill.files.lines import read_blocks, read_lines
+from seqmill.wording import counted
 
 _TRN_LINE = re.compile(r"(?P<text>.*)\((?P<id>[^()\s]+)(?: -?\d+)?\)\s*")  # Sphinx adds a score.
 _TRN_COMMENT = (";;", "**")
@@ -73,8 +74,9 @@ def outputs_in_order(path: Path, ids: Sequence[str | None], split: str) -> list[
             return [rows[name].value for name in names]
     if len(lines) != len(ids):
         raise UserError(
-            f"{path} has {len(lines):,} lines, but the split `{split}` has {len(ids):,} items. "
-            "It must be the output for that split, with one line for each."
+            f"{path} has {counted(len(lines), 'line')}, but the split `{split}` has "
+            f"{counted(len(ids), 'item')}. It must be the output for that split, with one line for "
+            "each."
         )
     return lines
 
@@ -152,7 +154,7 @@ def read_by_line(paths: Sequence[Path], encoding: str | None) -> list[list[str]]
     if min(map(len, sides)) < max(count, 1):
         others = zip(paths[1:], sides[1:], strict=True)
         raise UserError(
-            f"{paths[0]} has {len(sides[0]):,} line(s) and "
+            f"{paths[0]} has {counted(len(sides[0]), 'line')} and "
             f"{' and '.join(f'{path} has {len(side):,}' for path, side in others)}. "
             "Each reference needs its hypothesis on the same line, if only an empty one."
         )

@@ -12,6 +12,7 @@ from seqmill.errors import UserError
 from seqmill.scoring.bootstrap import ItemStatistics
 from seqmill.scoring.ter import count_edits
 from seqmill.text.scripts import UNSPACED, evident_language, primary_language
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -89,8 +90,9 @@ def _references_by_item(
         )
     if len(hypotheses) != len(references) or not references:
         raise UserError(
-            f"there are {len(hypotheses):,} hypotheses for {len(references):,} references. "
-            "Each reference needs exactly one, on the same line."
+            f"found {counted(len(hypotheses), 'hypothesis', 'hypotheses')} for "
+            f"{counted(len(references), 'reference')}. Each reference needs exactly one, on the "
+            "same line."
         )
     more = [()] * len(references) if more_references is None else more_references
     if len(more) != len(references) or any(isinstance(each, str) for each in more):

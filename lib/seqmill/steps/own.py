@@ -109,7 +109,7 @@ def _absolute(paths: Any) -> Any:
 
 
 def _frozen_working_folder(copies: dict[Path, Path]) -> Path:
-    """Where the copies of the working directory's modules lie."""
+    """The folder in the snapshot that corresponds to the working directory."""
     for original, copy in copies.items():
         return Path(os.path.normpath(copy.parent / os.path.relpath(Path.cwd(), original.parent)))
     return Path.cwd()

@@ -31,8 +31,8 @@ _ASIAN_SCRIPT = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7a
 _FAULT_OF_FORMAT = {
     "tsv": "it could misread headers and late quotation marks",
     "labelled-sentences": "it could misread headers and late quotation marks",
-    "tmx": "it joined the words around a code for a line break",
-    "conversations": "it took tool calls for turns",
+    "tmx": "it joined the words on either side of a line break tag",
+    "conversations": "it read tool calls as turns of the conversation",
 }
 
 
@@ -97,7 +97,7 @@ def _of_parsing(folder: JobFolder, spec: JobSpec) -> str | None:
         for _, offset, size in (item[8] for item in items):
             file.seek(offset)
             if _may_misstate_length(file.read(min(size, HEADER_BYTES)), size):
-                return "it took the length of audio from its header"
+                return "it trusted the length in an audio file's header"
     return None
 
 
@@ -125,13 +125,13 @@ def _of_scoring(folder: JobFolder, spec: JobSpec) -> str | None:
     if "root_accuracy" in scores:
         header, *rows = (folder.out / "confusions.tsv").read_text("utf-8").splitlines()
         if {row.split("\t")[1] for row in rows} - set(header.split("\t")[2:]):
-            return "it could count a label that is no class as right"
+            return "it could score a label that the model has no class for as correct"
     if "bleu" in scores or "wer" in scores:
         text = _texts_read(folder, spec)
         if not text.strip():
             return "it scored against empty references"
         if len(_ASIAN_SCRIPT.findall(text)) > len(text.split()) / 4:
-            return "it took spaces for the bounds of words in every language"
+            return "it split words at spaces, even in languages that are written without them"
     return _of_normalized_text(folder, spec)
 
 

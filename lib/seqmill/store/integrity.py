@@ -41,7 +41,7 @@ def is_whole(folder: JobFolder, record: Record, *, remember: bool = False) -> bo
 
 
 def has_kept_files(folder: JobFolder, record: Record, *, remember: bool = False) -> bool:
-    """Whether `kept/` can stand in for `out/`, for a job that reads only what lies there."""
+    """Whether `kept/` is intact, so that a job which reads only those files needs no `out/`."""
     names = KEPT_FILES.get(folder.step, ())
     return bool(names) and not find_faults(folder, record, names, "kept", remember=remember)
 

@@ -110,7 +110,7 @@ class JobSpec:
     code: dict[str, str] | None = None
     """The fingerprints of the code's snapshot. If None, the job computes them itself."""
     frozen: dict[str, str] = field(default_factory=dict)
-    """For each of the user's source files by path, where its copy lies within the store."""
+    """The path of each snapshot within the store, by the path of the user's source file."""
     shards: list[str] = field(default_factory=list)
     """The addresses of the job's shards. If it has any, the job only merges their results."""
     must_repeat: bool = False
@@ -145,6 +145,4 @@ class JobSpec:
         try:
             return cls(**stored)
         except TypeError:
-            raise UserError(
-                f"{origin} is damaged. Run the pipeline again to write it anew."
-            ) from None
+            raise UserError(f"{origin} is damaged. Run the pipeline again to rewrite it.") from None

@@ -75,5 +75,6 @@ def copy_read_only(source: Path, destination: Path) -> None:
 def make_read_only(path: Path) -> None:
     mode = path.stat().st_mode
     if mode & WRITE_PERMISSIONS:
-        with suppress(OSError):  # It is a colleague's, or the file system has no permissions.
+        # The file belongs to a colleague, or the file system has no permissions.
+        with suppress(OSError):
             path.chmod(mode & ~WRITE_PERMISSIONS)

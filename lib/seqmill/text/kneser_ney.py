@@ -128,7 +128,7 @@ def _token_ids(sentences: Iterable[Sequence[str]]) -> tuple[np.ndarray, list[str
 def _count(tokens: np.ndarray, size: int, order: int) -> list[_Level]:
     empty = np.zeros(size, np.int64)
     levels = [_Level(np.arange(size), empty, empty, np.bincount(tokens, minlength=size))]
-    levels[0].count[_START_ID] = 0  # It is never predicted.
+    levels[0].count[_START_ID] = 0  # The start symbol is never predicted.
     ending_at = tokens.astype(np.int64)  # The n-gram that ends at each token, or -1.
     while len(levels) < order:
         places = _extensible(tokens, ending_at)

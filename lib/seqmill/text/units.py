@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 ALPHABET_FILE = "alphabet.json"
 SPACE = "\u2581"
-"""As in sentencepiece, a unit that starts with this starts a word."""
+"""As in sentencepiece, this character marks the start of a word."""
 
 
 def learn_units(settings: UnitsJob, inputs: Mapping[str, Any], out: Path) -> None:

@@ -14,6 +14,7 @@ from seqmill.networks.weights import mean_weights, save_tensors
 from seqmill.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
 from seqmill.training.metrics import METRICS_FILE
 from seqmill.training.state import Criterion
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ def best_combination(
     best = min(range(len(tails)), key=lambda index: criterion.cost(statistics[index]))
     name = criterion.name
     log.info(
-        f"combining the last {len(tails[best])} of {len(candidates)} epochs: dev {name} "
+        f"combining the last {len(tails[best])} of {counted(len(candidates), 'epoch')}: dev {name} "
         f"{statistics[0][name]:.4g} -> {statistics[best][name]:.4g}"
     )
     return tails[best]

@@ -128,7 +128,7 @@ def test_feature_arrays_are_divided_by_their_lengths(arrays):
 @pytest.mark.parametrize(
     "keys, message",
     [
-        ({"lengths": (1, 1)}, "add up to 2 frames, but there are 2 labels and 3 frames"),
+        ({"lengths": (1, 1)}, "add up to 2 frames, but the file has 2 labels and 3 frames"),
         ({"label_texts": ["no"]}, "found the label 1"),
         ({"features": "feature"}, "Did you mean `features`"),
         ({"labels": (None, None)}, "cannot be read"),

@@ -103,7 +103,9 @@ def _conversations_of(document: Any) -> list[Any]:
         inner = _first_of(document, TURNS_KEYS)
         if inner is None:  # Conversations by their ids.
             return list(document.values())
-        if inner is not document.get("conversations"):  # Only this key has two meanings.
+        # Only `conversations` may hold either the turns of one conversation or a list of
+        # conversations.
+        if inner is not document.get("conversations"):
             return [document]
         document = inner
     if not isinstance(document, list) or any(map(_is_message, document)):

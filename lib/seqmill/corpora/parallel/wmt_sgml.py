@@ -14,6 +14,7 @@ from seqmill.corpora.parallel.pair import FilesPart, Pair
 from seqmill.errors import UserError
 from seqmill.files.kinds import refuse_other_format
 from seqmill.files.lines import declared_encoding, read_text
+from seqmill.wording import counted
 
 MAX_FILE_CHARS = 256_000_000
 
@@ -46,10 +47,10 @@ class WmtSgml(FilesPart):
             for place in sources | targets:
                 if place not in sources or place not in targets:
                     raise UserError(
-                        f"{self.source.local} has {len(sources):,} segments and {path} "
+                        f"{self.source.local} has {counted(len(sources), 'segment')} and {path} "
                         f"has {len(targets):,}; {place} is missing from the "
-                        f"{'target' if place in sources else 'source'}. "
-                        "Check that both files belong to one test set."
+                        f"{'target' if place in sources else 'source'}. Check that both files "
+                        "belong to one test set."
                     )
         return (
             Pair.of(text, *(targets[place] for _, targets in references))

@@ -10,12 +10,13 @@ from seqmill.corpora.speech.part import Entry, SpeechPart
 from seqmill.corpora.speech.sources import InMemory
 from seqmill.errors import UserError, did_you_mean
 from seqmill.settings import File
+from seqmill.wording import counted
 
 
 class FeatureArrays(SpeechPart):
     """All frames in one array, with a length and a label for each utterance."""
 
-    sound_lies = "in its file"
+    audio_location = "in its file"
 
     file: File
     """The .npz file. It is read whole, so it must fit in memory."""
@@ -46,8 +47,10 @@ class FeatureArrays(SpeechPart):
             )
         if lengths.sum() != len(frames) or len(texts) != len(lengths):
             raise UserError(
-                f"{path}: {len(lengths):,} lengths add up to {lengths.sum():,} frames, but there "
-                f"are {len(texts):,} labels and {len(frames):,} frames. Write the arrays again."
+                f"{path}: {counted(len(lengths), 'length adds', 'lengths add')} up to "
+                f"{counted(int(lengths.sum()), 'frame')}, but the file has "
+                f"{counted(len(texts), 'label')} and {counted(len(frames), 'frame')}. Write the "
+                "arrays again."
             )
         for number, (end, length, text) in enumerate(
             zip(lengths.cumsum(), lengths, texts, strict=True)

@@ -40,7 +40,7 @@ class _Supervision(msgspec.Struct):
     id: str
     recording_id: str
     start: Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)]
-    """Within a cut it counts from the cut's start, and may lie before it."""
+    """In a cut, it is relative to the cut's start, and may be negative."""
     duration: _Seconds
     channel: int | Annotated[list[int], msgspec.Meta(min_length=1)] = 0
     text: str | None = None

@@ -15,7 +15,7 @@ from seqmill.settings import File
 class LibriSpeech(SpeechPart):
     """`<speaker>-<chapter>.trans.txt` beside `<speaker>-<chapter>-<number>.flac`."""
 
-    sound_lies = "in its folder"
+    audio_location = "in its folder"
 
     folder: File
     """A subset such as `LibriSpeech/dev-clean`. All chapters below it are read."""

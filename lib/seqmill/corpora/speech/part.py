@@ -30,7 +30,9 @@ DURATION_TOLERANCE_S = 0.15
 # whole seconds does not cut off a word.
 LEAST_CUT_S = 0.5
 
-SoundPlace = Literal["anywhere", "anywhere, or within a download", "in its folder", "in its file"]
+AudioLocation = Literal[
+    "anywhere", "anywhere, or within a download", "in its folder", "in its file"
+]
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Entry:
     channels: tuple[int, ...] = ()
     """The channels of the source to mix. By default, all."""
     channel: int = 0
-    """Its channel in the recording, which may have a source for each."""
+    """The utterance's channel in its recording, which may have one source per channel."""
     is_cut: bool = False
     """Whether the source holds only this segment, so that the times just say where it came from."""
     listed_s: float | None = None
@@ -94,7 +96,7 @@ class SpeechPart(RecordPart):
     """A part whose items are utterances."""
 
     item: ClassVar[type[Item]] = Utterance
-    sound_lies: ClassVar[SoundPlace] = "anywhere"
+    audio_location: ClassVar[AudioLocation] = "anywhere"
     """Where the audio can be. Planning needs this to know whether hashing the part's own files, or
     their download address, covers the audio too."""
 

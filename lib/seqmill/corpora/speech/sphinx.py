@@ -22,7 +22,7 @@ _NO_WORD = re.compile(r"</?s>|<sil>|(?<=\S)\(\d+\)")  # The last picks a pronunc
 class Sphinx(SpeechPart):
     """etc/<subset>.fileids, etc/<subset>.transcription and wav/. A speaker is a folder of wav/."""
 
-    sound_lies = "in its folder"
+    audio_location = "in its folder"
 
     folder: File
     """The corpus's folder, or the one that holds it."""

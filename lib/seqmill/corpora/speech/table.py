@@ -38,7 +38,7 @@ _SHARED_RECORDING = (
 class AudioTable(SpeechPart, TablePart):
     """A table with the path of each recording, or in Parquet the recording itself."""
 
-    sound_lies = "anywhere, or within a download"
+    audio_location = "anywhere, or within a download"
 
     audio_column: Column | None = None
     """The column of audio or its paths. By default, the first that exists of `audio`, `path`,

@@ -113,7 +113,7 @@ class Utterance(Item, omit_defaults=True):
             item.stored = item.stored and (path, *item.stored[1:])
 
     def read(self) -> bytes:
-        """Its content, wherever that is."""
+        """The utterance's audio or features, from memory or from the split's file."""
         if self.stored is None:
             return self.content
         path, offset, size = self.stored

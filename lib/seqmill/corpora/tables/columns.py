@@ -20,8 +20,8 @@ def _check_column(column: int | str) -> int | str:
 Column = Annotated[int | str, AfterValidator(_check_column)]
 
 Row = tuple[str, list[Any] | None]
-"""Its place, and a cell for each wanted column, or None if the whole row is blank. The cells of
-CSV and TSV are strings. An optional column that the table lacks gives None."""
+"""(the row's file and line, a cell for each wanted column). The cells are None if the whole row is
+blank. Cells of CSV and TSV are strings, and an optional column that the table lacks gives None."""
 Keys = tuple[str, ...]
 """The path of keys to a value in nested objects."""
 
@@ -50,7 +50,7 @@ class Wanted:
     names: tuple[int | str, ...]
     """Its number or name. Of several names, the first that the table has is taken."""
     convert: Callable[[Any], Any] = as_text
-    """For the values of JSON and Parquet."""
+    """Converts a value of JSON or Parquet to the cell that the format wants."""
     is_optional: bool = False
 
     def find_among(self, available: Iterable[Keys]) -> Keys | None:

@@ -182,7 +182,7 @@ class Delimited:
 def _split(line: str, delimiter: str) -> list[str]:
     try:
         return next(csv.reader([line], delimiter=delimiter, strict=True))
-    except csv.Error:  # Its quotation marks are text.
+    except csv.Error:  # The quotation marks are part of the text.
         return line.split(delimiter)
 
 

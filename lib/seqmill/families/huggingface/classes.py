@@ -26,6 +26,7 @@ from seqmill.families.tree_lstm.settings import ClassesJob
 from seqmill.networks.devices import to_device
 from seqmill.networks.model import Loss
 from seqmill.text.words import spelling
+from seqmill.wording import counted
 
 HEAD = "ForSequenceClassification"
 _NEEDLESS_SPACE = re.compile(
@@ -58,8 +59,8 @@ def name_classes(job: ClassesJob, inputs: Mapping[str, Path], out: Path) -> None
     names = list(job.classes or own)
     if len(names) != len(own):
         raise UserError(
-            f"`classes` has {len(names)} labels, but with `epochs: 0` it must name each of the "
-            f"model's {len(own)} outputs, in their order: {', '.join(own)}"
+            f"`classes` has {counted(len(names), 'label')}, but with `epochs: 0` it must name each "
+            f"of the model's {len(own)} outputs, in their order: {', '.join(own)}"
         )
     numbers = list(map(number_of, names))
     scale = "places" if job.classes else None

@@ -34,6 +34,7 @@ from seqmill.families.search import Search
 from seqmill.families.trained import TrainedModel
 from seqmill.networks.devices import to_device
 from seqmill.networks.model import Loss
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -66,8 +67,9 @@ def encode_conversations(
         yield {"tokens": tokens, "prompt": ids_of(prompt)}
     if inexact:
         log.warning(
-            f"the tokenizer cannot spell {inexact:,} conversation(s) exactly. What it loses costs "
-            "the model nothing, so its bits per character are too low."
+            f"the tokenizer cannot represent {counted(inexact, 'conversation')} exactly. The model "
+            "is not charged for the characters that are lost, so its bits per character are too "
+            "low."
         )
 
 

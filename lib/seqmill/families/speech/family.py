@@ -1,4 +1,4 @@
-"""What planning knows of every family that recognises speech."""
+"""The base class of the families that recognise speech."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -17,6 +17,7 @@ from seqmill.families.tree_lstm.classes import Classes
 from seqmill.files.atomic import write_text
 from seqmill.files.lines import read_lines
 from seqmill.scoring.accuracy import Accuracy, confusion_matrices
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,10 @@ def score_trees(
             del score["baselines"]
     scores["root_accuracy"]["unlabelled"] = unlabelled
     if unlabelled:
-        log.warning(f"{unlabelled:,} sentence(s) have no label: they are decoded, and not scored")
+        log.warning(
+            f"{counted(unlabelled, 'sentence has', 'sentences have')} no label, and will be "
+            "decoded but not scored"
+        )
     references = {label for scope in scopes.values() for label, _ in scope.confusions}
     unknown = references - set(classes.names)
     if unknown == references:
@@ -88,8 +92,8 @@ def score_trees(
         )
     if unknown:
         log.warning(
-            f"the model has no class for {len(unknown):,} label(s), such as `{min(unknown)}`, "
-            "so it is wrong wherever they stand"
+            f"the model has no class for {counted(len(unknown), 'label')}, such as "
+            f"`{min(unknown)}`, so it is wrong wherever such a label occurs"
         )
     confusions = {name: scope.confusions for name, scope in scopes.items()}
     write_text(out / "confusions.tsv", confusion_matrices(confusions, classes.names))

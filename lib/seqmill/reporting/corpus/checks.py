@@ -56,8 +56,8 @@ def _of_texts(split: Statistics) -> Iterator[str]:
 
 def _of_items(split: Statistics) -> Iterator[str]:
     items = [item for _, item in split.sample]
-    if split.out_of_step:
-        first, shift = split.out_of_step
+    if split.misalignment:
+        first, shift = split.misalignment
         yield (
             f"source and target look misaligned near item {first + 1:,}: by their lengths, each "
             f"source fits the target {counted(abs(shift), 'line')} "

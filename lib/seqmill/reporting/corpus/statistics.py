@@ -54,7 +54,7 @@ class Statistics:
     seconds: float = 0.0
     sample: list[tuple[int, Any]] = field(default_factory=list)
     """Items from all over the split, with their numbers from 0."""
-    out_of_step: tuple[int, int] | None = None
+    misalignment: tuple[int, int] | None = None
     """If source and target look misaligned: the index of the first such window, and the shift."""
 
     @classmethod
@@ -86,10 +86,10 @@ class Statistics:
             self.tallies["turns"].update(len(each.turns) for each in batch)
         elif isinstance(batch[0], Pair) and len(by_side["target"]) == len(batch):
             self.tallies["references"].update(len(pair.more_targets) + 1 for pair in batch)
-            if not self.out_of_step and (
+            if not self.misalignment and (
                 found := _find_shift(by_side["source"], by_side["target"])
             ):
-                self.out_of_step = (first + found[0], found[1])
+                self.misalignment = (first + found[0], found[1])
 
     def _add_utterances(self, batch: list[Utterance]) -> None:
         from seqmill.files.audio import layout_of

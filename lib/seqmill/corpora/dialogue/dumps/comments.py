@@ -72,7 +72,7 @@ _decode_entry = msgspec.json.Decoder(_AnyEntry, strict=False).decode
 
 @dataclass
 class Account:
-    """What became of a file's lines."""
+    """Counts of a dump's lines: comments, submissions, and those skipped."""
 
     path: Path
     comments: int = 0
