@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 ConfigOption = Annotated[
     list[Path] | None,
     typer.Option(
-        "--configfile", "--configfiles", help="As for snakemake. By default config/config.yaml."
+        "--configfile",
+        "--configfiles",
+        metavar="FILE",
+        help="As for snakemake. By default config/config.yaml.",
     ),
 ]
 OverridesOption = Annotated[
     list[str] | None,
     typer.Option(
-        "--config", "-C", help="As for snakemake: KEY=VALUE, overriding the config files."
+        "--config", "-C", metavar="KEY=VALUE", help="As for snakemake: overrides the config files."
     ),
 ]
 ExperimentsArgument = Annotated[list[str] | None, typer.Argument(help="By default, all.")]

@@ -28,7 +28,8 @@ def _flag(name: str, meaning: str) -> typer.models.OptionInfo:
 def gc(
     delete: Annotated[bool, _flag("--delete", "Delete what is listed.")] = False,
     forget: Annotated[
-        list[str] | None, typer.Option(help="The id of a config that is no longer in use.")
+        list[str] | None,
+        typer.Option(metavar="ID", help="The id of a config that is no longer in use."),
     ] = None,
     forget_last_run: Annotated[
         bool,

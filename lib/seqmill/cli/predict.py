@@ -37,7 +37,8 @@ def predict(
         ),
     ] = None,
     decode: Annotated[
-        list[str] | None, typer.Option(help="A `decode` setting, such as beam=8.")
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="A `decode` setting, such as beam=8."),
     ] = None,
     encoding: Annotated[
         str | None, typer.Option(help="The encoding of input that is not Unicode.")
