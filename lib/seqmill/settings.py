@@ -215,9 +215,18 @@ def detach_files(
             return [detach(item, plain[i], (*role, str(i))) for i, item in enumerate(value)]
         return plain
 
-    include = None if sections is None else set(sections)
+    include = None if sections is None else included(sections)
     plain = settings.model_dump(mode="json", exclude_defaults=True, include=include)
     return detach(settings, plain, ()), files
+
+
+def included(sections: Iterable[str]) -> dict[str, Any]:
+    """pydantic's `include` for whole sections, and for single keys such as `bpe.dropout`."""
+    include: dict[str, Any] = {}
+    for name in sections:
+        section, _, key = name.partition(".")
+        include[section] = {*include.get(section, ()), key} if key else True
+    return include
 
 
 def _holds_file(value: Any) -> bool:

@@ -153,6 +153,8 @@ FROM_TRAIN = {"train", "package", "decode", "score"}
         ({"base": {"score": {"lowercase": True}}}, {"score"}),
         ({"base": {"decode": {"beam": 3}}}, {"decode", "score"}),
         ({"base": {"revision": 2}}, FROM_TRAIN),
+        ({"base": {"bpe": {"dropout": 0.1}}}, FROM_TRAIN),
+        ({"base": {"bpe": {"target_dropout": 0.1}}}, FROM_TRAIN),
         ({"base": {"bpe": {"size": 80}}}, {"bpe", "encode", *FROM_TRAIN}),
         (
             {"corpus": {"splits": {"test": {**DEV, "source": "data/dev.de"}}}},
@@ -185,6 +187,11 @@ def test_a_corpus_in_one_piece_is_shared_out_whatever_the_order_of_its_keys(plan
 
     expected = {"dev": (0, 0.1), "test": (0.1, 0.3), "train": (0.3, 1)}
     assert shares({"dev": 0.1, "test": 0.2}) == shares({"test": 0.2, "dev": 0.1}) == expected
+    assert shares({"dev": 0.1, "train": 0.2, "z": 0.2})["train"] == (0.3, 0.5)
+    assert shares({"dev": 0.1, "train": [0.5, 0.6]}) == {"dev": (0, 0.1), "train": (0.5, 0.6)}
+    for too_much in ({"dev": 0.5, "train": 0.6}, {"dev": 0.5, "test": 0.5}):
+        with pytest.raises(UserError, match="leave too little for `train`"):
+            shares(too_much)
 
 
 def test_resources_go_from_the_cluster_over_the_step_to_the_experiment(plan):

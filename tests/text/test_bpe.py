@@ -1,13 +1,17 @@
 import re
 import string
+from collections import Counter
 
+import numpy as np
 import pytest
+import sentencepiece
 from hypothesis import given
 from hypothesis import strategies as st
 
 from seqmill.corpora.parallel.pair import Pair
 from seqmill.errors import UserError
 from seqmill.text.bpe import END, UNKNOWN, Subwords, learn_bpe
+from seqmill.text.bpe_dropout import BpeDropout
 from seqmill.text.settings import BpeJob
 
 THREE_LINES = [Pair("a dog runs…", "ein Hund läuft"), Pair("½ a cat", "Katze"), Pair("ﬁn", "Ende")]
@@ -70,3 +74,27 @@ def test_learning_again_gives_the_same_bytes(tmp_path):
 def test_words_count_as_often_as_they_occur(tmp_path):
     subwords = learn(tmp_path, [Pair("ab cd cd cd", "cd")], size=8)
     assert subwords.pieces([2]) in (["cd"], ["▁c"])
+
+
+@given(st.text("adogcat äß猫 <s>▁"), st.sampled_from([1e-9, 0.3, 0.9]))
+def test_bpe_dropout_keeps_the_text_and_without_a_skip_the_subwords(with_bytes, text, proportion):
+    ids = with_bytes.encode(text)
+    sampled = BpeDropout(with_bytes, proportion).sample(ids, np.random.default_rng(0)).tolist()
+    assert with_bytes.decode(sampled) == with_bytes.decode(ids.tolist())
+    assert sampled[-1] == END
+    if proportion < 0.1:
+        assert sampled == ids.tolist()
+
+
+def test_bpe_dropout_has_sentencepieces_distribution(tmp_path):
+    subwords = learn(tmp_path, [Pair("banana band ana nab", "bandana an")], size=22)
+    text, draws = "banana nab", 20_000
+    dropout, random = BpeDropout(subwords, 0.2), np.random.default_rng(0)
+    ours = Counter(tuple(dropout.sample(subwords.encode(text), random)[:-1]) for _ in range(draws))
+    sentencepiece.set_random_generator_seed(0)
+    sampled = subwords.processor.encode(
+        [text] * draws, enable_sampling=True, alpha=0.2, num_threads=1
+    )
+    theirs = Counter(map(tuple, sampled))
+    assert len(ours) > 30
+    assert (ours - theirs).total() / draws < 0.05  # The total variation distance.

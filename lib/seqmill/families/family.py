@@ -117,7 +117,8 @@ class Family:
         "score": ("score",),
     }
     """The config sections that each step receives and hashes. A step sees all other sections at
-    their defaults, except that decoding also sees those of `package`."""
+    their defaults, except that decoding also sees those of `package`. For `train`, a name such as
+    `bpe.dropout` takes one key of a section."""
     versions: ClassVar[dict[str, int]] = {}
     """The version of each step, 1 if absent. Raise it when a code change alters the step's
     result."""

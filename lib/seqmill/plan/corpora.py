@@ -22,8 +22,9 @@ class CorpusKeys(Settings):
     """The files of `train`, `dev` and any other split. Each split is one part or a list of
     parts."""
     split: dict[Name, ShareKey] = {"dev": 0.05, "test": 0.05}
-    """For a corpus without `splits`: the share of the items for each split. `train` gets the rest.
-    A range such as `[0.05, 0.1]` keeps a split the same when other shares change."""
+    """For a corpus without `splits`: the share of the items for each split. `train` gets the rest,
+    unless it has a share too. A range such as `[0.05, 0.1]` keeps a split the same when other
+    shares change."""
     parts: Annotated[list[PartKeys], Field(min_length=1)] | None = None
     """For a corpus without `splits`: its parts, if it has several."""
 

@@ -116,7 +116,9 @@ def _check_every_setting_is_hashed(family: Family, settings: FamilySettings) -> 
             reverted = {
                 f"{name}.{key}": value.model_copy(update={key: usual})
                 for key, usual in default
-                if getattr(value, key) != usual and key not in value.unhashed
+                if getattr(value, key) != usual
+                and key not in value.unhashed
+                and f"{name}.{key}" not in hashed
             }
         for key, section in reverted.items():
             without = settings.model_copy(update={name: section})

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from seqmill.errors import UserError
 from seqmill.families.model_folder import WEIGHTS_FILE, ModelFolder
-from seqmill.settings import File, checked, flattened
+from seqmill.settings import File, checked, flattened, included
 from seqmill.step import Step, Task
 from seqmill.store.folder import JobFolder
 from seqmill.store.job import Job
@@ -99,7 +99,7 @@ class Train(Step):
         placement = f", in {world_size} processes" * (world_size > 1)
         placement += f" on {world_size // processes} nodes" * (world_size > processes)
         log.info(f"device: {describe_device(device)}{placement}")
-        sections = settings.model_dump(mode="json", include=set(task.family.sections["train"]))
+        sections = settings.model_dump(mode="json", include=included(task.family.sections["train"]))
         for section, plain in sections.items():
             values = flattened(plain if isinstance(plain, dict) else {section: plain})
             log.info(f"{section}: " + " ".join(f"{k}={json.dumps(v)}" for k, v in values.items()))

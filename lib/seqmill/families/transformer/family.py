@@ -9,7 +9,7 @@ from seqmill.errors import UserError
 from seqmill.families.family import Assets, Family, Preparation, Scores
 from seqmill.families.subwords import bpe_preparation
 from seqmill.families.transformer.settings import TransformerSettings
-from seqmill.text.settings import BpeJob
+from seqmill.text.settings import BpeJob, BpeSettings
 
 if TYPE_CHECKING:
     from seqmill.encoded.dataset import Example
@@ -25,6 +25,9 @@ class TransformerFamily(Family):
 
     score_names = ("bleu", "chrf", "ter")
     greedy_decode: ClassVar[dict[str, Any]] = {"beam": 1}
+    sections: ClassVar[dict[str, tuple[str, ...]]] = Family.sections | {
+        "train": ("bpe.dropout", "bpe.target_dropout", "model", "train")
+    }
 
     def encode_items(
         self, items: Iterable[Pair], settings: TransformerSettings, assets: Assets
@@ -34,8 +37,10 @@ class TransformerFamily(Family):
         return encode_pairs(items, settings, assets)
 
     def build_model(self, settings: TransformerSettings, assets: Assets) -> "Model":
-        from seqmill.families.transformer.model import Transformer
+        from seqmill.families.transformer.model import Transformer, TransformerWithBpeDropout
 
+        if settings.bpe.dropout or settings.bpe.target_dropout:
+            return TransformerWithBpeDropout(settings, assets)
         return Transformer(settings, assets)
 
     def build_search(self, model: Any, settings: TransformerSettings, assets: Assets) -> "Search":
@@ -76,7 +81,7 @@ class TransformerFamily(Family):
 
     def preparations(self, settings: TransformerSettings) -> dict[str, Preparation]:
         bpe = settings.bpe
-        shared = bpe.model_dump(exclude={"joint", "target_size"})
+        shared = bpe.model_dump(include=set(BpeSettings.model_fields))
         if bpe.joint:
             jobs = {"bpe": BpeJob(**shared)}
         else:

@@ -20,6 +20,7 @@ from seqmill.families.transformer.stepper import Stepper
 from seqmill.families.transformer.vocabulary import vocabularies
 from seqmill.networks.devices import device_of, to_device
 from seqmill.networks.model import Loss, Model
+from seqmill.text.bpe_dropout import BpeDropout
 
 
 class Pairs(NamedTuple):
@@ -123,3 +124,20 @@ class Transformer(Model):
         # Each position's distribution is smoothed, which needs no mixture over the vocabulary.
         uniform = -(log_alignment.softmax(1) * of_all).sum()
         return cross_entropy.lerp(uniform, smoothing), cross_entropy
+
+
+class TransformerWithBpeDropout(Transformer):
+    """A class of its own, because the trainer seeds a generator for each example of any model
+    that has `augment`."""
+
+    def __init__(self, settings: TransformerSettings, assets: Assets) -> None:
+        super().__init__(settings, assets)
+        bpe, (source, target) = settings.bpe, vocabularies(assets)
+        of_target = bpe.dropout if bpe.target_dropout is None else bpe.target_dropout
+        self._samplers = {
+            "source": BpeDropout(source, bpe.dropout),
+            "target": BpeDropout(target, of_target),
+        }
+
+    def augment(self, example: Example, random: np.random.Generator) -> Example:
+        return {side: each.sample(example[side], random) for side, each in self._samplers.items()}

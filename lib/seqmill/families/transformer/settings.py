@@ -15,6 +15,11 @@ class PairBpeSettings(BpeSettings):
     """Whether source and target share one vocabulary."""
     target_size: Positive | None = None
     """The size of the target's own vocabulary. By default, `size`."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """BPE-dropout: cut each training sentence anew in each epoch, and skip each merge with this
+    probability. Dev and test sentences are always cut in the usual way."""
+    target_dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The BPE-dropout of the target side. By default, `dropout`."""
 
     @model_validator(mode="after")
     def _target_has_a_vocabulary(self) -> Self:
