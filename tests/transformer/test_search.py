@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from seqmill.families.transformer.beam import top_words
 from seqmill.families.transformer.hmm import plain_log_lexicon
 from seqmill.families.transformer.settings import TransformerSettings
+from seqmill.families.transformer.shortlist import Shortlist, words_at
 from seqmill.families.transformer.translator import Translator
 from seqmill.text.bpe import END, UNKNOWN
 
@@ -124,3 +125,40 @@ def test_top_words_equals_topk(words, count, seed):
     scores = torch.randn(2, 3, words, generator=torch.Generator().manual_seed(seed))
     scores[0, 0, -1] = 9
     torch.testing.assert_close(tuple(top_words(scores, count)), tuple(scores.topk(count)))
+
+
+@pytest.mark.parametrize("words", [2048, 2001])
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_shortlist_has_the_best_words_and_the_special_ones(words, count):
+    torch.manual_seed(0)
+    table, states = torch.randn(words, 8), torch.randn(70, 8)
+    table[-1] *= 3  # Often the best word, and next to the filler.
+    scores, blocks = Shortlist(table, count).of(states)
+    plain = (states @ table.T).log_softmax(1)
+    torch.testing.assert_close(scores[:, :2], plain[:, [END, UNKNOWN]])
+    scores[:, UNKNOWN] = plain[:, UNKNOWN] = -torch.inf
+    best, columns = scores.topk(count)
+    found = words_at(blocks, torch.arange(70)[:, None], columns)
+    torch.testing.assert_close((best, found), tuple(plain.topk(count)))
+
+
+@pytest.mark.parametrize("logit", [-200, 200])
+def test_there_is_no_shortlist_where_exp_would_leave_its_range(logit):
+    assert Shortlist(torch.full((2048, 1), float(logit)), 5).of(torch.ones(70, 1)) is None
+
+
+def test_the_fast_paths_of_a_large_search_change_nothing(translator, examples, monkeypatch):
+    def hypotheses(search):
+        outputs = search.run(examples)
+        return [[hypothesis[:2] for hypothesis in output.hypotheses] for output in outputs]
+
+    plain = hypotheses(translator(beam=2))
+    small = {"WORDS_PER_BLOCK": 2, "WORDS_PER_TILE": 6, "FEWEST_ROWS": 5}
+    for name, value in small.items():
+        monkeypatch.setattr(f"seqmill.families.transformer.shortlist.{name}", value)
+    monkeypatch.setattr("seqmill.families.transformer.translator.MANY_TOKENS", 1)
+    search = translator(beam=2)
+    assert search._shortlist is not None
+    expected = [[(tokens, pytest.approx(total)) for tokens, total in each] for each in plain]
+    assert hypotheses(search) == expected
+    assert all(weight.is_contiguous() for weight in search.model.parameters())

@@ -32,6 +32,13 @@ def attention_scores(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tens
     return products * scale if bias is None else bias.add(products, alpha=scale)
 
 
+def softmax_over_keys(scores: Tensor) -> Tensor:
+    """Over the last dimension. Rows shorter than a CPU's vectors go faster as columns."""
+    if scores.shape[-1] >= 16:
+        return scores.softmax(-1)
+    return scores.view(-1, scores.shape[-1]).T.softmax(0).T.contiguous().view_as(scores)
+
+
 class DotProduct(nn.Module):
     """Scaled dot-product attention. It has no weights."""
 
@@ -50,7 +57,9 @@ class DotProduct(nn.Module):
         (site,), proportion = self._dropout, self.proportion
         # torch's fused CPU kernel has no dropout.
         if queries.is_cpu and (proportion or queries.shape[2] * keys.shape[2] <= FEW_SCORES):
-            weights = attention_scores(queries, keys, bias).softmax(3)
+            weights = softmax_over_keys(attention_scores(queries, keys, bias))
+            if not torch.is_grad_enabled():
+                return site(weights) @ values
             return _WeightedSum.apply(site(weights).to(values.dtype), values)
         if keys.stride(3) != 1:  # The fused kernels need this.
             keys = keys.contiguous()
@@ -61,14 +70,18 @@ class DotProduct(nn.Module):
 
 def _times_transposed(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right.mT`. On a CPU, small products are much faster after a real transpose."""
-    return _TimesTransposed.apply(left, right) if left.is_cpu else left @ right.mT
+    if not left.is_cpu:
+        return left @ right.mT
+    if torch.is_grad_enabled():
+        return _TimesTransposed.apply(left, right)
+    return left @ right.mT.contiguous()
 
 
 class _TimesTransposed(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
         ctx.save_for_backward(left, right)
-        return left @ (right.mT if right.stride(-2) == 1 else right.mT.contiguous())
+        return left @ right.mT.contiguous()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:

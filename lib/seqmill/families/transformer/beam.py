@@ -13,11 +13,11 @@ from torch import Tensor
 
 from seqmill.families.transformer.cache import Remaining
 from seqmill.families.transformer.settings import DecodeSettings
-from seqmill.families.transformer.stepper import EnsembleStepper
+from seqmill.families.transformer.shortlist import WORDS_PER_BLOCK, words_at
+from seqmill.families.transformer.stepper import EnsembleStepper, Rows
 from seqmill.networks.devices import to_device
 from seqmill.text.bpe import END, UNKNOWN
 
-WORDS_PER_BLOCK = 64
 # Asking a GPU which sentences have ended makes the host wait, so it is not asked at every step.
 GPU_STEPS_PER_WAIT = 4
 
@@ -111,11 +111,12 @@ def generate(
     )
     words, rows = zeros + END, torch.arange(count, device=device)[:, None]
     while len(beams.sentences):
-        scores = stepper.step(words, rows)
+        scores, listed = stepper.step(words, rows, Rows.unfinished(beams.finished))
         _restrict(scores, beams.finished, is_at_limit=limits <= beams.tokens.shape[2])
-        parents, words = choose(beams, scores)
+        parents, columns = choose(beams, scores)
         rows = parents + scores.shape[1] * torch.arange(len(scores), device=device)[:, None]
-        beams = _extend(beams, rows, words, scores.flatten(0, 1)[rows, words])
+        words = columns if listed is None else words_at(listed.flatten(0, 1), rows, columns)
+        beams = _extend(beams, rows, words, scores.flatten(0, 1)[rows, columns])
 
         if not limits.is_cpu and beams.tokens.shape[2] % GPU_STEPS_PER_WAIT:
             continue
@@ -160,7 +161,7 @@ def _collect_ended(
     # One array, so that the host waits once. float64 holds all its fields exactly.
     numbers = torch.stack([beams.totals.double(), beams.lengths, beams.finished], dim=2)
     joined = torch.cat([numbers, beams.tokens], dim=2).cpu().numpy()  # [S, K, 3 + steps]
-    has_ended = joined[..., 2].all(1)
+    has_ended = joined[..., 2].min(1) > 0
     for sentence, rows in zip(beams.sentences.numpy()[has_ended], joined[has_ended], strict=True):
         results[sentence] = [
             Hypothesis(

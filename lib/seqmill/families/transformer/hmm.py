@@ -61,11 +61,9 @@ def log_lexicon(
     `source` is [S, J, P], `target` [S, I, P], `table` [V, P] and `labels` [S, I].
     """
     source, target, device = at_least_float32(source), at_least_float32(target), table.device.type
-    step = max(1, rows_per_chunk(table) // max(source.shape[1], target.shape[1]))
-    chunks = zip(source.split(step), target.split(step), strict=True)
     # Half precision rounds Z but not the labels' logits. Training can bear that; dev scores not.
     with nullcontext() if torch.is_grad_enabled() else torch.autocast(device, enabled=False):
-        log_z = torch.cat([_log_normalisers(*chunk, table) for chunk in chunks])
+        log_z = _log_normalisers(source, target, table)
     with torch.autocast(device, enabled=False):
         words, mean_word = nn.functional.embedding(labels, table), table.mean(0)
         of_labels = (target * words).sum(2, keepdim=True) + words @ source.mT
@@ -88,7 +86,10 @@ def underflows(z: Tensor) -> Tensor:
 
 def _log_normalisers(source: Tensor, target: Tensor, table: Tensor) -> Tensor:
     """[S, I, J]: the log of sum_y exp(A[j, y] + B[i, y])."""
-    log_z, lost = _FactorisedNormalisers.apply(source, target, table)
+    step = max(1, rows_per_chunk(table) // max(source.shape[1], target.shape[1]))
+    chunks = zip(source.split(step), target.split(step), strict=True)
+    results = [_FactorisedNormalisers.apply(*chunk, table) for chunk in chunks]
+    log_z, lost = map(torch.cat, zip(*results, strict=True))
     if not lost.any():
         return log_z
     # The long way, a few pairs at a time, and once more in the backward pass to keep no logits.

@@ -18,9 +18,6 @@ from seqmill.families.transformer.packing import Sentences
 from seqmill.families.transformer.settings import ModelSettings
 from seqmill.networks.dropout import Dropout
 
-# In a wider beam, scoring the slots of other hypotheses costs more than copying one's own.
-WIDEST_SHARED_BEAM = 16
-
 
 def layer_norm(width: int) -> nn.LayerNorm:
     return nn.LayerNorm(width, eps=1e-6)
@@ -142,23 +139,19 @@ class SelfAttention(Attention):
 
     def forward(self, states: Tensor, context: SelfContext) -> Tensor:
         projected = self.query_key_value(self.norm(states))  # [N, 3 * D]
+        if context.past is not None:
+            return self.add_to(states, self._attend_to_past(projected, context.past))
         queries, keys, values = context.layout.to_heads(projected, self.heads, self.head_size)
-        if context.past is None:
-            attended = self.attend(queries, keys, values, context.bias)
-        else:
-            keys, values = context.past.extend(self, keys, values)
-            attended = self._attend_to_past(queries, keys, values, context.past)
+        attended = self.attend(queries, keys, values, context.bias)
         return self.add_to(states, context.layout.from_heads(attended))
 
-    def _attend_to_past(self, queries: Tensor, keys: Tensor, values: Tensor, past: Past) -> Tensor:
-        """[B, H, K, E], for the K hypotheses of each sentence."""
-        sentences, _, beam, _ = queries.shape
-        if type(self.attend) is DotProduct and beam <= WIDEST_SHARED_BEAM:
-            return self.attend(queries, keys, values, past.bias(queries))
-        # A user's `attend` may depend on positions, so it gets one hypothesis's steps in order.
-        single = queries.transpose(1, 2).flatten(0, 1)[:, :, None]  # [B * K, H, 1, E]
-        attended = self.attend(single, past.by_hypothesis(keys), past.by_hypothesis(values), None)
-        return attended[:, :, 0].unflatten(0, (sentences, beam)).transpose(1, 2)
+    def _attend_to_past(self, projected: Tensor, past: Past) -> Tensor:
+        """[N, D]: in search, each hypothesis's newest token attends to its earlier ones."""
+        parts = projected.unflatten(1, (3, self.heads, self.head_size))
+        past.add(self, parts[:, 1:])
+        if projected.is_cpu and type(self.attend) is DotProduct:
+            return past.attend_in_place(self, parts[:, 0]).flatten(1)
+        return self.attend(parts[:, 0, :, None], *past.keys_and_values(self), None).flatten(1)
 
 
 class CrossAttention(Attention):

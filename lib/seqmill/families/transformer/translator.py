@@ -1,7 +1,9 @@
 """Translation: the search, and the files that it writes."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,15 @@ from seqmill.families.transformer.beam import Hypothesis, best_continuations, ge
 from seqmill.families.transformer.model import Transformer
 from seqmill.families.transformer.packing import Sentences
 from seqmill.families.transformer.settings import TransformerSettings
-from seqmill.families.transformer.stepper import EnsembleStepper
+from seqmill.families.transformer.shortlist import Shortlist
+from seqmill.families.transformer.stepper import EnsembleStepper, weights_by_column
 from seqmill.families.transformer.vocabulary import vocabularies
 from seqmill.networks.devices import to_device
 from seqmill.networks.ensemble import members_of
 from seqmill.text.bpe import END
+
+# From this many source tokens on, a batch repays `weights_by_column`.
+MANY_TOKENS = 200
 
 
 @dataclass
@@ -36,20 +42,20 @@ class Translator(Search):
         self.settings = settings.decode
         self.source_words, self.target_words = vocabularies(assets)
 
+    @cached_property
+    def _shortlist(self) -> Shortlist | None:
+        model, *others = self.members
+        if others or model.hmm or self.settings.sampling:
+            return None
+        table, beam = model.output_table, self.settings.beam
+        return Shortlist(table, beam) if Shortlist.is_faster(table, beam) else None
+
     def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Translation]:
         settings = self.settings
         source = to_device(Sentences.of([example["source"] for example in examples]), self.device)
-        # The end token does not count, so an empty line is translated as an empty line.
-        limits = ((source.mask.sum(1) - 1) * settings.max_length_ratio).ceil().long()
-        # On a GPU, the rare underflow of the HMM output is looked for only after the search.
-        for is_careful in (limits.is_cpu, True):
-            choose = (
-                samples(settings, numbers) if settings.sampling else best_continuations(settings)
-            )
-            stepper = EnsembleStepper(self.members, source, is_careful)
-            found = generate(stepper, limits, choose, settings.length_penalty)
-            if not stepper.underflowed():
-                break
+        is_worth_it = source.tokens.is_cpu and len(source.tokens) >= MANY_TOKENS
+        with weights_by_column(self.model) if is_worth_it else nullcontext():
+            found = self._hypotheses(source, numbers)
         if not all(found):
             raise UserError("the model's probabilities are not finite, so its training diverged")
         translations = [
@@ -59,6 +65,21 @@ class Translator(Search):
         if settings.alignments:
             self._align(examples, translations)
         return translations
+
+    def _hypotheses(self, source: Sentences, numbers: Sequence[int]) -> list[list[Hypothesis]]:
+        settings = self.settings
+        # The end token does not count, so an empty line is translated as an empty line.
+        limits = ((source.mask.sum(1) - 1) * settings.max_length_ratio).ceil().long()
+        # On a GPU, the rare underflow of the HMM output is looked for only after the search.
+        for is_careful in (limits.is_cpu, True):
+            choose = (
+                samples(settings, numbers) if settings.sampling else best_continuations(settings)
+            )
+            stepper = EnsembleStepper(self.members, source, is_careful, self._shortlist)
+            found = generate(stepper, limits, choose, settings.length_penalty)
+            if not stepper.underflowed():
+                break
+        return found
 
     def files(self, number: int, item: Any, output: Translation) -> dict[str, str]:
         files = super().files(number, item, output)
