@@ -3,6 +3,7 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint envs/constraints.txt
 
 .PHONY: run test test-slurm test-pretrained lint benchmark reference
 
@@ -35,10 +36,16 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "seqmill needs Python 3.11 or later: try make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml envs/constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint envs/constraints.txt --editable .
+# Snakemake needs `immutables`, which has no wheel for Python 3.14. With `true` in place of a C
+# compiler, the package is built without its extension and uses its own Python implementation.
+.venv/installed-immutables: | $(BIN)/python
+	CC=true LDSHARED=true $(INSTALL) --no-cache-dir immutables
 	touch $@
 
-.venv/installed-dev: pyproject.toml envs/constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint envs/constraints.txt --editable ".[dev]"
+.venv/installed: pyproject.toml envs/constraints.txt | .venv/installed-immutables
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml envs/constraints.txt | .venv/installed-immutables
+	$(INSTALL) --editable ".[dev]"
 	touch $@ .venv/installed
