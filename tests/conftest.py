@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -63,3 +64,12 @@ def done(cheap):
     """That project after its first run."""
     assert len(cheap.run()) == 9
     return cheap
+
+
+@pytest.fixture(params=["flashlight", "numpy"])
+def with_and_without_flashlight(request, monkeypatch):
+    """Runs a test as on Python 3.12, which has flashlight-text, and as on later ones."""
+    if request.param == "flashlight":
+        pytest.importorskip("flashlight")
+    else:
+        monkeypatch.setitem(sys.modules, "flashlight", None)

@@ -5,8 +5,6 @@ import random
 import numpy as np
 import pytest
 import torch
-from flashlight.lib.text.decoder.kenlm import KenLM
-from flashlight.lib.text.dictionary import Dictionary
 
 import seqmill
 from seqmill.corpora.dialogue.conversation import Conversation
@@ -16,6 +14,10 @@ from tests.char_rnn.tiny import counting
 
 
 def test_the_character_baseline_gives_what_kenlm_computes(tmp_path):
+    pytest.importorskip("flashlight")
+    from flashlight.lib.text.decoder.kenlm import KenLM
+    from flashlight.lib.text.dictionary import Dictionary
+
     draw = random.Random(0)
     texts = ["".join(draw.choices("abcdé", [9, 5, 3, 2, 1], k=n % 30)) for n in range(200)]
     train, held_out = texts[:180], [*texts[180:], "a?b!", ""]

@@ -1,8 +1,11 @@
+import sys
+
 import numpy as np
 import pytest
 
 from seqmill.corpora.speech.utterance import Utterance
-from seqmill.families.deepspeech2.beam import BeamOptions, BeamSearch
+from seqmill.families.deepspeech2.beam import BeamSearch
+from seqmill.families.deepspeech2.decoder import BeamOptions
 from seqmill.families.deepspeech2.paths import labels_of, words_of
 from seqmill.scoring.nist import ctm_lines
 from seqmill.text.language_model import build_language_model
@@ -27,7 +30,7 @@ def emissions_of(units, frames):
 
 
 @pytest.fixture
-def search(units, tmp_path):
+def search(units, tmp_path, with_and_without_flashlight):
     def best_text(frames, alpha=1.0, beta=0.0, cutoff_top_n=40, unit="words"):
         build_language_model(LanguageModelJob(language_model={"unit": unit}), TRAIN, tmp_path)
         options = BeamOptions(50, cutoff_top_n, alpha, beta)
@@ -85,3 +88,33 @@ def test_subwords_are_searched_however_long_they_last(search, units, lasting, pa
 def test_a_long_pause_does_not_make_an_unlikely_subword_likely(search, units):
     names = [units.names[index].replace("\u2581", " ") for index in units.encode("ab")]
     assert search([*({name: 0.2, "-": 0.8} for name in names), *["-"] * 50], alpha=0) == ""
+
+
+@pytest.mark.parametrize("unit", ["words", "characters"])
+def test_emissions_that_are_not_numbers_still_give_a_path(search, unit):
+    assert search([dict.fromkeys(" abc-", np.nan)] * 3, unit=unit) == ""
+
+
+@pytest.mark.parametrize(
+    "units, unit",
+    [(None, "words"), (None, "characters"), ({"size": 10}, "words")],
+    indirect=["units"],
+)
+def test_our_decoders_find_the_same_beam_as_flashlights(units, unit, tmp_path, monkeypatch):
+    pytest.importorskip("flashlight")
+    draw = np.random.default_rng(0)
+    words = ["".join(draw.choice(list("abc"), draw.integers(1, 5))) for _ in range(40)]
+    texts = [Utterance("u", " ".join(draw.choice(words, 4))) for _ in range(60)]
+    job = LanguageModelJob(language_model={"unit": unit, "order": 4})
+    build_language_model(job, {"parsed.train": texts}, tmp_path)
+    theirs = BeamSearch.open(tmp_path, units)
+    monkeypatch.setitem(sys.modules, "flashlight", None)
+    ours = BeamSearch.open(tmp_path, units)
+
+    for frames, beam, cutoff_top_n in [(1, 8, 40), (25, 2, 40), (25, 16, 3), (40, 64, 40)] * 3:
+        emissions = np.log(draw.dirichlet([0.3] * (len(units) + 1), frames))
+        options = BeamOptions(beam, cutoff_top_n, draw.uniform(0, 3), draw.uniform(-1, 3))
+        expected, found = (list(each.paths(emissions, options)) for each in (theirs, ours))
+        assert [each.score for each in found] == pytest.approx([each.score for each in expected])
+        assert labels_of(found[0].path, len(units)) == labels_of(expected[0].path, len(units))
+        assert found[0].language_model == pytest.approx(expected[0].language_model)

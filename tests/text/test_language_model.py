@@ -2,15 +2,18 @@ import gzip
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.files.archives import extract
 from seqmill.text.arpa import read_arpa
-from seqmill.text.language_model import LanguageModel, build_language_model
+from seqmill.text.language_model import LanguageModel, build_language_model, has_flashlight
 from seqmill.text.settings import LanguageModelJob
 from tests.sounds import mirrored
+
+pytestmark = pytest.mark.usefixtures("with_and_without_flashlight")
 
 ARPA = """A preamble that mentions \\data\\ in passing.
 \\data\\
@@ -25,6 +28,9 @@ ngram 2 = 1
 -0.125 <s> a
 \\end\\
 """
+TRIGRAM = ARPA.replace("\\1-", "ngram 3 = 1\n\\1-").replace(
+    "\\end", "\\3-grams:\n-0.1 <s> a a\n\\end"
+)
 
 
 @pytest.fixture
@@ -39,9 +45,16 @@ def build(tmp_path):
 
 
 def probabilities(model, history):
-    """Of each token that can follow the start and `history`, as KenLM computes them."""
+    """Of each token that can follow the start and `history`, as search computes them."""
     tokens = [*model.vocabulary(), "</s>", "<unk>"]
-    kenlm = model.load(tokens)
+    if not has_flashlight():
+        ngrams = model.load_arpa()
+        state = np.array([ngrams.start_state])
+        for token in history:
+            _, state = ngrams.score(state, ngrams.word_ids([token]))
+        scores, _ = ngrams.score(state.repeat(len(tokens)), ngrams.word_ids(tokens))
+        return dict(zip(tokens, 10**scores, strict=True))
+    kenlm = model.load_kenlm(tokens)
     state = kenlm.start(False)
     for token in history:
         state, _ = kenlm.score(state, tokens.index(token if token in tokens else "<unk>"))
@@ -56,7 +69,7 @@ def zipf_texts(count):
 
 @pytest.mark.parametrize("texts", [zipf_texts(500), ["w1"], ["w1 <UNK> <s> w0", "w0 w0"]], ids=len)
 @pytest.mark.parametrize("order, unit", [(2, "words"), (3, "words"), (5, "characters")])
-def test_kenlm_loads_the_model_and_its_probabilities_sum_to_one(build, texts, order, unit):
+def test_the_probabilities_sum_to_one(build, texts, order, unit):
     model = build(texts, order=order, unit=unit)
     for text in ("", "w0", "w1 w0", "w0 new", "new w0 w0", *texts[:5]):
         history = text.split() if unit == "words" else text.replace(" ", "\u2581")
@@ -95,8 +108,24 @@ def test_a_users_arpa_may_be_compressed_and_loosely_written(build, tmp_path):
     assert found == pytest.approx({"a": 10**-0.125, "</s>": 0.1, "<unk>": 10**-1.5})
 
 
+def test_a_pruned_model_may_lack_the_end_of_an_ngram_and_the_unknown_word(build, tmp_path):
+    pruned = TRIGRAM.replace("-1 <unk>", "-1 b").replace("a   0", "a -0.75")
+    # KenLM adds the missing 2-gram to its hash table, which has room only if it is not tiny.
+    more = "-2 <s> b\n-2 b b\n-2 b a\n-2 b </s>\n-2 <s> </s>\n"
+    pruned = pruned.replace("2 = 1", "2 = 6").replace("-0.125", f"{more}-0.125")
+    (tmp_path / "lm").write_text(pruned, encoding="utf-8")
+    model = build(["a"], file=tmp_path / "lm")
+    assert probabilities(model, ["a"])["a"] == pytest.approx(10**-0.1)
+    assert probabilities(model, ["a", "a"])["b"] == pytest.approx(10**-1.75)
+    assert np.log10(probabilities(model, ["b"])["<unk>"]) == pytest.approx(-100)
+
+
 def test_a_binary_model_gives_its_words_and_the_same_probabilities(build):
     binary = Path(__file__).with_name("tiny.kenlm")  # ARPA above, as KenLM writes it in a trie.
+    if not has_flashlight():
+        with pytest.raises(UserError, match=r"tiny.kenlm: .* Python 3.11 or 3.12, .* ARPA file"):
+            build(["a"], file=binary)
+        return
     found = probabilities(build(["a"], file=binary), "")
     assert found == pytest.approx({"a": 10**-0.125, "</s>": 0.1, "<unk>": 10**-1.5})
 
@@ -107,11 +136,13 @@ def test_a_binary_model_gives_its_words_and_the_same_probabilities(build):
         ("just text", "is no language model"),
         (ARPA.replace("-0.5 </s>", "oops </s>"), "line 8: found `oops </s>`"),
         (ARPA.removesuffix("\\end\\\n"), "cut short"),
-        (ARPA.replace("<s> a", "<s> b"), "KenLM cannot load"),
+        (ARPA.replace("<s> a", "<s> b"), "KenLM cannot load|`<s> b`, but no 1-gram `b`"),
+        (ARPA.replace("-0.5 </s>", "-0.5 b"), "KenLM cannot load|no 1-gram `</s>`"),
+        (TRIGRAM.replace("<s> a a", "a a a"), "KenLM cannot load|`a a a`, but no 2-gram"),
         (ARPA.replace(" a", " A"), "lacks 100.0% .* such as `a`. Set `text.case`"),
-        ("mmap lm http://kheafield.com/code format version 5\n" + "\0" * 200, "KenLM cannot load"),
+        ("mmap lm http://kheafield.com/code format version 5\n" + "\0" * 200, "KenLM"),
     ],
-    ids=["text", "bad line", "cut short", "unlisted word", "other case", "damaged binary"],
+    ids=["text", "bad line", "cut", "unlisted word", "no end", "no context", "case", "bad binary"],
 )
 def test_an_unusable_model_is_explained(build, tmp_path, content, message):
     (tmp_path / "lm").write_text(content, encoding="utf-8")
@@ -150,5 +181,4 @@ def test_models_that_kenlm_refuses_are_made_to_fit(tmp_path, sizes, more, expect
             build_language_model(job, {"parsed.train": []}, out)
         return
     build_language_model(job, {"parsed.train": []}, out)
-    model = LanguageModel(out).load(["yes"])
-    assert model.score(model.start(False), 0)[1] == pytest.approx(expected)
+    assert probabilities(LanguageModel(out), [])["yes"] == pytest.approx(10**expected)

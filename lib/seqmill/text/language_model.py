@@ -1,4 +1,4 @@
-"""The language-model step, and its result as KenLM holds it."""
+"""The language-model step, and the loading of its result."""
 
 import logging
 import mmap
@@ -7,12 +7,10 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
-
-from flashlight.lib.text.decoder.kenlm import KenLM
-from flashlight.lib.text.dictionary import Dictionary
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json, write_json
@@ -20,6 +18,7 @@ from seqmill.files.lines import read_lines
 from seqmill.files.streams import open_binary
 from seqmill.text.arpa import END, START, UNKNOWN, copy_for_kenlm, read_arpa
 from seqmill.text.kneser_ney import estimate_arpa
+from seqmill.text.ngram_model import NgramModel
 from seqmill.text.settings import LanguageModelJob
 from seqmill.text.units import SPACE
 
@@ -47,10 +46,18 @@ def build_language_model(job: LanguageModelJob, inputs: Mapping[str, Any], out: 
     _copy_model(settings.file.local, settings.encoding, out)
     try:
         model = LanguageModel(out)
-        model.load([])
+        if has_flashlight():  # Either way, a model that search could not load is refused here.
+            model.load_kenlm([])
+        else:
+            model.load_arpa()
         _check_coverage(model, Counter(chain.from_iterable(sentences)))
     except UserError as error:
         raise UserError(f"{settings.file.local}: {error}") from None
+
+
+def has_flashlight() -> bool:
+    """Whether flashlight-text, which bundles KenLM, is installed. Its wheels end at Python 3.12."""
+    return find_spec("flashlight") is not None
 
 
 def tokens_of(text: str, unit: str) -> Sequence[str]:
@@ -75,8 +82,21 @@ class LanguageModel:
             words = [word for _, word, _ in next(read_arpa(self.path)[1])]
         return [word for word in words if word not in MARKERS]
 
-    def load(self, tokens: Sequence[str]) -> KenLM:
-        """The model, which scores these different tokens by their index, in log10."""
+    def load_arpa(self) -> NgramModel:
+        if self._is_binary:
+            raise UserError(
+                "the language model is in KenLM's binary format, which only the package "
+                "flashlight-text reads, and that is not installed. Use Python 3.11 or 3.12, where "
+                "seqmill installs it, or give the ARPA file that the model was built from as "
+                "`language_model.file`."
+            )
+        return NgramModel(self.path)
+
+    def load_kenlm(self, tokens: Sequence[str]) -> Any:
+        """flashlight's `KenLM`, which scores these different tokens by their index, in log10."""
+        from flashlight.lib.text.decoder.kenlm import KenLM
+        from flashlight.lib.text.dictionary import Dictionary
+
         try:
             with without_chatter():
                 return KenLM(str(self.path), Dictionary(list(tokens)))

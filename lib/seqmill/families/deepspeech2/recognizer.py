@@ -8,7 +8,8 @@ from torch import nn
 
 from seqmill.encoded.dataset import Example
 from seqmill.errors import UserError
-from seqmill.families.deepspeech2.beam import BeamOptions, BeamSearch, ScoredPath, WordSearch
+from seqmill.families.deepspeech2.beam import BeamSearch, WordSearch
+from seqmill.families.deepspeech2.decoder import BeamOptions, ScoredPath
 from seqmill.families.deepspeech2.model import DeepSpeech2
 from seqmill.families.deepspeech2.paths import labels_of, words_of
 from seqmill.families.deepspeech2.settings import DeepSpeech2Settings
@@ -68,7 +69,7 @@ class Recognizer(SpeechSearch):
         words = self._units.decode(labels_of(found.path, blank)).split()
         is_by_word = isinstance(self._beam_search, WordSearch)
         length = len(words) if is_by_word else int(np.count_nonzero(found.path != blank))
-        # flashlight's own acoustic score is of one path, while its total sums over paths.
+        # The total sums over paths, so the acoustic score cannot be read off this one path.
         alpha, beta = self._options.alpha, self._options.beta
         acoustic = found.score - alpha * found.language_model - beta * length
         features = {"acoustic": acoustic, "language_model": found.language_model, "length": length}

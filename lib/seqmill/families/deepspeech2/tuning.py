@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from seqmill.families import find_family
-from seqmill.families.deepspeech2.beam import BeamOptions, BeamSearch, CharacterSearch
+from seqmill.families.deepspeech2.beam import BeamSearch, CharacterSearch
+from seqmill.families.deepspeech2.decoder import BeamOptions
 from seqmill.families.deepspeech2.paths import labels_of
 from seqmill.families.deepspeech2.recognizer import emissions_of
 from seqmill.families.deepspeech2.settings import TuningJob
