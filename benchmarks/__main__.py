@@ -12,6 +12,7 @@ from seqmill.networks.devices import open_device
 BY_DEFAULT = ("training", "hmm", "search", "speech", "lfmmi", "trees", "no_op")
 ALL = (
     *BY_DEFAULT,
+    "ctc_search",
     "launches",
     "reddit",
     "scale",
