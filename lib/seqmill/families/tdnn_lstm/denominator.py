@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from seqmill.families.tdnn_lstm.graph import Graph
+from seqmill.networks.kernels import kernel_works, trial_values
 
 STEPS_AVERAGED = 100
 LEAST_SHARE = 1e-12
+TRIAL_LENGTHS = (6, 1, 4)
 
 
 class SparseMatrix(nn.Module):
@@ -20,6 +22,7 @@ class SparseMatrix(nn.Module):
 
     columns: Tensor
     row_starts: Tensor
+    row_lengths: Tensor
     values: Tensor
 
     def __init__(
@@ -29,6 +32,10 @@ class SparseMatrix(nn.Module):
         order = rows.argsort(kind="stable")
         row_starts = rows[order].searchsorted(np.arange(num_rows))
         _keep(self, columns=columns[order], row_starts=row_starts, values=values[order])
+        _keep(self, row_lengths=np.bincount(rows, minlength=num_rows))
+
+    def arrays(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        return self.row_starts, self.row_lengths, self.columns, self.values
 
     def multiplier(self) -> Callable[[Tensor], Tensor]:
         """From a dense matrix to the product. A loop over frames would feel each look-up."""
@@ -46,6 +53,8 @@ class Denominator(nn.Module):
     start: Tensor
     final: Tensor
     leak: Tensor
+    by_arcs_in: Tensor
+    by_arcs_out: Tensor
 
     def __init__(self, sounds: Graph, num_outputs: int, leak: float) -> None:
         super().__init__()
@@ -60,10 +69,32 @@ class Denominator(nn.Module):
         self.to_outputs = SparseMatrix(num_outputs, outputs, moves, np.ones(2 * count))
         _keep(self, outputs=outputs, start=np.exp(sounds.start), final=np.exp(sounds.final))
         _keep(self, leak=leak * usual_shares(sounds))
+        _keep(
+            self,  # The orders in which the Triton kernels take the states.
+            by_arcs_in=np.bincount(target, minlength=count).argsort(kind="stable"),
+            by_arcs_out=np.bincount(source, minlength=count).argsort(kind="stable"),
+        )
 
     @torch.no_grad()
     def forward_backward(self, scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """As that of `Numerators`. The scores must lie within about 30 of zero."""
+
+        def trial() -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
+            shape = max(TRIAL_LENGTHS), len(TRIAL_LENGTHS), scores.shape[2]
+            [values] = trial_values(shape, device=scores.device)
+            inputs = values, torch.tensor(TRIAL_LENGTHS, device=scores.device)
+            return self._by_kernels(*inputs), self._by_torch(*inputs)
+
+        if kernel_works("LF-MMI's denominator", scores, (self.num_states, self.num_arcs), trial):
+            return self._by_kernels(scores, lengths)
+        return self._by_torch(scores, lengths)
+
+    def _by_kernels(self, scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        from seqmill.families.tdnn_lstm.graph_kernels import run_denominator
+
+        return run_denominator(self, scores, lengths)
+
+    def _by_torch(self, scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         by_output = scores.exp().transpose(1, 2).contiguous()
         emissions = by_output.index_select(1, self.outputs)  # [time, 2N, batch]
         moves, scales = self._forward(emissions)

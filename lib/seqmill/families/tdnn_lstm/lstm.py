@@ -1,12 +1,16 @@
 """The projected LSTM with peepholes, and dropout on its gates (Cheng et al., 2017)."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from seqmill.families.tdnn_lstm.settings import ModelSettings
+from seqmill.networks.devices import without_autocast
 from seqmill.networks.dropout import Dropout
+from seqmill.networks.kernels import kernel_works, trial_values
 
 # The four parts of a gate tensor, [..., 4, cells]. Masks and peepholes have the first three.
 INPUT, FORGET, OUTPUT, CANDIDATE = range(4)
@@ -53,16 +57,48 @@ class Lstm(nn.Module):
         size = self._recurrent_size
         of_inputs, of_recurrent = self.gates.weight.split([inputs.shape[2], size], dim=1)
         gates = nn.functional.linear(inputs, of_inputs, self.gates.bias)
-        with torch.autocast(inputs.device.type, enabled=False):
-            hidden, saturation = _Steps.apply(
-                gates.to(self.peepholes.dtype),
-                of_recurrent,
-                self.peepholes,
-                self.projection.weight[:size],
-                self.projection.bias[:size],
-                self.dropout(inputs),
+        projection, bias = self.projection.weight[:size], self.projection.bias[:size]
+        num_cells = projection.shape[1]
+        trial = partial(_trial, num_cells, gates.dtype, gates.device)
+        steps = _by_kernels if kernel_works("the LSTM", gates, num_cells, trial) else _by_torch
+        with without_autocast(inputs.device):
+            hidden, saturation = steps(
+                gates, of_recurrent, self.peepholes, projection, bias, self.dropout(inputs)
             )
         return self.projection(hidden), saturation
+
+
+def _by_torch(from_inputs: Tensor, *others: Tensor) -> tuple[Tensor, Tensor]:
+    """Takes what `_Steps` takes. It computes in float32 even under mixed precision."""
+    dtype = torch.promote_types(from_inputs.dtype, torch.float32)
+    return _Steps.apply(*(each.to(dtype) for each in (from_inputs, *others)))
+
+
+def _by_kernels(*inputs: Tensor) -> tuple[Tensor, Tensor]:
+    from seqmill.families.tdnn_lstm.lstm_kernels import run_steps
+
+    hidden, gates, cells = run_steps(*inputs)
+    return hidden, _saturation(gates, cells[1:].tanh())
+
+
+def _trial(
+    num_cells: int, dtype: torch.dtype, device: torch.device
+) -> tuple[list[Tensor], list[Tensor]]:
+    """The kernels' and the plain code's results and gradients, on a few random frames."""
+    frames, size = (3, 2), 8  # [time, batch], and the size of the recurrent projection.
+    from_inputs, weight, peepholes, projection, bias, masks, d_hidden = trial_values(
+        *((*frames, 4 * num_cells), (4 * num_cells, size), (3, num_cells), (size, num_cells)),
+        *((size,), (*frames, 3, num_cells), (*frames, num_cells)),
+        device=device,
+    )
+    leaves = [from_inputs.to(dtype), weight / size, peepholes, projection / num_cells**0.5, bias]
+
+    def results(steps: Callable[..., tuple[Tensor, Tensor]]) -> list[Tensor]:
+        hidden, saturation = steps(*(leaf.requires_grad_() for leaf in leaves), masks.sigmoid())
+        gradients = torch.autograd.grad((hidden * d_hidden).sum(), leaves)
+        return [hidden, saturation, *gradients]
+
+    return results(_by_kernels), results(_by_torch)
 
 
 class _Steps(torch.autograd.Function):
