@@ -8,7 +8,6 @@ costly on CUDA: kernel launches, waits for the host, and matrix products in plai
 """
 
 import ctypes
-import os
 import sys
 from collections import Counter
 from contextlib import ExitStack, contextmanager
@@ -341,24 +340,32 @@ def _patches():
 
 
 def _triton_patches():
-    """A Triton kernel runs in Triton's interpreter, on the held values, and counts once."""
-    yield patch.dict(os.environ, TRITON_INTERPRET="1")
+    """A Triton kernel runs in Triton's interpreter, on the held values, and counts once.
+
+    `TRITON_INTERPRET=1` would not do: it has effect only before Triton is first imported, which
+    torch may have done, and then for the rest of the process.
+    """
     if not find_spec("triton"):
         return
     from triton.runtime.interpreter import InterpretedFunction
+    from triton.runtime.jit import JITFunction
 
-    interpret = InterpretedFunction.run
+    interpreted = cache(InterpretedFunction)
 
-    def run(kernel, *arguments, **options):
+    def launch(kernel, *arguments, **options):
         tensors = [x for x in tree_leaves((arguments, options)) if isinstance(x, torch.Tensor)]
         if any(isinstance(tensor, OnGpu) for tensor in tensors):
             if not all(isinstance(tensor, OnGpu) for tensor in tensors):
                 raise RuntimeError(f"a Triton kernel got a tensor on the CPU, at {_place()}")
             _running[-1].launches[f"triton:{kernel.fn.__name__}"] += 1
         with _disable_current_modes():
-            return interpret(kernel, *_held(arguments), **_held(options))
+            return interpreted(kernel.fn).run(*_held(arguments), **_held(options))
 
-    yield patch.object(InterpretedFunction, "run", run)
+    def call_from_kernel(function, *arguments, **options):
+        return interpreted(function.fn)(*arguments, **options)
+
+    yield patch.object(JITFunction, "run", launch)
+    yield patch.object(JITFunction, "__call__", call_from_kernel)
 
 
 @contextmanager

@@ -58,7 +58,7 @@ def test_the_objective_is_the_ratio_of_two_sums_over_paths(build, biphones):
         expected += sum_over_paths(graphs, every, scores) - sum_over_paths(graphs, right, scores)
     loss, frames = model(model.collate(examples)).statistics["mmi_loss"]
     assert expected > 0.1
-    assert (loss.item(), frames) == (pytest.approx(expected, abs=1e-4), 5 + 3)
+    assert (loss.item(), frames.item()) == (pytest.approx(expected, abs=1e-4), 5 + 3)
 
 
 def test_the_leak_adds_a_jump_to_any_state_between_any_two_frames(build):

@@ -4,7 +4,6 @@ replaces, on the device at hand, and the plain code runs wherever that check fai
 import logging
 import os
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
 from importlib.util import find_spec
 
 import torch
@@ -33,7 +32,7 @@ def kernel_works(name: str, inputs: Tensor, size: Hashable, trial: Trial) -> boo
         return False
     key = name, inputs.device, inputs.dtype, size
     if key not in verdicts:
-        verdicts[key] = _has_triton() and _passes(name, inputs, trial)
+        verdicts[key] = _passes(name, inputs, trial)
     return verdicts[key]
 
 
@@ -44,18 +43,15 @@ def trial_values(*shapes: Sequence[int], device: torch.device) -> list[Tensor]:
     return [torch.randn(*shape, generator=generator).to(device) for shape in shapes]
 
 
-@cache
-def _has_triton() -> bool:
-    if not (found := find_spec("triton") is not None):
-        log.info("Triton is not installed, so plain torch code runs in place of its kernels")
-    return found
-
-
 def _passes(name: str, inputs: Tensor, trial: Trial) -> bool:
+    if not find_spec("triton"):
+        log.info(f"Triton is not installed, so {name} runs as plain torch code")
+        return False
     try:
         with (
             torch.inference_mode(False),
             torch.enable_grad(),
+            torch.autograd.set_multithreading_enabled(False),  # A trial stays on this thread.
             without_autocast(inputs.device),
             tf32(False),
         ):

@@ -67,10 +67,16 @@ def numerator_sums(
 
 @triton.jit
 def _row_products(
-    matrix: tuple, rows: tl.tensor, inside: tl.tensor, vector: tl.tensor, ARCS: tl.constexpr
+    row_starts: tl.tensor,
+    row_lengths: tl.tensor,
+    columns: tl.tensor,
+    values: tl.tensor,
+    rows: tl.tensor,
+    inside: tl.tensor,
+    vector: tl.tensor,
+    ARCS: tl.constexpr,
 ) -> tl.tensor:
     """Some rows of a `SparseMatrix`, times a vector. It takes as long as their longest row."""
-    row_starts, row_lengths, columns, values = matrix
     starts = tl.load(row_starts + rows, inside, other=0)
     lengths = tl.load(row_lengths + rows, inside, other=0)
     products = tl.full([rows.shape[0], ARCS], 0, tl.float32)
@@ -87,7 +93,10 @@ def _row_products(
 def denominator_forward(
     emissions: tl.tensor,  # [time, batch, outputs]
     lengths: tl.tensor,
-    to_moves: tuple,
+    row_starts: tl.tensor,  # These four are the matrix `to_moves`.
+    row_lengths: tl.tensor,
+    columns: tl.tensor,
+    values: tl.tensor,
     order: tl.tensor,  # [N]: the states, so that a tile's have about as many arcs in.
     outputs: tl.tensor,  # [2N]
     start: tl.tensor,  # [N]
@@ -110,7 +119,9 @@ def denominator_forward(
         for first in range(0, num_states, STATES):
             inside = first + tl.arange(0, STATES) < num_states
             state = tl.load(order + first + tl.arange(0, STATES), inside, other=0)
-            enters = _row_products(to_moves, state, inside, alpha, ARCS)
+            enters = _row_products(
+                row_starts, row_lengths, columns, values, state, inside, alpha, ARCS
+            )
             enters += tl.load(start + state, inside & (frame == 0), other=0.0)
             enters *= tl.load(emission + tl.load(outputs + state))
             stays = tl.load(alpha + state, inside, other=0.0)
@@ -134,7 +145,10 @@ def denominator_forward(
 def denominator_backward(
     emissions: tl.tensor,
     lengths: tl.tensor,
-    to_origins: tuple,
+    row_starts: tl.tensor,  # These four are the matrix `to_origins`.
+    row_lengths: tl.tensor,
+    columns: tl.tensor,
+    values: tl.tensor,
     order: tl.tensor,  # [N]: the states, so that a tile's have about as many arcs out.
     outputs: tl.tensor,
     leak: tl.tensor,
@@ -176,7 +190,10 @@ def denominator_backward(
         for first in range(0, num_states, STATES):
             inside = first + tl.arange(0, STATES) < num_states
             state = tl.load(order + first + tl.arange(0, STATES), inside, other=0)
-            tl.store(beta + state, _row_products(to_origins, state, inside, onward, ARCS), inside)
+            sums = _row_products(
+                row_starts, row_lengths, columns, values, state, inside, onward, ARCS
+            )
+            tl.store(beta + state, sums, inside)
         tl.debug_barrier()
 
 
@@ -206,7 +223,7 @@ def run_denominator(graph: "Denominator", scores: Tensor, lengths: Tensor) -> tu
 
     alphas = graph.leak.repeat(batch_size, 1)
     denominator_forward[(batch_size,)](
-        *(emissions, lengths, graph.to_moves.arrays(), graph.by_arcs_in, graph.outputs),
+        *(emissions, lengths, *graph.to_moves.arrays(), graph.by_arcs_in, graph.outputs),
         *(graph.start, graph.leak, alphas, moves, scales, *sizes),
         ARCS=ARCS_PER_TILE,
         **LAUNCH,
@@ -214,7 +231,7 @@ def run_denominator(graph: "Denominator", scores: Tensor, lengths: Tensor) -> tu
     ending = (alphas * graph.final).sum(dim=1)
     betas, onwards = graph.final / ending[:, None], scores.new_empty(batch_size, 2 * num_states)
     denominator_backward[(batch_size,)](
-        *(emissions, lengths, graph.to_origins.arrays(), graph.by_arcs_out, graph.outputs),
+        *(emissions, lengths, *graph.to_origins.arrays(), graph.by_arcs_out, graph.outputs),
         *(graph.leak, scales, betas, onwards, after_moves, *sizes),
         ARCS=ARCS_PER_TILE,
         **LAUNCH,

@@ -70,10 +70,10 @@ class TdnnLstm(Network, Model):
     def _ctc(self, hidden: Tensor, lengths: Tensor, numerators: Numerators) -> Loss:
         scores = self.output(hidden).log_softmax(dim=2)
         totals, occupancies = numerators.forward_backward(scores, lengths)
-        return Loss(-_with_gradient(totals.sum(), scores, occupancies), float(lengths.sum()))
+        return Loss(-_with_gradient(totals.sum(), scores, occupancies), lengths.sum())
 
     def _lf_mmi(self, hidden: Tensor, lengths: Tensor, numerators: Numerators) -> Loss:
-        objective, num_frames = self.settings.objective, float(lengths.sum())
+        objective, num_frames = self.settings.objective, lengths.sum()
         scores = self.output(hidden)
         # As in Kaldi, a score beyond the limit keeps its gradient.
         limited = scores.detach().clamp(-LARGEST_SCORE, LARGEST_SCORE)
