@@ -350,7 +350,7 @@ def _triton_patches():
     from triton.runtime.interpreter import InterpretedFunction
     from triton.runtime.jit import JITFunction
 
-    interpreted = cache(InterpretedFunction)
+    interpreted, modules_called = cache(InterpretedFunction), set()
 
     def launch(kernel, *arguments, **options):
         tensors = [x for x in tree_leaves((arguments, options)) if isinstance(x, torch.Tensor)]
@@ -358,10 +358,15 @@ def _triton_patches():
             if not all(isinstance(tensor, OnGpu) for tensor in tensors):
                 raise RuntimeError(f"a Triton kernel got a tensor on the CPU, at {_place()}")
             _running[-1].launches[f"triton:{kernel.fn.__name__}"] += 1
+        modules_called.clear()
         with _disable_current_modes():
             return interpreted(kernel.fn).run(*_held(arguments), **_held(options))
 
     def call_from_kernel(function, *arguments, **options):
+        # A call sets up Triton's language for the function's module. That is slow, and once will do.
+        if function.fn.__module__ in modules_called:
+            return interpreted(function.fn).rewrite()(*arguments, **options)
+        modules_called.add(function.fn.__module__)
         return interpreted(function.fn)(*arguments, **options)
 
     yield patch.object(JITFunction, "run", launch)
