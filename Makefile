@@ -5,7 +5,7 @@ CORES ?= all
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint envs/constraints.txt
 
-.PHONY: run test test-slurm test-pretrained lint benchmark reference
+.PHONY: run test test-slurm test-pretrained compile-kernels lint benchmark reference
 
 run: .venv/installed
 	$(BIN)/snakemake --cores $(CORES) all
@@ -18,6 +18,9 @@ test-slurm: .venv/installed-dev
 
 test-pretrained: .venv/installed-dev
 	$(BIN)/pytest -m pretrained tests/huggingface
+
+compile-kernels: .venv/installed-dev
+	$(BIN)/python -m tests.gpu.compile_kernels
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

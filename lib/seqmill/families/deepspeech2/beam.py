@@ -15,6 +15,7 @@ from seqmill.families.deepspeech2.decoder import BeamOptions, Decoder, Lexicon, 
 from seqmill.text.bpe import END
 from seqmill.text.language_model import LanguageModel, has_flashlight
 from seqmill.text.units import Characters, Units
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +47,8 @@ class WordSearch(BeamSearch):
         if not spellings:
             raise UserError("the model can spell no word of the language model. Check `text`.")
         if left_out := len(vocabulary) - len(spellings):
-            log.info(
-                f"{left_out:,} word(s) of the language model have characters unseen in training"
-            )
+            words = counted(left_out, "word")
+            log.info(f"left out {words} of the language model, with characters unseen in training")
 
         blank = len(units)
         if isinstance(units, Characters):
