@@ -363,7 +363,7 @@ def _triton_patches():
             return interpreted(kernel.fn).run(*_held(arguments), **_held(options))
 
     def call_from_kernel(function, *arguments, **options):
-        # A call sets up Triton's language for the function's module. That is slow, and once will do.
+        # A call sets up Triton's language for the function's module, which is slow. Once will do.
         if function.fn.__module__ in modules_called:
             return interpreted(function.fn).rewrite()(*arguments, **options)
         modules_called.add(function.fn.__module__)
