@@ -8,26 +8,31 @@ from unittest.mock import patch
 import torch
 
 from tests.gpu.pretend import GPU, pretend_gpu
+from tests.gpu.workloads import first_update
 
+_GENERATE = ("transformers:GenerationMixin", "_update_model_kwargs_for_generation")
 TOKEN_STEPS = {
     "transformer": ("seqmill.families.transformer.stepper:EnsembleStepper", "step"),
     "char-rnn": ("seqmill.families.char_rnn.sampling:Sampler", "step"),
+    "huggingface-translation": _GENERATE,
+    "huggingface-dialogue": _GENERATE,
+    "huggingface-speech": _GENERATE,
 }
-"""For each family that decodes token by token, the method that is called once for each token."""
+"""For each family that decodes token by token, a method that is called once for each token."""
 
 
 def count_update(workload, work, half=torch.bfloat16):
     """The `Counts` of the second update. The first one also sets up the optimizer."""
     with pretend_gpu() as counts:
         trainer = workload.trainer(work, GPU, half)
-        batches = next(trainer.train_feed.updates(0, 0, 0))
+        batches = first_update(trainer)
         for _ in range(2):
             counts.clear()
             trainer.update(batches, 1e-4)
         return counts
 
 
-def count_tokens(workload, examples):
+def count_tokens(workload):
     """For each step of a search but the last, its launches and its waits, as two Counters."""
     owner, name = TOKEN_STEPS[workload.family.name]
     step, before_steps = getattr(resolve_name(owner), name), []
@@ -36,9 +41,8 @@ def count_tokens(workload, examples):
         before_steps.append(deepcopy(counts))
         return step(*arguments, **options)
 
-    torch.manual_seed(1)
     with pretend_gpu() as counts, patch.object(resolve_name(owner), name, counted_step):
-        list(workload.search(workload.build().to(GPU)).run(examples))
+        workload.outputs(GPU)
     return [
         (after.launches - before.launches, after.waits - before.waits)
         for before, after in pairwise(before_steps)

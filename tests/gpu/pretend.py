@@ -24,12 +24,12 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 aten = torch.ops.aten
 GPU = torch.device("xla", 0)
 
-MAY_MIX_DEVICES = {aten.copy_, aten._to_copy}
+MAY_MIX_DEVICES = {aten.copy_, aten._to_copy, aten._ctc_loss, aten._ctc_loss_backward}
 INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 # The host needs a value of the result, or its size, before it can go on.
 WAITING = {
     *(aten._local_scalar_dense, aten.equal, aten.nonzero, aten.masked_select, aten.bincount),
-    *(aten._unique2, aten.unique_dim, aten.unique_consecutive),
+    *(aten._unique2, aten.unique_dim, aten.unique_consecutive, aten._ctc_loss),
 }
 WITHOUT_KERNEL = {
     *(aten.empty, aten.new_empty, aten.empty_like, aten.empty_strided, aten.new_empty_strided),

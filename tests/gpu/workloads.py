@@ -1,25 +1,21 @@
-"""Models with data to train on, made without a pipeline, a corpus or the network.
+"""A model with data to train on, without a pipeline, a corpus or the network."""
 
-Vocabularies and graphs are those of the small models in tests/released, and examples are made up.
-"""
-
-import tarfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import yaml
+import torch
 
 from seqmill.encoded.dataset import Dataset
-from seqmill.families.family import Assets, Family, FamilySettings
-from seqmill.families.model_folder import ModelFolder
-from seqmill.families.trained import new_model
+from seqmill.families.family import Assets, Family
+from seqmill.families.trained import load_model, new_model
 from seqmill.settings import checked, merged
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 
-CHECKOUT = Path(__file__).parents[2]
+CPU = torch.device("cpu")
 
 
 class Examples(Dataset):
@@ -36,107 +32,63 @@ class Examples(Dataset):
 @dataclass
 class Workload:
     family: Family
-    settings: FamilySettings
+    sections: dict[str, Any]
     assets: Assets
-    data: Dataset
+    examples: list
+    weights: Path | None = None
+    """Trained ones. Without, they are random."""
 
+    @property
+    def settings(self):
+        return checked(self.family.settings, self.sections)
+
+    def changed(self, **sections):
+        return replace(self, sections=merged(self.sections, sections))
+
+    @torch.no_grad()
     def build(self):
-        return new_model(self.family, self.settings, self.assets)
+        """The model on the CPU, with the same weights each time."""
+        if self.weights:
+            return load_model(self.family, self.settings, self.assets, self.weights).train()
+        torch.default_generator.manual_seed(1)
+        model = new_model(self.family, self.settings, self.assets)
+        for weight in model.parameters():
+            if weight.ndim > 1 and not weight.any():  # It would stop the gradient of all below it.
+                weight.normal_(std=weight.shape[-1] ** -0.5)
+        return model.train()
 
-    def trainer(self, work, device, half):
+    def trainer(self, work, device=CPU, half=None):
         """`half` is the type of mixed precision, or None for float32."""
         work.mkdir(parents=True, exist_ok=True)
-        data, group = self.data, ProcessGroup()
-        with patch("seqmill.training.trainer.half_type", lambda *_: half):
+        data, group = Examples(self.examples), ProcessGroup()
+        with (
+            patch("seqmill.training.trainer.half_type", lambda *_: half),
+            patch("seqmill.training.optimizer.half_type", lambda *_: half),
+        ):
             return Trainer(self.build, self.settings.train, data, data, work, device, group)
 
-    def search(self, model):
-        return self.family.build_search(model.eval(), self.settings, self.assets)
+    def outputs(self, device=CPU):
+        """What the family's search makes of the examples."""
+        model = self.build().to(device).eval()
+        return list(self.family.build_search(model, self.settings, self.assets).run(self.examples))
 
 
-def released_model(family, folder):
-    """The small trained model of a family, unpacked below `folder`."""
-    if not (folder / family).exists():
-        with tarfile.open(CHECKOUT / "tests/released/0.1.0" / f"{family}.tar.xz") as archive:
-            archive.extractall(folder / family, filter="data")
-    return ModelFolder.open(folder / family / "results/experiments/base/model")
+def first_update(trainer):
+    return next(trainer.train_feed.updates(0, 0, threads=0))
 
 
-def recipe_sections(recipe, experiment):
-    """The family of a recipe's experiment, and the sections that say how it computes."""
-    config = yaml.safe_load((CHECKOUT / f"config/recipes/{recipe}.yaml").read_bytes())
-    sections = config["experiments"][experiment]
-    wanted = ("model", "objective", "train", "decode")
-    return sections["family"], {name: sections[name] for name in wanted if name in sections}
+def loss_and_gradients(trainer):
+    """Of the trainer's first update: the loss, and by name each parameter's gradient on the CPU."""
+    trainer.dropout.advance_to(0)
+    trainer._start_update()
+    batches = first_update(trainer)
+    sums, _ = trainer.passes.run(trainer.train_feed, batches, None, torch.Tensor.backward)
+    named = trainer.model.named_parameters()
+    return sums["loss"][0], {n: p.grad.to_dense().cpu() for n, p in named if p.grad is not None}
 
 
-def made_up(family, sections, lengths, folder):
-    """A workload with these settings, and one made-up example of each length."""
-    model = released_model(family, folder)
-    fixed = {name: model.sections[name] for name in ("features",) if name in model.sections}
-    whole_passes = {"train": {"partition_epoch": 1}}
-    settings = checked(model.family.settings, merged(sections | fixed, whole_passes))
-    random = np.random.default_rng(1)
-    examples = [EXAMPLE_MAKERS[family](length, model.assets, random) for length in lengths]
-    return Workload(model.family, settings, model.assets, Examples(examples))
-
-
-def _pair(length, assets, random):
-    from seqmill.text.bpe import END
-
-    lengths = {"source": length, "target": max(2, length - random.integers(3))}
-    return {side: np.append(random.integers(3, 40, n - 1), END) for side, n in lengths.items()}
-
-
-def _features(length, random):
-    return random.standard_normal((length, 12), np.float32)
-
-
-def _spelled_utterance(length, assets, random):
-    labels = random.integers(5, size=max(1, length // 12))
-    needed = np.array([2 * len(labels)])
-    return {"features": _features(length, random), "labels": labels, "frames_needed": needed}
-
-
-def _utterance_with_graph(length, assets, random):
-    from seqmill.families.tdnn_lstm.training_graphs import TrainingGraphs
-
-    words = random.choice(["ab", "cad", "bc", "dab"], max(1, length // 40)).tolist()
-    numerator = TrainingGraphs(assets["graphs"]).numerator(words)
-    return {
-        "features": _features(length, random),
-        **numerator._asdict(),
-        "frames_needed": np.array([numerator.shortest_path()]),
-        "speaker_vector": np.zeros(0, np.float32),
-    }
-
-
-def _tree(length, assets, random):
-    """Of `length` words. It branches to the left, so it has as many levels as there can be."""
-    sizes, levels = [1], [0]
-    for level in range(1, length):
-        sizes += [1, level + 1]
-        levels += [0, level]
-    return {
-        "words": random.integers(8, size=length),
-        "sizes": np.array(sizes),
-        "levels": np.array(levels),
-        "labels": random.integers(3, size=len(sizes)),
-    }
-
-
-def _conversation(length, assets, random):
-    from seqmill.families.char_rnn.vocabulary import Vocabulary
-
-    tokens = random.integers(20, 90, length)
-    tokens[length // 2] = tokens[-1] = Vocabulary.open(assets).newline
-    return {"tokens": tokens}
-
-
-EXAMPLE_MAKERS = {
-    "transformer": _pair,
-    "deepspeech2": _spelled_utterance,
-    "tdnn-lstm": _utterance_with_graph,
-    "tree-lstm": _tree,
-    "char-rnn": _conversation,
-}
+def relative_error(found, wanted):
+    """Of two dicts of tensors, each taken as one vector."""
+    assert found.keys() == wanted.keys()
+    errors = torch.stack([(found[name] - wanted[name]).norm() for name in wanted])
+    return float(errors.norm() / torch.stack([each.norm() for each in wanted.values()]).norm())

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from seqmill.encoded.dataset import Dataset
 from seqmill.errors import Interrupted, UserError
-from seqmill.networks.devices import half_type, is_gpu
+from seqmill.networks.devices import half_type, is_gpu, tf32
 from seqmill.networks.dropout import ScheduledDropout
 from seqmill.networks.memory import count_parameters, estimate, is_out_of_memory
 from seqmill.networks.model import Model
@@ -239,7 +239,8 @@ class Trainer:
     def _apply_gradient(self, rate: float, loss: float, weight: float) -> float | None:
         try:
             self.group.sum_gradients(self.optimizer.parameters)
-            return self.optimizer.step(rate, loss, weight)
+            with tf32(self.passes.half is not None):  # Muon multiplies matrices.
+                return self.optimizer.step(rate, loss, weight)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise

@@ -1,0 +1,128 @@
+"""Merging the batches of an update on a GPU, and keeping them within its memory."""
+
+import pytest
+import torch
+
+from seqmill.networks.memory import is_out_of_memory
+from seqmill.networks.own_parts import OwnParts
+from seqmill.training.feed import Feed
+from seqmill.training.process_group import ProcessGroup
+from seqmill.training.settings import TrainSettings
+from tests.gpu.cases import CASES
+from tests.gpu.counting import count_update
+from tests.gpu.pretend import GPU, pretend_gpu
+from tests.gpu.workloads import CPU, Examples, first_update
+from tests.training.toy import Toy, counting, toy_trainer
+
+
+class MergingToy(Toy):
+    merges_batches = True
+
+
+def feed_of(lengths, tmp_path, model, device=GPU, **settings):
+    settings = {"order": "file", "batch_tokens": 24, "accumulate": 3, **settings}
+    data = counting(tmp_path / "data", lengths)
+    return Feed("train", data, model.to(device), TrainSettings(**settings), ProcessGroup())
+
+
+def rows_by_update(feed, skip=0, threads=0):
+    return [[len(batch.examples) for batch in each] for each in feed.updates(0, skip, threads)]
+
+
+@pytest.mark.parametrize("threads", [0, 2])
+def test_an_updates_batches_are_merged_but_never_those_of_two(tmp_path, threads):
+    with pretend_gpu():
+        feed = feed_of([6] * 30, tmp_path, MergingToy())
+        assert rows_by_update(feed, threads=threads) == [[12], [12], [6]]
+        assert rows_by_update(feed, skip=6, threads=threads) == [[6]]
+
+
+def test_batches_of_unlike_lengths_are_not_merged(tmp_path):
+    with pretend_gpu():
+        feed = feed_of([3] * 8 + [24] + [4] * 6, tmp_path, MergingToy())
+        assert rows_by_update(feed) == [[14, 1]]
+
+
+@pytest.mark.parametrize("reason", ["the CPU", "the model", "a stream", "own parts"])
+def test_what_keeps_batches_apart(tmp_path, reason):
+    model = Toy() if reason == "the model" else MergingToy()
+    if reason == "own parts":
+        vars(model)["_own_parts"] = OwnParts(["output"])
+    stream = {"order": "stream", "max_seqs": 4} if reason == "a stream" else {}
+    with pretend_gpu():
+        feed = feed_of([6] * 30, tmp_path, model, CPU if reason == "the CPU" else GPU, **stream)
+        assert rows_by_update(feed)[0] == [4, 4, 4]
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [("transformer", "softmax"), ("tdnn-lstm", "lf-mmi"), ("tree-lstm", "adagrad")],
+)
+def test_the_families_that_are_compared_with_the_cpu_do_merge(family, name, models):
+    """So test_families.py shows that merged batches give the gradient of separate ones."""
+    workload = CASES[family][name](family, models)
+    data, settings = Examples(workload.examples), workload.settings.train
+    with pretend_gpu():
+        feed = Feed("train", data, workload.build().to(GPU), settings, ProcessGroup())
+        assert [batch.count for batch in next(feed.updates(0, 0, 0))] == [2]
+
+
+def test_a_merged_batch_that_does_not_fit_is_split_and_not_formed_again(models, tmp_path, caplog):
+    workload = CASES["tree-lstm"]["adagrad"]("tree-lstm", models)
+
+    def memory_for_two_trees(model, arguments):
+        if len(arguments[0].roots) > 2:
+            raise torch.OutOfMemoryError
+
+    with pretend_gpu():
+        trainer = workload.trainer(tmp_path, GPU)
+        trainer.model.register_forward_pre_hook(memory_for_two_trees)
+        for expected in ([2], [1, 1]):
+            batches = first_update(trainer)
+            assert [batch.count for batch in batches] == expected
+            trainer.update(batches, 0.1)
+    assert trainer.state.batch == 4 and caplog.text.count("out of memory") == 1
+
+
+def test_weights_are_cast_once_for_batches_that_stay_apart(models, tmp_path):
+    workload = CASES["char-rnn"]["fused-lstm"]("char-rnn", models)
+    cast_to_half = []
+
+    def note_cast(layer, inputs, output):
+        to_weight = output.grad_fn.next_functions[0][0].next_functions[2][0]  # view, addmm, t
+        cast_to_half.append(to_weight.next_functions[0][0])
+
+    with pretend_gpu():
+        trainer = workload.changed(train={"accumulate": 2}).trainer(tmp_path, GPU, torch.bfloat16)
+        trainer.model.output.register_forward_hook(note_cast)
+        for _ in range(2):
+            trainer.update(first_update(trainer), 0.1)
+    first, second, after_update, _ = cast_to_half
+    assert "ToCopy" in first.name() and first is second and first is not after_update
+
+
+def test_an_update_waits_once_for_its_sums_and_once_for_its_gradients_norm(models, tmp_path):
+    workload = CASES["char-rnn"]["fused-lstm"]("char-rnn", models).changed(train={"accumulate": 2})
+    assert count_update(workload, tmp_path).waits.total() == 2
+
+
+def test_a_size_that_ran_out_of_memory_is_not_tried_again(tmp_path, caplog):
+    def memory_for_30_tokens(model, batch):
+        if batch.numel() > 30:
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`")
+
+    trainer = toy_trainer(tmp_path, {"trouble": memory_for_30_tokens}, lengths=[6] * 40)
+    trainer._train_epoch(lambda: False)
+    assert trainer.state.updates == 5 and caplog.text.count("out of memory") == 1
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("CUDA error: out of memory\nCUDA kernel errors might be asynchronously reported", True),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", True),
+        ("CUDA error: an illegal memory access was encountered", False),
+    ],
+)
+def test_the_errors_of_cudas_libraries_are_told_apart(message, expected):
+    assert is_out_of_memory(RuntimeError(message)) == expected
