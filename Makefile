@@ -5,7 +5,7 @@ CORES ?= all
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint envs/constraints.txt
 
-.PHONY: run test test-tutorial test-slurm test-pretrained compile-kernels lint benchmark reference
+.PHONY: run test test-tutorial test-gpu test-slurm test-pretrained compile-kernels lint benchmark reference
 
 run: .venv/installed
 	$(BIN)/snakemake --cores $(CORES) all
@@ -15,6 +15,10 @@ test: .venv/installed-dev
 
 test-tutorial: .venv/installed-dev
 	$(BIN)/pytest -m tutorial tests/test_manual.py
+
+# It installs nothing, so that it also runs on a GPU machine without a network.
+test-gpu:
+	$(if $(wildcard .venv/installed-dev),$(BIN)/python,$(PYTHON)) -m tests.gpu
 
 test-slurm: .venv/installed-dev
 	$(BIN)/pytest -m slurm tests/slurm

@@ -8,12 +8,14 @@ from pathlib import Path
 import torch
 
 from seqmill.networks.devices import open_device
+from tests.gpu import stand_ins
 
 BY_DEFAULT = ("training", "hmm", "search", "speech", "lfmmi", "trees", "no_op")
 ALL = (
     *BY_DEFAULT,
     "ctc_search",
     "launches",
+    "gpu",
     "reddit",
     "scale",
     "shards",
@@ -35,6 +37,8 @@ def processor() -> str:
 names = sys.argv[1:] or BY_DEFAULT
 if unknown := set(names) - set(ALL):
     sys.exit(f"There is no benchmark `{unknown.pop()}`. Choose from: {', '.join(ALL)}.")
+if names == ["gpu"]:  # It must run on any machine that has a GPU and torch.
+    stand_ins.install()
 open_device("cpu", threads=1)
 print(f"{processor()}, one thread, torch {torch.__version__}")
 for name in names:

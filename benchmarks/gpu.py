@@ -120,9 +120,7 @@ def measure(workload: Workload, work: Path, device: torch.device, peak: float) -
     """Print the figures, and return whether the device agrees with the CPU."""
     half = half_type(device, mixed_precision=True)
     of_loss, of_gradient = errors_against_cpu(workload, work, device, half)
-    print(
-        f"  against the CPU, the loss differs by {of_loss:.2%} and the gradient by {of_gradient:.2%}"
-    )
+    print(f"  the loss is within {of_loss:.2%} of the CPU's, the gradient {of_gradient:.2%}")
 
     trainer = workload.trainer(work, device, half)
     batches = first_update(trainer)

@@ -81,7 +81,7 @@ CASES = {
         ),
         "whisper": pretrained(
             tiny.whisper,
-            UTTERANCES,
+            [26, 28, 30],  # These are padded to one length, and so searched as one batch.
             language="en",
             model={"real_length": True},
             decode={"max_length": 5},

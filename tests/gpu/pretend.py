@@ -9,6 +9,7 @@ costly on CUDA: kernel launches, waits for the host, and matrix products in plai
 
 import ctypes
 import sys
+import traceback
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -105,13 +106,12 @@ def _held(values):
 
 
 def _place():
-    """The innermost line of seqmill that is running."""
-    frame = sys._getframe(1)
-    while frame and "/seqmill/" not in frame.f_code.co_filename:
-        frame = frame.f_back
-    if frame is None:
-        return "outside seqmill"
-    return f"{frame.f_code.co_filename.rpartition('/seqmill/')[2]}:{frame.f_lineno}"
+    """The innermost line of seqmill or of transformers that is running."""
+    for frame, line in traceback.walk_stack(sys._getframe(1)):
+        module = frame.f_globals.get("__name__") or ""
+        if module.startswith(("seqmill.", "transformers.")):
+            return f"{module}:{line}"
+    return "outside seqmill"
 
 
 class _Mode(TorchDispatchMode):

@@ -86,19 +86,20 @@ def test_a_merged_batch_that_does_not_fit_is_split_and_not_formed_again(models, 
 
 def test_weights_are_cast_once_for_batches_that_stay_apart(models, tmp_path):
     workload = CASES["char-rnn"]["fused-lstm"]("char-rnn", models)
-    cast_to_half = []
+    cast = []
 
-    def note_cast(layer, inputs, output):
-        to_weight = output.grad_fn.next_functions[0][0].next_functions[2][0]  # view, addmm, t
-        cast_to_half.append(to_weight.next_functions[0][0])
+    def note_cast_weight(layer, inputs):
+        # Autocast casts both factors, and the product keeps the right one for the backward pass.
+        left = torch.ones(1, len(layer.weight), device=GPU, requires_grad=True)
+        cast.append(torch.mm(left, layer.weight).grad_fn._saved_mat2)
 
     with pretend_gpu():
         trainer = workload.changed(train={"accumulate": 2}).trainer(tmp_path, GPU, torch.bfloat16)
-        trainer.model.output.register_forward_hook(note_cast)
+        trainer.model.output.register_forward_pre_hook(note_cast_weight)
         for _ in range(2):
             trainer.update(first_update(trainer), 0.1)
-    first, second, after_update, _ = cast_to_half
-    assert "ToCopy" in first.name() and first is second and first is not after_update
+    first, second, after_update, _ = cast
+    assert first.dtype == torch.bfloat16 and first is second and first is not after_update
 
 
 def test_an_update_waits_once_for_its_sums_and_once_for_its_gradients_norm(models, tmp_path):

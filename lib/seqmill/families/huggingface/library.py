@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 from seqmill.own_code import import_extra
 
@@ -21,3 +23,22 @@ def quietly() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if has_bars:
             logging.enable_progress_bar()
+
+
+@contextmanager
+def without_looking_at_masks() -> Iterator[None]:
+    """transformers looks at each padding mask, to leave it out if it hides nothing. On a GPU the
+    host must wait for that answer at every decoded token, so here the mask is always used."""
+    builders = import_module("transformers.masking_utils").ALL_MASK_ATTENTION_FUNCTIONS
+    usual = builders["sdpa"]
+
+    def build(**options: Any) -> Any:
+        if options.get("attention_mask") is not None:
+            options |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
+        return usual(**options)
+
+    builders["sdpa"] = build
+    try:
+        yield
+    finally:
+        builders["sdpa"] = usual

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +12,11 @@ from torch import Tensor, nn
 
 from seqmill.errors import UserError
 from seqmill.families.huggingface.dropout import find_sites
-from seqmill.families.huggingface.library import quietly
+from seqmill.families.huggingface.library import quietly, without_looking_at_masks
 from seqmill.families.huggingface.lora import add_adapters
 from seqmill.families.huggingface.pretrained import Pretrained
 from seqmill.families.huggingface.settings import GenerationSettings, HuggingFaceSettings
+from seqmill.networks.devices import device_of, is_gpu
 from seqmill.networks.dropout import Site
 from seqmill.networks.model import Model
 
@@ -99,7 +101,7 @@ class PretrainedModel(Model):
     def generate(self, decode: GenerationSettings, room: int | None, **inputs: Any) -> Any:
         """The network's own search, for at most `room` tokens."""
         chosen = {"num_beams": decode.beam, "length_penalty": decode.length_penalty}
-        with quietly():
+        with quietly(), without_looking_at_masks() if is_gpu(device_of(self)) else nullcontext():
             return self.network.generate(
                 **inputs,
                 **{key: value for key, value in chosen.items() if value is not None},
