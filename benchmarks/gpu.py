@@ -133,7 +133,7 @@ def measure(workload: Workload, work: Path, device: torch.device, peak: float) -
     print(
         f"  {count_parameters(trainer.model):,} parameters: {1000 * seconds['seqmill']:,.1f} ms, "
         f"which is {seconds['plain'] / seconds['seqmill']:.2f} times the plain loop's speed and "
-        f"{limit / seconds['seqmill']:.1%} of the limit of {1000 * limit:,.2f} ms"
+        f"{limit / seconds['seqmill']:.2%} of the limit of {1000 * limit:.3g} ms"
     )
     return of_gradient < LARGEST_ERROR and not trainer.state.skipped
 

@@ -4,7 +4,9 @@ Vocabularies and graphs are those of the small trained models in tests/released.
 """
 
 import tarfile
+from contextlib import redirect_stderr
 from importlib.util import find_spec
+from io import StringIO
 from pathlib import Path
 from unittest import SkipTest
 
@@ -42,7 +44,8 @@ def pretrained_assets(make, folder, *arguments):
     if not find_spec("transformers"):
         raise SkipTest("needs the library transformers")
     if not (path := folder / make.__name__).exists():
-        make(path, *arguments)
+        with redirect_stderr(StringIO()):  # Its progress bars
+            make(path, *arguments)
     return {"pretrained": path, "classes": released_assets("tree-lstm", folder)["classes"]}
 
 

@@ -292,11 +292,13 @@ FUSED_ON_CUDA = {
 
 @cache
 def _register_device():
-    """Once for the process. Neither change affects the CPU."""
+    """Once for the process. None of this affects the CPU."""
     c10 = ctypes.CDLL(str(next((Path(torch.__file__).parent / "lib").glob("libc10.*"))))
     guards = (ctypes.c_void_p * 21).in_dll(c10, "_ZN3c104impl26device_guard_impl_registryE")
     xla, meta = 9, 14
     guards[xla] = guards[meta]  # A device needs a guard, and that of `meta` does nothing.
+    with torch.device("meta"):  # torch lists its constructors once, and must not see the patches.
+        torch.empty(0)
     library = torch.library.Library("aten", "IMPL")
     for op, function in FUSED_ON_CUDA.items():
         library.impl(op, function, "AutogradXLA")
@@ -304,9 +306,10 @@ def _register_device():
 
 
 def _on_cpu_first(make):
-    def made(data, *arguments, device=None, **options):
-        tensor = make(data, *arguments, **options)
-        return tensor if device is None else tensor.to(device)
+    def made(*arguments, **options):
+        if options.get("device") != GPU:
+            return make(*arguments, **options)
+        return make(*arguments, **options | {"device": "cpu"}).to(GPU)
 
     return made
 
