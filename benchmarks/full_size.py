@@ -36,7 +36,8 @@ class Recipe:
     """Changes that make it cheap, and leave its depth and its number of launches as they are."""
     changes: dict[str, Any] = field(default_factory=dict)
 
-    def workload(self, folder: Path, *, narrow: bool) -> Workload:
+    def workload(self, folder: Path, *, narrow: bool, small_assets: bool = False) -> Workload:
+        """`narrow` also leaves few examples. `small_assets` are tiny vocabularies and graphs."""
         family, sections = "transformer", {}
         if self.experiment:
             file, name = self.experiment.split("/")
@@ -49,11 +50,11 @@ class Recipe:
             assets = pretrained_assets(distilbert, folder, narrow)
         else:
             assets = released_assets(family, folder)
-            assets = assets if narrow else assets | full_size_assets(family, assets, folder)
+            assets = assets if small_assets else full_size_assets(family, assets, folder)
         if not narrow:
             return made_up(family, sections, assets, self.lengths)
-        # Only the Transformer's launches depend on the number of examples, through its chunks.
-        lengths = self.lengths if family == "transformer" else self.lengths[:2]
+        # The Transformer's launches depend on the number of examples, through its chunks.
+        lengths = self.lengths if family == "transformer" and small_assets else self.lengths[:2]
         return made_up(family, merged(sections, self.narrow), assets, lengths)
 
 
@@ -119,7 +120,7 @@ def distilbert(folder: Path, narrow: bool) -> None:
 
 
 def full_size_assets(family: str, small: dict[str, Path], folder: Path) -> dict[str, Path]:
-    """Replacements for those of the small model's assets that decide the size of a layer."""
+    """The small model's assets, with new ones for those that decide the size of a layer."""
     names = {
         "transformer": ["source-bpe", "target-bpe"],
         "deepspeech2": ["statistics"],
@@ -130,7 +131,6 @@ def full_size_assets(family: str, small: dict[str, Path], folder: Path) -> dict[
     for path in assets.values():
         path.mkdir(parents=True, exist_ok=True)
     if family == "transformer":
-        del small["bpe"]
         write_subwords(WMT_SOURCE_WORDS, assets["source-bpe"])
         write_subwords(WMT_TARGET_WORDS, assets["target-bpe"])
     if "statistics" in assets:
@@ -140,10 +140,9 @@ def full_size_assets(family: str, small: dict[str, Path], folder: Path) -> dict[
     if family == "tdnn-lstm":
         write_graphs(assets["graphs"])
     if family == "tree-lstm":
-        del small["vectors"]
         words = {"format": 1, "lowercase": False, "words": list(map(str, range(18_000)))}
         write_json(assets["vocabulary"] / "vocabulary.json", words)
-    return assets
+    return {name: small[name] for name in small.keys() - {"bpe", "vectors"}} | assets
 
 
 def write_subwords(size: int, folder: Path) -> None:

@@ -14,11 +14,13 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from unittest import SkipTest
+from unittest.mock import patch
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode, flop_registry
 
 from benchmarks.full_size import chosen_recipes
+from seqmill.networks import kernels
 from seqmill.networks.devices import describe_device, half_type, open_device, to_device
 from seqmill.networks.memory import count_parameters, is_out_of_memory
 from seqmill.training.patterns import freeze
@@ -76,13 +78,17 @@ def operations_in(update: Callable[[], object]) -> int:
 def plain_loop(
     workload: Workload, work: Path, device: torch.device, half: torch.dtype | None
 ) -> Callable[[], float]:
-    """An update as torch's tutorials write it, with one pass for each accumulated batch."""
+    """An update as torch's tutorials write it, with one pass for each accumulated batch, and
+    without Triton kernels."""
     on_cpu = workload.trainer(work)
     batches = [batch.collated for batch in first_update(on_cpu)]
     model = freeze(workload.build(), workload.settings.train.freeze).to(device)
-    optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], RATE)
+    is_adagrad = workload.settings.train.optimizer == "adagrad"
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    optimizer = (torch.optim.Adagrad if is_adagrad else torch.optim.AdamW)(trained, RATE)
     scaler = torch.amp.GradScaler(device.type, 16.0, enabled=half is torch.float16)
 
+    @patch.dict(os.environ, {kernels.SWITCH: "0"})
     def update() -> float:
         optimizer.zero_grad()
         total = 0.0
@@ -92,7 +98,7 @@ def plain_loop(
             scaler.scale(loss.total / loss.weight).backward()
             total += loss.total.item()
         for parameter in model.parameters():
-            if parameter.grad is not None and parameter.grad.is_sparse:  # AdamW takes none.
+            if parameter.grad is not None and parameter.grad.is_sparse:  # Clipping takes none.
                 parameter.grad = parameter.grad.to_dense()
         scaler.unscale_(optimizer)
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -129,7 +135,7 @@ def measure(workload: Workload, work: Path, device: torch.device, peak: float) -
         "plain": plain_loop(workload, work, device, half),
     }
     seconds = seconds_by_turns(rivals, device)
-    limit = operations_in(rivals["seqmill"]) / peak
+    limit = operations_in(rivals["plain"]) / peak
     print(
         f"  {count_parameters(trainer.model):,} parameters: {1000 * seconds['seqmill']:,.1f} ms, "
         f"which is {seconds['plain'] / seconds['seqmill']:.2f} times the plain loop's speed and "

@@ -37,7 +37,7 @@ def show(what: str, counter: Counter, most: int = 20) -> None:
 
 
 def count(name: str, recipe: Recipe, folder: Path, in_detail: bool) -> None:
-    workload = recipe.workload(folder, narrow=True)
+    workload = recipe.workload(folder, narrow=True, small_assets=True)
     with with_chunks_of_full_size(workload):
         update = count_update(workload, folder / "work")
     print(

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from seqmill.networks import kernels
 from seqmill.networks.devices import describe_device, open_device
 from tests.gpu.pretend import GPU, pretend_gpu
 
@@ -19,6 +20,13 @@ def gpu(monkeypatch):
     else:
         with pretend_gpu():
             yield GPU
+
+
+@pytest.fixture
+def without_interpreter(monkeypatch):
+    """Triton's interpreter is slow, so on the pretend GPU the plain code runs for its kernels."""
+    if not torch.cuda.device_count():
+        monkeypatch.setenv(kernels.SWITCH, "0")
 
 
 @pytest.fixture(scope="session")

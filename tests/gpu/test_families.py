@@ -53,6 +53,7 @@ def weights_of(trainer):
     return {name: each.detach().cpu().clone() for name, each in trainer.model.named_parameters()}
 
 
+@pytest.mark.usefixtures("without_interpreter")
 @pytest.mark.parametrize("half", HALVES, ids=str)
 def test_a_resumed_training_takes_the_same_step(workload, half, gpu, tmp_path):
     def step(trainer):
@@ -69,6 +70,7 @@ def test_a_resumed_training_takes_the_same_step(workload, half, gpu, tmp_path):
     assert relative_error(step(resumed), step(whole)) <= (0.05 if gpu.type == "cuda" else 0)
 
 
+@pytest.mark.usefixtures("without_interpreter")
 def test_the_dev_loss_is_the_cpus(workload, gpu, tmp_path):
     wanted = workload.trainer(tmp_path)._validate(lambda: False)
     found = workload.trainer(tmp_path, gpu, torch.bfloat16)._validate(lambda: False)
@@ -76,6 +78,7 @@ def test_the_dev_loss_is_the_cpus(workload, gpu, tmp_path):
     assert found["loss"] == pytest.approx(wanted["loss"], rel=TOLERANCES[torch.bfloat16] / 4)
 
 
+@pytest.mark.usefixtures("without_interpreter")
 def test_search_finds_the_cpus_outputs(workload, gpu):
     found, wanted = workload.outputs(gpu), workload.outputs()
     assert [output.text for output in found] == [output.text for output in wanted]

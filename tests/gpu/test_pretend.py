@@ -5,6 +5,8 @@ import pytest
 import torch
 from torch import nn
 
+from benchmarks.full_size import RECIPES
+from benchmarks.launches import with_chunks_of_full_size
 from seqmill.networks.devices import tf32, to_device
 from tests.gpu import unchecked_settings
 from tests.gpu.cases import CASES
@@ -98,6 +100,7 @@ def test_matrix_products_are_counted_by_their_precision():
     assert counts.products == {"tf32": 1, "bfloat16": 1, "float32": 1}
 
 
+@pytest.mark.usefixtures("without_interpreter")
 @pytest.mark.parametrize("family", CASES)
 def test_no_product_of_an_update_is_in_plain_float32(family, models, tmp_path):
     *_, case = CASES[family].values()
@@ -113,6 +116,12 @@ def test_a_decoded_token_waits_for_the_host_at_most_once(family, name, models):
     steps = count_tokens(CASES[family][name](family, models))
     assert len(steps) > 1
     assert [waits for _, waits in steps if waits.total() > 1] == []
+
+
+def test_an_update_of_wmt_hmm_needs_at_most_1500_launches(models, tmp_path):
+    workload = RECIPES["wmt-hmm"].workload(models, narrow=True, small_assets=True)
+    with with_chunks_of_full_size(workload):
+        assert count_update(workload, tmp_path).launches.total() <= 1500
 
 
 def test_settings_get_their_types_without_pydantic():
