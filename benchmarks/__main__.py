@@ -22,6 +22,7 @@ ALL = (
     "readers",
     "one_pass",
     "scoring",
+    "report",
     "pretrained",
     "recordings",
 )

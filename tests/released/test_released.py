@@ -141,4 +141,4 @@ def test_its_report_is_drawn(released, monkeypatch):
     report = released.results / "report.html"
     report.unlink()
     update_report(Plan(released.config, released.results), Freshness(released.results))
-    assert "Outputs side by side" in report.read_text(encoding="utf-8")
+    assert 'class="card outputs"' in report.read_text(encoding="utf-8")

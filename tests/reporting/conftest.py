@@ -1,4 +1,7 @@
 import json
+import os
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +11,7 @@ from tests.tiny import number_pairs, write_pairs
 
 HOSTILE = ["<script>document.title = 'run'</script> one", "=1+1 two"]
 REVISION = "=cmd|<script>alert(1)</script>\t[red]50% a_b"
+ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +41,19 @@ def compared_original(shared_folder):
 @pytest.fixture
 def compared(compared_original, tmp_path):
     return compared_original.copy_to(tmp_path / "project")
+
+
+@pytest.fixture
+def page(request, tmp_path):
+    """A page in a real browser. Its last picture is kept in the folder SEQMILL_SCREENSHOTS."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=[ONLY_LOOPBACK])
+        page = browser.new_page(viewport={"width": 1280, "height": 1500})
+        yield page
+        folder = Path(os.environ.get("SEQMILL_SCREENSHOTS", tmp_path))
+        page.screenshot(path=folder / f"{request.node.name}.png")
+        browser.close()

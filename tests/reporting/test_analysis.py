@@ -193,6 +193,8 @@ def test_tags_come_in_order_or_by_id(tmp_path, text, ids):
     [
         ("x\ny\n", "has 2 lines, but the split `test` has 3 items"),
         ("a x\nb y\nd y\n", "lacks 1 of the split `test`, such as `c`"),
+        ("a,x,checked\nb,y,\nc,y,\n", "line 1 has 3 columns"),
+        ("x\ta\ny\tb\ny\tc\n", "line 1 has several columns, and does not start with an item's id"),
         ("a x\nb y\nc y\na z\n", "line 4: `a` already has the tag `x`"),
     ],
 )

@@ -12,7 +12,8 @@ from seqmill.scoring.bootstrap import ItemStatistics
 
 
 class Accuracy:
-    """Pooled over all decisions. The interval resamples items, whose decisions go together."""
+    """Pooled over all decisions. The bootstrap resamples whole items, because the decisions within
+    one item, such as the nodes of a tree, are correlated."""
 
     def __init__(self, majority: Hashable) -> None:
         """`majority` is the commonest answer in training."""

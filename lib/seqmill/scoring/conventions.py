@@ -15,11 +15,11 @@ KINDS: dict[str, Callable[[str], bool]] = {
     "digits": str.isdigit,
 }
 LEAST_SHARE = 0.01
-"""Of the outputs. Fewer are slips of the model, which should count."""
+"""The share of outputs from which on it warns. Rarer cases are ordinary errors of the model."""
 
 
 def warn_of_other_conventions(hypotheses: Sequence[str], references: Sequence[str]) -> None:
-    """Each such word counts as an error, even if it was recognised rightly."""
+    """A word in another style counts as an error, even if it was recognised correctly."""
     in_references = set("".join(references))
     in_outputs = set("".join(hypotheses)) - in_references
     found = []

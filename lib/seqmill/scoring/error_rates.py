@@ -98,7 +98,7 @@ def pairings(
 
 
 def error_rate(total: np.ndarray) -> float:
-    """In percent, from a sum of COUNTS. Against no reference at all, each edit counts 100."""
+    """In percent, from a sum of COUNTS. If the references are empty, each edit adds 100."""
     return float(100 * total[1:].sum() / max(1, total[0]))
 
 

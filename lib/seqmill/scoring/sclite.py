@@ -101,7 +101,7 @@ def _scored(
     segments: list[tuple[str, ...]], speakers: Sequence[str], report: str, missing: int = 0
 ) -> Scored:
     counts = np.array([segment[2:] for segment in segments], int)
-    counts[:, 0] += counts[:, 1] + counts[:, 2]  # From correct words to all of the reference.
+    counts[:, 0] += counts[:, 1] + counts[:, 2]  # Correct + substituted + deleted = length.
     reports = {
         "wer": kaldi_lines(counts, missing),
         "speakers.tsv": speaker_table(counts, speakers),

@@ -111,7 +111,8 @@ def _language(references: Sequence[str], given: str | None) -> str:
 
 
 def _warn_of_other_script(references: Sequence[str], given: str) -> None:
-    """`en-zh`, as `sacrebleu -l` takes it, would else be English, and give Chinese a BLEU of 0."""
+    """A pair such as `en-zh`, as `sacrebleu -l` takes it, would be read as English. That tokenizer
+    gives Chinese a BLEU of 0."""
     language, evident = primary_language(given), evident_language(references) or ""
     chosen, usual = (TOKENIZER_OF_LANGUAGE.get(each, "13a") for each in (language, evident))
     if chosen != usual:
@@ -161,7 +162,7 @@ class _LongSegmentTER(TER):
 def _score(metric: Any, systems: list[Sequence[str]], references: References) -> dict[str, Any]:
     own, *copied = _statistics(metric, systems, references)
     of_sentence = copy(metric)
-    if isinstance(metric, BLEU):  # As in `sentence_bleu`. Or three right words would score 0.
+    if isinstance(metric, BLEU):  # As in `sentence_bleu`, or a short sentence would score 0.
         of_sentence.effective_order = True
     score = ItemStatistics(
         own,

@@ -7,6 +7,7 @@ import numpy as np
 import regex
 from rapidfuzz.distance import Indel
 
+from seqmill.corpora.format import Item
 from seqmill.errors import UserError, did_you_mean
 from seqmill.reporting.comparison.metrics import (
     ERROR_COUNTS,
@@ -74,6 +75,12 @@ def metric_for_items(asked: str | None, *of_systems: Iterable[str]) -> str:
     if (metric := metric_called(asked, set(shared))) not in shared:
         raise UserError(f"there is no metric `{asked}` by item. {did_you_mean(asked, shared)}")
     return metric
+
+
+def given_texts(item: Item) -> dict[str, str]:
+    """What stands above the outputs: the input, if it is text, and then the right answer."""
+    texts = item.shown()
+    return {"reference": texts["text"]} if texts.keys() == {"text"} else texts
 
 
 def mark_differences(first: str, second: str) -> tuple[Marked, Marked]:

@@ -1,5 +1,6 @@
 """What `--by` sorts a split's items by: their length, one of their fields, or a file of tags."""
 
+import csv
 import re
 import unicodedata
 from collections import defaultdict
@@ -22,7 +23,7 @@ from seqmill.wording import counted
 LENGTH, NO_TAG = "length", "(none)"
 RANGES = 5
 """Numbers are cut into at most this many ranges, which hold about equally many items."""
-_AFTER_ID = re.compile(r"\s*[,;]\s*|\s+")
+_AFTER_ID = re.compile(r"[^\s,;]* *([\t,;])")
 
 
 @dataclass(frozen=True)
@@ -78,26 +79,41 @@ def read_tags(path: Path, ids: Sequence[str | None], split: str) -> list[str]:
             f"{counted(len(ids), 'item')}. Give one tag a line, in the order of the items and "
             "with no header" + (", or lines of `id tag`." if names else ".")
         )
+    if several := next((number for number, line in enumerate(lines, 1) if "\t" in line), None):
+        raise UserError(
+            f"{path}, line {several} has several columns, and does not start with an item's id. "
+            "Keep only the column of tags" + (", or put the ids first." if names else ".")
+        )
     return list(map(_cleaned, lines))
 
 
 def _tags_by_id(path: Path, lines: list[str], ids: set[str]) -> dict[str, str]:
     """Empty if the lines do not start with ids."""
-    rows = [
-        (number, _cleaned(name), _cleaned("".join(rest)))
-        for number, line in enumerate(lines, 1)
-        for name, *rest in [_AFTER_ID.split(line, maxsplit=1)]
-    ]
-    rows = [(number, name, tag) for number, name, tag in rows if name in ids]
-    if not any(tag for _, _, tag in rows):  # Tags alone may equal ids, if both are numbers.
+    cells_by_line = {number: _cells(line) for number, line in enumerate(lines, 1)}
+    rows = {number: cells for number, cells in cells_by_line.items() if cells and cells[0] in ids}
+    if all(len(cells) == 1 for cells in rows.values()):  # Tags may equal ids, if both are numbers.
         return {}
     tags: dict[str, str] = {}
-    for number, name, tag in rows:
+    for number, (name, *rest) in rows.items():
+        if len(rest) > 1:
+            raise UserError(
+                f"{path}, line {number} has {1 + len(rest)} columns. Keep two: the id and the tag."
+            )
+        tag = "".join(rest)
         if tags.setdefault(name, tag) != tag:
             raise UserError(
                 f"{path}, line {number}: `{name}` already has the tag `{tags[name]}`. Keep one."
             )
     return tags
+
+
+def _cells(line: str) -> list[str]:
+    """What follows the first word tells how the line is divided. Empty cells are left out."""
+    if delimiter := _AFTER_ID.match(line):
+        cells = next(csv.reader([line], delimiter=delimiter[1], skipinitialspace=True))
+    else:
+        cells = line.split(maxsplit=1)
+    return list(filter(None, map(_cleaned, cells)))
 
 
 def _cleaned(cell: str) -> str:

@@ -8,6 +8,8 @@ SPELLINGS = {
     "cer": "CER",
     "bits_per_char": "Bits/char",
     "bits_saved": "Bits saved",
+    "distinct_1": "Distinct-1",
+    "distinct_2": "Distinct-2",
     "root_accuracy": "Accuracy",
     "root_binary_accuracy": "Binary accuracy",
     "all_accuracy": "Phrase accuracy",

@@ -12,7 +12,12 @@ from rich.text import Text
 
 from seqmill.corpora.format import Item
 from seqmill.files.tsv import printable
-from seqmill.reporting.comparison.differences import Differences, Marked, mark_differences
+from seqmill.reporting.comparison.differences import (
+    Differences,
+    Marked,
+    given_texts,
+    mark_differences,
+)
 from seqmill.reporting.comparison.tables import SETTINGS, Column, Table
 from seqmill.wording import counted
 
@@ -177,7 +182,7 @@ def print_differences(
             )
             place = printable(getattr(item, "id", f"item {position + 1}"))
             marked = mark_differences(*(printable(lines[position]) for lines in outputs))
-            lines = [(side, Text(printable(text))) for side, text in item.shown().items()]
+            lines = [(side, Text(printable(text))) for side, text in given_texts(item).items()]
             lines += [
                 (names[side], _marked_text(marked[side], side, printer.has_colours))
                 for side in (0, 1)

@@ -1,30 +1,44 @@
-"""results/report.html. It is drawn only when its content would change, as drawing is slow."""
+"""results/report.html. It is written only when its content would change, so that a run with nothing
+to do stays quick."""
+
+import os
+from pathlib import Path
 
 from seqmill.files.atomic import write_text
 from seqmill.plan.plan import Plan
 from seqmill.reporting.code_changes import code_notices
+from seqmill.reporting.report.failures import failures_of
 from seqmill.store.freshness import Freshness
 from seqmill.store.job import hash_of, with_ancestors
 
 REPORT_FILE = "report.html"
-REPORT_VERSION = 1
+REPORT_VERSION = 2
 
 
 def update_report(plan: Plan, store: Freshness) -> None:
+    path = plan.results / REPORT_FILE
     results = [
         (name, pipeline.variant.corpus.name, job.hash, record.digest)
         for name, pipeline in plan.pipelines.items()
         for job in pipeline.results
         if store.is_fresh(job.address) and (record := store.record(job.address))
     ]
-    notices = code_notices(with_ancestors(plan.jobs_of(["all"])), store)
-    path = plan.results / REPORT_FILE
-    stamp = (
-        f"<!-- seqmill {hash_of([REPORT_VERSION, list(plan.pipelines), results, notices])} -->\n"
-    )
     if not results:
         path.unlink(missing_ok=True)
-    elif not (path.is_file() and path.read_bytes().endswith(stamp.encode())):
+        return
+    labels = [(name, pipeline.variant.keys.label) for name, pipeline in plan.pipelines.items()]
+    notices = code_notices(with_ancestors(plan.jobs_of(["all"])), store)
+    failures = failures_of(plan, store)
+    stamp = f"<!-- seqmill {hash_of([REPORT_VERSION, labels, results, notices, failures])} -->\n"
+    if not _ends_with(path, stamp.encode()):
         from seqmill.reporting.report.page import render
 
-        write_text(path, render(plan, store, notices) + stamp)
+        write_text(path, render(plan, store, notices, failures) + stamp)
+
+
+def _ends_with(path: Path, ending: bytes) -> bool:
+    if not path.is_file() or path.stat().st_size < len(ending):
+        return False
+    with path.open("rb") as file:
+        file.seek(-len(ending), os.SEEK_END)
+        return file.read() == ending
