@@ -23,6 +23,10 @@ from seqmill.scoring.error_rates import Errors, summarize
 from tests.reporting.systems import LABEL, MARKUP, speech_project, translation_project, write_lines
 
 SEVERAL = ("--split=test,news", "--metric=BLEU,chrf", "--metric=ter")
+OWN_METRIC = """
+def exact(outputs, items):
+    return [float(output == item.target) for output, item in zip(outputs, items)]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +36,9 @@ def paper(tmp_path_factory):
         tmp_path_factory.mktemp("paper"), shares, {"test": 60, "news": 30}
     )
     project.config["experiments"]["good"]["label"] = LABEL
+    project.write("mine.py", OWN_METRIC)
+    for name in ("base", "good"):
+        project.config["experiments"][name]["score"] = {"metrics": ["mine:exact"]}
     del project.config["experiments"]["bad"]["outputs"]["news"]
     project.run()
     return project
@@ -157,6 +164,18 @@ def test_scores_by_bucket_equal_sacrebleus_on_those_subsets(paper):
                 score = row["scores"][comparison["metric"]]
                 assert score["value"] == pytest.approx(expected.score, abs=1e-9)
                 assert score["low"] < score["value"] < score["high"]
+
+
+def test_a_metric_of_ones_own_works_by_bucket_and_by_item(paper):
+    sides = [lines(paper, name) for name in ("data/test.de", "out/base.test", "out/good.test")]
+    items = list(zip(*sides, strict=True))
+    [comparison] = comparisons(paper, "--metric=exact", "--by=length:5")
+    assert "left out: bad" in paper.notices
+    short = [reference == base for reference, base, _ in items if len(reference.split()) < 5]
+    score = comparison["buckets"][0]["rows"][0]["scores"]["exact"]
+    assert score["value"] == pytest.approx(np.mean(short))
+    wins = sum(reference == base != good for reference, base, good in items)
+    assert f"base is better on {wins} " in paper.command("diff", "base", "good", "--metric=exact")
 
 
 def test_speech_by_speaker_equals_jiwer(speech):

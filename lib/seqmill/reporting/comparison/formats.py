@@ -73,11 +73,11 @@ def _latex_table(table: Table) -> str:
         r"\midrule",
         *map(_latex_row, zip(*map(_latex_cells, columns), strict=True)),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}" + r"\par\smallskip" * bool(table.signatures),
     ]
     for signature in table.signatures:
         breakable = _latex(signature).replace(r"\textbar{}", r"\textbar\allowbreak{}")
-        lines.append(rf"\par{{\scriptsize {breakable}\par}}")
+        lines.append(rf"{{\scriptsize {breakable}\par}}")
     return "\n".join([*lines, rf"\caption{{{_latex(caption)}}}", r"\end{table}"]) + "\n"
 
 
