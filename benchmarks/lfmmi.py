@@ -27,7 +27,7 @@ from seqmill.store.folder import JobFolder, results_folder
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 
-RECIPE, EXPERIMENT = Path("config/recipes/an4.yaml"), "an4-tdnn-lstm"
+RECIPE, EXPERIMENT = Path("config/recipes/an4.yaml"), "an4-tdnn-lstm/train.seed=1"
 WARM_UP_UPDATES, BATCHES, ROUNDS = 50, 15, 5
 ORIGINAL = ModelSettings(width=1024, cells=1024, projection=512, recurrent=256)
 

@@ -121,7 +121,7 @@ def main() -> None:
     for case in (
         ("multi30k", "multi30k-t5", transformers.AutoModelForSeq2SeqLM, 8),
         ("sst", "sst-distilbert", transformers.AutoModelForSequenceClassification, 8),
-        ("an4", "an4-whisper", transformers.AutoModelForSpeechSeq2Seq, 3),
+        ("an4", "an4-whisper/train.seed=1", transformers.AutoModelForSpeechSeq2Seq, 3),
     ):
         with TemporaryDirectory() as work:
             compare(*case, Path(work))

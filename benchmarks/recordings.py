@@ -42,7 +42,7 @@ def predict(model: Path, *files: Path) -> tuple[str, float, float]:
 
 
 def main() -> None:
-    run = RecipeRun("an4", "an4-whisper")
+    run = RecipeRun("an4", "an4-whisper/train.seed=1")
     utterances = list(ParsedSplit(run.out("parsed.test"), Utterance))
     reference = " ".join(str(utterance.text).lower() for utterance in utterances)
     joined = np.concatenate([with_pause(read_samples(each.read(), RATE)) for each in utterances])

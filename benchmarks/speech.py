@@ -25,7 +25,7 @@ from seqmill.store.folder import JobFolder, results_folder
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 
-RECIPE, EXPERIMENT = Path("config/recipes/an4.yaml"), "an4-deepspeech2"
+RECIPE, EXPERIMENT = Path("config/recipes/an4.yaml"), "an4-deepspeech2/train.seed=1"
 WARM_UP_STEPS = 5
 
 

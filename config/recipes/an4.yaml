@@ -31,11 +31,13 @@ experiments:
       learning_rate: 0.003
       weight_decay: 0.1
       keep: average_last
+    sweep: &seeds {train.seed: [1, 2, 3]}
 
   # The same model without its trigram.
   an4-deepspeech2-greedy:
     extends: an4-deepspeech2
     decode: {beam: 1}
+    sweep: *seeds
 
   an4-tdnn-lstm:
     family: tdnn-lstm
@@ -51,6 +53,7 @@ experiments:
       learning_rate: 0.004
       weight_decay: 0.1
       keep: combine
+    sweep: *seeds
 
   # Whisper as it is, and fine-tuned. Both need `seqmill[pretrained]`: see docs/pretrained.md.
   an4-whisper-as-is:
@@ -67,3 +70,4 @@ experiments:
     model: {real_length: true}
     train: {epochs: 2, max_seqs: 8, learning_rate: 1e-4}
     score: {normalizer: null}
+    sweep: *seeds

@@ -122,6 +122,17 @@ def test_the_regularisers_are_the_outputs_squares_and_a_cross_entropy(build):
     torch.testing.assert_close(model.output_xent.bias.grad, 10 / len(wanted) - wanted)
 
 
+@pytest.mark.parametrize("fraction, reaches_hidden_layers", [(0.19, False), (0.2, True)])
+def test_the_cross_entropy_first_trains_only_its_own_layer(build, fraction, reaches_hidden_layers):
+    parts = build(objective={"xent": 0.1, "xent_from": 0.2})
+    model = parts.model
+    nn.init.normal_(model.output_xent.weight)
+    model.advance_to(fraction)
+    model(model.collate([parts.example("ab a", 19)])).statistics["xent_loss"][0].backward()
+    assert model.output_xent.weight.grad.any()
+    assert (model.tdnn1.affine.weight.grad is not None) == reaches_hidden_layers
+
+
 @pytest.mark.parametrize("spread", [0, 1, 100])
 def test_thirty_seconds_stay_finite_and_occupancies_sum_to_one(build, spread):
     long = "ab a b aa " * 50

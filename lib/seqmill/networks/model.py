@@ -54,6 +54,9 @@ class Model(nn.Module, ABC):
         """Masks of the examples that have no loss, by reason. They are left out and counted."""
         return {}
 
+    def advance_to(self, fraction: float) -> None:
+        """Called before each update with the share of the training that is done, from 0 to 1."""
+
     def augment(self, example: Example, random: np.random.Generator) -> Example:
         """A training example as it is seen this time. Draw from `random` alone."""
         return example

@@ -173,7 +173,9 @@ class Trainer:
     def update(self, batches: list[Batch], epoch_rate: float) -> None:
         """One step of the optimizer."""
         state, size = self.state, sum(batch.size for batch in batches)
-        self.dropout.advance_to(self._fraction(state.seen, state.updates))
+        fraction = self._fraction(state.seen, state.updates)
+        self.dropout.advance_to(fraction)
+        self.model.advance_to(fraction)
         rate = epoch_rate * self._rate_factor(size)
         if state.batch == 0:
             self._shrink(rate)

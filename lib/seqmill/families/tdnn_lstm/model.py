@@ -55,6 +55,10 @@ class TdnnLstm(Network, Model):
         if not self.is_ctc:
             leak = settings.objective.leak
             self.denominator = Denominator(graphs.denominator(), num_outputs, leak)
+        self._fraction_done = 0.0
+
+    def advance_to(self, fraction: float) -> None:
+        self._fraction_done = fraction
 
     def forward(self, batch: Batch, state: Tensor | None = None) -> Loss:
         frames, speaker_vectors, lengths = batch.speech
@@ -86,7 +90,8 @@ class TdnnLstm(Network, Model):
         loss = Loss(mmi + objective.output_l2 * squares / 2, num_frames)
         loss.statistics["mmi_loss"] = (mmi, num_frames)
         if objective.xent:
-            xent = -(wanted * self.output_xent(hidden).log_softmax(dim=2)).sum()
+            read = hidden if self._fraction_done >= objective.xent_from else hidden.detach()
+            xent = -(wanted * self.output_xent(read).log_softmax(dim=2)).sum()
             loss.total = loss.total + objective.xent * xent
             loss.statistics["xent_loss"] = (xent, num_frames)
         return loss

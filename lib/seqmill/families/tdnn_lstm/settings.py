@@ -69,11 +69,16 @@ class ObjectiveSettings(Settings):
     """The weight of cross-entropy regularisation, which trains a second output layer on the
     numerator's posteriors. Kaldi uses 0.1 with alignments, and 0 from a flat start, which it slows
     down."""
+    xent_from: Proportion = 0.0
+    """The share of the training after which the cross-entropy reaches the hidden layers. Until
+    then it trains only its own output layer, and so cannot hold up a flat start."""
 
     @model_validator(mode="after")
     def _has_effect(self) -> Self:
         if self.kind == "ctc" and self.model_dump(exclude_defaults=True).keys() != {"kind"}:
             raise ValueError("`leak`, `output_l2` and `xent` have no effect with `kind: ctc`")
+        if self.xent_from and not self.xent:
+            raise ValueError("`xent_from` has no effect without a weight in `xent`, such as 0.1")
         return self
 
 
