@@ -38,7 +38,7 @@ def finished(tmp_path_factory):
         "full": {
             "extends": "base",
             "speaker_vector_size": 2,
-            "objective": {"xent": 0.01},
+            "objective": {"xent": 0.1, "xent_from": 0.3},
             "units": {"lexicon": "lexicon.txt", "biphones": 3},
             "augment": [{"type": "speed", "params": {"min_speed_rate": 0.9, "max_speed_rate": 1}}],
             "train": {"keep": "combine", "select_by": "mmi_loss", "shrinkage": {"factor": 0.99}},

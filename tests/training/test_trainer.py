@@ -18,6 +18,13 @@ def test_the_loss_falls_and_the_log_gives_the_parameter_count(tmp_path, caplog):
     assert "636 parameters; 60 examples" in caplog.text
 
 
+def test_the_model_is_told_the_share_of_the_training_that_is_done(tmp_path, monkeypatch):
+    told = []
+    monkeypatch.setattr(Toy, "advance_to", lambda _, fraction: told.append(fraction))
+    trained(tmp_path, lengths=[6] * 8, max_seqs=4, epochs=2)
+    assert told == [0, 0.25, 0.5, 0.75]
+
+
 def test_accumulated_batches_equal_one_large_batch(tmp_path):
     fixed = {"batch_tokens": None, "order": "random"}
     large = trained(tmp_path / "large", max_seqs=12, **fixed)
