@@ -26,6 +26,10 @@ def causal_bias(length: int, like: Tensor) -> Tensor:
     return bias
 
 
+def is_causal(bias: Tensor | None) -> bool:
+    return getattr(bias, "hides_only_the_future", False)
+
+
 def attention_scores(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
     """[B, H, I, J], before the softmax."""
     products, scale = _times_transposed(queries, keys), queries.shape[3] ** -0.5
@@ -63,7 +67,7 @@ class DotProduct(nn.Module):
             return _WeightedSum.apply(site(weights).to(values.dtype), values)
         if keys.stride(3) != 1:  # The fused kernels need this.
             keys = keys.contiguous()
-        if getattr(bias, "hides_only_the_future", False):
+        if is_causal(bias):
             return scaled_dot_product_attention(queries, keys, values, None, proportion, True)
         return scaled_dot_product_attention(queries, keys, values, bias, proportion)
 

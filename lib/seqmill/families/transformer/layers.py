@@ -12,10 +12,11 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor, nn
 
-from seqmill.families.transformer.attention import DotProduct, attention_scores
+from seqmill.families.transformer.attention import DotProduct, attention_scores, is_causal
 from seqmill.families.transformer.cache import Past
 from seqmill.families.transformer.packing import Sentences
 from seqmill.families.transformer.settings import ModelSettings
+from seqmill.families.transformer.unpadded import attend_unpadded, can_attend_unpadded
 from seqmill.networks.dropout import Dropout
 
 
@@ -128,6 +129,17 @@ class Attention(nn.Module):
         self.output = linear(settings.width, settings.width)
         self.dropout = Dropout(settings.dropout)
 
+    def by_head(self, projected: Tensor) -> tuple[Tensor, ...]:
+        """[N, n * D] -> n times [N, H, E]."""
+        return projected.unflatten(1, (-1, self.heads, self.head_size)).unbind(1)
+
+    def needs_no_padding(self, projected: Tensor, sentences: Sentences) -> bool:
+        """Whether a GPU may go round `attend`, which takes padded sentences. It may not if there
+        is dropout, or if a user has replaced `attend` or reads its output in a loss term."""
+        attend = self.attend
+        is_plain = type(attend) is DotProduct and not (attend.proportion or attend._forward_hooks)
+        return is_plain and can_attend_unpadded(projected, self.head_size, sentences)
+
     def add_to(self, states: Tensor, attended: Tensor) -> Tensor:
         return states + self.dropout(self.output(attended))
 
@@ -141,9 +153,12 @@ class SelfAttention(Attention):
         projected = self.query_key_value(self.norm(states))  # [N, 3 * D]
         if context.past is not None:
             return self.add_to(states, self._attend_to_past(projected, context.past))
-        queries, keys, values = context.layout.to_heads(projected, self.heads, self.head_size)
-        attended = self.attend(queries, keys, values, context.bias)
-        return self.add_to(states, context.layout.from_heads(attended))
+        layout, bias = context.layout, context.bias
+        if isinstance(layout, Sentences) and self.needs_no_padding(projected, layout):
+            attended = attend_unpadded(self.by_head(projected), layout, layout, is_causal(bias))
+            return self.add_to(states, attended)
+        queries, keys, values = layout.to_heads(projected, self.heads, self.head_size)
+        return self.add_to(states, layout.from_heads(self.attend(queries, keys, values, bias)))
 
     def _attend_to_past(self, projected: Tensor, past: Past) -> Tensor:
         """[N, D]: in search, each hypothesis's newest token attends to its earlier ones."""
@@ -163,13 +178,21 @@ class CrossAttention(Attention):
 
     def forward(self, states: Tensor, context: SourceContext) -> Tensor:
         layout, shape = context.layout, (self.heads, self.head_size)
+        projected = self.query(self.norm(states))
+        if (
+            isinstance(layout, Sentences)
+            and not self.aligns
+            and self.needs_no_padding(projected, layout)
+        ):
+            parts = self.by_head(projected) + self.by_head(self.key_value(context.encoded))
+            return self.add_to(states, attend_unpadded(parts, layout, context.source, False))
         if self not in context.keys_and_values:
             keys, values = context.source.to_heads(self.key_value(context.encoded), *shape)
             if keys.is_cpu and not torch.is_grad_enabled():
                 keys = keys.mT.contiguous().mT  # `attend` would do so at every step of a search.
             context.keys_and_values[self] = keys, values
         keys, values = context.keys_and_values[self]
-        (queries,) = layout.to_heads(self.query(self.norm(states)), *shape)
+        (queries,) = layout.to_heads(projected, *shape)
         attended = self.attend(queries, keys, values, context.bias)
         if self.aligns:
             context.log_alignment = self._log_alignment(queries, keys, context.bias)

@@ -22,6 +22,7 @@ class Sentences(NamedTuple):
     positions: Tensor  # [N], within the sentence
     slots: Tensor  # [N], within the flattened [B, L]
     mask: Tensor  # [B, L], true for real tokens
+    starts: Tensor  # [B + 1], the number of tokens before each sentence, and N
 
     @classmethod
     def of(cls, sentences: Sequence[np.ndarray]) -> "Sentences":
@@ -29,7 +30,8 @@ class Sentences(NamedTuple):
         mask = np.arange(lengths.max()) < lengths[:, None]
         slots = np.flatnonzero(mask)
         tokens = np.concatenate(sentences, dtype=np.int64)
-        return cls(*map(torch.from_numpy, (tokens, slots % mask.shape[1], slots, mask)))
+        starts = np.append(0, lengths.cumsum()).astype(np.int32)
+        return cls(*map(torch.from_numpy, (tokens, slots % mask.shape[1], slots, mask, starts)))
 
     def delayed(self, steps: int) -> Tensor:
         """[N]: the token `steps` earlier, or END before the sentence's start."""
