@@ -257,6 +257,32 @@ def _attention(query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False
     return _OneKernel.apply("attention", attend, query, key, value, *masks)[0]
 
 
+def _varlen_attention(query, key, value, starts, key_starts, longest, most_keys, *, window_size):
+    """`varlen_attn`, one sentence at a time, with the demands of flash attention."""
+    if {query.dtype, key.dtype, value.dtype} not in ({torch.float16}, {torch.bfloat16}):
+        raise RuntimeError(f"flash attention needs one type of half precision, at {_place()}")
+    if {starts.dtype, key_starts.dtype} != {torch.int32}:
+        raise RuntimeError(f"flash attention needs its offsets in int32, at {_place()}")
+    is_causal = {(-1, 0): True, (-1, -1): False}[window_size]
+    with _disable_current_modes():
+        lengths, key_lengths = (each.held.diff().tolist() for each in (starts, key_starts))
+    assert max(lengths) <= longest and max(key_lengths) <= most_keys
+
+    def attend(query, key, value):
+        sentences = zip(
+            query.split(lengths), *(x.split(key_lengths) for x in (key, value)), strict=True
+        )
+        attended = [
+            aten.scaled_dot_product_attention(
+                *(x.transpose(0, 1) for x in each), None, 0, is_causal
+            )
+            for each in sentences
+        ]
+        return [torch.cat(attended, 1).transpose(0, 1).contiguous()]
+
+    return _OneKernel.apply("varlen_attention", attend, query, key, value)[0]
+
+
 def _as_for_cudnn(tensors):
     """Under autocast, cuDNN's recurrent layers compute in float16, even if bfloat16 is wanted."""
     is_mixed = torch.is_autocast_enabled("cuda")
@@ -335,6 +361,7 @@ def _patches():
     yield patch.object(torch.autocast, "__init__", _taking_gpu_for_cuda(torch.autocast.__init__))
     yield patch("torch.cuda.amp.common.amp_definitely_not_available", lambda: False)
     yield patch("torch.cuda.is_bf16_supported", lambda including_emulation=True: True)
+    yield patch("torch.nn.attention.varlen.varlen_attn", _varlen_attention)
     yield patch("torch.optim.adam._device_dtype_check_for_fused")
     foreach_devices, foreach_types = lambda: [GPU.type], [torch.Tensor, torch.nn.Parameter, OnGpu]
     for module in (torch.utils._foreach_utils, sys.modules["torch.optim.optimizer"]):

@@ -1,5 +1,5 @@
-"""Whether to use a Triton kernel. Each one is first checked against the plain torch code that it
-replaces, on the device at hand, and the plain code runs wherever that check fails."""
+"""Whether to use a special GPU kernel. Each one is first checked against the plain torch code that
+it replaces, on the device at hand, and the plain code runs wherever that check fails."""
 
 import logging
 import os
@@ -26,9 +26,16 @@ verdicts: dict[tuple[str, torch.device, torch.dtype, Hashable], bool] = {}
 
 
 def kernel_works(name: str, inputs: Tensor, size: Hashable, trial: Trial) -> bool:
-    """Whether the kernel may run on inputs of this device and type. The trial runs once for each
+    """`passes_check` for a Triton kernel, which also needs Triton and may be switched off."""
+    if not is_gpu(inputs) or os.environ.get(SWITCH) == "0" or not find_spec("triton"):
+        return False
+    return passes_check(f"the Triton kernel for {name}", inputs, size, trial)
+
+
+def passes_check(name: str, inputs: Tensor, size: Hashable, trial: Trial) -> bool:
+    """Whether a kernel may run on inputs of this device and type. The trial runs once for each
     `size`, which names what is fixed in a model, such as its number of cells."""
-    if not is_gpu(inputs) or inputs.dtype not in TOLERANCES or os.environ.get(SWITCH) == "0":
+    if not is_gpu(inputs) or inputs.dtype not in TOLERANCES:
         return False
     key = name, inputs.device, inputs.dtype, size
     if key not in verdicts:
@@ -44,9 +51,6 @@ def trial_values(*shapes: Sequence[int], device: torch.device) -> list[Tensor]:
 
 
 def _passes(name: str, inputs: Tensor, trial: Trial) -> bool:
-    if not find_spec("triton"):
-        log.info(f"Triton is not installed, so {name} runs as plain torch code")
-        return False
     try:
         with (
             torch.inference_mode(False),
@@ -62,8 +66,8 @@ def _passes(name: str, inputs: Tensor, trial: Trial) -> bool:
         fault = f"it failed with {type(error).__name__}: {error}"
     if fault:
         log.warning(
-            f"the Triton kernel for {name} is not used on {inputs.device}, because {fault}. Plain "
-            f"torch code runs instead, which is slower. Set {SWITCH}=0 to try no kernel."
+            f"{name} is not used on {inputs.device}, because {fault}. Plain torch code runs "
+            "instead, which is slower."
         )
     return not fault
 
