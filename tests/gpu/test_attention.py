@@ -1,0 +1,68 @@
+"""The Transformer's paths that only a GPU takes."""
+
+import pytest
+import torch
+
+from seqmill.families.transformer import unpadded
+from seqmill.networks import kernels
+from seqmill.networks.devices import autocast, to_device
+from tests.gpu.workloads import made_up
+
+SIZES = {"layers": 2, "width": 16, "heads": 2, "feed_forward": 24, "dropout": 0}
+
+
+@pytest.fixture
+def workload(tmp_path, monkeypatch):
+    monkeypatch.setattr(kernels, "verdicts", {})
+    torch.manual_seed(0)
+    sections = {"model": SIZES | {"output": "hmm"}, "decode": {"max_length_ratio": 1}}
+    return made_up("transformer", sections, [7, 3, 5], tmp_path)
+
+
+def loss_and_gradient(model, batch, device, half):
+    with autocast(device, half):
+        total = model(to_device(batch, device)).total
+    gradients = torch.autograd.grad(total, list(model.parameters()))
+    return total.item(), torch.cat([each.flatten() for each in gradients]).cpu()
+
+
+@pytest.mark.parametrize("is_faulty", [False, True])
+def test_attention_without_padding_is_used_only_if_it_is_right(
+    gpu, workload, monkeypatch, caplog, is_faulty
+):
+    if gpu.type == "cuda" and torch.cuda.get_device_capability(gpu) < (8, 0):
+        pytest.skip("flash attention needs an Ampere GPU or a later one")
+    if is_faulty:
+        right = unpadded.attend_unpadded
+        monkeypatch.setattr(unpadded, "attend_unpadded", lambda *given: right(*given[:3], False))
+    model = workload.build()
+    batch = model.collate([workload.data[index] for index in range(3)])
+    loss, gradient = loss_and_gradient(model, batch, torch.device("cpu"), None)
+    half_loss, half_gradient = loss_and_gradient(model.to(gpu), batch, gpu, torch.float16)
+    assert list(kernels.verdicts.values()) == [not is_faulty]
+    assert ("without padding is not used" in caplog.text) == is_faulty
+    assert half_loss == pytest.approx(loss, rel=0.005)
+    assert torch.cosine_similarity(half_gradient, gradient, dim=0) > 0.999
+
+
+@pytest.mark.parametrize("scale", [1, 60], ids=["ordinary", "underflowing"])
+def test_search_with_the_hmm_output_equals_the_cpus(gpu, workload, monkeypatch, scale):
+    from seqmill.families.transformer.stepper import EnsembleStepper
+
+    model, examples = workload.build(), [workload.data[index] for index in range(3)]
+    model.hmm.from_encoder.weight.data *= scale
+    model.hmm.from_decoder.weight.data *= scale
+    expected = [output.hypotheses[0] for output in workload.search(model).run(examples)]
+
+    answers, underflowed = [], EnsembleStepper.underflowed
+    monkeypatch.setattr(
+        EnsembleStepper,
+        "underflowed",
+        lambda self: answers.append(underflowed(self)) or answers[-1],
+    )
+    found = [output.hypotheses[0] for output in workload.search(model.to(gpu)).run(examples)]
+    assert answers == ([True, False] if scale > 1 else [False])
+    assert [each.tokens for each in found] == [each.tokens for each in expected]
+    assert [each.score for each in found] == pytest.approx(
+        [each.score for each in expected], abs=1e-3
+    )
