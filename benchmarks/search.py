@@ -14,7 +14,7 @@ from seqmill.corpora.parallel.pair import Pair
 from seqmill.corpora.splits import ParsedSplit
 from seqmill.families.transformer.export import to_ctranslate2
 
-BEAM, ROUNDS = 5, 2
+BEAM, ROUNDS = 5, 5
 # CTranslate2 gets the batch size that suits it best.
 THEIR_BATCH_SIZES = (32, 128)
 

@@ -25,7 +25,7 @@ MODELS = {
 }
 # eole has these sites besides those on embeddings and sublayers.
 DROPOUT = {"dropout": 0.1, "attention_dropout": 0.1, "activation_dropout": 0.1}
-BATCHES, BATCH_TOKENS, ROUNDS = 5, 2048, 3
+BATCHES, BATCH_TOKENS, ROUNDS = 5, 2048, 7
 MATRIX = 1536
 
 
