@@ -4,19 +4,20 @@ import pytest
 import torch
 
 from seqmill.families.transformer import unpadded
+from seqmill.families.transformer.stepper import EnsembleStepper
 from seqmill.networks import kernels
 from seqmill.networks.devices import autocast, to_device
-from tests.gpu.workloads import made_up
+from tests.gpu.made_up import made_up, released_assets
 
 SIZES = {"layers": 2, "width": 16, "heads": 2, "feed_forward": 24, "dropout": 0}
 
 
 @pytest.fixture
-def workload(tmp_path, monkeypatch):
+def workload(models, monkeypatch):
     monkeypatch.setattr(kernels, "verdicts", {})
     torch.manual_seed(0)
     sections = {"model": SIZES | {"output": "hmm"}, "decode": {"max_length_ratio": 1}}
-    return made_up("transformer", sections, [7, 3, 5], tmp_path)
+    return made_up("transformer", sections, released_assets("transformer", models), [7, 3, 5])
 
 
 def loss_and_gradient(model, batch, device, half):
@@ -47,8 +48,6 @@ def test_attention_without_padding_is_used_only_if_it_is_right(
 
 @pytest.mark.parametrize("scale", [1, 60], ids=["ordinary", "underflowing"])
 def test_search_with_the_hmm_output_equals_the_cpus(gpu, workload, monkeypatch, scale):
-    from seqmill.families.transformer.stepper import EnsembleStepper
-
     model, examples = workload.build(), [workload.data[index] for index in range(3)]
     model.hmm.from_encoder.weight.data *= scale
     model.hmm.from_decoder.weight.data *= scale

@@ -64,11 +64,11 @@ def _trial(size: int, half: torch.dtype, device: torch.device) -> tuple[list[Ten
         leaves = queries.requires_grad_(), pairs.requires_grad_()
         keys, values = pairs.to(half).unbind(1)  # Views, as in the model
         unpadded = attend_unpadded((queries.to(half), keys, values), target, of_keys, is_causal)
+        (padded_queries,) = target.to_heads(queries.flatten(1), 2, size)
+        padded_keys, padded_values = of_keys.to_heads(pairs.flatten(1), 2, size)
+        bias = None if is_causal else of_keys.attention_bias(queries.dtype)
         padded = scaled_dot_product_attention(
-            *target.to_heads(queries.flatten(1), 2, size),
-            *of_keys.to_heads(pairs.flatten(1), 2, size),
-            None if is_causal else of_keys.attention_bias(queries.dtype),
-            is_causal=is_causal,
+            padded_queries, padded_keys, padded_values, bias, is_causal=is_causal
         )
         for results, output in ((found, unpadded), (expected, target.from_heads(padded))):
             output = output.float().view_as(gradient)
