@@ -5,6 +5,7 @@ import torch
 
 from seqmill.families.transformer import unpadded
 from seqmill.families.transformer.stepper import EnsembleStepper
+from seqmill.families.transformer.translator import Translator
 from seqmill.networks import kernels
 from seqmill.networks.devices import autocast, to_device
 from tests.gpu.made_up import made_up, released_assets
@@ -37,7 +38,7 @@ def test_attention_without_padding_is_used_only_if_it_is_right(
         right = unpadded.attend_unpadded
         monkeypatch.setattr(unpadded, "attend_unpadded", lambda *given: right(*given[:3], False))
     model = workload.build()
-    batch = model.collate([workload.data[index] for index in range(3)])
+    batch = model.collate(workload.examples)
     loss, gradient = loss_and_gradient(model, batch, torch.device("cpu"), None)
     half_loss, half_gradient = loss_and_gradient(model.to(gpu), batch, gpu, torch.float16)
     assert list(kernels.verdicts.values()) == [not is_faulty]
@@ -48,10 +49,15 @@ def test_attention_without_padding_is_used_only_if_it_is_right(
 
 @pytest.mark.parametrize("scale", [1, 60], ids=["ordinary", "underflowing"])
 def test_search_with_the_hmm_output_equals_the_cpus(gpu, workload, monkeypatch, scale):
-    model, examples = workload.build(), [workload.data[index] for index in range(3)]
+    model, examples = workload.build(), workload.examples
     model.hmm.from_encoder.weight.data *= scale
     model.hmm.from_decoder.weight.data *= scale
-    expected = [output.hypotheses[0] for output in workload.search(model).run(examples)]
+
+    def best(model):
+        search = Translator(model.eval(), workload.settings, workload.assets)
+        return [output.hypotheses[0] for output in search.run(examples)]
+
+    expected = best(model)
 
     answers, underflowed = [], EnsembleStepper.underflowed
     monkeypatch.setattr(
@@ -59,7 +65,7 @@ def test_search_with_the_hmm_output_equals_the_cpus(gpu, workload, monkeypatch, 
         "underflowed",
         lambda self: answers.append(underflowed(self)) or answers[-1],
     )
-    found = [output.hypotheses[0] for output in workload.search(model.to(gpu)).run(examples)]
+    found = best(model.to(gpu))
     assert answers == ([True, False] if scale > 1 else [False])
     assert [each.tokens for each in found] == [each.tokens for each in expected]
     assert [each.score for each in found] == pytest.approx(
