@@ -11,4 +11,5 @@ folder = Path(__file__).parent
 sys.path.insert(0, str(folder.parents[1] / "lib"))
 stand_ins.install()
 # Without tests/conftest.py, which imports Snakemake and hides all GPUs.
-sys.exit(pytest.main([str(folder / "test_families.py"), f"--confcutdir={folder}", *sys.argv[1:]]))
+files = [str(folder / name) for name in ("test_families.py", "test_attention.py")]
+sys.exit(pytest.main([*files, f"--confcutdir={folder}", *sys.argv[1:]]))
