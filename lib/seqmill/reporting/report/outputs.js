@@ -1,6 +1,6 @@
 // Pages and searches the outputs that outputs.py has ranked. Text enters the page only as text nodes.
 (() => {
-  const PAGE_SIZE = 10;
+  const PAGE_SIZE = document.querySelectorAll(".outputs").length > 1 ? 5 : 10;
   const number = (count) => count.toLocaleString("en");
   const folded = (text) => text.normalize("NFC").toLowerCase();
 

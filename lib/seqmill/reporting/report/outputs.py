@@ -81,11 +81,15 @@ def outputs_side_by_side(
         shown[index]["clip"] = _clip(items[position])
 
     # A lone system's output is marked where it differs from the reference, the last given text.
-    rivals = [[["", *item["given"].values()][-1] for item in shown], *outputs[1:]]
+    # A chatbot is scored by its probabilities, and its sample reply has no right answer.
+    has_reference = systems[0].pipelines[0].variant.family.scores_lines
+    references = [["", *item["given"].values()][-1] for item in shown]
+    rivals = [references if has_reference else outputs[0], *outputs[1:]]
     any_pair = next(iter(pairs.values()))
     return {
         "split": split,
         "measure": any_pair.measure,
+        "has_reference": has_reference,
         "not_shown": len(ranked) - len(systems),
         "items": shown[:count],
         "systems": [
