@@ -11,5 +11,7 @@ folder = Path(__file__).parent
 sys.path.insert(0, str(folder.parents[1] / "lib"))
 stand_ins.install()
 # Without tests/conftest.py, which imports Snakemake and hides all GPUs.
-files = [str(folder / name) for name in ("test_families.py", "test_attention.py")]
+files = [
+    str(folder / name) for name in ("test_families.py", "test_attention.py", "test_kernels.py")
+]
 sys.exit(pytest.main([*files, f"--confcutdir={folder}", *sys.argv[1:]]))

@@ -377,10 +377,10 @@ def _triton_patches():
     """
     if not find_spec("triton"):
         return
-    from triton.runtime.interpreter import InterpretedFunction
+    from triton.runtime import interpreter
     from triton.runtime.jit import JITFunction
 
-    interpreted, modules_called = cache(InterpretedFunction), set()
+    interpreted, modules_called = cache(interpreter.InterpretedFunction), set()
 
     def launch(kernel, *arguments, **options):
         tensors = [x for x in tree_leaves((arguments, options)) if isinstance(x, torch.Tensor)]
@@ -399,6 +399,14 @@ def _triton_patches():
         modules_called.add(function.fn.__module__)
         return interpreted(function.fn)(*arguments, **options)
 
+    patch_tensor = interpreter._patch_lang_tensor
+
+    def patch_tensor_for_loops(tensor, *others):
+        """In Triton 3.6, a loop's bound cannot be a kernel's value with NumPy 2.4 or later."""
+        patch_tensor(tensor, *others)
+        tensor.__index__ = lambda scalar: scalar.handle.data.item()
+
+    yield patch.object(interpreter, "_patch_lang_tensor", patch_tensor_for_loops)
     yield patch.object(JITFunction, "run", launch)
     yield patch.object(JITFunction, "__call__", call_from_kernel)
 
