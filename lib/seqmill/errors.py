@@ -1,8 +1,10 @@
 """The errors that users are meant to read."""
 
 import errno
+import re
 from collections.abc import Iterable
-from difflib import get_close_matches
+
+NAMES_LISTED = 60
 
 
 class UserError(ValueError):
@@ -13,11 +15,36 @@ class UserError(ValueError):
 
 
 def did_you_mean(found: str, known: Iterable[str]) -> str:
-    """A sentence that points from a wrong name to the nearest right one, or lists them all."""
+    """A sentence that suggests the right name if one is near, and otherwise lists the choices."""
     names = sorted(known)
-    if nearest := get_close_matches(found, names, n=1, cutoff=0.5):
-        return f"Did you mean `{nearest[0]}`?"
-    return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+    if (nearest := near_name(found, names)) is not None:
+        return f"Did you mean `{nearest}`?"
+    if not names:
+        return "There are none to choose from."
+    more = f" and {len(names) - NAMES_LISTED:,} more" if len(names) > NAMES_LISTED else ""
+    return f"Choose from: {', '.join(names[:NAMES_LISTED])}{more}."
+
+
+def near_name(found: str, known: Iterable[str]) -> str | None:
+    """The known name that `found` may be a slip for, whatever their case.
+
+    That is a name within one typo, or one for every five letters (`epocs` for `epochs`). Failing
+    that, it is a name with the same words and some more or fewer (`num_layers` for `layers`).
+    """
+    from rapidfuzz.distance import OSA  # It counts two swapped letters as one typo.
+
+    wrong = found.casefold()
+    typos = {name: OSA.distance(wrong, name.casefold()) for name in known}
+    allowed = max(len(wrong) // 5, min(len(wrong) - 1, 1))
+    near = [name for name, count in typos.items() if count <= allowed]
+    if not near and (words := _words(wrong)):
+        others = {name: _words(name.casefold()) for name in typos}
+        near = [name for name, own in others.items() if own and (own <= words or words <= own)]
+    return min(near, key=typos.__getitem__, default=None)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", name))
 
 
 class Interrupted(Exception):

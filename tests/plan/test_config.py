@@ -1,9 +1,10 @@
 import pytest
 
-from seqmill.errors import UserError
+from seqmill.errors import UserError, did_you_mean
 from seqmill.plan.config_file import read_config
 from seqmill.plan.plan import Plan
 from seqmill.settings import merged
+from seqmill.training.settings import TrainSettings
 from tests.tiny import tiny_config
 
 
@@ -227,3 +228,15 @@ def test_an_experiment_keeps_its_resources_when_another_reads_its_output(plan):
         planned.requests(planned.pipelines.values())[planned.pipelines["backward"].weights]["gpus"]
         == 4
     )
+
+
+@pytest.mark.parametrize(
+    ("key", "near"),
+    [
+        *[("Patience", "patience"), ("learningrate", "learning_rate"), ("num_epochs", "epochs")],
+        *[(key, None) for key in ("beam", "layers", "scheduler", "steps", "eval_every", "lr")],
+    ],
+)
+def test_a_key_is_suggested_only_if_it_is_near(key, near):
+    hint = did_you_mean(key, TrainSettings.model_fields)
+    assert hint == f"Did you mean `{near}`?" if near else hint.startswith("Choose from: ")

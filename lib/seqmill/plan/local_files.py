@@ -1,11 +1,10 @@
 """Identifies the user's local files by content, and remembers that after they are moved away."""
 
-import difflib
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from seqmill.errors import UserError
+from seqmill.errors import UserError, near_name
 from seqmill.files.streams import is_pattern, matching
 from seqmill.plan.registry import last_seen
 from seqmill.store.digests import Digests
@@ -70,6 +69,6 @@ def _explain_missing(path: Path) -> str:
     if is_pattern(path):
         return f"no file matches {path} (from {Path.cwd()})."
     beside = [entry.name for entry in path.parent.glob("*")]
-    nearest = difflib.get_close_matches(path.name, beside, n=1)
-    hint = f" Did you mean {path.with_name(nearest[0])}?" if nearest else ""
+    nearest = near_name(path.name, sorted(beside))
+    hint = f" Did you mean {path.with_name(nearest)}?" if nearest else ""
     return f"there is no file {path} (from {Path.cwd()}).{hint}"
