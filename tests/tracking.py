@@ -34,7 +34,7 @@ def free_port():
 
 @contextmanager
 def serving(project, port):
-    """`seqmill ui` on that project's results."""
+    """`seqmill ui` on that project's results. Gives the process, whose output can be read."""
 
     def answers():
         assert server.poll() is None, server.communicate()[0]
@@ -46,7 +46,7 @@ def serving(project, port):
     server = project.start("seqmill", "ui", "--port", port)
     try:
         wait_until(answers, "MLflow is up")
-        yield
+        yield server
     finally:
         os.killpg(server.pid, signal.SIGKILL)
         server.communicate()

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.project import Project
 from tests.tiny import number_pairs, write_pairs
 
 HOSTILE = ["<script>document.title = 'run'</script> one", "=1+1 two"]
+COMMIT = "c0ffee1" + 33 * "0"
 REVISION = "=cmd|<script>alert(1)</script>\t[red]50% a_b"
 ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
@@ -34,7 +36,8 @@ def compared_original(shared_folder):
                 "twin": {"extends": "base", "decode": {"batch_tokens": 500}},
             }
             project.config["tracking"] = {}
-            project.run()
+            with mock.patch("seqmill.workflow.invocation.git_commit", return_value=COMMIT):
+                project.run()
     return Project(folder, json.loads((folder / "config" / "config.yaml").read_bytes()))
 
 

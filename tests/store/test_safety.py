@@ -138,8 +138,9 @@ def test_mlflows_copy_restores_weights_and_goes_once_nobody_uses_it(finished):
     assert finished.run() == ["package"]
     assert finished.weights() == weights
 
-    def copies():
-        return list(finished.results.glob("mlflow-artifacts/**/model.safetensors"))
+    def copies():  # The run's artifact and its logged model are one file with two names.
+        paths = finished.results.glob("mlflow-artifacts/**/model.safetensors")
+        return {path.stat().st_ino for path in paths}
 
     finished.command("gc", "--mlflow-models", "--delete")
     assert len(copies()) == 1

@@ -42,6 +42,8 @@ def test_a_forced_training_replaces_its_run_and_a_lost_database_is_rebuilt(finis
     finished.run(force=["train"])
     (second,) = runs_of(finished)
     assert second.info.run_id != first.info.run_id
+    models = client_of(finished).search_logged_models([second.info.experiment_id])
+    assert [model.source_run_id for model in models] == [second.info.run_id]
 
     lost = finished.copy_to(tmp_path / "lost")
     (lost.results / "mlflow.db").unlink()

@@ -3,15 +3,21 @@
 import os
 import socket
 import sys
+from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 import typer
 
 from seqmill.errors import UserError
+from seqmill.files.tsv import printable
 from seqmill.store.folder import results_folder
 from seqmill.store.sharing import is_read_only, writing_to
 
 LOOPBACK = "127.0.0.1"
+PLUGIN = "seqmill"
+"""The entry point of `reporting/mlflow_app.py`, in pyproject.toml."""
 
 
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port.")] = 5000) -> None:
@@ -24,6 +30,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port.")] = 
     )
     from seqmill.reporting.runs import DATABASE
     from seqmill.reporting.sync import sync, warn_of
+    from seqmill.reporting.terminal import say
 
     results = results_folder()
     if fault := damage_of_database(results):
@@ -41,12 +48,38 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port.")] = 
     except OSError as error:
         raise UserError(f"cannot use port {port}: {error.strerror}. Try `--port`.") from None
 
-    print(f"MLflow is starting at http://{LOOPBACK}:{port} (Ctrl-C ends it)", flush=True)
+    has_plugin = bool(entry_points(group="mlflow.app", name=PLUGIN))
+    if not has_plugin:
+        say(
+            "warning: seqmill's plugin for MLflow is not installed, so the UI opens on its page "
+            'for traces: choose "Model training" there. `pip install --editable .` installs it.'
+        )
+    _print_links(results, f"http://{LOOPBACK}:{port}/", has_plugin)
     command = [
         *(sys.executable, "-P", "-m", "mlflow", "server", "--workers=1"),
         *(f"--host={LOOPBACK}", f"--port={port}", f"--backend-store-uri={database_uri(results)}"),
         f"--default-artifact-root={artifacts_folder(results).as_uri()}",
+        f"--registry-store-uri={database_uri(results)}",
         "--no-serve-artifacts",
+        "--uvicorn-opts=--log-level warning",  # A line for each request would bury the links.
+        *([f"--app-name={PLUGIN}"] if has_plugin else []),
     ]
-    lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    lean = {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "PYTHONWARNINGS": "ignore:starlette.middleware.wsgi is deprecated",  # MLflow's own import.
+    }
     os.execve(sys.executable, command, {**MLFLOW_ENVIRONMENT, **lean, **os.environ})
+
+
+def _print_links(results: Path, address: str, has_plugin: bool) -> None:
+    from seqmill.reporting.mlflow_links import comparison_page, runs_by_corpus
+
+    print("MLflow takes a few seconds to start. Ctrl-C ends it.")
+    print(f"All runs: {address}")
+    for corpus, runs in runs_by_corpus(results).items():
+        if corpus and len(runs) > 1:
+            names = ", ".join(run.name for run in runs)
+            which = names if len(names) <= 40 else f"{len(runs)} runs"
+            page = f"?compare={quote(corpus)}" if has_plugin else comparison_page(runs)
+            print(printable(f"Compare {which} on {corpus}: {address}{page}"))
+    sys.stdout.flush()

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 DATASETS = "datasets/"
 PICKLED_WEIGHTS = "pytorch_model"
 UNKNOWN_COMMIT = "unknown"
+ORIGIN_FILE = "origin.json"
+"""Lies beside the files of a pretrained model, and holds what `origin_of` said of them."""
 TIMEOUT_S = 60
 
 _WEIGHTS = [  # In the order of preference, each whole or in shards with their index.

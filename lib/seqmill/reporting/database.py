@@ -18,6 +18,12 @@ MLFLOW_ENVIRONMENT = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
+_COLUMNS_WITH_PATHS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+)
 
 
 def database_uri(results: Path, name: str = DATABASE) -> str:
@@ -35,16 +41,18 @@ def artifacts_folder(results: Path) -> Path:
 
 
 def create_database(results: Path) -> None:
-    """Whole or not at all: MLflow cannot open a file whose set-up was interrupted. Left to
-    itself it would also put the working directory into an SQL statement, without escaping it."""
+    """Create the file atomically, because MLflow cannot open one whose set-up was interrupted.
+
+    The artifact root is given explicitly. By default MLflow puts the working directory into an SQL
+    statement without escaping it, which fails if the path has a quote.
+    """
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     with replacing(results / DATABASE) as draft:
         uri = database_uri(results, draft.name)
         SqlAlchemyStore(uri, artifacts_folder(results).as_uri()).engine.dispose()
-        if is_group_writable(
-            results
-        ):  # SQLite gives the group no right to write, whatever the umask.
+        # SQLite gives the group no right to write, whatever the umask.
+        if is_group_writable(results):
             draft.chmod(draft.stat().st_mode | 0o060)
 
 
@@ -85,7 +93,7 @@ def _follow_move(results: Path) -> None:
     before, now = read_json(note), artifacts_folder(results).as_uri()
     if isinstance(before, str) and before != now and (results / DATABASE).exists():
         with closing(sqlite3.connect(results / DATABASE, timeout=60)) as database, database:
-            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+            for table, column in _COLUMNS_WITH_PATHS:
                 change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
                 database.execute(change, (before, now))
     write_json(note, now)

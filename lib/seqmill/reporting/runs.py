@@ -11,8 +11,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from seqmill.errors import check_format
+from seqmill.errors import UserError, check_format
+from seqmill.families import find_family
+from seqmill.families.family import Family
 from seqmill.files.atomic import read_json, read_json_object, write_json, write_text
+from seqmill.own_code import metric_name
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.plan.variant import shown
@@ -23,15 +26,18 @@ from seqmill.store.job import hash_of, with_ancestors
 from seqmill.training.metrics import METRICS_FILE
 
 RUN_FORMAT = 1
+"""The format of `run.json`. The layout of a run inside MLflow has a version of its own."""
 RUN_KEYS = {"format", "family", "uri", "weights", "model", "decoded", "scored", "jobs"}
 DATABASE = "mlflow.db"
 UNFINISHED = "unfinished"
-"""Marks a variant that a command has set out to finish. Any other only gets finished runs, or a
-forced training would show as a killed run of every variant that once used the same model."""
+"""A file that marks a variant whose jobs some command has scheduled. Only such a variant shows
+unfinished runs. Otherwise an interrupted `-R train` would add a killed run to every variant that
+has ever used the same model."""
 
 
 def announce_run(pipeline: Pipeline, plan: Plan, wanted: Collection[str], has_work: bool) -> None:
-    """`wanted` holds the addresses of those of its results that the command is after."""
+    """Write the variant's `run.json`. `wanted` has the addresses of the results that the command
+    asks for: the run counts as finished once those are fresh."""
     variant = pipeline.variant
     model = None if variant.keys.outputs else pipeline.model
     # A run follows the attempts of one job: the training, or else the first result.
@@ -53,6 +59,7 @@ def announce_run(pipeline: Pipeline, plan: Plan, wanted: Collection[str], has_wo
         "family": variant.family.name,
         "parameters": variant.parameters,
         "decode": identity["settings"][0].get("decode", {}),
+        "own_metrics": [metric_name(reference) for reference in variant.metrics],
         "tags": {
             "seqmill.experiment": variant.experiment,
             **({"seqmill.train_hash": first.hash} if variant.trains else {}),
@@ -92,8 +99,8 @@ class TrackedVariant:
 
     @cached_property
     def key(self) -> str:
-        """What its runs are tagged with. If it reuses another job's model, it has that one's key,
-        so that an edit which changes no data adds no run."""
+        """The tag by which the variant's runs are found in MLflow. A variant that reuses the model
+        of another job gets that job's key, so an edit that changes no data adds no run."""
         identity = self.run.get("identity")
         if identity is None:
             return self.folder.name
@@ -121,10 +128,18 @@ class TrackedVariant:
 
     @cached_property
     def state(self) -> str:
-        """Changes whenever there is something new to send."""
+        """A hash that changes whenever there is something new to send."""
         attempts = [(a.id, a.status, _size(a.metrics), a.digests) for a in self.attempts]
         elsewhere = [self.experiment] * (self.experiment != self.run["family"])
         return hash_of([self.run["uri"], attempts, *elsewhere])
+
+    @cached_property
+    def family(self) -> Family | None:
+        """None for a family of the user's own that cannot be imported from this folder."""
+        try:
+            return find_family(self.run["family"])
+        except UserError:
+            return None
 
     @property
     def experiment(self) -> str:
@@ -165,7 +180,7 @@ def _size(path: Path) -> int:
 
 
 def store_id(results: Path) -> str:
-    """Tells this store's runs from others' on a shared server. A copy of the store has another."""
+    """The id that marks this store's runs on a shared server. A copy of the store gets a new id."""
     path = results / "tracking" / "store-id"
     if not path.exists():
         write_text(path, secrets.token_hex(8))
@@ -181,7 +196,7 @@ def tracked_variants(results: Path, store: Freshness | None = None) -> Iterator[
 
 
 def pending_runs(results: Path, store: Freshness | None = None) -> list[TrackedVariant]:
-    """The variants of which MLflow has yet to hear the latest."""
+    """The variants whose state has changed since it was last sent to MLflow."""
     has_database = (results / DATABASE).exists()
 
     def last_sent(variant: TrackedVariant) -> str | None:

@@ -1,4 +1,7 @@
-"""The one writer to MLflow. Jobs never wait for it, and what it fails to send it sends later."""
+"""The only process that writes to MLflow.
+
+Jobs never wait for it. Whatever one sync fails to send, the next one sends.
+"""
 
 import os
 import select
@@ -16,12 +19,13 @@ from seqmill.reporting.database import (
     prepare_database,
 )
 from seqmill.reporting.runs import DATABASE, TrackedVariant, pending_runs, tracked_variants
+from seqmill.reporting.terminal import say
 from seqmill.startup import freeze_gc
 from seqmill.store.folder import results_folder
 from seqmill.store.locks import locked
 from seqmill.store.sharing import writing_to
 
-LAST_LOOKS = 15
+SECONDS_FOR_JOBS_TO_END = 15
 
 
 def sync(results: Path) -> dict[str, str]:
@@ -33,7 +37,8 @@ def sync(results: Path) -> dict[str, str]:
         if fault := prepare_database(results):
             faults[str(results / DATABASE)] = fault
             unreachable.add(str(results / DATABASE))
-        if not (results / DATABASE).exists():  # It is about to, and then this would not show.
+        if not (results / DATABASE).exists():
+            # Every run must go into the new database, even if this sync stops after creating it.
             for variant in pending:
                 (variant.folder / "synced.json").unlink(missing_ok=True)
         for variant in pending:
@@ -71,15 +76,15 @@ def _send(variant: TrackedVariant, results: Path) -> None:
 
 def warn_of(faults: dict[str, str]) -> None:
     for uri, fault in faults.items():
-        print(
-            f"seqmill: warning: MLflow at {uri.rpartition('@')[2]} did not take the latest results "
-            f"({fault}). They are safe in the store, and the next sync sends them.",
-            file=sys.stderr,
+        say(
+            f"warning: MLflow at {uri.rpartition('@')[2]} did not take the latest results "
+            f"({fault}). They are safe in the store, and the next sync sends them."
         )
 
 
 def follow(results: Path, every_s: float) -> None:
-    """Sync now and then, and once more when standard input says a word or closes."""
+    """Sync every `every_s` seconds, and a last time when Snakemake ends. Snakemake writes to
+    standard input if it ends normally. If it is killed, standard input just closes."""
     warned: set[str] = set()
     while not select.select([sys.stdin], [], [], every_s)[0]:
         faults = sync(results)
@@ -91,7 +96,7 @@ def follow(results: Path, every_s: float) -> None:
 
 
 def _let_jobs_end(results: Path) -> None:
-    for _ in range(LAST_LOOKS):
+    for _ in range(SECONDS_FOR_JOBS_TO_END):
         attempts = [attempt for each in tracked_variants(results) for attempt in each.attempts]
         if all(attempt.status != "RUNNING" for attempt in attempts):
             return

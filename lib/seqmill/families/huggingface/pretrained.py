@@ -16,12 +16,12 @@ from seqmill.errors import UserError, check_format, did_you_mean
 from seqmill.families.huggingface.library import quietly, transformers
 from seqmill.families.huggingface.settings import PretrainedJob, Task
 from seqmill.files.atomic import link_or_copy, read_json, write_json
-from seqmill.files.hub import PICKLED_WEIGHTS, is_weights, model_files, origin_of
+from seqmill.files.hub import ORIGIN_FILE, PICKLED_WEIGHTS, is_weights, model_files, origin_of
 from seqmill.networks.weights import save_tensors
 
 log = logging.getLogger(__name__)
 
-ORIGIN_FILE, PRETRAINED_FORMAT = "origin.json", 1
+PRETRAINED_FORMAT = 1
 # Nothing is fetched while a model is opened, and none of its repository's code is run.
 FROM_FOLDER = {"local_files_only": True, "trust_remote_code": False}
 NEEDS: dict[Task, str] = {
