@@ -171,6 +171,11 @@ class Project:
     def jobs(self, step="*"):
         return [JobFolder(job.parent) for job in self.results.glob(f"store/{step}/*/job.json")]
 
+    def log_of(self, step):
+        """The log of the step's only job."""
+        [job] = self.jobs(step)
+        return job.log.read_text(encoding="utf-8")
+
     def computations(self):
         """One entry per time that a job has done its work, as (step, hash, number)."""
         return {

@@ -1,4 +1,4 @@
-"""The progress display. It prints whole lines, because jobs share a terminal and a log."""
+"""A job's progress: a line in its log now and then, and one each second for the live display."""
 
 import logging
 import time
@@ -6,11 +6,17 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 log = logging.getLogger(__name__)
+live_log = logging.getLogger(f"{__name__}.live")
+"""Gets the line each second, for a handler that keeps only the latest one."""
+live_log.propagate = False
+
+ERASE_BELOW = "\x1b[J"
+"""Makes a terminal erase all that follows the cursor, which is where the live display lies."""
 
 Value = TypeVar("Value")
 
 BAR_WIDTH = 20
-FIRST_PAUSE_S, LONGEST_PAUSE_S = 5.0, 60.0
+FIRST_PAUSE_S, LONGEST_PAUSE_S, LIVE_PAUSE_S = 5.0, 60.0, 1.0
 
 
 def clock(seconds: float) -> str:
@@ -33,6 +39,7 @@ class Progress:
         self._unit = unit
         self._start: tuple[float, float, int] | None = None
         self._pause, self._shown_at = FIRST_PAUSE_S, time.monotonic()
+        self._live_at = self._shown_at
         self.per_second = 0.0
 
     def advance(self, fraction: float, done: int, detail: str = "") -> None:
@@ -42,13 +49,17 @@ class Progress:
             return
         started, first_fraction, first_done = self._start
         self.per_second = (done - first_done) / (now - started)
-        if now - self._shown_at < self._pause or fraction <= first_fraction:
+        if now - self._live_at < LIVE_PAUSE_S or fraction <= first_fraction:
             return
-        self._shown_at, self._pause = now, min(1.5 * self._pause, LONGEST_PAUSE_S)
+        self._live_at = now
         left = (now - started) * (1 - fraction) / (fraction - first_fraction)
         bar = ("=" * round(fraction * BAR_WIDTH)).ljust(BAR_WIDTH)
         parts = [detail, f"{self.per_second:,.0f} {self._unit}/s", f"{clock(left)} left"]
-        log.info(f"[{bar}] {fraction:4.0%}  " + "  ".join(filter(None, parts)))
+        line = f"[{bar}] {fraction:4.0%}  " + "  ".join(filter(None, parts))
+        live_log.info(line)
+        if now - self._shown_at >= self._pause:
+            self._shown_at, self._pause = now, min(1.5 * self._pause, LONGEST_PAUSE_S)
+            log.info(line)
 
 
 def with_progress(values: Iterable[Value], total: int, unit: str) -> Iterator[Value]:

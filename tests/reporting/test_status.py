@@ -3,6 +3,8 @@ import re
 import subprocess
 import sys
 
+from seqmill.files.atomic import write_json
+from seqmill.store.folder import JobFolder
 from tests.brake import Brake
 from tests.project import wait_until
 from tests.tiny import number_pairs, write_pairs
@@ -82,3 +84,16 @@ def test_help_and_status_import_neither_torch_nor_mlflow(finished):
         )
         imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
         assert "typer" in imported and not imported & {"torch", "mlflow"}
+
+
+def test_a_large_sweep_is_summarised(cheap):
+    cheap.base["sweep"] = {"train.seed": list(range(1, 41))}
+    cheap.run("base/train.seed=1")
+    failed = cheap.last.plan.pipelines["base/train.seed=7"].weights
+    write_json(JobFolder.at(cheap.results, failed.address).failure, {"cause": "no memory"})
+    lines = cheap.command("status").splitlines()
+    assert lines[0] == "base: 40 variants: 1 done, 1 failed, 38 to do" and len(lines) <= 8
+    assert re.match(r"  failed +train base/train.seed=7 .* no memory", lines[1])
+    assert re.match(r"  to do +train ×38 .* for instance, train.seed: default → 2", lines[2])
+    assert cheap.command("status", "--all").count("base/train.seed=40") == 5
+    assert "decode base/train.seed=9" in cheap.command("status", "base/train.seed=9")

@@ -166,7 +166,8 @@ def test_an_interrupted_forced_command_resumes_and_no_edit_reaches_it(finished):
         finished.write(name, "[ broken")
     brake.release()
     output = finished.finish(again)
-    assert "resuming after update" in output and "score base dev" in output
+    assert "score base dev" in output
+    assert "resuming after update" in finished.log_of("train")
 
 
 def test_a_new_built_in_step_is_one_module_and_one_rule(finished):

@@ -38,7 +38,7 @@ def test_a_failed_job_shows_its_cause_and_its_log(finished):
 
 def test_asking_for_a_gpu_where_there_is_none_is_an_error(cheap):
     cheap.base["resources"] = {"train": {"gpus": 1}}
-    with pytest.raises(UserError, match=r"asks for 1 GPU\(s\), but this machine has 0"):
+    with pytest.raises(UserError, match=r"asks for 1 GPU, but this machine has 0"):
         cheap.run()
 
 

@@ -143,7 +143,9 @@ def test_two_processes_match_one_and_resume_after_kills(project):
         project.finish(run, fails=True)
         wait_until(lambda: training_has_ended(project), "both processes have ended")
     brake.release()
-    output = project.finish(project.start(*COMMAND))
-    assert "in 2 processes" in output
-    assert "resuming after update 1" in output
+    before = project.log_of("train")
+    project.finish(project.start(*COMMAND))
+    logged = project.log_of("train").removeprefix(before)
+    assert "in 2 processes" in logged
+    assert "resuming after update 1" in logged
     torch.testing.assert_close(load(project.weights()), load(alone), atol=1e-4, rtol=0)

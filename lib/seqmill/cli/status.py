@@ -1,5 +1,9 @@
 """`seqmill status`."""
 
+from typing import Annotated
+
+import typer
+
 from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, read_plan
 from seqmill.files.tsv import printable
 from seqmill.store.freshness import Freshness
@@ -9,6 +13,9 @@ def status(
     experiments: ExperimentsArgument = None,
     configfile: ConfigOption = None,
     config: OverridesOption = None,
+    in_full: Annotated[
+        bool, typer.Option("--all", help="List every variant of a large sweep too.")
+    ] = False,
 ) -> None:
     """Show what is done, running, failed or to do, and why each job must run."""
     from seqmill.reporting.status import status_lines, status_notices
@@ -16,7 +23,7 @@ def status(
 
     plan, targets = read_plan(configfile, experiments, config), experiments or ["all"]
     store = Freshness(plan.results)
-    for line in status_lines(plan, targets, store):
+    for line in status_lines(plan, targets, store, in_full=in_full):
         print(printable(line).rstrip())
     for notice in status_notices(plan, targets, store):
         say(notice)

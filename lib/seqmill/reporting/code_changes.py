@@ -10,6 +10,8 @@ from seqmill.store.job import Job
 from seqmill.store.record import this_release
 from seqmill.wording import counted
 
+MODULES_SHOWN = 3
+
 
 def code_notices(jobs: Iterable[Job], store: Freshness, *, save: bool = False) -> list[str]:
     """Notices about the results of these jobs that came from other code or from another release."""
@@ -38,10 +40,17 @@ def code_notices(jobs: Iterable[Job], store: Freshness, *, save: bool = False) -
             f"{' and '.join(sorted(releases))}, and this is {this_release()}. Old results are kept."
         )
     if changes:
-        lines = [f"  {step}: {', '.join(sorted(modules))}" for step, modules in changes.items()]
+        lines = [f"  {step}: {_some_of(modules)}" for step, modules in changes.items()]
         notices.append(
             "the code has changed since some results were made:\n" + "\n".join(lines) + "\n"
             "  They are kept. `-R <step>`, as in `-R train`, computes them again, and a new "
             "`revision` in an experiment trains beside the old result."
         )
     return notices
+
+
+def _some_of(modules: set[str]) -> str:
+    """The user's own modules come first. After a `git pull`, dozens of seqmill's may differ."""
+    names = sorted(modules, key=lambda name: (is_seqmills(name), name))
+    more = f" and {len(names) - MODULES_SHOWN} more" if len(names) > MODULES_SHOWN else ""
+    return ", ".join(names[:MODULES_SHOWN]) + more

@@ -14,16 +14,17 @@ from seqmill.store.freshness import Freshness
 from seqmill.store.integrity import DAMAGED, describe_faults, essential_files, find_faults
 from seqmill.store.job import Job
 
-# Levels of a job's settings that a config does not have.
+# A job nests its settings under these keys. A config does not, so reasons leave them out.
 HIDDEN_KEYS = ("sections", "settings", "parts")
-# Jobs that differ in these have nothing to do with each other.
+# Only jobs that agree in these settings are compared with each other.
 KINDS = ("family", "kind")
 REASONS_SHOWN, TRAININGS_SHOWN = 3, 10
 ONLY_IF_DIFFERENT = "only if its data turns out different"
 
 
 def announce_trainings(trainings: Sequence[Job], store: Freshness, outlook: Outlook) -> str:
-    """Which of these trainings will compute, why, and what that last cost. "" if none will."""
+    """A message that lists the trainings that will compute, each with its reason and the time
+    that it took before. It is empty if all of them reuse a result."""
     reasons = Reasons(store, outlook)
     computing = [job for job in trainings if outlook.of(job) != Prospect.REUSES]
     lines = []
@@ -32,7 +33,7 @@ def announce_trainings(trainings: Sequence[Job], store: Freshness, outlook: Outl
         cost = "" if seconds is None else f" (last time: {duration(seconds)})"
         lines.append(f"  {job.label}: {why}{cost}")
     if more := len(computing) - len(lines):
-        lines.append(f"  and {more:,} more, which `seqmill status` lists")
+        lines.append(f"  and {more:,} more, which `seqmill status --all` lists")
     return "\n".join(["trainings to run:", *lines]) if lines else ""
 
 

@@ -1,8 +1,7 @@
-"""Where each job of a plan stands. Looking writes nothing."""
+"""The state of each job of a plan, for `seqmill status`. It writes nothing to the store."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -11,10 +10,12 @@ from typing import Any
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
 from seqmill.plan.outlook import Outlook
+from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.plan.schedule import awaited_by, must_run
 from seqmill.progress import clock, duration
 from seqmill.reporting.code_changes import code_notices
+from seqmill.reporting.job_logs import PROGRESS_LINE, LogReader
 from seqmill.reporting.reasons import Reasons
 from seqmill.runner.liveness import Liveness
 from seqmill.steps import STEPS
@@ -23,10 +24,11 @@ from seqmill.store.freshness import Freshness
 from seqmill.store.integrity import DAMAGED, describe_faults, find_faults
 from seqmill.store.job import Job, with_ancestors
 from seqmill.store.locks import is_locked
+from seqmill.wording import counted
 
 DONE, RUNNING, FAILED, TO_DO = "done", "running", "failed", "to do"
-LOG_TAIL_BYTES = 8192
-_PROGRESS = re.compile(r"\[[= ]+\] +(.*)")
+LARGE_SWEEP, JOBS_SHOWN = 5, 8
+"""A sweep with more variants is summarised, with at most so many running or failed jobs."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Standing:
     state: str
     detail: str = ""
     seconds: float | None = None
-    """For a job that has yet to run, what the nearest finished one took."""
+    """For a job that has yet to run, the time that the most similar finished job took."""
 
 
 def status_notices(plan: Plan, targets: list[str], store: Freshness) -> list[str]:
@@ -51,7 +53,9 @@ def status_notices(plan: Plan, targets: list[str], store: Freshness) -> list[str
     return notices + code_notices(finished, store)
 
 
-def status_lines(plan: Plan, targets: list[str], store: Freshness) -> Iterator[str]:
+def status_lines(
+    plan: Plan, targets: list[str], store: Freshness, *, in_full: bool = False
+) -> Iterator[str]:
     wanted = plan.jobs_of(targets)
     awaited = [job for job in awaited_by(wanted) if isinstance(job, Job)]
     if first := [job for job in awaited if not store.is_fresh(job.address)]:
@@ -66,20 +70,69 @@ def status_lines(plan: Plan, targets: list[str], store: Freshness) -> Iterator[s
     def standing(job: Job) -> Standing:
         return _standing(job, store.folder(job.address), job in scheduled, reasons, liveness)
 
-    groups = {name: [job] for name, job in plan.steps_of(targets).items()}
-    groups |= {pipeline.variant.name: pipeline.results for pipeline in plan.of_targets(targets)}
-    for name, results in groups.items():
-        jobs = with_ancestors(results)
-        counts = Counter(standing(job).state for job in jobs)
-        states = (f"{counts[s]} {s}" for s in (DONE, RUNNING, FAILED, TO_DO) if counts[s])
-        yield f"{name}: {', '.join(states)}"
-        if counts[DONE] < len(jobs):
-            yield from _job_lines({job: standing(job) for job in jobs})
+    for name, job in plan.steps_of(targets).items():
+        yield from _variant_lines(name, [job], standing)
+    variants_of = defaultdict(list)
+    for pipeline in plan.of_targets(targets):
+        variants_of[pipeline.variant.experiment].append(pipeline)
+    for experiment, variants in variants_of.items():
+        if len(variants) > LARGE_SWEEP and not in_full:
+            yield from _sweep_lines(experiment, variants, standing)
+        else:
+            for pipeline in variants:
+                yield from _variant_lines(pipeline.variant.name, pipeline.results, standing)
 
     left = [standing(job).seconds for job in scheduled if standing(job).state != RUNNING]
     if known := [seconds for seconds in left if seconds is not None]:
-        rest = f", and {len(left) - len(known)} jobs with no estimate" * (len(known) < len(left))
-        yield f"{len(left)} jobs must run. Estimated time: {duration(sum(known))}{rest}."
+        unknown = len(left) - len(known)
+        rest = f", and {counted(unknown, 'job')} with no estimate" if unknown else ""
+        yield f"{counted(len(left), 'job')} must run. Estimated time: {duration(sum(known))}{rest}."
+
+
+def _tally(states: Iterable[str]) -> str:
+    counts = Counter(states)
+    return ", ".join(f"{counts[s]:,} {s}" for s in (DONE, RUNNING, FAILED, TO_DO) if counts[s])
+
+
+def _variant_lines(
+    name: str, results: list[Job], standing: Callable[[Job], Standing]
+) -> Iterator[str]:
+    standings = {job: standing(job) for job in with_ancestors(results)}
+    yield f"{name}: {_tally(each.state for each in standings.values())}"
+    if any(each.state != DONE for each in standings.values()):
+        yield from _job_lines(standings)
+
+
+def _sweep_lines(
+    experiment: str, variants: list[Pipeline], standing: Callable[[Job], Standing]
+) -> Iterator[str]:
+    """The variants by state, the first jobs that run or have failed, and the rest by step."""
+
+    def state_of(variant: Pipeline) -> str:
+        states = {standing(job).state for job in with_ancestors(variant.results)}
+        return next(state for state in (FAILED, RUNNING, TO_DO, DONE) if state in states)
+
+    yield f"{experiment}: {counted(len(variants), 'variant')}: {_tally(map(state_of, variants))}"
+    jobs = with_ancestors(job for variant in variants for job in variant.results)
+    for state in (RUNNING, FAILED):
+        chosen = [job for job in jobs if standing(job).state == state]
+        if chosen:
+            yield from _job_lines({job: standing(job) for job in chosen[:JOBS_SHOWN]})
+        if len(chosen) > JOBS_SHOWN:
+            yield f"  {state:<8} and {len(chosen) - JOBS_SHOWN:,} more"
+    to_do = defaultdict(list)
+    for job in jobs:
+        if standing(job).state == TO_DO:
+            to_do[job.step].append(standing(job))
+    names = {step: f"{step} ×{len(each):,}" for step, each in to_do.items()}
+    for step, standings in to_do.items():
+        known = [each.seconds for each in standings if each.seconds is not None]
+        took = f"~{clock(sum(known))}" if known else ""
+        reasons = list(dict.fromkeys(each.detail for each in standings))
+        why = reasons[0] if len(reasons) == 1 else f"for instance, {reasons[0]}"
+        yield f"  {TO_DO:<8} {names[step]:<{max(map(len, names.values()))}}  {took:>8}  {why}"
+    if any(standing(job).state != DONE for job in jobs):
+        yield "  To see every job, name a variant or add --all."
 
 
 def _job_lines(standings: dict[Job, Standing]) -> Iterator[str]:
@@ -147,12 +200,5 @@ def _cause(failure: dict[str, Any]) -> str:
 
 
 def _progress(folder: JobFolder) -> str:
-    """The last line of progress in the log, or else its last line."""
-    try:
-        with folder.log.open("rb") as log:
-            log.seek(max(0, log.seek(0, 2) - LOG_TAIL_BYTES))
-            tail = log.read().decode(errors="replace").rpartition(" libraries: ")[2]
-    except FileNotFoundError:
-        return "starting"
-    messages = [line.split(" ", 2)[-1] for line in tail.splitlines()[1:]]
-    return (_PROGRESS.findall(tail) or messages or ["starting"])[-1]
+    line = LogReader(folder, from_start=True).progress()
+    return found["details"] if (found := PROGRESS_LINE.match(line)) else line

@@ -1,52 +1,90 @@
 """The table of scores that ends a run."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from seqmill.plan.pipeline import Pipeline
 from seqmill.plan.plan import Plan
 from seqmill.reporting.report import REPORT_FILE
 from seqmill.reporting.scores import decimals, fresh_scores
-from seqmill.reporting.terminal import print_table
+from seqmill.reporting.terminal import line_width, print_table, table_width
 from seqmill.store.freshness import Freshness
 
 
+class _Row(NamedTuple):
+    experiment: str
+    corpus: str
+    split: str
+    scores: dict[str, dict[str, Any]]
+
+
 def print_scores(pipelines: list[Pipeline], plan: Plan, store: Freshness) -> None:
-    """One table per family, as each has its own metrics."""
-    rows_by_family = defaultdict(list)
+    """One table for each task, such as speech recognition, whichever families it was done with.
+    The systems on one test set stand together."""
+    rows_by_task: dict[type, dict[str, list[_Row]]] = defaultdict(lambda: defaultdict(list))
     for pipeline in pipelines:
+        variant = pipeline.variant
         for split, scores in fresh_scores(pipeline, store).items():
-            row = {"experiment": pipeline.variant.name, "split": split, **_cells(scores)}
-            rows_by_family[pipeline.variant.family.name].append(row)
-    if not rows_by_family:
+            test_set = f"{split} {pipeline.job(f'parsed.{split}').hash}"
+            row = _Row(variant.name, variant.corpus.name, split, scores)
+            rows_by_task[variant.family.item][test_set].append(row)
+    if not rows_by_task:
         return
-    for rows in rows_by_family.values():
-        columns = list(dict.fromkeys(column for row in rows for column in row))
-        cells = [[row.get(column, "") for column in columns] for row in rows]
-        print_table(columns, cells, [index < 2 for index in range(len(columns))])
-    print("Brackets hold 95% intervals. `overlap` is the share of a split that train also holds.")
+    for by_test_set in rows_by_task.values():
+        _print_task([row for rows in by_test_set.values() for row in rows])
+    print("Brackets hold 95% intervals. `overlap` is the share of a split that is also in train.")
     print(f"Outputs and models are in {plan.results / 'experiments'}")
     print(f"Is a difference real? See {plan.results / REPORT_FILE}, or run: {_command()} compare")
     if plan.config.tracking.enabled:
         print(f"To compare the runs in MLflow: {plan.config.tracking.uri or _command() + ' ui'}")
 
 
-def _cells(scores: dict[str, dict[str, Any]]) -> dict[str, str]:
-    """The metrics that have an interval, the first one's baselines, and the overlap."""
+def _print_task(rows: list[_Row]) -> None:
+    """If the table is too wide, only the first metric keeps its interval, and a heading such as
+    `root_accuracy` takes two lines."""
+    has_one_corpus = len({row.corpus for row in rows}) == 1
+    splits = [row.split if has_one_corpus else f"{row.corpus}.{row.split}" for row in rows]
+    for all_intervals in (True, False):
+        cells = [_cells(row.scores, all_intervals) for row in rows]
+        columns = list(dict.fromkeys(column for each in cells for column in each))
+        columns.sort(key=lambda column: column == "overlap")
+        names = columns if all_intervals else [re.sub("_(?=[^_]*$)", "_\n", c) for c in columns]
+        header = ["experiment", "split", *names]
+        lines = [
+            [row.experiment, split, *(each.get(column, "") for column in columns)]
+            for row, split, each in zip(rows, splits, cells, strict=True)
+        ]
+        if table_width(header, lines) <= line_width():
+            break
+    print_table(
+        header, lines, [True, True, *[False] * len(columns)], notes=_baselines(rows, splits)
+    )
+
+
+def _baselines(rows: list[_Row], splits: list[str]) -> list[str]:
+    """What trivial systems score on the first metric, such as a copy of the source."""
+    values: dict[str, list[str]] = defaultdict(list)
+    for row, split in zip(rows, splits, strict=True):
+        metric, score = next(iter(row.scores.items()))
+        for name, value in score.get("baselines", {}).items():
+            values[f"{metric} of {name}"].append(f"{value:.{decimals(metric)}f} on {split}")
+    return [f"{name}: {', '.join(dict.fromkeys(each))}" for name, each in values.items()]
+
+
+def _cells(scores: dict[str, dict[str, Any]], all_intervals: bool) -> dict[str, str]:
+    """The metrics that have an interval, and the overlap."""
     cells: dict[str, str] = {}
     for metric, score in scores.items():
         if "low" in score:
             is_first, digits = not cells, decimals(metric)
             value, low, high = (f"{score[key]:.{digits}f}" for key in ("value", "low", "high"))
-            cells[metric] = f"{value} [{low}, {high}]"
-            if is_first:
-                for name, baseline in score.get("baselines", {}).items():
-                    cells[f"{metric} of\n{name}"] = f"{baseline:.{digits}f}"
+            cells[metric] = f"{value} [{low}, {high}]" if is_first or all_intervals else value
     overlap = scores.get("overlap")  # A model folder comes without its training data.
     return {**cells, "overlap": f"{overlap['value']:.1f}%" if overlap else ""}
 

@@ -29,6 +29,7 @@ from seqmill.runner.preflight import bytes_read_by
 from seqmill.steps import STEPS
 from seqmill.store.folder import INVOCATION_VARIABLE, JobFolder
 from seqmill.store.sharing import writing_to
+from seqmill.workflow.console import SUBMITTED_JOB
 
 GO_ON = "The same command starts it again, and a training goes on from its checkpoint."
 # The states in which SLURM, not the job, knows why it ended.
@@ -45,9 +46,6 @@ FORGOTTEN = "FORGOTTEN"  # SLURM drops a job's record a few minutes after its en
 NOT_ITS_FAULT = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
 MOST_RESUBMISSIONS, FIRST_PAUSE_S, LONGEST_PAUSE_S = 10, 2.0, 120.0
 USUAL_REASONS = ("None", "Priority", "Resources", "BeginTime", "Cleaning", "Prolog")
-PLUGIN_CHATTER = re.compile(
-    r"SLURM run ID|Job \d+ has been submitted|Cleaning up SLURM log files|MinJobAge|No job memory"
-)
 
 
 class Executor(plugin.Executor):
@@ -55,7 +53,6 @@ class Executor(plugin.Executor):
     """A light job that reads less than this runs on the login node."""
 
     def __init__(self, workflow: Any, logger: logging.Logger) -> None:
-        logger.addFilter(lambda record: not PLUGIN_CHATTER.match(str(record.msg)))
         super().__init__(workflow, logger)
         os.environ.setdefault(INVOCATION_VARIABLE, self.run_uuid)  # Only users' rules may run.
         self.array_jobs: set[str] = set()  # Each job must be able to requeue itself.
@@ -71,6 +68,7 @@ class Executor(plugin.Executor):
         self.run_uuid = slurm.job_name(os.environ[INVOCATION_VARIABLE])
         for job in jobs:
             if _is_step(job) and _finishes_at_once(job):
+                self.run_job_pre(job)  # Announces it, as a submission would.
                 self.report_job_success(SubmittedJobInfo(job))
             elif _is_step(job) and _moves_to_login_node(job, self.small_input_bytes):
                 self.workflow.scheduler._local_executor.run_jobs([job])
@@ -104,7 +102,10 @@ class Executor(plugin.Executor):
     def report_job_submission(self, job_info: Any, register_job: bool = True) -> None:
         job, slurm_id = job_info.job, job_info.external_jobid
         log = _folder(job).log if _is_step(job) else job_info.aux["slurm_logfile"]
-        self.logger.info(f"{_label(job)} | submitted as SLURM job {slurm_id}; its log is {log}")
+        self.logger.info(
+            f"{_label(job)} | submitted as SLURM job {slurm_id}; its log is {log}",
+            extra={SUBMITTED_JOB: job.jobid},
+        )
         super().report_job_submission(job_info, register_job)
 
     def report_job_error(self, job_info: Any, msg: str | None = None, **details: Any) -> None:
@@ -124,8 +125,8 @@ class Executor(plugin.Executor):
         super().report_job_error(job_info, msg, **details)
 
     async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:
-        """Yield the jobs that go on. The plugin would wait for ever for one that is pre-empted
-        without a requeue, that can never start, or whose end it has missed."""
+        """Yield the jobs that are still active. The plugin would wait for ever for one that
+        is pre-empted without a requeue, that can never start, or whose end it has missed."""
         try:
             entries = (
                 {each.id: each for each in slurm.jobs_of(os.getuid(), "all")} if active_jobs else {}
@@ -191,20 +192,20 @@ class Executor(plugin.Executor):
         self.report_job_error(job_info, f"{subject} ended as {state}. ", aux_logs=[slurm_log])
 
     def cancel_jobs(self, active_jobs: list[Any]) -> None:
-        """By name, since `active_jobs` lacks those that are being submitted or looked at."""
+        """Cancel by job name, as `active_jobs` lacks jobs that are being submitted or polled."""
         self._job_submission_executor.shutdown(cancel_futures=True)
         try:
             slurm.cancel(self.run_uuid)
         except UserError as error:
             self.logger.warning(f"seqmill: the jobs go on, because {error}")
             return
-        for job_info in active_jobs:  # They are still saving when tracking takes its last look.
+        for job_info in active_jobs:  # Say now why they end: MLflow's last sync will not wait.
             if _is_step(job_info.job):
                 failure = {"cause": f"it {ENDINGS['CANCELLED']}", "stopped": True}
                 write_json(_folder(job_info.job).failure, failure)
 
     async def sleep(self) -> None:
-        """Between two looks at the queue, but no longer than Snakemake runs."""
+        """Pause between two polls of the queue, and wake early if Snakemake ends."""
         until = time.monotonic() + self.next_seconds_between_status_checks
         while self.wait and time.monotonic() < until:
             await asyncio.sleep(0.2)
@@ -216,7 +217,7 @@ def _is_step(job: Any) -> bool:
 
 
 def _finishes_at_once(job: Any) -> bool:
-    """A job that takes a finished result needs no allocation, least of all one with a GPU."""
+    """Let the job reuse a finished result here, if it can, so that it needs no allocation."""
     folder = _folder(job)
     with suppress(UserError, OSError), writing_to(folder.results):  # Else it is submitted.
         if finish_without_computing(folder, os.environ[INVOCATION_VARIABLE]):

@@ -69,24 +69,27 @@ class Command:
         self._writes = request.executes and not is_read_only(results)
         self.invocation = Invocation(results)
         self.jobs: dict[str, Job] = {}
-        """Those of every plan so far, by hash."""
+        """The jobs of every plan that this command has made so far, by hash."""
         self.scheduled: dict[str, Job] = {}
         self.shards: dict[str, list[Job]] = {}
-        """Of each scheduled job that is computed in pieces."""
+        """The shards of each scheduled job that has any, by the job's address."""
         self.joined: set[str] = set()
         """The scheduled jobs that another command has already put on the cluster."""
         self._wanted: dict[str, Job] = {}
         self._finished: set[str] = set()
         self._forced: set[str] = set()
-        self._final: set[str | Path] = set()  # What jobs awaited, and no longer do.
+        self._final: set[str | Path] = set()  # Awaited jobs and files that are now up to date.
         self._prospects: dict[str, Prospect] = {}  # Of the scheduled trainings.
         self._said: set[str] = set()
         self._code: dict[tuple[str, ...], dict[str, str]] = {}  # Fingerprints, by a job's modules.
         self._look_again()
 
     def make_plan(self, now_final: Iterable[Job | Path] = ()) -> None:
-        """Plan, and let the registry and the links reflect that plan. Call it again whenever
-        something that jobs await has become final."""
+        """Make the plan, and update the registry of configs and the links to match it.
+
+        Some hashes depend on a job or file that has yet to be made. Call this again with
+        `now_final` once that exists.
+        """
         self._look_again()
         self._final.update(each if isinstance(each, Path) else each.address for each in now_final)
         self.plan = Plan(self._config, self._results, self._request.find_rule)
@@ -121,8 +124,8 @@ class Command:
         return must_run(wanted, forced, self.store)
 
     def schedule(self, wanted: Iterable[Job]) -> list[Job]:
-        """Decide what must run for these jobs to be fresh, say so, and leave those jobs their
-        specs. Returns the jobs that were not scheduled before."""
+        """Decide which jobs must run to make the wanted ones fresh, announce the trainings, and
+        write each job's spec into its folder. Returns the jobs that were not scheduled before."""
         wanted = [job for job in wanted if job.address not in self._wanted]
         if not wanted:
             return []
@@ -145,13 +148,15 @@ class Command:
         return jobs
 
     def granted(self, job: Job) -> dict[str, Any]:
-        """The job's resources. Ask again when it is ready to start: by then more is known."""
+        """The job's resources. They may change until it starts: a training that turns out to
+        reuse a result leaves its cores to the others."""
         request, folder = self._request_of(job), self.store.folder(job.address)
-        if job.address in self.shards:  # To merge takes one core, and no GPU.
+        if job.address in self.shards:  # The job only merges its shards, on one core and no GPU.
             placement = self._config.keys.cluster.model_dump(include=set(Placement.model_fields))
             kept = ["is_local", "runtime", "account"]
             gpus = request.get("gpus")
-            if not (STEPS[job.step].gpu if gpus is None else gpus):  # Else it is a place for GPUs.
+            # The partition of a GPU step may refuse a job without GPUs, so that one is not kept.
+            if not (STEPS[job.step].gpu if gpus is None else gpus):
                 kept += Placement.model_fields
             request = placement | {key: request[key] for key in kept if key in request}
             request |= {"gpus": 0, "threads": 1}
@@ -219,7 +224,7 @@ class Command:
         return self._requests.get(job.options.get("shard_of", job.address), {})
 
     def _shards_to_run(self, job: Job) -> list[Job]:
-        """Those that have finished are left out, so a shard that failed is redone alone."""
+        """The job's shards that have not finished, so that a failed shard is redone alone."""
         shards = shards_of(job, self._request_of(job).get("shards"))
         if not shards or job.address in self.joined:
             return []
@@ -233,7 +238,7 @@ class Command:
             if record and record.code != self._code_of(job):
                 self._forced.add(shard.address)  # One result must not mix two versions of the code.
             elif record and record.forced_by and STEPS[job.step].resumes:
-                self._finished.add(shard.address)  # To repeat an unfinished `-R` goes on with it.
+                self._finished.add(shard.address)  # Repeating an interrupted `-R` resumes it.
             elif job.address in self._forced:
                 self._forced.add(shard.address)
         return [shard for shard in self.would_run(shards) if shard in shards]
@@ -262,7 +267,7 @@ class Command:
         return [each for each in every if any(job.address in self._wanted for job in each.results)]
 
     def _count_trainings(self) -> int:
-        """Those that compute in this command. One that takes a finished result needs no core."""
+        """How many trainings compute in this command. One that reuses a result needs no core."""
         for address, prospect in self._prospects.items():
             if prospect == Prospect.DEPENDS and address not in self._finished:
                 self._prospects[address] = self._outlook.of(self.scheduled[address])

@@ -1,5 +1,5 @@
 """What seqmill reads from, or changes in, Snakemake's internals. `cluster.py` does the same for
-its SLURM plugin."""
+its SLURM plugin, and `console.py` for its log messages."""
 
 import logging
 import os
@@ -13,19 +13,12 @@ from snakemake.logging import logger
 
 from seqmill.reporting.terminal import say
 
-# Lines that Snakemake prints around every job, and that would drown the jobs' own.
-CHATTER = re.compile(
-    r"Select jobs to execute|Execute \d+ jobs|Finished jobid|Assuming unrestricted"
-    r"|\d+ jobs have missing provenance|Updating checkpoint dependencies"
-    r"|Touching output file \.snakemake/seqmill/|Conda environments: ignored"
-)
 PLAN_RULE = "seqmill:plan"
 
 
 class Engine:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
-        logger.addFilter(lambda record: not CHATTER.match(str(record.msg)))
 
     def take_config_files(self) -> list[Path]:
         """The files of `--configfile`. Workers would load them again, broken or not, so
@@ -57,6 +50,20 @@ class Engine:
         """False for a dry run, and for commands that only look, such as `--dag`."""
         workflow = self._workflow
         return bool(workflow.executor_plugin) and not (workflow.dryrun or workflow.touch)
+
+    @property
+    def is_verbose(self) -> bool:
+        settings = self._workflow.output_settings
+        return bool(settings.verbose or settings.debug_dag)
+
+    @property
+    def prints_shell_commands(self) -> bool:
+        return bool(self._workflow.output_settings.printshellcmds)
+
+    @property
+    def is_quiet_about_progress(self) -> bool:
+        quiet = self._workflow.output_settings.quiet or ()
+        return any(each.name in ("ALL", "PROGRESS") for each in quiet)
 
     @property
     def on_cluster(self) -> bool:

@@ -40,7 +40,7 @@ class Invocation:
         self._freeze = cache(self._freeze_code)
 
     def place(self, folder: JobFolder, spec: JobSpec) -> None:
-        """Leave the job its spec, with the user's code as it is now."""
+        """Write the job's spec, which names a frozen copy of the user's code as it is now."""
         self.watch(folder)
         code, frozen = self._freeze(tuple(spec.modules), tuple(spec.options.get("freeze", ())))
         folder.place(replace(spec, commit=self._commit, code=code, frozen=frozen), self.id)
@@ -90,8 +90,8 @@ class Invocation:
             )
 
     def explain_failure(self, report: str) -> str | None:
-        """The cause and the log of the job that Snakemake's report is about, or "" if they have
-        been shown, or None if the report is all that is known."""
+        """A message with the cause and the log of the failed job that Snakemake's report is about.
+        It is "" if that has been shown already, and None if seqmill knows no cause."""
         for job_hash, folder in self._folders.items():
             if job_hash not in report:
                 continue
@@ -113,7 +113,7 @@ class Invocation:
         return [text for shown_at, text in self._reports.values() if shown_at < earlier]
 
     def withdraw(self, on_cluster: bool) -> None:
-        """Take back the specs of jobs that have not run, and with them any `-R`."""
+        """Delete the specs of jobs that have not run, so that a `-R` reaches no later command."""
         liveness = Liveness()
         with suppress(UserError):
             for folder in self._folders.values():

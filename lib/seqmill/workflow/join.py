@@ -1,4 +1,4 @@
-"""Picking up cluster jobs that another `snakemake`, perhaps a dead one, has submitted."""
+"""Waits for a cluster job that another `snakemake` has submitted, even one that has since died."""
 
 import os
 import sys
@@ -44,7 +44,7 @@ def join(folder: JobFolder) -> bool:
 
 def _is_under_way(folder: JobFolder, oldest_s: float) -> bool:
     def ask(user: int) -> list[slurm.QueueEntry]:
-        """Each joined job has a process of its own. They share one look at the queue."""
+        """Each joined job has a process of its own. They share one call of `squeue`."""
         name = os.environ[INVOCATION_VARIABLE]
         path = invocation_lock(folder.results, f"{name}.queue.json")
         with locked(invocation_lock(folder.results, f"{name}.queue.lock")):

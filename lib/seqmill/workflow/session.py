@@ -26,6 +26,7 @@ from seqmill.startup import escape_what_stdout_lacks
 from seqmill.store.job import Job, hash_of, with_ancestors
 from seqmill.workflow.cluster import Executor
 from seqmill.workflow.command import Command, Request
+from seqmill.workflow.console import Console
 from seqmill.workflow.engine import Engine, ancient, exit_with, pending_checkpoint
 from seqmill.workflow.files import ResultFile
 from seqmill.workflow.join import JOINED
@@ -49,6 +50,7 @@ class Session(RuleSupport):
         super().__init__()
         escape_what_stdout_lacks()
         self._engine = engine = Engine(workflow)
+        self._console = Console(engine)
         self._source = ConfigSource(engine.take_config_files(), engine.config_overrides)
         self._config = CheckedConfig(self._source.read())
         self._files: dict[str, ResultFile] = {}  # By the hash in their link's marker.
@@ -87,6 +89,8 @@ class Session(RuleSupport):
             slurm.check_installed()
             engine.use_executor(Executor)
             Executor.small_input_bytes = self._config.keys.cluster.small_input * 2**20
+        if engine.executes:
+            self._console.show_jobs_briefly(self.targets)
         self._forced_rules, self._forced_files = engine.forced_rules_and_files()
         request = Request(
             self._source,
@@ -111,6 +115,7 @@ class Session(RuleSupport):
         self._schedule([*self._command.plan.jobs_of(engine.target_rules), *named])
         if engine.executes:
             atexit.register(_exiting_on_errors()(self._command.end))
+            atexit.register(self._console.close)  # Exit hooks run in reverse, so this one first.
 
     # Snakemake calls these while it builds its graph. Each schedules the jobs that it names.
 
@@ -144,7 +149,8 @@ class Session(RuleSupport):
             with _exiting_on_errors():  # A rule of the user's names its marker.
                 self._schedule([job])
         needed = [*job.inputs.values(), *command.shards.get(job.address, ())]
-        if job.address not in command.scheduled:  # To rebuild what it read is no reason to run it.
+        if job.address not in command.scheduled:
+            # A fresh job must not run just because purged data that it once read is rebuilt.
             needed = [earlier for earlier in needed if earlier.address not in command.scheduled]
             return self._markers(needed)
         # Snakemake deletes a `temp` file once no job that has yet to run names it.
@@ -169,8 +175,8 @@ class Session(RuleSupport):
     # From jobs to the files by which Snakemake knows them.
 
     def _schedule(self, wanted: list[Job]) -> list[str]:
-        """Schedule those of the jobs whose hashes are final, and return the inputs by which a
-        rule waits for all of them."""
+        """Schedule the wanted jobs whose hashes are final. Returns the inputs for a rule that
+        needs all wanted jobs: their markers, and a checkpoint for each hash that is not final."""
         command, engine = self._command, self._engine
         blockers = command.blockers(wanted)
         ready = [job for job in wanted if not (blockers and command.blockers([job]))]
@@ -178,7 +184,8 @@ class Session(RuleSupport):
             self._check_conda(job)
             engine.force(self._marker_of(job))
         checkpoints = [pending_checkpoint(self._checkpoint_of(each, wanted)) for each in blockers]
-        # Those that have passed keep the rules before the pipeline in the graph.
+        # Checkpoints that have passed stay inputs, or Snakemake would drop the user's rules
+        # behind them from its graph.
         passed = [
             ancient(self.plan_marker.format(hash=key))
             for key in map(_key_of, awaited_by(ready) if self._passed else ())
@@ -238,14 +245,16 @@ class Session(RuleSupport):
         return [job] if job else []
 
     def _made_by_a_rule(self, path: Path) -> Path | None:
-        """A config may also name one of its own results by its path."""
+        """The output that Snakemake must make before this file can be read: that of a user's rule,
+        or the path itself if it names one of the config's own results."""
         place = os.path.relpath(path, self.results).split("/")
         keys = self._config.keys
         owners = {"experiments": [*keys.experiments], "steps": [*keys.steps]}.get(place[0], [])
         return path if place[1:] and place[1] in owners else self._engine.output_of_own_rule(path)
 
     def _result_file(self, path: str) -> ResultFile | None:
-        """None also for a file that the user, or a rule of theirs, has put among the results."""
+        """None if the path names no result. A file that the user or their rule has put into the
+        results folder is none."""
         command = self._command
         file = ResultFile.at(path, command.plan)
         if file is None or file.known_makers(command.plan, command.store):
