@@ -48,6 +48,14 @@ experiments:
   multi30k-ensemble:
     models: [multi30k-tiny, multi30k-hmm]
 
+  # Muon, with a smaller vocabulary and a shallower decoder, which save time.
+  multi30k-muon:
+    extends: multi30k-hmm
+    bpe: {size: 4000}
+    model: {decoder_layers: 2}
+    train: {optimizer: muon, batch_tokens: 2000, learning_rate: 0.006, warmup: 0.06}
+    sweep: {train.seed: [1, 2, 3]}
+
   # T5 as it is, and fine-tuned briefly. Both need `seqmill[pretrained]`: see docs/pretrained.md.
   multi30k-t5-as-is:
     family: huggingface
