@@ -47,6 +47,17 @@ def test_attention_without_padding_is_used_only_if_it_is_right(
     assert torch.cosine_similarity(half_gradient, gradient, dim=0) > 0.999
 
 
+def test_keys_may_come_in_float32(gpu, workload):
+    """As they do if a user normalises them, because autocast runs a layer norm in float32."""
+    model = workload.build()
+    attention = model.decoder.layers[0].cross_attention
+    attention.key_value = torch.nn.Sequential(attention.key_value, torch.nn.LayerNorm(32))
+    batch = model.collate(workload.examples)
+    loss, _ = loss_and_gradient(model, batch, torch.device("cpu"), None)
+    half_loss, _ = loss_and_gradient(model.to(gpu), batch, gpu, torch.float16)
+    assert half_loss == pytest.approx(loss, rel=0.005)
+
+
 @pytest.mark.parametrize("scale", [1, 60], ids=["ordinary", "underflowing"])
 def test_search_with_the_hmm_output_equals_the_cpus(gpu, workload, monkeypatch, scale):
     model, examples = workload.build(), workload.examples

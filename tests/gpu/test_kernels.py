@@ -47,12 +47,12 @@ class GivenMasks(nn.Module):
         return self.masks
 
 
-def lstm_results(device, half=None, frames=3, batch=2, cells=8, mask_size=1):
+def lstm_results(device, half=None, frames=3, batch=2, cells=8, mask_size=1, mask_rows=None):
     torch.manual_seed(0)
     lstm = Lstm(6, ModelSettings(cells=cells, projection=cells // 2, recurrent=cells // 4))
     nn.init.normal_(lstm.peepholes, std=0.5)
     nn.init.normal_(lstm.projection.bias)
-    lstm.dropout = GivenMasks((torch.rand(frames, batch, 3, mask_size) > 0.3) * 1.25)
+    lstm.dropout = GivenMasks((torch.rand(frames, mask_rows or batch, 3, mask_size) > 0.3) * 1.25)
     inputs, direction = torch.randn(frames, batch, 6), torch.randn(frames, batch, cells // 2)
     lstm, inputs = lstm.to(device), inputs.to(device).requires_grad_()
     with autocast(device, half):
@@ -83,6 +83,7 @@ def denominator_results(device, states=20, lengths=(3, 2), spread=2):
     [
         (None, {"frames": 4, "batch": 3, "cells": 100}),  # The second program is partly filled.
         (None, {"frames": 1, "batch": 1, "mask_size": 8}),
+        (None, {"mask_size": 8, "mask_rows": 1}),  # The utterances share their masks.
         (torch.bfloat16, {"mask_size": 8}),
         (torch.float16, {}),
         *(

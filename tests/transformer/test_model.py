@@ -4,6 +4,7 @@ from torch import nn
 
 from seqmill.families import find_family
 from seqmill.families.transformer import softmax
+from seqmill.families.transformer.attention import DotProduct
 from seqmill.families.transformer.layers import position_signal
 from seqmill.families.transformer.settings import TransformerSettings
 from seqmill.networks.dropout import dropout_sites
@@ -75,6 +76,17 @@ def test_attention_with_dropout_in_force_computes_the_same_function(build, examp
     plain, dropping = build(), build(attention_dropout=1e-9)
     batch = plain.collate(examples)
     torch.testing.assert_close(dropping(batch).total, plain(batch).total)
+
+
+def test_attention_takes_a_bias_of_any_strides():
+    """A relative position bias is looked up as [I, J, H], and then permuted."""
+    torch.manual_seed(0)
+    queries, keys, values = torch.randn(3, 2, 2, 5, 4)
+    bias = torch.randn(5, 5, 2).permute(2, 0, 1)
+    torch.testing.assert_close(
+        DotProduct(nn.Identity())(queries, keys, values, bias),
+        nn.functional.scaled_dot_product_attention(queries, keys, values, bias),
+    )
 
 
 def test_embeddings_are_tied_unless_told_otherwise(build):

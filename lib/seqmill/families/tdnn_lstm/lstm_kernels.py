@@ -135,6 +135,8 @@ def run_steps(
     # The recurrent input of the first frame is zero, and so lacks the projection's bias.
     later = from_inputs[1:] + (weight * bias).sum(dim=1, dtype=weight.dtype)
     from_inputs = torch.cat([from_inputs[:1], later])
+    # A user's dropout layer may rely on broadcasting, but a kernel would read beyond its masks.
+    masks = masks.expand(*from_inputs.shape[:2], 3, -1)
     return _Steps.apply(from_inputs, weight @ projection, peepholes.float(), masks.float())
 
 

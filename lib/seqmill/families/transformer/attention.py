@@ -40,7 +40,7 @@ def softmax_over_keys(scores: Tensor) -> Tensor:
     """Over the last dimension. Rows shorter than a CPU's vectors go faster as columns."""
     if scores.shape[-1] >= 16:
         return scores.softmax(-1)
-    return scores.view(-1, scores.shape[-1]).T.softmax(0).T.contiguous().view_as(scores)
+    return scores.reshape(-1, scores.shape[-1]).T.softmax(0).T.contiguous().view_as(scores)
 
 
 class DotProduct(nn.Module):

@@ -41,7 +41,8 @@ def attend_unpadded(
     """[N, H * E], from queries [N, H, E] and keys and values [M, H, E]."""
     from torch.nn.attention.varlen import varlen_attn  # The trial finds out if it is missing.
 
-    queries, keys, values = parts
+    # Autocast does not reach this operator, and a user's projection may end in float32.
+    queries, keys, values = (part.to(parts[0].dtype) for part in parts)
     starts = of_queries.starts, of_keys.starts
     longest = of_queries.mask.shape[1], of_keys.mask.shape[1]
     window = (-1, 0) if is_causal else (-1, -1)  # How far a query sees to the left and right
