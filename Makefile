@@ -18,7 +18,7 @@ test-tutorial: .venv/installed-dev
 
 # It installs nothing, so that it also runs on a GPU machine without a network.
 test-gpu:
-	$(if $(wildcard .venv/installed-dev),$(BIN)/python,$(PYTHON)) -m tests.gpu
+	$(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON)) -m tests.gpu
 
 test-slurm: .venv/installed-dev
 	$(BIN)/pytest -m slurm tests/slurm

@@ -96,7 +96,7 @@ RECIPES = {
             "decode": {"max_length": 12},
         },
     ),
-    "sst": Recipe(
+    "sst-tree-lstm": Recipe(
         "sst/sst-tree-lstm", "trees of 23 levels", [24, 20] * 50, narrow={"model": {"width": 8}}
     ),
     "sst-distilbert": Recipe("sst/sst-distilbert", "sentences", [30, 24] * 16, narrow={}),

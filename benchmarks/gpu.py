@@ -141,7 +141,8 @@ def measure(workload: Workload, work: Path, device: torch.device, peak: float) -
         f"which is {seconds['plain'] / seconds['seqmill']:.2f} times the plain loop's speed and "
         f"{limit / seconds['seqmill']:.2%} of the limit of {1000 * limit:.3g} ms"
     )
-    return of_gradient < LARGEST_ERROR and not trainer.state.skipped
+    # In float16 the first updates may overflow and be skipped, until the loss scale has settled.
+    return of_gradient < LARGEST_ERROR and not trainer.state.skipped_in_a_row
 
 
 def main() -> None:

@@ -62,7 +62,8 @@ def install():
     Only seqmill's own imports are affected, so torch and transformers see the machine as it is.
     """
     if missing := sorted(name for name in NEEDED if find_spec(name) is None):
-        sys.exit(f"This needs the libraries {', '.join(missing)}.")
+        packages = " ".join(missing).replace("yaml", "PyYAML")
+        sys.exit(f"Libraries are missing. Run: {sys.executable} -m pip install {packages}")
     real_import = builtins.__import__
 
     def import_or_replace(name, globals=None, locals=None, fromlist=(), level=0):
