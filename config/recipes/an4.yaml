@@ -42,17 +42,20 @@ experiments:
   an4-tdnn-lstm:
     family: tdnn-lstm
     corpus: an4
-    features: {normalize: utterance}
     spec_augment: {frequency_masks: 2, time_masks: 2, time_stretch: 0.2, frequency_warp: 0.1}
     units:
       lexicon: {<<: *archive, member: "*/etc/an4.dic"}
       long_histories: 0
+    objective: {xent: 0.1, xent_from: 0.2}
     train:
-      epochs: 40
-      batch_tokens: 2000
-      learning_rate: 0.004
-      weight_decay: 0.1
+      epochs: 34
+      batch_tokens: 4000
+      optimizer: muon
+      learning_rate: 0.008
+      weight_decay: 0.2
       keep: combine
+    # This dev set is too small to choose among more weights. On a larger one, about 0.7 was best.
+    tuning: {lm_weights: [0.6, 0.75, 0.9]}
     sweep: *seeds
 
   # Whisper as it is, and fine-tuned. Both need `seqmill[pretrained]`: see docs/pretrained.md.
