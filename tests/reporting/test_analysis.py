@@ -166,6 +166,27 @@ def test_scores_by_bucket_equal_sacrebleus_on_those_subsets(paper):
                 assert score["low"] < score["value"] < score["high"]
 
 
+def test_a_few_items_cannot_make_a_bucket_significant(speech):
+    references = lines(speech, "out/perfect")
+    tags = ["two"] * 2 + ["ten"] * 10 + ["(none)", ""] * 9
+    outputs = [""] * 12 + references[12:]  # A WER of 100 in every resample of those buckets.
+    outside, by = write_lines(speech, "silent", outputs), write_lines(speech, "few.txt", tags)
+    [comparison] = comparisons(speech, "perfect", f"--outside={outside}", f"--by={by}")
+    assert [
+        (bucket["name"], bucket["items"], *map(bucket["rows"][1].get, ("p_value", "verdict")))
+        for bucket in comparison["buckets"]
+    ] == [
+        ("ten", 10, 2 / 2**10, "worse"),
+        ("two", 2, 2 / 2**2, "not significant"),
+        ("(none)", 18, 1, "not significant"),
+    ]
+
+
+def test_an_outside_system_is_named_by_its_plain_path_as_in_the_first_release(paper):
+    [found] = comparisons(paper, "base", "--outside=./out//bad.test", "--baseline=out/bad.test")
+    assert found["baseline"] == "out/bad.test"
+
+
 def test_a_metric_of_ones_own_works_by_bucket_and_by_item(paper):
     sides = [lines(paper, name) for name in ("data/test.de", "out/base.test", "out/good.test")]
     items = list(zip(*sides, strict=True))
@@ -228,6 +249,8 @@ def test_tags_that_do_not_fit_are_refused(tmp_path, text, message):
     [
         (["compare", "--by=speaker"], "no file, and no field"),
         (["compare", "--by=length:short"], "no list of numbers"),
+        (["diff", "base", "good", "--split=test", "--split=news"], "only one `--split`"),
+        (["diff", "base", "good", "--metric=bleu,ter"], "only one `--metric`"),
         (["diff", "base", "god"], "Did you mean `good`"),
         (["diff", "base", "good", "--metric=chrff"], "Did you mean `chrf`"),
         (["diff", "base", "bad", "--split=news"], "`bad` has no scores for `news`"),

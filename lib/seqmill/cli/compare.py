@@ -1,6 +1,7 @@
 """`seqmill compare`."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -38,9 +39,8 @@ def compare(
         ),
     ] = None,
     outside: Annotated[
-        list[str] | None,
+        list[Path] | None,
         typer.Option(
-            metavar="PATH",
             help="A file with another system's output. For several splits, write {split} in it.",
         ),
     ] = None,
@@ -60,7 +60,8 @@ def compare(
     from seqmill.reporting.terminal import say
 
     names = list(dict.fromkeys(experiments or ["all"]))
-    request = Request(_listed(split), _listed(metric), baseline, outside or [], "all" not in names)
+    files = list(map(str, outside or []))
+    request = Request(listed(split), listed(metric), baseline, files, "all" not in names)
     if len(request.splits) > 1 and any(SPLIT_PLACEHOLDER not in each for each in request.outside):
         raise UserError(
             "each split needs its own `--outside` file. Write `{split}` in the path, as in "
@@ -88,7 +89,7 @@ def compare(
         print(getattr(formats, f"as_{form}")(comparisons), end="")
 
 
-def _listed(values: list[str] | None) -> list[str]:
+def listed(values: list[str] | None) -> list[str]:
     """An option may be repeated, and each of its values may be a list with commas."""
     names = (name.strip() for value in values or [] for name in value.split(","))
     return list(dict.fromkeys(filter(None, names)))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from seqmill.cli.compare import listed
 from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
 from seqmill.errors import UserError, did_you_mean
 from seqmill.store.freshness import Freshness
@@ -21,10 +22,12 @@ SystemArgument = Annotated[
 def diff(
     first: SystemArgument,
     second: SystemArgument,
-    split: Annotated[str | None, typer.Option(help="By default, test.")] = None,
-    metric: Annotated[
-        str | None,
-        typer.Option(help="What ranks the items. By default chrF, or else the family's first."),
+    splits: Annotated[list[str] | None, typer.Option("--split", help="By default, test.")] = None,
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--metric", help="What ranks the items. By default chrF, or else the family's first."
+        ),
     ] = None,
     top: Annotated[
         int, typer.Option("--top", "-n", min=0, help="How many items to list in each direction.")
@@ -41,6 +44,7 @@ def diff(
     from seqmill.reporting.status import status_notices
     from seqmill.reporting.terminal import say
 
+    split, metric = _at_most_one("--split", splits), _at_most_one("--metric", metrics)
     plan = read_plan(configfile, None, config)
     store = Freshness(plan.results)
     pair = [_system_called(name, plan, store) for name in (first, second)]
@@ -68,6 +72,16 @@ def diff(
         Differences.of(metric, scores[0][metric], scores[1][metric], lower_is_better),
         top,
     )
+
+
+def _at_most_one(option: str, values: list[str] | None) -> str | None:
+    """`seqmill compare` takes several, so a user may well give several here too."""
+    names = listed(values)
+    if len(names) > 1:
+        raise UserError(
+            f"`seqmill diff` takes only one `{option}`. Run it for each of {', '.join(names)}."
+        )
+    return names[0] if names else None
 
 
 def _system_called(name: str, plan: "Plan", store: Freshness) -> "System":

@@ -64,9 +64,12 @@ def _bucket(
     if not (items := len(statistics[baseline][0].subset(is_chosen).rows)):
         return None
     overall = {row.name: row for row in comparison.rows}
+    subsets = {
+        system: [seed.subset(is_chosen) for seed in seeds] for system, seeds in statistics.items()
+    }
     runs, rows = {}, {}
-    for system, seeds in statistics.items():
-        scores = [seed.subset(is_chosen).with_interval() for seed in seeds]
+    for system, seeds in subsets.items():
+        scores = [seed.with_interval() for seed in seeds]
         runs[system] = Runs(
             np.array([score["value"] for score in scores]),
             np.array([score["resamples"] for score in scores]),
@@ -74,4 +77,18 @@ def _bucket(
         score = score_of(runs[system], metric, items)
         rows[system] = replace(overall[system.name], scores={metric: score}, dev=None)
     record_tests(rows, runs, baseline, items)
+    for system, row in rows.items():
+        if row.p_value is not None:
+            row.p_value = max(row.p_value, _lowest_p_value(subsets[system], subsets[baseline]))
     return Bucket(name, items, list(rows.values()))
+
+
+def _lowest_p_value(system: list[ItemStatistics], baseline: list[ItemStatistics]) -> float:
+    """The p of a two-sided sign test in which one system wins every item on which the two differ.
+
+    So few items cannot prove more. The bootstrap alone would give p = 0 to a bucket of two items
+    with the same difference, because all its resamples agree.
+    """
+    by_item = zip(*(seed.rows.tolist() for seed in (*system, *baseline)), strict=True)
+    differing = sum(any(row != rows[0] for row in rows) for rows in by_item)
+    return min(1.0, 2 * 0.5**differing)

@@ -39,7 +39,8 @@ def group_items(by: str, items: list[Item], split: str) -> Grouping:
     if name == LENGTH:
         return _by_length(items, _edges(edges))
     if name in fields[0] and isinstance(fields[0][name], float):
-        return Grouping(name, _ranges([each[name] for each in fields], _edges(edges)))
+        title = "duration in seconds" if name == "duration" else name
+        return Grouping(title, _ranges([each[name] for each in fields], _edges(edges)))
     if by in fields[0]:
         if not any(each.get(by) for each in fields):
             raise UserError(
@@ -127,7 +128,7 @@ def _cleaned(cell: str) -> str:
 def _by_tag(tags: list[str], what: str) -> dict[str, list[int]]:
     members = defaultdict(list)
     for position, tag in enumerate(tags):
-        members[tag].append(position)
+        members["" if tag == NO_TAG else tag].append(position)
     if len(members) == len(tags) > 2:
         raise UserError(
             f"`--by`: {what} is different for each of the {len(tags):,} items, as in "
