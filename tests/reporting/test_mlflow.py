@@ -9,8 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 from seqmill.families.deepspeech2.family import DeepSpeech2Family
-from seqmill.files.atomic import write_json
+from seqmill.files.atomic import write_json, write_text
 from seqmill.files.hub import ORIGIN_FILE, origin_of
+from seqmill.reporting.mlflow_links import runs_by_corpus
 from seqmill.reporting.sync import sync
 from seqmill.training.metrics import read_metrics
 from tests.project import wait_until
@@ -189,3 +190,22 @@ def test_the_hub_commit_of_a_pretrained_model_is_a_tag(speech):
     sync_again(speech)
     [tags] = [run.data.tags for run in runs_of(speech) if run.data.tags["seqmill.format"] == "2"]
     assert (tags["pretrained.hf"], tags["pretrained.commit"]) == ("lab/model", COMMIT)
+
+
+def test_a_comparison_leaves_out_a_finished_run_that_has_no_outputs(speech):
+    sync_again(speech)
+    [path] = speech.results.glob("tracking/*/run.json")
+    undecoded = {"experiment": "new", "name": "undecoded", "decoded": {}, "scored": {}}
+    write_json(path, json.loads(path.read_bytes()) | undecoded)
+    sync_again(speech)
+    assert [run.info.status for run in runs_of(speech)] == ["FINISHED"] * 2
+    [compared] = runs_by_corpus(speech.results).values()
+    assert [run.name for run in compared] == ["base"]
+
+
+def test_the_preview_of_a_text_file_has_one_extension(speech):
+    write_text(speech.jobs("decode")[0].out / "samples.txt", "one\n")
+    ask_for_a_new_run(speech)
+    sync_again(speech)
+    [new] = [run for run in runs_of(speech) if run.data.tags["seqmill.format"] == "2"]
+    assert "dev.samples.txt" in files_of(speech, new)

@@ -122,7 +122,8 @@ class RunArtifacts:
         its extension, and Compare lists only the files at the top of a run's artifacts."""
         with TemporaryDirectory() as scratch:
             for path in filter(Path.is_file, decoded.iterdir()):
-                shutil.copyfile(path, Path(scratch, f"{split}.{path.name}.txt"))
+                name = f"{split}.{path.name.removesuffix('.txt')}.txt"
+                shutil.copyfile(path, Path(scratch, name))
             entry = {"path": f"{split}.table.json", "type": "table"}
             if rows := list(islice(self._rows(decoded, split), TABLE_ROWS)):
                 # The form that `log_table` writes. That call would append to an earlier table.

@@ -15,7 +15,10 @@ RUNS_COMPARED = 20
 _RUNS = """
 SELECT params.value, runs.name, runs.run_uuid, runs.experiment_id
 FROM runs LEFT JOIN params ON params.run_uuid = runs.run_uuid AND params.key = 'corpus'
-WHERE runs.lifecycle_stage = 'active' AND runs.status = 'FINISHED'
+WHERE runs.lifecycle_stage = 'active' AND runs.status = 'FINISHED' AND EXISTS (
+    SELECT 1 FROM tags
+    WHERE tags.run_uuid = runs.run_uuid AND tags.key LIKE 'seqmill.digest.decoded/%'
+)
 ORDER BY runs.start_time, runs.rowid
 """
 _METRICS = """
@@ -31,8 +34,8 @@ class Run(NamedTuple):
 
 
 def runs_by_corpus(results: Path) -> dict[str, list[Run]]:
-    """The runs that are worth comparing: for each corpus, the newest finished run of each name.
-    One unfinished run would leave the comparison without any common artifact."""
+    """The runs that are worth comparing: for each corpus, the newest finished run of each name
+    that has outputs. One run without them would leave the comparison no common output to show."""
     newest: dict[str, dict[str, Run]] = defaultdict(dict)
     with closing(open_read_only(results)) as database:
         for corpus, name, run_id, experiment_id in database.execute(_RUNS):
