@@ -1,8 +1,11 @@
 """An edit to the code retrains nothing, and is never passed over in silence."""
 
+import re
+
 import pytest
 
 from seqmill.errors import UserError
+from seqmill.store.code import fingerprints
 from tests.project import block
 
 FAMILY = """
@@ -57,13 +60,28 @@ def test_an_edit_is_announced_wherever_results_are_shown(own, module, old, new):
 
 
 def test_compare_and_the_report_name_changed_code(finished, monkeypatch):
-    monkeypatch.setattr("seqmill.reporting.code_changes.fingerprints", lambda modules: {})
+    edited = "seqmill.families.transformer.layers"
+
+    def after_an_edit(modules):
+        return {
+            name: "new" if name == edited else old for name, old in fingerprints(modules).items()
+        }
+
+    monkeypatch.setattr("seqmill.reporting.code_changes.fingerprints", after_an_edit)
     finished.command("compare", "--format=json")
-    assert "seqmill.families.transformer.layers" in finished.notices
+    assert f"  train: {edited}\n" in finished.notices
     finished.run()
     assert "The code has changed since some results were made" in finished.read(
         "results/report.html"
     )
+
+
+def test_many_changes_to_seqmill_itself_share_one_line(own, monkeypatch):
+    monkeypatch.setattr("seqmill.reporting.code_changes.fingerprints", lambda modules: {})
+    own.command("status")
+    assert "  train: layers, mine, parts\n" in own.notices
+    [line] = [line for line in own.notices.splitlines() if "seqmill" in line.partition(":")[2]]
+    assert re.fullmatch(r"  parse, .*train, .*: \d+ modules of seqmill", line)
 
 
 def test_a_setting_that_no_job_would_see_is_refused(own):

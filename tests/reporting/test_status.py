@@ -97,3 +97,19 @@ def test_a_large_sweep_is_summarised(cheap):
     assert re.match(r"  to do +train ×38 .* for instance, train.seed: default → 2", lines[2])
     assert cheap.command("status", "--all").count("base/train.seed=40") == 5
     assert "decode base/train.seed=9" in cheap.command("status", "base/train.seed=9")
+
+
+def test_reasons_speak_of_files_and_jobs_and_not_of_internal_keys(cheap):
+    cheap.run()
+    train = cheap.config["corpora"]["tiny"]["splits"]["train"]
+    command = "cp {inputs.text} {out}/a.en; cp {inputs.text} {out}/b.en"
+    cheap.config["steps"] = {"clean": {"command": command, "inputs": {"text": train["source"]}}}
+    train["source"] = {"step": "clean", "output": "a.en"}
+    assert line_of(cheap, "train base").endswith(
+        ": it no longer reads data/train.en; it reads `step clean`"
+    )
+    cheap.run()
+    train["source"]["output"] = "b.en"
+    assert line_of(cheap, "parse tiny.train").endswith(" file: a.en → b.en")
+    cheap.config["experiments"]["early"] = {"models": ["base@2"]}
+    assert line_of(cheap, "decode early").endswith(" `package early` is new")

@@ -10,7 +10,7 @@ from seqmill.store.job import Job
 from seqmill.store.record import this_release
 from seqmill.wording import counted
 
-MODULES_SHOWN = 3
+MODULES_SHOWN, MOST_OF_SEQMILLS = 3, 10
 
 
 def code_notices(jobs: Iterable[Job], store: Freshness, *, save: bool = False) -> list[str]:
@@ -40,17 +40,32 @@ def code_notices(jobs: Iterable[Job], store: Freshness, *, save: bool = False) -
             f"{' and '.join(sorted(releases))}, and this is {this_release()}. Old results are kept."
         )
     if changes:
-        lines = [f"  {step}: {_some_of(modules)}" for step, modules in changes.items()]
         notices.append(
-            "the code has changed since some results were made:\n" + "\n".join(lines) + "\n"
-            "  They are kept. `-R <step>`, as in `-R train`, computes them again, and a new "
-            "`revision` in an experiment trains beside the old result."
+            f"the code has changed since some results were made:\n{_by_step(changes)}"
+            "  They are kept. `-R <step>`, as in `-R train`, computes them again, and a new\n"
+            "  `revision` in an experiment trains beside the old result."
         )
     return notices
 
 
+def _by_step(changes: dict[str, set[str]]) -> str:
+    """A line for each step. After a `git pull`, dozens of seqmill's own modules may differ, and
+    those then share one line."""
+    seqmills = {name for modules in changes.values() for name in modules if is_seqmills(name)}
+    summed_up = seqmills if len(seqmills) > MOST_OF_SEQMILLS else set()
+    lines = [
+        f"  {step}: {_some_of(modules - summed_up)}\n"
+        for step, modules in changes.items()
+        if modules - summed_up
+    ]
+    if summed_up:
+        steps = ", ".join(step for step, modules in changes.items() if modules & summed_up)
+        lines.append(f"  {steps}: {len(summed_up)} modules of seqmill\n")
+    return "".join(lines)
+
+
 def _some_of(modules: set[str]) -> str:
-    """The user's own modules come first. After a `git pull`, dozens of seqmill's may differ."""
+    """The user's own modules come first."""
     names = sorted(modules, key=lambda name: (is_seqmills(name), name))
     more = f" and {len(names) - MODULES_SHOWN} more" if len(names) > MODULES_SHOWN else ""
     return ", ".join(names[:MODULES_SHOWN]) + more

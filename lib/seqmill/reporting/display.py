@@ -19,6 +19,7 @@ from seqmill.files.tsv import printable
 from seqmill.progress import ERASE_BELOW, clock
 from seqmill.reporting.job_logs import PROGRESS_LINE, LogReader
 from seqmill.reporting.terminal import LINE_WIDTH, shortened, write_line
+from seqmill.wording import counted
 
 DRAW_EVERY_S = 0.5
 READ_CLUSTER_LOGS_EVERY_S = 5.0
@@ -151,7 +152,7 @@ class Display:
         }
         states = "".join(f", {count:,} {state}" for state, count in counts.items() if count)
         elapsed = clock(time.monotonic() - self._started)
-        overall = f"{self._done:,} of {self._total:,} jobs done{states}  ({elapsed})"
+        overall = f"{self._done:,} of {counted(self._total, 'job')} done{states}  ({elapsed})"
         shown = running[: max(rows - 5, 0)]
         width = min(max((cell_len(job.label) for job in shown), default=0), columns // 2)
         lines = [_line_of_running(job, width) for job in shown]

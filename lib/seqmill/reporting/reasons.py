@@ -102,9 +102,19 @@ class Reasons:
             return []
         if not (old := self._outlook.spec_at(address)):
             return [f"`{job.label}` is new"]
+        if ("combine" in old.settings) != ("combine" in job.settings):
+            return [f"`{job.label}` is new"]  # An ensemble and a single model share no settings.
+        old_settings, new_settings = dict(old.settings), dict(job.settings)
+        # By role, the names of the files that it reads from other jobs' results.
+        old_names, new_names = old_settings.pop("outputs", {}), new_settings.pop("outputs", {})
         found = [
-            *_changes(_leaves(old.settings), _leaves(job.settings), "{}"),
+            *_changes(_leaves(old_settings), _leaves(new_settings), "{}"),
             *_changes(old.versions, job.versions, "seqmill's version of {}"),
+            *(
+                f"file: {old_names[role] or 'a folder'} → {name or 'a folder'}"
+                for role, name in new_names.items()
+                if old_names.get(role, name) != name
+            ),
         ]
         for role, file in job.files.items():
             before = old.files.get(role, {})

@@ -38,7 +38,10 @@ def print_scores(pipelines: list[Pipeline], plan: Plan, store: Freshness) -> Non
         return
     for by_test_set in rows_by_task.values():
         _print_task([row for rows in by_test_set.values() for row in rows])
-    print("Brackets hold 95% intervals. `overlap` is the share of a split that is also in train.")
+    print(
+        "Brackets hold 95% intervals. "
+        "`overlap` is the share of texts or transcripts that are also in train."
+    )
     print(f"Outputs and models are in {plan.results / 'experiments'}")
     print(f"Is a difference real? See {plan.results / REPORT_FILE}, or run: {_command()} compare")
     if plan.config.tracking.enabled:

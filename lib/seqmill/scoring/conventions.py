@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 
 from seqmill.text.normalization import APOSTROPHES
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ def warn_of_other_conventions(hypotheses: Sequence[str], references: Sequence[st
                 found.append(f"{kind} (in {len(outputs):,}, as in `{word[:30]}`)")
     if found and in_references:
         log.warning(
-            f"the {len(hypotheses):,} outputs have what no reference has: {', '.join(found)}. "
+            f"the {counted(len(hypotheses), 'output has', 'outputs have')} what no reference has: "
+            f"{', '.join(found)}. "
             "These count as errors. To compare words alone, set `case`, `strip_punctuation` or "
             "`normalizer` in the experiment's `score`, or use the like options of `seqmill score`."
         )

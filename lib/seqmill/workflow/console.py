@@ -1,8 +1,8 @@
 """Puts seqmill's short display in the place of Snakemake's messages about seqmill's jobs.
 
 Only what reaches the terminal changes, and Snakemake's log file keeps everything. Only routine
-messages are held back: any warning, error or unknown message passes, and so does all that is said
-about a rule of the user's.
+messages are held back: a warning, an error or an unknown message passes, and so does all that is
+said about a rule of the user's. The exceptions are the SLURM plugin's warnings in `_CHATTER`.
 """
 
 import logging
