@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import chdir
 from dataclasses import replace
 from functools import partial
@@ -80,7 +81,7 @@ def main() -> None:
         for number in range(jobs):
             (bare / "out" / str(number)).touch()
         rivals = {f.name: partial(snakemake, f, "Nothing to be done") for f in (ours, bare)}
-        seconds = seconds_by_turns(rivals, rounds=5)
+        seconds = seconds_by_turns(rivals, rounds=5, clock=time.perf_counter)
     for name, taken in seconds.items():
         print(f"  {name:<10}{taken:6.2f} s for {jobs:,} jobs")
     print(f"seqmill takes {seconds['seqmill'] / seconds['bare']:.2f} times as long.")

@@ -44,9 +44,9 @@ class Recipe:
 
 
 def seconds_of(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
+    started = time.process_time()
     work()
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def time_training(recipe: Recipe, work: Path, device: torch.device) -> tuple[float, float]:

@@ -5,12 +5,17 @@ from collections.abc import Callable
 from statistics import median
 
 
-def seconds_by_turns(rivals: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Each rival's median time, after one round to warm up."""
+def seconds_by_turns(
+    rivals: dict[str, Callable[[], object]],
+    rounds: int,
+    clock: Callable[[], float] = time.process_time,
+) -> dict[str, float]:
+    """Each rival's median CPU time, after one round to warm up. Rivals that work in another
+    process need `time.perf_counter` as the clock, and an idle machine."""
     times: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds + 1):
         for name, rival in rivals.items():
-            started = time.perf_counter()
+            started = clock()
             rival()
-            times[name].append(time.perf_counter() - started)
+            times[name].append(clock() - started)
     return {name: median(seconds[1:]) for name, seconds in times.items()}

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -72,7 +73,7 @@ def compare(name: str, sizes: dict[str, int], work: Path) -> None:
             "eole": partial(ask, peer, "train"),
             "product": lambda: square @ square,
         }
-        seconds = seconds_by_turns(rivals, ROUNDS)
+        seconds = seconds_by_turns(rivals, ROUNDS, time.perf_counter)
 
     tokens = sum(len(batch.collated.target.tokens) for batch in batches)
     operations = sum(matrix_operations(trainer.model, batch.collated) for batch in batches)
