@@ -84,7 +84,7 @@ def test_a_continued_training_averages_only_epochs_that_it_has(tmp_path):
 
 def test_a_continuation_that_would_train_nothing_is_an_error(tmp_path):
     trained(tmp_path / "first", max_updates=5)
-    with pytest.raises(UserError, match="5 updates in 1 epochs"):
+    with pytest.raises(UserError, match="5 updates in 1 epoch"):
         toy_trainer(tmp_path / "more", epochs=9, max_updates=5).continue_from(
             tmp_path / "first/out"
         )

@@ -83,3 +83,16 @@ def test_training_follows_the_schedule_by_data_seen_and_logs_it(tmp_path):
     assert scheduled == pytest.approx([dropout_proportions(schedule, x)[0][1] for x in fractions])
     logged = [p.value for p in read_metrics(tmp_path / "metrics.jsonl") if p.key == "dropout"]
     assert logged == list(scheduled)
+
+
+def test_a_large_mask_drops_its_share_and_follows_torchs_seed():
+    def dropped(seed):
+        torch.manual_seed(seed)
+        site = Dropout(0.3)
+        return [site(torch.ones(500, 401)) for _ in range(2)]
+
+    first, second = dropped(1)
+    assert (first == 0).float().mean() == pytest.approx(0.3, abs=0.005)
+    assert first.mean() == pytest.approx(1, abs=0.01)
+    assert torch.equal(first, dropped(1)[0])
+    assert not torch.equal(first, second) and not torch.equal(first, dropped(2)[0])

@@ -11,11 +11,16 @@ from seqmill.networks.dropout import dropout_sites
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])
-def test_the_fused_loss_equals_the_plain_one(monkeypatch, smoothing):
-    monkeypatch.setattr(softmax, "CPU_CHUNK", 1)  # Three chunks, the last one short.
+@pytest.mark.parametrize("offset", [0, 300, -300], ids=["by tiles", "too large", "too small"])
+def test_the_fused_loss_equals_the_plain_one(monkeypatch, smoothing, offset):
+    for name, value in {"CPU_CHUNK": 1, "ROWS_PER_TILE": 40, "WORDS_PER_TILE": 7}.items():
+        monkeypatch.setattr(softmax, name, value)
     torch.manual_seed(0)
     leaves = [torch.randn(n, 8, dtype=torch.float64, requires_grad=True) for n in (150, 30)]
+    leaves[0].data[:, 0], leaves[1].data[:, 0] = 1, offset  # Added to every logit
     labels = torch.randint(30, (150,))
+    with torch.no_grad():
+        assert (softmax._by_tiles(*leaves, labels, 1) is None) == bool(offset)
     fused, unsmoothed = softmax.fused_cross_entropy(*leaves, labels, smoothing)
     plain = softmax.plain_cross_entropy(*leaves, labels, smoothing)
     torch.testing.assert_close(fused, plain)

@@ -2,18 +2,28 @@
 
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from seqmill.networks.dropout_schedule import dropout_proportions, rule_of_each_site
 
 LEVELS = 2**16
+MANY_DRAWS = 2**15
 
 
 class Site(Protocol):
     """What a schedule sets."""
 
     proportion: float
+
+
+def _random_bits(count: int) -> Tensor:
+    """`count` times 64 bits, decided by torch's generator. For many, it only seeds a faster one."""
+    if count < MANY_DRAWS:
+        return torch.empty(count, dtype=torch.int64).random_(-(2**63), None)
+    generator = np.random.SFC64(int(torch.empty((), dtype=torch.int64).random_()))
+    return torch.from_numpy(generator.random_raw(count).view(np.int64))
 
 
 class Dropout(nn.Module):
@@ -39,7 +49,7 @@ class Dropout(nn.Module):
         dropped = round(self.proportion * LEVELS)
         if dropped == LEVELS:
             return torch.zeros_like(like)
-        draws = torch.empty((like.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        draws = _random_bits((like.numel() + 3) // 4)
         levels = draws.view(torch.int16)[: like.numel()].view(like.shape).to(like.dtype)
         return levels.ge_(dropped - LEVELS // 2).mul_(LEVELS / (LEVELS - dropped))
 
