@@ -5,7 +5,7 @@ from torch import nn
 from seqmill.families import find_family
 from seqmill.families.transformer import softmax
 from seqmill.families.transformer.attention import DotProduct
-from seqmill.families.transformer.layers import position_signal
+from seqmill.families.transformer.layers import Linear, position_signal
 from seqmill.families.transformer.settings import TransformerSettings
 from seqmill.networks.dropout import dropout_sites
 
@@ -126,3 +126,15 @@ def test_mixed_precision_gives_nearly_the_same_loss_and_gradient(build, examples
     assert half.item() == pytest.approx(full.item(), rel=0.01)
     gradients = [torch.autograd.grad(x, model.output_table)[0].flatten() for x in (full, half)]
     assert torch.cosine_similarity(*gradients, dim=0) > 0.99
+
+
+@pytest.mark.parametrize("bias", [False, True])
+def test_a_linear_layer_with_many_rows_equals_torchs(bias):
+    layer = Linear(3, 5, bias).double()
+    values = torch.randn(12, 3, dtype=torch.float64, requires_grad=True)
+    leaves = [values, *layer.parameters()]
+    ours, plain = layer(values), nn.Linear.forward(layer, values)
+    assert type(ours.grad_fn) is not type(plain.grad_fn)
+    torch.testing.assert_close(ours, plain)
+    gradients = (torch.autograd.grad(each.square().sum(), leaves) for each in (ours, plain))
+    torch.testing.assert_close(*gradients)

@@ -32,7 +32,7 @@ def is_causal(bias: Tensor | None) -> bool:
 
 def attention_scores(queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
     """[B, H, I, J], before the softmax."""
-    products, scale = _times_transposed(queries, keys), queries.shape[3] ** -0.5
+    products, scale = times_transposed(queries, keys), queries.shape[3] ** -0.5
     return products * scale if bias is None else bias.add(products, alpha=scale)
 
 
@@ -72,8 +72,8 @@ class DotProduct(nn.Module):
         return scaled_dot_product_attention(queries, keys, values, bias, proportion)
 
 
-def _times_transposed(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right.mT`. On a CPU, small products are much faster after a real transpose."""
+def times_transposed(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right.mT`. A CPU multiplies faster after a real transpose of a small `right`."""
     if not left.is_cpu:
         return left @ right.mT
     if torch.is_grad_enabled():
@@ -94,7 +94,7 @@ class _TimesTransposed(torch.autograd.Function):
 
 
 class _WeightedSum(torch.autograd.Function):
-    """`weights @ values`, with `_times_transposed` in its backward pass."""
+    """`weights @ values`, with `times_transposed` in its backward pass."""
 
     @staticmethod
     def forward(ctx: Any, weights: Tensor, values: Tensor) -> Tensor:
@@ -104,4 +104,4 @@ class _WeightedSum(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         weights, values = (saved.to(gradient.dtype) for saved in ctx.saved_tensors)
-        return _times_transposed(gradient, values), weights.mT @ gradient
+        return times_transposed(gradient, values), weights.mT @ gradient

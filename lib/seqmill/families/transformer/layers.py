@@ -12,7 +12,12 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor, nn
 
-from seqmill.families.transformer.attention import DotProduct, attention_scores, is_causal
+from seqmill.families.transformer.attention import (
+    DotProduct,
+    attention_scores,
+    is_causal,
+    times_transposed,
+)
 from seqmill.families.transformer.cache import Past
 from seqmill.families.transformer.packing import Sentences
 from seqmill.families.transformer.settings import ModelSettings
@@ -24,8 +29,18 @@ def layer_norm(width: int) -> nn.LayerNorm:
     return nn.LayerNorm(width, eps=1e-6)
 
 
+class Linear(nn.Linear):
+    def forward(self, values: Tensor) -> Tensor:
+        """As torch's, but faster in training on a CPU."""
+        has_many_rows = values.ndim == 2 and len(values) >= 4 * self.in_features
+        if not (has_many_rows and values.is_cpu and torch.is_grad_enabled()):
+            return super().forward(values)
+        product = times_transposed(values, self.weight)
+        return product if self.bias is None else product.add_(self.bias)
+
+
 def linear(inputs: int, outputs: int, *, bias: bool = False) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, bias)
+    layer = Linear(inputs, outputs, bias)
     bound = math.sqrt(3 * 0.78 / inputs)  # RETURNN's choice
     nn.init.uniform_(layer.weight, -bound, bound)
     if bias:

@@ -1,6 +1,7 @@
 """Sentences without their padding. Only attention needs it, so nothing else computes on it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ class Sentences(NamedTuple):
         if not projected.is_cpu:  # A GPU's attention reads views.
             return split_heads(self.pad(projected), heads, size)
         parts = projected.shape[1] // (heads * size)
-        to_padded, to_packed = self._moves(parts, heads)
+        to_padded, to_packed = _moves(self.slots, self.mask.shape, parts, heads)
         padded = _MoveRows.apply(projected.reshape(-1, size), to_padded, to_packed)
         shape = (len(self.mask), heads, -1, size)
         return (padded.view(shape),) if parts == 1 else padded.view(parts, *shape).unbind()
@@ -64,24 +65,9 @@ class Sentences(NamedTuple):
         if not attended.is_cpu:
             return self.pack(attended.transpose(1, 2).flatten(2))
         _, heads, _, size = attended.shape
-        to_padded, to_packed = self._moves(1, heads)
+        to_padded, to_packed = _moves(self.slots, self.mask.shape, 1, heads)
         packed = _MoveRows.apply(attended.reshape(-1, size), to_packed, to_padded)
         return packed.view(-1, heads * size)
-
-    def _moves(self, parts: int, heads: int) -> tuple["_Move", "_Move"]:
-        """From rows in the order [N, parts, H] to rows in the order [parts, B, H, L], and back.
-
-        On a CPU, this pads and transposes in one pass over memory instead of three.
-        """
-        count, length = self.mask.shape
-        slots = self.slots.numpy()
-        first_head = slots + slots // length * (heads - 1) * length  # [N]
-        offsets = np.arange(parts)[:, None] * count * heads + np.arange(heads)  # [parts, H]
-        places = (first_head[:, None] + offsets.ravel() * length).ravel()
-        origins = np.full(parts * count * heads * length, -1)
-        origins[places] = np.arange(len(places))
-        padding = torch.from_numpy(np.flatnonzero(origins < 0))
-        return _Move(torch.from_numpy(origins.clip(0)), padding), _Move(torch.from_numpy(places))
 
     def attention_bias(self, dtype: torch.dtype) -> Tensor:
         """[B, 1, 1, L]: added to attention scores, it hides the padding."""
@@ -97,6 +83,22 @@ class _Move(NamedTuple):
     def of(self, rows: Tensor) -> Tensor:
         moved = rows.index_select(0, self.origins)
         return moved if self.padding is None else moved.index_fill_(0, self.padding, 0)
+
+
+@lru_cache(maxsize=8)  # All layers ask for the same few.
+def _moves(slots: Tensor, shape: torch.Size, parts: int, heads: int) -> tuple[_Move, _Move]:
+    """From rows in the order [N, parts, H] to rows in the order [parts, B, H, L], and back.
+
+    On a CPU, this pads and transposes in one pass over memory instead of three.
+    """
+    count, length = shape
+    first_head = (slots + slots // length * (heads - 1) * length).numpy()  # [N]
+    offsets = np.arange(parts)[:, None] * count * heads + np.arange(heads)  # [parts, H]
+    places = (first_head[:, None] + offsets.ravel() * length).ravel()
+    origins = np.full(parts * count * heads * length, -1)
+    origins[places] = np.arange(len(places))
+    padding = torch.from_numpy(np.flatnonzero(origins < 0))
+    return _Move(torch.from_numpy(origins.clip(0)), padding), _Move(torch.from_numpy(places))
 
 
 class _MoveRows(torch.autograd.Function):

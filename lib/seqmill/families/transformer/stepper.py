@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from seqmill.families.transformer.cache import Past, Remaining
 from seqmill.families.transformer.hmm import factorised_log_mixture, log_mixture, shifted_exp
-from seqmill.families.transformer.layers import SelfContext, SourceContext
+from seqmill.families.transformer.layers import Linear, SelfContext, SourceContext
 from seqmill.families.transformer.packing import Sentences, split_heads
 from seqmill.families.transformer.shortlist import Shortlist
 from seqmill.networks.ensemble import log_mean_exp
@@ -27,7 +27,7 @@ def weights_by_column(model: nn.Module) -> Iterator[None]:
 
     A CPU multiplies the few rows of a search step by them faster, which soon repays the copy.
     """
-    weights = [layer.weight for layer in model.modules() if type(layer) is nn.Linear]
+    weights = [layer.weight for layer in model.modules() if type(layer) in (Linear, nn.Linear)]
     by_row = {weight: weight.data for weight in weights if isinstance(weight, nn.Parameter)}
     try:
         with torch.inference_mode(False):
