@@ -54,7 +54,7 @@ experiments:
     bpe: {size: 4000}
     model: {decoder_layers: 2}
     train: {optimizer: muon, batch_tokens: 2000, learning_rate: 0.006, warmup: 0.06}
-    sweep: {train.seed: [1, 2, 3]}
+    decode: {beam: 10, length_penalty: 1.25}
 
   # T5 as it is, and fine-tuned briefly. Both need `seqmill[pretrained]`: see docs/pretrained.md.
   multi30k-t5-as-is:

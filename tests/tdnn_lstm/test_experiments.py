@@ -1,7 +1,6 @@
 """Whole experiments on generated speech."""
 
 import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +16,6 @@ from tests.sounds import spoken, write_manifest
 from tests.tdnn_lstm.tiny import WORDS, sentences
 from tests.tiny import tiny_config
 
-RECIPES = Path(__file__).parents[2] / "config/recipes"
 TEST = sentences(10, seed=3)
 LETTER_S = 0.06
 
@@ -138,9 +136,3 @@ def test_a_setting_redoes_only_what_it_affects(plan_with, change, jobs):
 def test_a_wrong_setting_is_explained_by_planning(plan_with, change, message):
     with pytest.raises(UserError, match=message):
         plan_with(change)
-
-
-def test_the_dropout_recipe_has_three_seeds_of_three_settings(tmp_path):
-    pipelines = Plan.read([RECIPES / "an4-dropout.yaml"], tmp_path).pipelines.values()
-    assert len({pipeline.weights.hash for pipeline in pipelines}) == 9
-    assert len({pipeline.job("encoded.train").hash for pipeline in pipelines}) == 1

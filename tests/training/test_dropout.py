@@ -10,6 +10,7 @@ from seqmill.errors import UserError
 from seqmill.networks import dropout_schedule
 from seqmill.networks.dropout import Dropout
 from seqmill.networks.dropout_schedule import rule_of_each_site, schedule_warnings
+from seqmill.plan.plan import Plan
 from seqmill.training.metrics import read_metrics
 from tests.training.toy import trained
 
@@ -96,3 +97,13 @@ def test_a_large_mask_drops_its_share_and_follows_torchs_seed():
     assert first.mean() == pytest.approx(1, abs=0.01)
     assert torch.equal(first, dropped(1)[0])
     assert not torch.equal(first, second) and not torch.equal(first, dropped(2)[0])
+
+
+def test_the_dropout_recipe_has_three_seeds_of_settings_that_were_among_its_choices(tmp_path):
+    recipe = Path(__file__).parents[2] / "config/recipes/dropout.yaml"
+    trainings = {}
+    for name, pipeline in Plan.read([recipe], tmp_path).pipelines.items():
+        trainings.setdefault(name.partition("/")[0], set()).add(pipeline.weights.hash)
+    assert len(trainings["none"] | trainings["constant"] | trainings["schedule"]) == 9
+    for name in ("constant", "schedule"):
+        assert len(trainings[name] & trainings[f"{name}-choices"]) == 1
