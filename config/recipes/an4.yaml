@@ -39,6 +39,18 @@ experiments:
     decode: {beam: 1}
     sweep: *seeds
 
+  # The same model after 16 epochs of Muon. It makes more errors.
+  an4-deepspeech2-quick:
+    extends: an4-deepspeech2
+    train:
+      epochs: 16
+      batch_tokens: 3000
+      optimizer: muon
+      learning_rate: 0.005
+      weight_decay: 0.2
+      keep: last
+    sweep: *seeds
+
   an4-tdnn-lstm:
     family: tdnn-lstm
     corpus: an4
