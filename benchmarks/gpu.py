@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from unittest import SkipTest
 from unittest.mock import patch
@@ -20,6 +19,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode, flop_registry
 
 from benchmarks.full_size import chosen_recipes
+from benchmarks.timing import seconds_by_turns
 from seqmill.networks import kernels
 from seqmill.networks.devices import describe_device, half_type, open_device, to_device
 from seqmill.networks.memory import count_parameters, is_out_of_memory
@@ -34,33 +34,23 @@ LARGEST_ERROR = 0.2
 """Of the gradient in half precision, relative to the CPU's in float32."""
 
 
-def seconds_by_turns(
-    rivals: dict[str, Callable[[], object]], device: torch.device
-) -> dict[str, float]:
-    """Each rival's median time after a round to warm up: wall time on a GPU, or else CPU time."""
+def seconds_on(rivals: dict[str, Callable[[], object]], device: torch.device) -> dict[str, float]:
+    """Each rival's median time: wall time on a GPU, or else CPU time."""
+    if device == CPU:
+        return seconds_by_turns(rivals, rounds=1)
 
-    def now() -> float:
-        if device == CPU:
-            return time.process_time()
+    def when_gpu_is_done() -> float:
         torch.cuda.synchronize()
         return time.perf_counter()
 
-    times: dict[str, list[float]] = {name: [] for name in rivals}
-    for _ in range(1 + (1 if device == CPU else MOST_ROUNDS)):
-        for name, rival in rivals.items():
-            started = now()
-            rival()
-            times[name].append(now() - started)
-        if sum(sum(seconds[1:]) for seconds in times.values()) > SECONDS_PER_RECIPE:
-            break
-    return {name: median(seconds[1:]) for name, seconds in times.items()}
+    return seconds_by_turns(rivals, MOST_ROUNDS, when_gpu_is_done, SECONDS_PER_RECIPE)
 
 
 def operations_per_second(device: torch.device, half: torch.dtype | None) -> float:
     """In one large matrix product."""
     size = 1024 if device == CPU else 8192
     square = torch.randn(size, size, device=device, dtype=half)
-    return 2 * size**3 / seconds_by_turns({"product": lambda: square @ square}, device)["product"]
+    return 2 * size**3 / seconds_on({"product": lambda: square @ square}, device)["product"]
 
 
 def operations_in(update: Callable[[], object]) -> int:
@@ -134,7 +124,7 @@ def measure(workload: Workload, work: Path, device: torch.device, peak: float) -
         "seqmill": lambda: trainer.update(batches, RATE),
         "plain": plain_loop(workload, work, device, half),
     }
-    seconds = seconds_by_turns(rivals, device)
+    seconds = seconds_on(rivals, device)
     limit = operations_in(rivals["plain"]) / peak
     print(
         f"  {count_parameters(trainer.model):,} parameters: {1000 * seconds['seqmill']:,.1f} ms, "

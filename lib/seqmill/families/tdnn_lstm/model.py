@@ -16,7 +16,7 @@ from seqmill.families.tdnn_lstm.network import Network
 from seqmill.families.tdnn_lstm.numerator import Numerators
 from seqmill.families.tdnn_lstm.settings import TdnnLstmSettings
 from seqmill.families.tdnn_lstm.training_graphs import TrainingGraphs
-from seqmill.networks.devices import device_of, to_device
+from seqmill.networks.devices import device_of, to_device, without_autocast
 from seqmill.networks.model import Loss, Model
 
 LARGEST_SCORE = 30.0
@@ -63,7 +63,7 @@ class TdnnLstm(Network, Model):
     def forward(self, batch: Batch, state: Tensor | None = None) -> Loss:
         frames, speaker_vectors, lengths = batch.speech
         hidden, saturations = self.hidden(frames, speaker_vectors)
-        with torch.autocast(hidden.device.type, enabled=False):
+        with without_autocast(hidden.device):
             hidden = hidden.to(next(self.parameters()).dtype)
             loss = (self._ctc if self.is_ctc else self._lf_mmi)(hidden, lengths, batch.numerators)
         if saturations:

@@ -123,7 +123,7 @@ def generate(
         has_ended = _collect_ended(beams, length_penalty, results)
         if has_ended.any():
             on_host = Remaining.after(has_ended)
-            remaining = on_host.on(device)
+            remaining = to_device(on_host, device)
             beams = Beams(on_host.of(beams.sentences), *map(remaining.of, beams[1:]))
             words, rows, limits = map(remaining.of, (words, rows, limits))
             stepper.keep(remaining)

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from seqmill.families.transformer.attention import softmax_over_keys
-from seqmill.networks.devices import to_device
 
 
 class Remaining(NamedTuple):
@@ -28,9 +27,6 @@ class Remaining(NamedTuple):
         gaps = np.flatnonzero(has_ended[:count])
         movers = count + np.flatnonzero(~has_ended[count:])
         return cls(count, torch.from_numpy(gaps), torch.from_numpy(movers))
-
-    def on(self, device: torch.device) -> "Remaining":
-        return to_device(self, device)
 
     def of(self, by_sentence: Tensor) -> Tensor:
         """Changes `by_sentence` [S, ...] in place, and returns its remaining part."""

@@ -19,6 +19,7 @@ from seqmill.errors import UserError
 from seqmill.families.transformer.layers import linear
 from seqmill.families.transformer.settings import ModelSettings
 from seqmill.families.transformer.softmax import at_least_float32, in_autocast_type, rows_per_chunk
+from seqmill.networks.devices import without_autocast
 
 
 class HmmOutput(nn.Module):
@@ -60,11 +61,11 @@ def log_lexicon(
 
     `source` is [S, J, P], `target` [S, I, P], `table` [V, P] and `labels` [S, I].
     """
-    source, target, device = at_least_float32(source), at_least_float32(target), table.device.type
+    source, target, device = at_least_float32(source), at_least_float32(target), table.device
     # Half precision rounds Z but not the labels' logits. Training can bear that; dev scores not.
-    with nullcontext() if torch.is_grad_enabled() else torch.autocast(device, enabled=False):
+    with nullcontext() if torch.is_grad_enabled() else without_autocast(device):
         log_z = _log_normalisers(source, target, table)
-    with torch.autocast(device, enabled=False):
+    with without_autocast(device):
         words, mean_word = nn.functional.embedding(labels, table), table.mean(0)
         of_labels = (target * words).sum(2, keepdim=True) + words @ source.mT
         of_all = (target * mean_word).sum(2)[:, :, None] + (source * mean_word).sum(2)[:, None]
@@ -111,7 +112,7 @@ class _FactorisedNormalisers(torch.autograd.Function):
         exp_a, peak_a = shifted_exp(source, table)
         exp_b, peak_b = shifted_exp(target, table)
         # Half precision lacks the range for Z. In training a GPU computes it in TF32.
-        with torch.autocast(table.device.type, enabled=False):
+        with without_autocast(table.device):
             z = exp_b @ exp_a.mT
         lost = underflows(z)
         ctx.save_for_backward(source, target, table, exp_a, exp_b, z.masked_fill_(lost, 1))
