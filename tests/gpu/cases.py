@@ -36,6 +36,11 @@ CASES = {
             model={**TRANSFORMER, "output": "hmm", "attention_dropout": 0.1},
             decode={"beam": 2},
         ),
+        "rotary-hmm": untrained(
+            SENTENCES,
+            model={**TRANSFORMER, "rotary": True, "output": "hmm", "hmm": {"source_word": True}},
+            decode={"beam": 2},
+        ),
         "muon-and-sampling": untrained(
             SENTENCES,
             model=TRANSFORMER,

@@ -135,7 +135,9 @@ class _Mode(TorchDispatchMode):
         _check_devices(op, args, tensors)
         if asked is not None:
             kwargs["device"] = torch.device("cpu")
-        result = op(*_held(args), **_held(kwargs))
+        # `conj` only sets a flag, which operators do not see from here.
+        run = aten._conj_physical if packet is aten._conj else op
+        result = run(*_held(args), **_held(kwargs))
         self._count(op, args, kwargs, result, writes_gpu)
         return _wrapped(op, args, tensors, result) if writes_gpu else result
 

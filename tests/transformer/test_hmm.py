@@ -25,7 +25,7 @@ def with_logits_scaled(model, factor):
     return model
 
 
-@pytest.mark.parametrize("options", [{}, {"top_k": 3}, {"previous_word": 2}])
+@pytest.mark.parametrize("options", [{}, {"top_k": 3}, {"previous_word": 2}, {"source_word": True}])
 @pytest.mark.parametrize("scale", [1, 1000], ids=["ordinary", "extreme"])
 def test_the_loss_and_its_gradients_equal_the_naive_ones(
     monkeypatch, build, examples, options, scale
@@ -71,6 +71,16 @@ def test_the_output_layer_sees_the_chosen_previous_word(build, previous_word, fi
     one, other = model.mixture(model.collate(pairs))[2]
     assert (one != other).any(1).nonzero().tolist() == [[first_to_notice]]
     assert bool(one[0].any()) == (previous_word == 1)
+
+
+@pytest.mark.parametrize(("source_word", "changed"), [(False, []), (True, [[1]])])
+def test_a_source_word_reaches_the_softmax_of_its_own_position(build, source_word, changed):
+    model = build(output="hmm", hmm={"source_word": source_word})
+    model.hmm.from_encoder.weight.data.zero_()
+    sources = [[5, 6, 7, 0], [5, 11, 7, 0]]
+    pairs = [{"source": np.array(source), "target": np.array([3, 0])} for source in sources]
+    one, other = model.mixture(model.collate(pairs))[1]
+    assert (one != other).any(1).nonzero().tolist() == changed
 
 
 class LargestArray(TorchDispatchMode):

@@ -1,10 +1,14 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from torch import nn
 
+from seqmill.errors import UserError
 from seqmill.families import find_family
 from seqmill.families.transformer import softmax
 from seqmill.families.transformer.attention import DotProduct
+from seqmill.families.transformer.export import to_ctranslate2
 from seqmill.families.transformer.layers import Linear, position_signal
 from seqmill.families.transformer.settings import TransformerSettings
 from seqmill.networks.dropout import dropout_sites
@@ -107,7 +111,11 @@ def test_embeddings_are_tied_unless_told_otherwise(build):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"attention_dropout": 0, "activation_dropout": 0.1, "dropout_on_embeddings": False}],
+    [
+        {},
+        {"attention_dropout": 0, "activation_dropout": 0.1, "dropout_on_embeddings": False},
+        {"output": "hmm", "hmm": {"source_word": True}},
+    ],
 )
 def test_planning_knows_the_models_dropout_sites(build, options):
     model = build(decoder_layers=3, **options)
@@ -115,9 +123,12 @@ def test_planning_knows_the_models_dropout_sites(build, options):
     assert sorted(planned) == sorted(dropout_sites(model))
 
 
-@pytest.mark.parametrize("output", ["softmax", "hmm"])
-def test_mixed_precision_gives_nearly_the_same_loss_and_gradient(build, examples, output):
-    model = build(output=output).float()
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"output": "hmm"}, {"output": "hmm", "hmm": {"source_word": True}, "rotary": True}],
+)
+def test_mixed_precision_gives_nearly_the_same_loss_and_gradient(build, examples, options):
+    model = build(**options).float()
     batch = model.collate(examples)
     full = model(batch).total
     with torch.autocast("cpu", torch.bfloat16):
@@ -138,3 +149,11 @@ def test_a_linear_layer_with_many_rows_equals_torchs(bias):
     torch.testing.assert_close(ours, plain)
     gradients = (torch.autograd.grad(each.square().sum(), leaves) for each in (ours, plain))
     torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"output": "hmm"}, "no mixture"), ({"rotary": True}, "model.rotary")]
+)
+def test_export_refuses_what_it_would_get_wrong(build, tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        to_ctranslate2(SimpleNamespace(model=build(**options)), tmp_path, "float32")

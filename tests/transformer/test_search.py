@@ -17,6 +17,7 @@ OUTPUTS = [
     {},
     {"output": "hmm"},
     {"output": "hmm", "hmm": {"top_k": 2, "previous_word": 2}},
+    {"output": "hmm", "hmm": {"source_word": True}, "rotary": True, "rotary_base": 10},
 ]
 
 

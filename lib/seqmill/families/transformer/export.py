@@ -25,6 +25,8 @@ def to_ctranslate2(trained: TrainedModel, folder: Path, quantization: str) -> No
         raise UserError("CTranslate2 cannot run the layers of `model.replace`")
     if model.hmm:
         raise UserError("CTranslate2 has no mixture output: only `model.output: softmax` exports")
+    if model.settings.rotary:
+        raise UserError("a model with `model.rotary: true` cannot be exported to CTranslate2")
     try:
         from ctranslate2.specs import TransformerSpec, model_spec
     except ImportError:

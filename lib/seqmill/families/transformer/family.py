@@ -124,4 +124,6 @@ class TransformerFamily(Family):
             sites += [
                 f"{stack}.layers.{index}.{site}" for index in range(layers) for site in within
             ]
+        if model.hmm.source_word:
+            sites.append("hmm.dropout")
         return sites

@@ -2,12 +2,15 @@
 
     p(y | i) = sum_j a(i, j) softmax_y(A[j] + B[i]),   A = W U_enc h,   B = W (U_dec s + U_prev e)
 
+With `hmm.source_word`, A = W (U_enc h + U_word x), where x is the source word's embedding.
+
 The logits of a pair (i, j) are a sum, so all I x J softmax denominators are one matrix product,
 Z = exp(B) exp(A)^T, and no array of I x J x V values is needed.
 
 Shapes: S sentences, I target and J source positions, P projected width, V words.
 """
 
+import math
 from contextlib import nullcontext
 from typing import Any
 
@@ -20,6 +23,7 @@ from seqmill.families.transformer.layers import linear
 from seqmill.families.transformer.settings import ModelSettings
 from seqmill.families.transformer.softmax import at_least_float32, in_autocast_type, rows_per_chunk
 from seqmill.networks.devices import without_autocast
+from seqmill.networks.dropout import Dropout
 
 
 class HmmOutput(nn.Module):
@@ -32,6 +36,19 @@ class HmmOutput(nn.Module):
         self.from_encoder = linear(settings.width, width)
         self.from_decoder = linear(settings.width, width)
         self.from_previous = linear(settings.width, width)
+        self.from_source_word = None
+        if settings.hmm.source_word:
+            self.from_source_word = linear(settings.width, width)
+            self.dropout = Dropout(settings.dropout)
+
+    def source_side(self, encoded: Tensor, tokens: Tensor, source_table: Tensor) -> Tensor:
+        """[N, P], from the encoder's states [N, D] of the source `tokens` [N]."""
+        side = self.from_encoder(encoded)
+        if self.from_source_word is None:
+            return side
+        # Scaled as at the encoder's input.
+        words = nn.functional.embedding(tokens, source_table) * math.sqrt(source_table.shape[1])
+        return side + self.from_source_word(self.dropout(words))
 
     def target_side(self, states: Tensor, previous: Tensor) -> Tensor:
         return self.from_decoder(states) + self.from_previous(previous)

@@ -20,6 +20,7 @@ from seqmill.families.transformer.attention import (
 )
 from seqmill.families.transformer.cache import Past
 from seqmill.families.transformer.packing import Sentences
+from seqmill.families.transformer.rotary import rotate
 from seqmill.families.transformer.settings import ModelSettings
 from seqmill.families.transformer.unpadded import attend_unpadded, can_attend_unpadded
 from seqmill.networks.dropout import Dropout
@@ -111,6 +112,8 @@ class SelfContext(NamedTuple):
     bias: Tensor | None
     """Added to the scores, it hides padding or the future."""
     past: Past | None = None
+    rotations: Tensor | None = None
+    """With `model.rotary`, what turns each token's query and key."""
 
 
 @dataclass
@@ -166,6 +169,8 @@ class SelfAttention(Attention):
 
     def forward(self, states: Tensor, context: SelfContext) -> Tensor:
         projected = self.query_key_value(self.norm(states))  # [N, 3 * D]
+        if context.rotations is not None:
+            projected = rotate(projected, context.rotations)
         if context.past is not None:
             return self.add_to(states, self._attend_to_past(projected, context.past))
         layout, bias = context.layout, context.bias

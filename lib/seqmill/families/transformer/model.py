@@ -48,7 +48,8 @@ class Transformer(Model):
 
         self.encoder = Encoder(source_table, model)
         self.decoder = Decoder(target_table, model)
-        self._target_table = (target_table,)  # In a tuple, so that it gets no further name.
+        # In tuples, so that they get no further names.
+        self._source_table, self._target_table = (source_table,), (target_table,)
         self.hmm = HmmOutput(model) if model.output == "hmm" else None
 
     def collate(self, examples: Sequence[Example]) -> Pairs:
@@ -96,6 +97,11 @@ class Transformer(Model):
                 steps.append(stepper.step(token, row)[0, 0, label].clone())
         return whole.flatten(), torch.stack(steps)
 
+    def source_side(self, source: Sentences, encoded: Tensor) -> Tensor:
+        """[B, J, P]: each source position's part in the HMM output."""
+        assert self.hmm
+        return source.pad(self.hmm.source_side(encoded, source.tokens, self._source_table[0]))
+
     def mixture(self, batch: Pairs) -> tuple[Tensor, Tensor, Tensor]:
         """What the HMM output mixes: log a [B, I, J], and the sides [B, J, P] and [B, I, P]."""
         assert self.hmm
@@ -106,7 +112,7 @@ class Transformer(Model):
         previous = previous * (target.positions >= delay - 1)[:, None]  # Nothing before the start.
         return (
             self.hmm.prune(context.log_alignment),
-            source.pad(self.hmm.from_encoder(context.encoded)),
+            self.source_side(source, context.encoded),
             target.pad(self.hmm.target_side(states, previous)),
         )
 

@@ -36,6 +36,9 @@ class HmmSettings(Settings):
     previous_word: Literal[1, 2] = 1
     """Which target word the HMM output sees: 1 for y(i-1), or 2 for y(i-2), as in the RETURNN
     run."""
+    source_word: bool = False
+    """Whether each source position's softmax also sees the embedding of that source word, and not
+    only the encoder's state."""
 
 
 class ModelSettings(ExtensibleModelSettings):
@@ -49,6 +52,11 @@ class ModelSettings(ExtensibleModelSettings):
     """Attention heads."""
     feed_forward: Positive = 2048
     """The inner width of the feed-forward layers."""
+    rotary: bool = False
+    """Whether self-attention has rotary position embeddings (RoPE). The word embeddings keep their
+    sinusoidal position encodings."""
+    rotary_base: Annotated[float, Field(gt=1)] = 10000.0
+    """The slowest rotation takes nearly this many positions to turn by one radian."""
     tie_embeddings: bool = True
     """Share one matrix among the embeddings and the output, wherever the shapes agree."""
     dropout: Proportion = 0.1
@@ -70,6 +78,10 @@ class ModelSettings(ExtensibleModelSettings):
     def _is_consistent(self) -> Self:
         if self.width % self.heads:
             raise ValueError(f"`width` ({self.width}) must be a multiple of `heads` ({self.heads})")
+        if self.rotary and (size := self.width // self.heads) % 2:
+            raise ValueError(f"`rotary` needs heads of even size, but `width` / `heads` is {size}")
+        if not self.rotary and self.rotary_base != type(self).model_fields["rotary_base"].default:
+            raise ValueError("`rotary_base` has no effect without `rotary: true`")
         if self.hmm != HmmSettings() and self.output != "hmm":
             raise ValueError("`hmm` has no effect without `output: hmm`")
         return self

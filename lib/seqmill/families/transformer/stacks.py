@@ -14,6 +14,7 @@ from seqmill.families.transformer.layers import (
     layer_norm,
 )
 from seqmill.families.transformer.packing import Sentences
+from seqmill.families.transformer.rotary import rotations
 from seqmill.families.transformer.settings import ModelSettings
 
 
@@ -41,6 +42,7 @@ class DecoderLayer(nn.Module):
 class Encoder(nn.Module):
     def __init__(self, table: nn.Parameter, settings: ModelSettings) -> None:
         super().__init__()
+        self._settings = settings
         self.embedding = Embedding(table, settings)
         self.layers: Any = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.layers))
         self.norm = layer_norm(settings.width)
@@ -48,7 +50,8 @@ class Encoder(nn.Module):
     def forward(self, source: Sentences) -> Tensor:
         """[source tokens, D]."""
         states = self.embedding(source.tokens, source.positions, source.mask.shape[1])
-        context = SelfContext(source, source.attention_bias(states.dtype))
+        bias = source.attention_bias(states.dtype)
+        context = SelfContext(source, bias, rotations=rotations(source.positions, self._settings))
         for layer in self.layers:
             states = layer(states, context)
         return self.norm(states)
@@ -57,6 +60,7 @@ class Encoder(nn.Module):
 class Decoder(nn.Module):
     def __init__(self, table: nn.Parameter, settings: ModelSettings) -> None:
         super().__init__()
+        self._settings = settings
         count = settings.decoder_layers or settings.layers
         self.embedding = Embedding(table, settings)
         self.layers: Any = nn.ModuleList(
@@ -75,6 +79,7 @@ class Decoder(nn.Module):
     ) -> Tensor:
         """[N, D]: the states that predict what follows the tokens `previous` [N]."""
         states = self.embedding(previous, positions, length)
+        target = target._replace(rotations=rotations(positions, self._settings))
         for layer in self.layers:
             states = layer(states, target, source)
         return self.norm(states)

@@ -84,7 +84,7 @@ class Stepper:
         padding = source.attention_bias(encoded.dtype)
         self._source = SourceContext(self._rows, encoded, source, padding)
         if model.hmm:
-            self._source_side = source.pad(model.hmm.from_encoder(encoded))
+            self._source_side = model.source_side(source, encoded)
             self._exp_source, _ = shifted_exp(self._source_side, model.output_table)
         # By computed row.
         self._past = Past()
