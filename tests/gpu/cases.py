@@ -64,7 +64,10 @@ CASES = {
             train={"max_change": {"total": 0.01}, "max_seqs": 2, "accumulate": 2},
         ),
     },
-    "tree-lstm": {"adagrad": trained(SENTENCES, train={"max_seqs": 2, "accumulate": 2})},
+    "tree-lstm": {
+        "adagrad": trained(SENTENCES, train={"max_seqs": 2, "accumulate": 2}),
+        "muon": trained(SENTENCES, train={"optimizer": "muon", "learning_rate": 0.001}),
+    },
     "char-rnn": {
         "gru": trained([12, 16], train=STREAM, decode={"relevance": 0.3, "max_length": 6}),
         "fused-lstm": untrained(

@@ -160,6 +160,13 @@ def test_the_saved_weights_give_the_same_model_again(build, examples, tmp_path, 
     assert loaded(batch).total == saved(batch).total
 
 
+@pytest.mark.parametrize("source_word", [False, True])
+def test_a_replaced_source_table_is_saved_only_if_the_output_reads_it(build, source_word):
+    hmm = {"output": "hmm", "hmm": {"source_word": source_word}}
+    model = build(tie_embeddings=False, replace=own("encoder.embedding", "OwnTable"), **hmm)
+    assert ("source_table" in weights_of(model)) == source_word
+
+
 def test_a_loss_term_gets_a_layers_output_from_before_the_activation(build, examples):
     model = build(losses=own("*.expand", "lowest"))
     assert model(model.collate(examples)).statistics["mine_loss"][0] < 0

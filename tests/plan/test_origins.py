@@ -72,6 +72,18 @@ def test_a_continued_training_equals_one_that_was_longer_from_the_start(tmp_path
     assert curves[0] == curves[1]
 
 
+def test_the_parents_epochs_are_no_candidates_once_the_network_changes(tmp_path):
+    config, more = tiny_config(tmp_path), {"continue_from": "base", "epochs": 2}
+    config["experiments"]["base"]["train"] |= {"epochs": 1, "keep": "average_best"}
+    config["experiments"] |= {
+        "same": {"train": more, "model": {"dropout": 0.25}},
+        "other": {"train": more, "model": {"rotary": True}},
+    }
+    out, plan = run_in_process(tmp_path, config, TRAINING)
+    for name, kept in (("same", [1, 2]), ("other", [2])):
+        assert read_json(out(plan.pipelines[name].weights) / "training.json")["kept_epochs"] == kept
+
+
 def test_a_continued_training_averages_only_epochs_that_it_has(tmp_path):
     trained(tmp_path / "first", epochs=3, keep="average_last")
     for _ in range(2):  # The second time, it finds its own checkpoint.

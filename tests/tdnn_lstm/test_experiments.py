@@ -127,7 +127,7 @@ def test_a_setting_redoes_only_what_it_affects(plan_with, change, jobs):
         ({"model": {"layers": [[3, 0]]}}, "rising offsets"),
         ({"model": {"layers": [[0]]}}, "`layers` has none"),
         ({"model": {"recurrent": 99}}, "is a part of `projection`"),
-        ({"objective": {"kind": "ctc", "xent": 1}}, "no effect with `kind: ctc`"),
+        ({"objective": {"kind": "ctc", "xent": 1}}, "no effect with `kind: ctc`.*`xent: 0.0`"),
         ({"objective": {"xent_from": 0.2}}, "no effect without a weight in `xent`"),
         ({"language_model": {"unit": "characters"}}, "needs a model of `words`"),
         ({"train": {"dropout_schedule": "lstm.*=0,1"}}, r"The sites are: lstm1\.dropout\."),

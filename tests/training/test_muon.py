@@ -9,6 +9,7 @@ from torch import nn
 from seqmill.training import muon
 from seqmill.training.optimizer import Optimizer
 from seqmill.training.settings import TrainSettings
+from tests.gpu.cases import CASES
 from tests.training.toy import Toy, trained
 
 RATE = 0.02
@@ -74,6 +75,23 @@ def test_a_matrix_that_is_tied_to_an_embedding_is_not_hidden():
     assert list(muon.hidden_matrices(model)) == [model[2].weight]
 
 
+@pytest.mark.parametrize(
+    ("family", "case", "left_to_adamw"),
+    [
+        ("transformer", "rotary-hmm", {"output_table"}),
+        ("deepspeech2", "fused-lstm", {"output.weight"}),
+        ("tdnn-lstm", "lf-mmi", {"lstm1.peepholes", "output.weight", "output_xent.weight"}),
+        ("tree-lstm", "muon", {"embedding.weight", "output.weight"}),
+        ("char-rnn", "gru", {"embedding.weight", "output.weight"}),
+    ],
+)
+def test_which_matrices_of_each_family_are_not_hidden(tmp_path, family, case, left_to_adamw):
+    model = CASES[family][case](family, tmp_path).build()
+    hidden = muon.hidden_matrices(model)
+    others = {name for name, p in model.named_parameters() if p.ndim > 1 and p not in hidden}
+    assert others == left_to_adamw
+
+
 def test_rate_scales_reach_muon():
     plain = our_changes(matrices((8, 24)))["0"]
     torch.testing.assert_close(our_changes(matrices((8, 24)), rate_scale={"0": 3})["0"], 3 * plain)
@@ -86,5 +104,7 @@ def test_a_model_learns(tmp_path, freeze):
 
 
 def test_momentum_needs_muon():
-    with pytest.raises(ValueError, match="`momentum` has no effect without `optimizer: muon`"):
+    with pytest.raises(
+        ValueError, match=r"`momentum` has no effect without `optimizer: muon`.*0.95"
+    ):
         TrainSettings(momentum=0.9)

@@ -42,13 +42,6 @@ def test_attention_sees_distances_and_not_places(build, examples, stack):
     torch.testing.assert_close(with_rotary[1:, 1:], with_rotary[:-1, :-1], atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(
-    ("model", "message"),
-    [
-        ({"width": 12, "heads": 4, "rotary": True}, "even size, but `width` / `heads` is 3"),
-        ({"rotary_base": 100}, "no effect without `rotary: true`"),
-    ],
-)
-def test_settings_that_cannot_work_are_refused(model, message):
-    with pytest.raises(ValidationError, match=message):
-        ModelSettings(**model)
+def test_heads_of_odd_size_are_refused():
+    with pytest.raises(ValidationError, match="even size, but `width` / `heads` is 3"):
+        ModelSettings(width=12, heads=4, rotary=True)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqmill.corpora.format import Item
 from seqmill.errors import UserError, did_you_mean
-from seqmill.settings import Settings, checked
+from seqmill.settings import Settings, checked, flattened
 from seqmill.store.code import is_seqmills, modules_behind
 from seqmill.training.settings import TrainSettings
 
@@ -36,6 +36,16 @@ class FamilySettings(Settings):
     """The sections of an experiment that belong to its family. Subclasses add their own."""
 
     train: TrainSettings = TrainSettings()
+
+
+def network_settings(settings: FamilySettings, sections: Iterable[str]) -> dict[str, Any]:
+    """The values in these sections, by dotted key, but for those that matter only in training."""
+    values = flattened(settings.model_dump(mode="json", include=set(sections)))
+    return {
+        key: value
+        for key, value in values.items()
+        if "dropout" not in key and not key.endswith("label_smoothing")
+    }
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from seqmill.errors import UserError
-from seqmill.families.family import Family, FamilySettings
+from seqmill.families.family import Family, FamilySettings, network_settings
 from seqmill.families.model_folder import ModelFolder
-from seqmill.settings import flattened
 
 if TYPE_CHECKING:
     from seqmill.plan.variant import Variant
@@ -79,10 +78,5 @@ def _what_must_agree(member: Member, family: Family, averages_weights: bool) -> 
     settings = member.settings
     # The members of an ensemble read the same encoded examples.
     sections = family.sections["package" if averages_weights else "encode"]
-    values = flattened(settings.model_dump(mode="json", include=set(sections)))
-    shared = {
-        f"`{key}`": value
-        for key, value in values.items()
-        if "dropout" not in key and not key.endswith("label_smoothing")
-    }
+    shared = {f"`{key}`": value for key, value in network_settings(settings, sections).items()}
     return shared if averages_weights else shared | (family.ensemble_needs(settings) or {})

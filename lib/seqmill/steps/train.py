@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
 from seqmill.errors import UserError
+from seqmill.families.family import network_settings
 from seqmill.families.model_folder import WEIGHTS_FILE, ModelFolder
 from seqmill.settings import File, checked, flattened, included
 from seqmill.step import Step, Task
@@ -71,6 +72,11 @@ class Train(Step):
             # from being reused.
             more["higher_is_better"] = True
         job = pipeline.family_job(self, variant.name, inputs, files, modules, **more)
+        if origin and "continued" in inputs:
+            before, now = (
+                network_settings(each.settings, ["model"]) for each in (origin.variant, variant)
+            )
+            job.options["changes_network"] = before != now
         save_epochs(job, variant.settings.train.save_epochs)
         return job
 
@@ -185,7 +191,9 @@ def _criterion(task: Task, dev: "Dataset", group: "ProcessGroup") -> Criterion:
 
 def _take_origin(task: Task, trainer: "Trainer") -> None:
     if "continued" in task.inputs:
-        trainer.continue_from(task.inputs["continued"])
+        trainer.continue_from(
+            task.inputs["continued"], task.spec.options.get("changes_network", False)
+        )
     elif initial := _initial_weights(task):
         trainer.start_from(initial)
 

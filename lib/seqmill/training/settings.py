@@ -228,6 +228,10 @@ class TrainSettings(Settings):
             "momentum": (self.optimizer == "muon", "`optimizer: muon`"),
         }
         for key, (is_met, need) in needs.items():
-            if not is_met and getattr(self, key) != type(self).model_fields[key].default:
-                raise ValueError(f"`{key}` has no effect without {need}")
+            default = type(self).model_fields[key].default
+            if not is_met and getattr(self, key) != default:
+                reset = default if isinstance(default, int | float) else "null"
+                raise ValueError(
+                    f"`{key}` has no effect without {need}. If it is inherited, set it to {reset}."
+                )
         return self

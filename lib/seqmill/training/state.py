@@ -59,7 +59,7 @@ class TrainingState:
     continued_after: int = 0
     """With `continue_from`, the number of epochs that the earlier training did."""
     lost_epochs: list[int] = field(default_factory=list)
-    """The epochs of that earlier training whose weights were not kept."""
+    """The epochs of that earlier training whose weights are gone, or suit another network."""
 
     def dev_scores(self, criterion: Criterion) -> list[float]:
         """One score per finished epoch, such that lower is better."""

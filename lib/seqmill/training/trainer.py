@@ -95,8 +95,12 @@ class Trainer:
         """Take these weights as the initial ones."""
         load_parents_weights(self.model, weights)
 
-    def continue_from(self, origin: Path) -> None:
-        """Take the end of the training in `origin` as the first checkpoint."""
+    def continue_from(self, origin: Path, changes_network: bool = False) -> None:
+        """Take the end of the training in `origin` as the first checkpoint.
+
+        If the network has changed, none of that training's epochs can become the model, because
+        their weights were trained and scored in the other network.
+        """
         if self.group.is_main and not self.checkpoints.load_newest():
             checkpoint = adopt_result(origin, self.checkpoints, self.work / METRICS_FILE)
             load_weights(self.model, checkpoint.tensors["model"], origin, self.model.origin_remedy)
@@ -107,6 +111,9 @@ class Trainer:
                     f"{counted(state.updates, 'update')} in {counted(len(state.epochs), 'epoch')}. "
                     "Raise `epochs` and `max_updates`."
                 )
+            if changes_network:
+                state.lost_epochs = list(range(1, len(state.epochs) + 1))
+                checkpoint.facts["state"] = asdict(state)
             checkpoint.kept_epochs = state.kept_epochs(self.settings, self.criterion)
             link_saved_epochs(origin, self.work)
             self.checkpoints.save(checkpoint, state.updates, len(state.epochs))

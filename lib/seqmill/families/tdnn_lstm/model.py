@@ -39,6 +39,10 @@ class TdnnLstm(Network, Model):
     length_fields = ("features",)
     length_unit = "frames"
     not_hidden = ("output*", "*.peepholes")
+    origin_remedy = (
+        f"{Model.origin_remedy} `objective.xent` adds an output layer, so it must be 0 in both "
+        "models or in neither."
+    )
     merges_batches = True
     size_settings = "`model.width` or `model.cells`"
 

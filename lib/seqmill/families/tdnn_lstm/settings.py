@@ -75,10 +75,18 @@ class ObjectiveSettings(Settings):
 
     @model_validator(mode="after")
     def _has_effect(self) -> Self:
-        if self.kind == "ctc" and self.model_dump(exclude_defaults=True).keys() != {"kind"}:
-            raise ValueError("`leak`, `output_l2` and `xent` have no effect with `kind: ctc`")
+        changed = self.model_dump(exclude_defaults=True, exclude={"kind"})
+        if self.kind == "ctc" and changed:
+            defaults = (f"`{key}: {type(self).model_fields[key].default}`" for key in changed)
+            raise ValueError(
+                "LF-MMI's settings have no effect with `kind: ctc`. Leave them out, or if they are "
+                f"inherited, set {', '.join(defaults)}."
+            )
         if self.xent_from and not self.xent:
-            raise ValueError("`xent_from` has no effect without a weight in `xent`, such as 0.1")
+            raise ValueError(
+                "`xent_from` has no effect without a weight in `xent`, such as 0.1. If it is "
+                "inherited, set it to 0."
+            )
         return self
 
 

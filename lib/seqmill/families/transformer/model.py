@@ -32,6 +32,9 @@ class Transformer(Model):
     length_fields = ("source", "target")
     merges_batches = True
     size_settings = "`model.width`, `model.feed_forward`, `model.layers` or `bpe.size`"
+    origin_remedy = (
+        f"{Model.origin_remedy} It also keeps its `model.output` and `model.hmm.source_word`."
+    )
 
     def __init__(self, settings: TransformerSettings, assets: Assets) -> None:
         super().__init__()
@@ -48,8 +51,9 @@ class Transformer(Model):
 
         self.encoder = Encoder(source_table, model)
         self.decoder = Decoder(target_table, model)
-        # In tuples, so that they get no further names.
-        self._source_table, self._target_table = (source_table,), (target_table,)
+        # The tables that the HMM output reads, in tuples so that they get no further names.
+        self._target_table = (target_table,)
+        self._source_table = (source_table if model.hmm.source_word else None,)
         self.hmm = HmmOutput(model) if model.output == "hmm" else None
 
     def collate(self, examples: Sequence[Example]) -> Pairs:

@@ -56,7 +56,8 @@ class ModelSettings(ExtensibleModelSettings):
     """Whether self-attention has rotary position embeddings (RoPE). The word embeddings keep their
     sinusoidal position encodings."""
     rotary_base: Annotated[float, Field(gt=1)] = 10000.0
-    """The slowest rotation takes nearly this many positions to turn by one radian."""
+    """With `rotary`, the slowest rotation takes nearly this many positions to turn by one
+    radian."""
     tie_embeddings: bool = True
     """Share one matrix among the embeddings and the output, wherever the shapes agree."""
     dropout: Proportion = 0.1
@@ -80,8 +81,6 @@ class ModelSettings(ExtensibleModelSettings):
             raise ValueError(f"`width` ({self.width}) must be a multiple of `heads` ({self.heads})")
         if self.rotary and (size := self.width // self.heads) % 2:
             raise ValueError(f"`rotary` needs heads of even size, but `width` / `heads` is {size}")
-        if not self.rotary and self.rotary_base != type(self).model_fields["rotary_base"].default:
-            raise ValueError("`rotary_base` has no effect without `rotary: true`")
         if self.hmm != HmmSettings() and self.output != "hmm":
             raise ValueError("`hmm` has no effect without `output: hmm`")
         return self

@@ -64,10 +64,10 @@ class TreeTrainSettings(TrainSettings):
     """Trees need no padding, so sorting them gains nothing."""
     reduction: Literal["mean", "sum"] = "sum"
     """Whether an update's loss is divided by its number of labelled nodes."""
-    optimizer: Literal["adamw", "adam", "adagrad"] = "adagrad"
+    optimizer: Literal["adamw", "adam", "adagrad", "muon"] = "adagrad"
     """Adagrad updates only the rows of a batch's words."""
     learning_rate: PositiveFloat = 0.05
-    """The learning rate. The default suits Adagrad, while Adam needs about 0.001."""
+    """The learning rate. The default suits Adagrad, while Adam and Muon need about 0.001."""
     warmup: NonNegativeFloat = 0.0
     """The length of the linear warm-up: a share of the training if below 1, and otherwise a number
     of updates."""
