@@ -48,13 +48,21 @@ experiments:
   multi30k-ensemble:
     models: [multi30k-tiny, multi30k-hmm]
 
-  # Muon, with a smaller vocabulary and a shallower decoder, which save time.
-  multi30k-muon:
+  # The best model that we found for the time that `multi30k-hmm` takes. Its settings were chosen
+  # on dev. A small target vocabulary of its own halves the cost of the HMM output.
+  multi30k-tuned:
     extends: multi30k-hmm
-    bpe: {size: 4000}
-    model: {decoder_layers: 2}
-    train: {optimizer: muon, batch_tokens: 2000, learning_rate: 0.006, warmup: 0.06}
-    decode: {beam: 10, length_penalty: 1.25}
+    bpe: {joint: false, size: 4000, target_size: 4500}
+    model: {rotary: true, rotary_base: 100, hmm: {source_word: true}, dropout: 0.15}
+    train:
+      epochs: 9
+      batch_tokens: 2000
+      optimizer: muon
+      learning_rate: 0.01
+      warmup: 0.05
+      weight_decay: 0.2
+    decode: {length_penalty: 1.2}
+    sweep: {train.seed: [1, 2, 3]}
 
   # T5 as it is, and fine-tuned briefly. Both need `seqmill[pretrained]`: see docs/pretrained.md.
   multi30k-t5-as-is:
