@@ -1,7 +1,7 @@
 # Kaldi's dropout schedule against no dropout and against constant dropout, with three seeds each.
 # A character LSTM overfits a small part of the Chit-Chat Challenge conversations (Myers, Etchart
 # and Fulda, 2020; MIT licence), and is scored on a larger part. docs/dropout.md has the results.
-#   snakemake --cores 2 none constant schedule --configfile config/recipes/dropout.yaml
+#   snakemake --cores 2 none constant schedule kaldi-schedule --configfile config/recipes/dropout.yaml
 
 corpora:
   small-chitchat:
@@ -30,15 +30,26 @@ experiments:
   schedule:
     extends: none
     inherit_sweep: true
+    train: {dropout_schedule: "0,0@0.20,0.2@0.50,0"}
+
+  # The same schedule with the peak that Kaldi uses.
+  kaldi-schedule:
+    extends: none
+    inherit_sweep: true
     train: {dropout_schedule: "0,0@0.20,0.3@0.50,0"}
 
-  # The values above were chosen among these, by the dev loss of one seed.
+  # The constant 0.15 and the peak 0.2 were chosen among these, by the dev loss of one seed.
   constant-choices:
     extends: none
     inherit_sweep: false
-    sweep: {model.dropout: [0.15, 0.3, 0.45]}
+    sweep: {model.dropout: [0.05, 0.1, 0.15, 0.3, 0.45]}
 
   schedule-choices:
     extends: none
     inherit_sweep: false
-    sweep: {train.dropout_schedule: ["0,0@0.20,0.3@0.50,0", "0,0@0.20,0.5@0.50,0"]}
+    sweep:
+      train.dropout_schedule:
+        - "0,0@0.20,0.1@0.50,0"
+        - "0,0@0.20,0.2@0.50,0"
+        - "0,0@0.20,0.3@0.50,0"
+        - "0,0@0.20,0.5@0.50,0"
