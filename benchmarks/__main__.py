@@ -13,6 +13,7 @@ from tests.gpu import stand_ins
 BY_DEFAULT = ("training", "hmm", "search", "speech", "lfmmi", "trees", "no_op")
 ALL = (
     *BY_DEFAULT,
+    "tuned",
     "ctc_search",
     "launches",
     "gpu",

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from benchmarks.multi30k import first_batches, tiny_pipeline, trainer_for, updates_on
+from benchmarks.multi30k import TINY, first_batches, run_of, trainer_for, updates_on
 from benchmarks.timing import seconds_by_turns
 from seqmill.families.transformer.hmm import plain_log_lexicon
 from seqmill.families.transformer.model import Pairs, Transformer
@@ -27,7 +27,7 @@ class NaiveTransformer(Transformer):
 
 
 def main() -> None:
-    softmax = tiny_pipeline().variant.settings
+    softmax = run_of(TINY).pipeline.variant.settings
     hmm = TransformerSettings(
         **merged(softmax.model_dump(mode="json"), {"model": {"output": "hmm"}})
     )
