@@ -3,8 +3,6 @@
 It measures the model of config/recipes/an4.yaml, and first runs that recipe if it is not finished.
 """
 
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
+from benchmarks.recipes import RecipeRun
 from seqmill.audio.features import compute_features
 from seqmill.corpora.speech.utterance import Utterance
 from seqmill.corpora.splits import ParsedSplit
@@ -20,27 +19,11 @@ from seqmill.encoded.dataset import Dataset
 from seqmill.families.trained import TrainedModel
 from seqmill.files.audio import read_samples
 from seqmill.networks.devices import open_device
-from seqmill.plan.plan import Plan
-from seqmill.store.folder import JobFolder, results_folder
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 
-RECIPE, EXPERIMENT = Path("config/recipes/an4.yaml"), "an4-deepspeech2/train.seed=1"
+EXPERIMENT = "an4-deepspeech2/train.seed=1"
 WARM_UP_STEPS = 5
-
-
-class Recipe:
-    def __init__(self) -> None:
-        command = ["snakemake", "--cores", "all", "--quiet", "--configfile", str(RECIPE)]
-        subprocess.run([sys.executable, "-m", *command, "--", EXPERIMENT], check=True)
-        self.pipeline = Plan.read([RECIPE], results_folder()).pipelines[EXPERIMENT]
-        self.settings = self.pipeline.variant.settings
-
-    def out(self, job: str) -> Path:
-        return JobFolder.at(results_folder(), self.pipeline.job(job).address).out
-
-    def utterances(self, split: str) -> list[Utterance]:
-        return list(ParsedSplit(self.out(f"parsed.{split}"), Utterance))
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -49,22 +32,23 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.process_time() - started
 
 
-def time_training(recipe: Recipe, work: Path, device: torch.device) -> tuple[float, float]:
+def time_training(recipe: RecipeRun, work: Path, device: torch.device) -> tuple[float, float]:
     """The seconds of one epoch in the trainer, and in a bare loop with its batches in memory.
 
     The two take turns step by step, so that a change in the machine's speed reaches both.
     """
+    variant = recipe.pipeline.variant
     assets = {name: recipe.out(name) for name in ("units", "statistics")}
-    build = partial(recipe.pipeline.variant.family.build_model, recipe.settings, assets)
+    build = partial(variant.family.build_model, variant.settings, assets)
     splits = [Dataset(recipe.out(f"encoded.{split}")) for split in ("train", "dev")]
-    trainer = Trainer(build, recipe.settings.train, *splits, work, device, ProcessGroup())
+    trainer = Trainer(build, variant.settings.train, *splits, work, device, ProcessGroup())
     batches = [batch.collated for [batch] in trainer.train_feed.updates(0, 0, 0)]
     updates = trainer.train_feed.updates(0, 0, 0)
     model = build()
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
 
     def trainer_step() -> None:
-        trainer.update(next(updates), recipe.settings.train.learning_rate)
+        trainer.update(next(updates), variant.settings.train.learning_rate)
 
     def bare_step(batch: object) -> None:
         optimizer.zero_grad()
@@ -84,15 +68,17 @@ def time_training(recipe: Recipe, work: Path, device: torch.device) -> tuple[flo
 
 
 def main() -> None:
-    recipe, device = Recipe(), open_device("cpu", threads=1)
-    train, test = recipe.utterances("train"), recipe.utterances("test")
+    recipe, device = RecipeRun("an4", EXPERIMENT), open_device("cpu", threads=1)
+    train, test = (
+        list(ParsedSplit(recipe.out(f"parsed.{split}"), Utterance)) for split in ("train", "test")
+    )
     train_s, test_s = (sum(each.duration_s for each in split) for split in (train, test))
 
     with TemporaryDirectory() as work:
         in_trainer, bare = time_training(recipe, Path(work), device)
     speeds = {"training": train_s / in_trainer, "training, bare loop": train_s / bare}
 
-    model = TrainedModel(results_folder() / "experiments" / EXPERIMENT / "model")
+    model = TrainedModel(recipe.out("model"))
     encoded = Dataset(recipe.out("encoded.test"))
     examples = [encoded[index] for index in range(len(encoded))]
     for name, beam in (("greedy", 1), ("beam 64", 64), ("beam 500", 500)):
@@ -100,7 +86,7 @@ def main() -> None:
         speeds[f"decoding, {name}"] = test_s / seconds_of(partial(list, outputs))
 
     for kind in ("log-mel", "linear", "mfcc"):
-        settings = recipe.settings.features.model_copy(update={"kind": kind})
+        settings = recipe.pipeline.variant.settings.features.model_copy(update={"kind": kind})
         waveforms = (read_samples(each.read(), settings.sample_rate) for each in test)
         features = map(partial(compute_features, settings=settings), waveforms)
         speeds[f"features, {kind}"] = test_s / seconds_of(partial(list, features))
