@@ -24,6 +24,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val):
+    """Keeps a file's bytes out of a test's name.
+
+    Compressed bytes hold the time at which they were made, and pytest's workers refuse to run
+    unless they all give each test the same name.
+    """
+    return "bytes" if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def shared_folder(tmp_path_factory):
     """One folder for all of pytest's workers."""
