@@ -7,7 +7,7 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-from seqmill.workflow import open_session
+from seqmill.snakemake import open_session
 
 session = open_session(workflow)
 

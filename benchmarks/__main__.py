@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from seqmill.networks.devices import open_device
+from seqmill.models.hardware.devices import open_device
 from tests.gpu import stand_ins
 
 BY_DEFAULT = ("training", "hmm", "search", "speech", "lfmmi", "trees", "no_op")

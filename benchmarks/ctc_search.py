@@ -13,14 +13,14 @@ from unittest.mock import patch
 import numpy as np
 from scipy.special import log_softmax
 
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.families.deepspeech2.beam import BeamSearch
-from seqmill.families.deepspeech2.decoder import BeamOptions
-from seqmill.families.deepspeech2.paths import labels_of
-from seqmill.text.arpa import read_arpa
-from seqmill.text.language_model import LanguageModel, build_language_model, has_flashlight
-from seqmill.text.settings import LanguageModelJob, UnitsJob
-from seqmill.text.units import Units, learn_units
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.text.arpa import read_arpa
+from seqmill.data.text.ctc_paths import labels_of
+from seqmill.data.text.language_model import LanguageModel, build_language_model, has_flashlight
+from seqmill.data.text.settings import LanguageModelJob, UnitsJob
+from seqmill.data.text.units import Units, learn_units
+from seqmill.search.ctc.decoder import BeamOptions
+from seqmill.search.ctc.prefix import BeamSearch
 
 WORDS, TRAINING_TEXTS, TEST_TEXTS, WORDS_PER_TEXT = 20_000, 10_000, 20, 10
 OPTIONS = BeamOptions(beam=64, cutoff_top_n=40, alpha=1.5, beta=1.0)

@@ -10,12 +10,12 @@ import numpy as np
 import yaml
 from sentencepiece import SentencePieceTrainer
 
-from seqmill.audio.front_end import STATISTICS_FILE
-from seqmill.families.tdnn_lstm.settings import GraphsJob
-from seqmill.families.tdnn_lstm.training_graphs import build_training_graphs
+from seqmill.data.audio.front_end import STATISTICS_FILE
+from seqmill.data.graphs.training_graphs import build_training_graphs
+from seqmill.data.text.bpe import END, MODEL_FILE, UNKNOWN
 from seqmill.files.atomic import write_json
+from seqmill.models.settings.tdnn_lstm import GraphsJob
 from seqmill.settings import merged
-from seqmill.text.bpe import END, MODEL_FILE, UNKNOWN
 from tests.gpu.made_up import CHECKOUT, made_up, pretrained_assets, released_assets
 from tests.gpu.workloads import Workload
 from tests.huggingface import tiny

@@ -20,9 +20,9 @@ from torch.utils.flop_counter import FlopCounterMode, flop_registry
 
 from benchmarks.full_size import chosen_recipes
 from benchmarks.timing import seconds_by_turns
-from seqmill.networks import kernels
-from seqmill.networks.devices import describe_device, half_type, open_device, to_device
-from seqmill.networks.memory import count_parameters, is_out_of_memory
+from seqmill.models.hardware import kernels
+from seqmill.models.hardware.devices import describe_device, half_type, open_device, to_device
+from seqmill.models.hardware.memory import count_parameters, is_out_of_memory
 from seqmill.training.patterns import freeze
 from tests.gpu.workloads import CPU, Workload, first_update, loss_and_gradients, relative_error
 

@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from benchmarks.full_size import WMT_TARGET_WORDS, Recipe, chosen_recipes
-from seqmill.families.transformer import softmax
-from seqmill.families.transformer.vocabulary import vocabularies
+from seqmill.data.views.subwords import vocabularies
+from seqmill.models.heads import softmax
 from seqmill.wording import counted
 from tests.gpu.counting import TOKEN_STEPS, count_tokens, count_update
 from tests.gpu.made_up import made_up

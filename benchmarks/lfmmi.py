@@ -16,14 +16,14 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.timing import seconds_by_turns
-from seqmill.encoded.dataset import Dataset
-from seqmill.families.tdnn_lstm.lstm import Lstm
-from seqmill.families.tdnn_lstm.model import TdnnLstm
-from seqmill.families.tdnn_lstm.settings import ModelSettings
-from seqmill.networks.devices import open_device
-from seqmill.plan.pipeline import Pipeline
-from seqmill.plan.plan import Plan
-from seqmill.store.folder import JobFolder, results_folder
+from seqmill.data.dataset import Dataset
+from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.folder import JobFolder, results_folder
+from seqmill.models.hardware.devices import open_device
+from seqmill.models.layers.lstm import Lstm
+from seqmill.models.settings.tdnn_lstm import ModelSettings
+from seqmill.models.tdnn_lstm import TdnnLstm
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import torch
 
 from benchmarks.recipes import RecipeRun
-from seqmill.encoded.dataset import Dataset
+from seqmill.data.dataset import Dataset
 from seqmill.families.transformer.family import TransformerFamily
-from seqmill.families.transformer.model import Transformer
-from seqmill.families.transformer.settings import TransformerSettings
+from seqmill.models.settings.transformer import TransformerSettings
+from seqmill.models.transformer import Transformer
 from seqmill.training.feed import Batch
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer

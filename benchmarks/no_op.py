@@ -17,12 +17,12 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.timing import seconds_by_turns
 from seqmill.cli.init import init
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.freshness import Freshness
+from seqmill.engine.store.record import write_record
 from seqmill.files.atomic import write_json
-from seqmill.plan.plan import Plan
-from seqmill.reporting.runs import announce_run, tracked_variants
-from seqmill.store.folder import JobFolder
-from seqmill.store.freshness import Freshness
-from seqmill.store.record import write_record
+from seqmill.results.mlflow.runs import announce_run, tracked_variants
 from tests.tiny import number_pairs, tiny_config, write_pairs
 
 SEEDS = 333  # With six jobs each.

@@ -12,8 +12,8 @@ import torch
 import transformers
 
 from benchmarks.recipes import RecipeRun
-from seqmill.encoded.dataset import Dataset
-from seqmill.families.huggingface.waveforms import waveform_of
+from seqmill.data.dataset import Dataset
+from seqmill.data.views.waveforms import waveform_of
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 

@@ -20,10 +20,10 @@ import numpy as np
 
 from benchmarks.processes import in_own_process, peak_gigabytes
 from benchmarks.sentences import random_sentences
-from seqmill.corpora import FORMATS
-from seqmill.corpora.splits import ParsedSplit, write_split
-from seqmill.text.settings import VectorsJob
-from seqmill.text.word_vectors import store_vectors
+from seqmill.data.corpora import FORMATS
+from seqmill.data.corpora.splits import ParsedSplit, write_split
+from seqmill.data.text.settings import VectorsJob
+from seqmill.data.text.word_vectors import store_vectors
 
 CLIPS_PER_SHARD, ROWS_PER_GROUP, VECTOR_SIZE = 500, 10_000, 300
 

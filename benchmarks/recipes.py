@@ -4,8 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from seqmill.plan.plan import Plan
-from seqmill.store.folder import JobFolder, results_folder
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.folder import JobFolder, results_folder
 
 
 class RecipeRun:

@@ -15,8 +15,8 @@ import numpy as np
 import soundfile
 
 from benchmarks.recipes import RecipeRun
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.corpora.splits import ParsedSplit
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.files.audio import read_samples
 
 RATE, HOUR_S = 16000, 3600

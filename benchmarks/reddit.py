@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-import seqmill.corpora.dialogue.dumps.reader  # noqa: F401 (So that its import is not timed.)
+import seqmill.data.corpora.dialogue.dumps.reader  # noqa: F401 (So that its import is not timed.)
 from benchmarks.processes import in_own_process, peak_gigabytes
-from seqmill.corpora.dialogue.reddit import Reddit
-from seqmill.corpora.format import Workspace
-from seqmill.corpora.splits import ParsedSplit, write_split
+from seqmill.data.corpora.dialogue.reddit import Reddit
+from seqmill.data.corpora.format import Workspace
+from seqmill.data.corpora.splits import ParsedSplit, write_split
 from seqmill.files.compression import zstd
 
 WINDOW_LOG = 27

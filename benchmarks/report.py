@@ -7,8 +7,8 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from seqmill.reporting.report import REPORT_FILE, update_report
-from seqmill.store.freshness import Freshness
+from seqmill.engine.store.freshness import Freshness
+from seqmill.results.report import REPORT_FILE, update_report
 from tests.project import run_in_process
 from tests.reporting.systems import translation_project
 

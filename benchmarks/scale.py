@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from seqmill.plan.plan import Plan
-from seqmill.plan.resources import Site, grant
-from seqmill.store.folder import JobFolder
-from seqmill.store.job import Job, JobSpec, with_ancestors
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.plan.resources import Site, grant
+from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.job import Job, JobSpec, with_ancestors
 from seqmill.training.metrics import METRICS_FILE
 
 SIZES = (3_300_000, 33_000_000)
@@ -65,7 +65,7 @@ def measure(job: Job, results: Path, until: Callable[[Path], bool]) -> tuple[flo
     site = Site(False, cores=1, gpus=0, trainings=1, grace_s=0)
     folder.place(JobSpec.of(job, grant(job.step, {}, site)), "benchmark")
     seconds, peak = 0.0, 0
-    command = [sys.executable, "-m", "seqmill.runner", str(folder.done), "1"]
+    command = [sys.executable, "-m", "seqmill.engine.runner", str(folder.done), "1"]
     process = psutil.Popen(command, stderr=subprocess.DEVNULL)
     while process.poll() is None and not until(folder.work):
         with suppress(psutil.NoSuchProcess):

@@ -10,9 +10,9 @@ from sentencepiece import SentencePieceProcessor
 import seqmill
 from benchmarks.multi30k import output_of
 from benchmarks.timing import seconds_by_turns
-from seqmill.corpora.parallel.pair import Pair
-from seqmill.corpora.splits import ParsedSplit
-from seqmill.families.transformer.export import to_ctranslate2
+from seqmill.data.corpora.parallel.pair import Pair
+from seqmill.data.corpora.splits import ParsedSplit
+from seqmill.models.to_ctranslate2 import to_ctranslate2
 
 BEAM, ROUNDS = 5, 5
 # CTranslate2 gets the batch size that suits it best.

@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.scale import phrase_books, write_corpus
 from seqmill.cli.init import init
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.folder import JobFolder
 from seqmill.files.atomic import write_json
-from seqmill.plan.plan import Plan
-from seqmill.store.folder import JobFolder
 
 PAIRS = 3_300_000
 

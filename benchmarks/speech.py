@@ -12,13 +12,13 @@ from tempfile import TemporaryDirectory
 import torch
 
 from benchmarks.recipes import RecipeRun
-from seqmill.audio.features import compute_features
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.corpora.splits import ParsedSplit
-from seqmill.encoded.dataset import Dataset
-from seqmill.families.trained import TrainedModel
+from seqmill.data.audio.features import compute_features
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.splits import ParsedSplit
+from seqmill.data.dataset import Dataset
+from seqmill.engine.trained.model import TrainedModel
 from seqmill.files.audio import read_samples
-from seqmill.networks.devices import open_device
+from seqmill.models.hardware.devices import open_device
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 

@@ -15,10 +15,10 @@ from torch import nn
 from benchmarks.multi30k import first_batches, output_of, trainer_for, updates_on
 from benchmarks.peers.environment import peer_python
 from benchmarks.timing import seconds_by_turns
-from seqmill.encoded.dataset import Dataset
-from seqmill.families.transformer.model import Pairs, Transformer
-from seqmill.families.transformer.settings import TransformerSettings
-from seqmill.networks.memory import count_parameters
+from seqmill.data.dataset import Dataset
+from seqmill.models.hardware.memory import count_parameters
+from seqmill.models.settings.transformer import TransformerSettings
+from seqmill.models.transformer import Pairs, Transformer
 
 MODELS = {
     "4+4 layers, width 128": {"layers": 4, "width": 128, "heads": 4, "feed_forward": 256},

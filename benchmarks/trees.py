@@ -19,12 +19,12 @@ from torch import Tensor, nn
 from benchmarks.multi30k import first_batches, updates_on
 from benchmarks.peers.tree_lstm import import_treelstm
 from benchmarks.timing import seconds_by_turns
-from seqmill.encoded.dataset import Dataset, Example
-from seqmill.families.tree_lstm.model import TreeLstm
+from seqmill.data.dataset import Dataset, Example
+from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.folder import JobFolder, results_folder
 from seqmill.files.atomic import write_json
-from seqmill.plan.config_file import read_config
-from seqmill.plan.plan import Plan
-from seqmill.store.folder import JobFolder, results_folder
+from seqmill.models.tree_lstm import TreeLstm
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 

@@ -9,8 +9,8 @@ import json
 import secrets
 import sys
 
+from seqmill.engine.steps import STEPS
 from seqmill.own_code import import_own
-from seqmill.steps import STEPS
 from tests.project import Project
 from tests.tiny import number_pairs, write_pairs
 
@@ -59,12 +59,12 @@ def use_cheap_steps(monkeypatch):
     runs = {"bpe": write_content, "encode": write_content, "train": train, "decode": decode}
     for name, run in (runs | {"score": score}).items():
         monkeypatch.setitem(vars(STEPS[name]), "run", run)
-    monkeypatch.setattr("seqmill.workflow.invocation.freeze_package", lambda results: "")
-    monkeypatch.setattr("seqmill.store.code.RememberedSources.save", lambda self: None)
+    monkeypatch.setattr("seqmill.snakemake.invocation.freeze_package", lambda results: "")
+    monkeypatch.setattr("seqmill.engine.store.code.RememberedSources.save", lambda self: None)
     # Python takes bytecode for current if an edit keeps the size and falls in the same second.
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr("seqmill.workflow.invocation.git_commit", lambda: None)
-    monkeypatch.setattr("seqmill.workflow.command.update_report", lambda *arguments: None)
+    monkeypatch.setattr("seqmill.snakemake.invocation.git_commit", lambda: None)
+    monkeypatch.setattr("seqmill.snakemake.command.update_report", lambda *arguments: None)
 
 
 def cheap_project(folder):

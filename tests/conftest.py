@@ -4,7 +4,7 @@ import sys
 import pytest
 from hypothesis import settings
 
-from seqmill.store.locks import locked
+from seqmill.engine.store.locks import locked
 from tests.cheap import cheap_project, use_cheap_steps
 from tests.project import Project
 from tests.tiny import tiny_config

@@ -17,18 +17,18 @@ from typer.testing import CliRunner
 
 from seqmill.cli import app
 from seqmill.cli.init import WRITTEN
-from seqmill.plan.config_file import ConfigSource
-from seqmill.plan.plan import CheckedConfig, Plan
-from seqmill.plan.resources import Site, grant
-from seqmill.reporting.sync import sync, warn_of
-from seqmill.runner.execution import carry_out
-from seqmill.runner.logs import job_log
-from seqmill.steps import STEPS
-from seqmill.store.folder import JobFolder, results_folder
-from seqmill.store.job import JobSpec, with_ancestors
-from seqmill.store.sharing import writing_to
-from seqmill.workflow.command import Command, Request
-from seqmill.workflow.invocation import Invocation
+from seqmill.engine.plan.config_file import ConfigSource
+from seqmill.engine.plan.plan import CheckedConfig, Plan
+from seqmill.engine.plan.resources import Site, grant
+from seqmill.engine.runner.execution import carry_out
+from seqmill.engine.runner.logs import job_log
+from seqmill.engine.steps import STEPS
+from seqmill.engine.store.folder import JobFolder, results_folder
+from seqmill.engine.store.job import JobSpec, with_ancestors
+from seqmill.engine.store.sharing import writing_to
+from seqmill.results.mlflow.sync import sync, warn_of
+from seqmill.snakemake.command import Command, Request
+from seqmill.snakemake.invocation import Invocation
 from tests.tiny import tiny_config
 
 CHECKOUT = Path(__file__).parent.parent

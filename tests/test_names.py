@@ -4,13 +4,13 @@ from collections import Counter
 
 import pytest
 
-from seqmill.corpora.labelled.tree import Tree
+from seqmill.data.classes import Classes, count_classes
+from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.corpora import check_corpus
 from seqmill.errors import UserError
-from seqmill.families.tree_lstm.classes import Classes, count_classes
-from seqmill.families.tree_lstm.settings import ClassesJob
+from seqmill.models.settings.tree_lstm import ClassesJob
 from seqmill.names import meant_by
-from seqmill.plan.config_file import read_config
-from seqmill.plan.corpora import check_corpus
 from tests.sounds import audio_file, tone
 
 

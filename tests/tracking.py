@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import requests
 
-from seqmill.reporting.database import database_uri
+from seqmill.results.mlflow.database import database_uri
 from tests.project import wait_until
 
 

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic_core import to_jsonable_python
 
-from seqmill.corpora import FORMATS
+from seqmill.data.corpora import FORMATS
+from seqmill.engine.plan.corpora import CorpusKeys
+from seqmill.engine.plan.settings import Config, ExperimentKeys, MetricKeys, Resources
 from seqmill.families import RUNNABLE_FAMILIES
 from seqmill.families.family import FamilySettings
-from seqmill.networks.own_settings import ExtensibleModelSettings
-from seqmill.plan.corpora import CorpusKeys
-from seqmill.plan.settings import Config, ExperimentKeys, MetricKeys, Resources
+from seqmill.models.settings.own import ExtensibleModelSettings
 from seqmill.settings import File, NewDefault, Settings
 from tools.descriptions import description_of
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from seqmill.corpora import FORMATS
+from seqmill.data.corpora import FORMATS
+from seqmill.engine.plan.corpora import CorpusKeys
+from seqmill.engine.plan.settings import Config, ExperimentKeys, MetricKeys
 from seqmill.families import FAMILIES, RUNNABLE_FAMILIES
-from seqmill.plan.corpora import CorpusKeys
-from seqmill.plan.settings import Config, ExperimentKeys, MetricKeys
 from seqmill.settings import File, Settings
 from tools.descriptions import description_of
 

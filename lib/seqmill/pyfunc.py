@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from seqmill.engine.trained.folder import DECODE_FILE
+from seqmill.engine.trained.model import TrainedModel
 from seqmill.errors import UserError
-from seqmill.families.model_folder import DECODE_FILE
-from seqmill.families.trained import TrainedModel
 
 
 class Predictor:

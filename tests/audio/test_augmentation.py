@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pytest
 
-from seqmill.audio.augmentation import Augmenter, gather_sounds
-from seqmill.audio.augmentation_settings import Augmentations, SoundsJob
-from seqmill.audio.features import mean_power
-from seqmill.audio.settings import SpecAugmentSettings
-from seqmill.audio.spec_augment import spec_augment
+from seqmill.data.audio.augmentation import Augmenter, gather_sounds
+from seqmill.data.audio.augmentation_settings import Augmentations, SoundsJob
+from seqmill.data.audio.features import mean_power
+from seqmill.data.audio.settings import SpecAugmentSettings
+from seqmill.data.audio.spec_augment import spec_augment
 from seqmill.errors import UserError
 from seqmill.families import FAMILIES
 from seqmill.settings import Settings, checked

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from seqmill.audio.features import compute_features, count_frames
-from seqmill.audio.settings import FeatureSettings
+from seqmill.data.audio.features import compute_features, count_frames
+from seqmill.data.audio.settings import FeatureSettings
 from seqmill.errors import UserError
 from seqmill.settings import checked
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from seqmill.audio.front_end import FrontEnd, measure_features
-from seqmill.audio.settings import FeatureSettings
-from seqmill.corpora.speech.utterance import Utterance
+from seqmill.data.audio.front_end import FrontEnd, measure_features
+from seqmill.data.audio.settings import FeatureSettings
+from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.files.matrices import to_npy
 from tests.sounds import audio_file, sentences, spoken

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqmill.audio.pauses import Cutting, levels_of
+from seqmill.data.audio.pauses import Cutting, levels_of
 from tests.sounds import RATE, tone
 
 

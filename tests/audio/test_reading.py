@@ -4,8 +4,8 @@ from io import BytesIO
 import numpy as np
 import pytest
 
-from seqmill.audio.features import compute_features
-from seqmill.audio.settings import FeatureSettings
+from seqmill.data.audio.features import compute_features
+from seqmill.data.audio.settings import FeatureSettings
 from seqmill.errors import UserError
 from seqmill.files.audio import cut, duration_of, read_samples
 from seqmill.files.audio_headers import survey_mp3

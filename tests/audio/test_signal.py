@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from seqmill.audio.front_end import FrontEnd, measure_features
-from seqmill.audio.settings import FeatureSettings
-from seqmill.corpora.speech.utterance import Utterance
+from seqmill.data.audio.front_end import FrontEnd, measure_features
+from seqmill.data.audio.settings import FeatureSettings
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.views.waveforms import encode_waveform, waveform_of
 from seqmill.errors import UserError
-from seqmill.families.huggingface.waveforms import encode_waveform, waveform_of
 from seqmill.files.audio import duration_of, mono_blocks, opened, read_samples
 from tests.sounds import RATE, audio_file, spoken, tone
 

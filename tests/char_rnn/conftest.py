@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from seqmill.corpora.dialogue.conversation import Conversation
-from seqmill.families.char_rnn.model import CharRnn
-from seqmill.families.char_rnn.settings import CharRnnSettings
-from seqmill.families.char_rnn.vocabulary import learn_alphabet
+from seqmill.data.corpora.dialogue.conversation import Conversation
+from seqmill.data.text.alphabet import learn_alphabet
+from seqmill.models.char_rnn import CharRnn
+from seqmill.models.settings.char_rnn import CharRnnSettings
 from tests.project import run_in_process
 from tests.tiny import tiny_config
 

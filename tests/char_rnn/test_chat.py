@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import seqmill
-from seqmill.corpora.dialogue.conversation import Conversation
-from seqmill.families.char_rnn.chat import Chat
+from seqmill.data.corpora.dialogue.conversation import Conversation
 from seqmill.families.char_rnn.reading import read, start_state
+from seqmill.search.replies.chat import Chat
 
 COMMAND = [sys.executable, "-m", "seqmill", "chat", "--temperature", "0.1"]
 

@@ -5,9 +5,9 @@ import torch
 from seqmill.errors import UserError
 from seqmill.families.char_rnn import reading
 from seqmill.families.char_rnn.family import CharRnnFamily
-from seqmill.families.char_rnn.settings import CharRnnSettings
-from seqmill.networks.dropout import dropout_sites
-from seqmill.networks.memory import check_model_fits, count_parameters
+from seqmill.models.hardware.memory import check_model_fits, count_parameters
+from seqmill.models.layers.dropout import dropout_sites
+from seqmill.models.settings.char_rnn import CharRnnSettings
 
 CELLS = ["gru", "fused-gru", "fused-lstm"]
 SMALL = {"layers": 2, "blocks": 3, "width": 5}

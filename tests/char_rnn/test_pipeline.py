@@ -6,11 +6,11 @@ import pytest
 import torch
 
 import seqmill
+from seqmill.data.text.alphabet import learn_alphabet
+from seqmill.engine.plan.plan import Plan
 from seqmill.errors import UserError
-from seqmill.families.char_rnn.model import CharRnn
-from seqmill.families.char_rnn.vocabulary import learn_alphabet
-from seqmill.networks.memory import count_parameters
-from seqmill.plan.plan import Plan
+from seqmill.models.char_rnn import CharRnn
+from seqmill.models.hardware.memory import count_parameters
 from tests.char_rnn.tiny import counting, write_transcript
 from tests.project import CHECKOUT, run_in_process
 from tests.tiny import tiny_config

@@ -5,12 +5,12 @@ import pytest
 import torch
 
 import seqmill
-from seqmill.corpora.dialogue.conversation import Conversation
+from seqmill.data.corpora.dialogue.conversation import Conversation
 from seqmill.errors import UserError
-from seqmill.families.char_rnn.beam import SampledBeam
 from seqmill.families.char_rnn.reading import read, start_state
-from seqmill.families.char_rnn.sampling import Sampler
-from seqmill.families.char_rnn.settings import DecodeSettings
+from seqmill.models.settings.char_rnn import DecodeSettings
+from seqmill.search.replies.sampled_beam import SampledBeam
+from seqmill.search.replies.sampling import Sampler
 from tests.char_rnn.tiny import NUMBERS, following
 
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import seqmill
-from seqmill.corpora.dialogue.conversation import Conversation
+from seqmill.data.corpora.dialogue.conversation import Conversation
+from seqmill.data.text.kneser_ney import CharacterModel, estimate_arpa
 from seqmill.scoring.diversity import distinct_n
-from seqmill.text.kneser_ney import CharacterModel, estimate_arpa
 from tests.char_rnn.tiny import counting
 
 

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqmill.corpora.dialogue.conversation import Conversation
-from seqmill.families.char_rnn.display import displayed
-from seqmill.families.char_rnn.settings import AlphabetSettings
-from seqmill.families.char_rnn.vocabulary import Characters, Pieces, learn_alphabet
-from seqmill.text.bpe import learn_bpe
-from seqmill.text.settings import BpeJob
+from seqmill.data.corpora.dialogue.conversation import Conversation
+from seqmill.data.text.alphabet import Characters, Pieces, learn_alphabet
+from seqmill.data.text.bpe import learn_bpe
+from seqmill.data.text.settings import BpeJob
+from seqmill.models.settings.char_rnn import AlphabetSettings
+from seqmill.search.replies.display import displayed
 from tests.char_rnn.tiny import counting
 
 TRAIN = {"parsed.train": [*map(Conversation, counting(30, seed=1)), Conversation(["rare: ø"])]}

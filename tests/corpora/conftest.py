@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from seqmill.corpora import FORMATS
+from seqmill.data.corpora import FORMATS
 
 
 @pytest.fixture

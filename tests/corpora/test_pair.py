@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from seqmill.corpora import duplicates
-from seqmill.corpora.parallel.pair import Pair, PairFilters
+from seqmill.data.corpora import duplicates
+from seqmill.data.corpora.parallel.pair import Pair, PairFilters
 from seqmill.errors import UserError
 
 
@@ -86,5 +86,7 @@ def test_lengths_that_leave_no_room_are_refused():
 
 
 def test_the_registry_imports_nothing_heavy():
-    script = "import sys, seqmill.corpora; print({'numpy', 'torch', 'requests'} & {*sys.modules})"
+    script = (
+        "import sys, seqmill.data.corpora; print({'numpy', 'torch', 'requests'} & {*sys.modules})"
+    )
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"set()"

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from seqmill.corpora.parallel.parallel_text import ParallelText
+from seqmill.data.corpora.parallel.parallel_text import ParallelText
 from seqmill.errors import UserError
 
 

@@ -4,12 +4,12 @@ from itertools import count
 import numpy as np
 import pytest
 
-from seqmill.corpora import splits
-from seqmill.corpora.parallel.pair import Pair
-from seqmill.corpora.parallel.table import Tsv
-from seqmill.corpora.splits import Destination, ParsedSplit, write_split
+from seqmill.data.corpora import splits
+from seqmill.data.corpora.parallel.pair import Pair
+from seqmill.data.corpora.parallel.table import Tsv
+from seqmill.data.corpora.splits import Destination, ParsedSplit, write_split
+from seqmill.data.text.hashes import hash_texts, unit_interval
 from seqmill.errors import UserError
-from seqmill.text.hashes import hash_texts, unit_interval
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +45,7 @@ def sources(parsed):
 
 
 def test_parts_are_filtered_then_repeated_and_accounted_for(part, split, caplog):
-    caplog.set_level(logging.INFO, "seqmill.corpora")
+    caplog.set_level(logging.INFO, "seqmill.data.corpora")
     rows = [("ä", "x"), ("ä", "x"), ("b", ""), ("c", "y"), ("d", "z")]
     parsed = split(
         part([("first", "w"), ("", "w")]),

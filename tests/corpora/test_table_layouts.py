@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from seqmill.corpora import FORMATS
+from seqmill.data.corpora import FORMATS
 from seqmill.errors import UserError
 from tests.corpora.samples import parquet
 from tests.sounds import audio_file, tone

@@ -6,11 +6,11 @@ from io import BytesIO
 
 import pytest
 
-from seqmill.corpora import FORMATS
-from seqmill.corpora.format import Workspace
-from seqmill.corpora.parallel.pair import Pair
-from seqmill.corpora.parallel.table import ParallelTable, Tsv
-from seqmill.corpora.splits import ParsedSplit, write_split
+from seqmill.data.corpora import FORMATS
+from seqmill.data.corpora.format import Workspace
+from seqmill.data.corpora.parallel.pair import Pair
+from seqmill.data.corpora.parallel.table import ParallelTable, Tsv
+from seqmill.data.corpora.splits import ParsedSplit, write_split
 from seqmill.errors import UserError
 from tests.corpora.samples import parquet
 from tests.sounds import audio_file, tone

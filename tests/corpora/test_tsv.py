@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from seqmill.corpora.parallel.table import Tsv
+from seqmill.data.corpora.parallel.table import Tsv
 from seqmill.errors import UserError
 
 PAIRS = [('Say "hi", twice', "Grüß; zweimal"), ("b c", "y")]

@@ -1,6 +1,6 @@
 import pytest
 
-from seqmill.corpora import FORMATS
+from seqmill.data.corpora import FORMATS
 from seqmill.errors import UserError
 from seqmill.settings import checked, detach_files
 

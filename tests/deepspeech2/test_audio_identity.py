@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from seqmill.engine.plan import listings
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.plan.schedule import awaited_by
+from seqmill.engine.runner.preflight import check_files
+from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.job import JobSpec
 from seqmill.errors import UserError
-from seqmill.plan import listings
-from seqmill.plan.plan import Plan
-from seqmill.plan.schedule import awaited_by
-from seqmill.runner.preflight import check_files
-from seqmill.store.folder import JobFolder
-from seqmill.store.job import JobSpec
 from tests.hooks import after_import
 from tests.project import Project, run_in_process
 from tests.sounds import audio_file, spoken, write_manifest
@@ -64,7 +64,9 @@ def test_a_job_refuses_audio_that_changed_after_planning(config, tmp_path):
 def test_planning_opens_no_audio_of_a_large_corpus(config, monkeypatch):
     monkeypatch.setattr(listings, "MOST_BYTES_READ", 0)
     opened = []
-    monkeypatch.setattr("seqmill.store.digests.sha256", lambda path: opened.append(path) or "")
+    monkeypatch.setattr(
+        "seqmill.engine.store.digests.sha256", lambda path: opened.append(path) or ""
+    )
     assert len(awaited_by([training(config)])) == 3
     assert {path.suffix for path in opened} == {".jsonl"}
 
@@ -80,7 +82,9 @@ def test_after_a_move_one_command_digests_a_large_corpus_goes_on_and_retrains_no
     project.base.update({"language_model": False, "train": {"epochs": 1}})
     run_in_process(tmp_path, project.config)
     move_audio(tmp_path)
-    after_import(project, "seqmill.plan.listings", "MOST_BYTES_READ = 100_000")  # Dev has fewer.
+    after_import(
+        project, "seqmill.engine.plan.listings", "MOST_BYTES_READ = 100_000"
+    )  # Dev has fewer.
     project.base["score"] = {"case": "upper"}
     assert project.computed_by("all") == ["digest", "score"]
     assert "wer" in project.scores()["dev"]

@@ -3,14 +3,14 @@ import sys
 import numpy as np
 import pytest
 
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.families.deepspeech2.beam import BeamSearch
-from seqmill.families.deepspeech2.decoder import BeamOptions
-from seqmill.families.deepspeech2.paths import labels_of, words_of
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.text.ctc_paths import labels_of, words_of
+from seqmill.data.text.language_model import build_language_model
+from seqmill.data.text.settings import LanguageModelJob, UnitsJob
+from seqmill.data.text.units import Units, learn_units
 from seqmill.scoring.nist import ctm_lines
-from seqmill.text.language_model import build_language_model
-from seqmill.text.settings import LanguageModelJob, UnitsJob
-from seqmill.text.units import Units, learn_units
+from seqmill.search.ctc.decoder import BeamOptions
+from seqmill.search.ctc.prefix import BeamSearch
 
 TEXTS = ["ab ca"] * 9 + ["ab cb", "aab", "c"]
 TRAIN = {"parsed.train": [Utterance("u", text) for text in TEXTS]}

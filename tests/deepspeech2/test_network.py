@@ -3,13 +3,13 @@ import pytest
 import torch
 from torch import nn
 
+from seqmill.engine.plan.config_file import read_config
 from seqmill.families.deepspeech2.family import DeepSpeech2Family
-from seqmill.families.deepspeech2.recognizer import emissions_of
-from seqmill.families.deepspeech2.recurrent import Layout, recurrent_layer
-from seqmill.families.deepspeech2.settings import ModelSettings
-from seqmill.networks.dropout import dropout_sites
-from seqmill.networks.memory import count_parameters
-from seqmill.plan.config_file import read_config
+from seqmill.models.hardware.memory import count_parameters
+from seqmill.models.layers.dropout import dropout_sites
+from seqmill.models.layers.recurrent import Layout, recurrent_layer
+from seqmill.models.settings.deepspeech2 import ModelSettings
+from seqmill.search.ctc.search import emissions_of
 from tests.project import CHECKOUT
 
 CELLS = ["simple", "gru", "fused-lstm", "fused-gru"]

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import seqmill
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.job import with_ancestors
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json
-from seqmill.plan.plan import Plan
 from seqmill.scoring.sclite import score_by_sclite
-from seqmill.store.job import with_ancestors
 from tests.project import run_in_process
 from tests.sounds import sentences, spoken, write_manifest
 from tests.tiny import tiny_config

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from seqmill.engine.store.record import write_record
 from seqmill.errors import UserError
 from seqmill.files.mirror import find_folder_in_mirror
-from seqmill.store.record import write_record
 
 TABLES = {"train": b"one\teins\n", "dev": b"two\tzwei\n"}
 

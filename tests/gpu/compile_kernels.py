@@ -19,9 +19,10 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from seqmill.families.tdnn_lstm import graph_kernels, lstm_kernels
-from seqmill.families.tdnn_lstm.denominator import Denominator
-from seqmill.families.tdnn_lstm.numerator import Numerators
+from seqmill.models.heads import graph_kernels
+from seqmill.models.heads.denominator import Denominator
+from seqmill.models.heads.numerator import Numerators
+from seqmill.models.layers import lstm_kernels
 from tests.gpu.graphs import NUM_OUTPUTS, random_denominator, random_numerator
 
 CAPABILITIES = (80, 90)

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from seqmill.networks import kernels
-from seqmill.networks.devices import describe_device, open_device
+from seqmill.models.hardware import kernels
+from seqmill.models.hardware.devices import describe_device, open_device
 from tests.gpu.pretend import GPU, pretend_gpu
 
 

@@ -12,8 +12,8 @@ from tests.gpu.workloads import first_update
 
 _GENERATE = ("transformers:GenerationMixin", "_update_model_kwargs_for_generation")
 TOKEN_STEPS = {
-    "transformer": ("seqmill.families.transformer.stepper:EnsembleStepper", "step"),
-    "char-rnn": ("seqmill.families.char_rnn.sampling:Sampler", "step"),
+    "transformer": ("seqmill.models.heads.stepper:EnsembleStepper", "step"),
+    "char-rnn": ("seqmill.search.replies.sampling:Sampler", "step"),
     "huggingface-translation": _GENERATE,
     "huggingface-dialogue": _GENERATE,
     "huggingface-speech": _GENERATE,

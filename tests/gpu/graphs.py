@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from seqmill.families.tdnn_lstm.graph import OUTSIDE, Graph
-from seqmill.families.tdnn_lstm.topology import Topology
+from seqmill.data.graphs.graph import OUTSIDE, Graph
+from seqmill.data.graphs.topology import Topology
 
 NUM_SOUNDS = 1850  # As in the `ami` recipe, with its biphones.
 NUM_OUTPUTS = 2 * NUM_SOUNDS

@@ -12,16 +12,16 @@ from unittest import SkipTest
 
 import numpy as np
 
-from seqmill.audio.front_end import STATISTICS_FILE
+from seqmill.data.audio.front_end import STATISTICS_FILE
+from seqmill.data.graphs.training_graphs import TrainingGraphs
+from seqmill.data.text.alphabet import Vocabulary
+from seqmill.data.text.bpe import END
+from seqmill.data.text.vocabulary import Vocabulary as TreeVocabulary
+from seqmill.data.views.subwords import vocabularies
+from seqmill.engine.trained.folder import WEIGHTS_FILE
 from seqmill.families import find_family
-from seqmill.families.char_rnn.vocabulary import Vocabulary
-from seqmill.families.model_folder import WEIGHTS_FILE
-from seqmill.families.tdnn_lstm.training_graphs import TrainingGraphs
-from seqmill.families.transformer.vocabulary import vocabularies
-from seqmill.families.tree_lstm.vocabulary import Vocabulary as TreeVocabulary
 from seqmill.files.atomic import read_json
 from seqmill.settings import merged
-from seqmill.text.bpe import END
 from tests.gpu.workloads import Workload
 
 CHECKOUT = Path(__file__).parents[2]

@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from seqmill.families.transformer import unpadded
-from seqmill.families.transformer.stepper import EnsembleStepper
-from seqmill.families.transformer.translator import Translator
-from seqmill.networks import kernels
-from seqmill.networks.devices import autocast, to_device
+from seqmill.models.hardware import kernels
+from seqmill.models.hardware.devices import autocast, to_device
+from seqmill.models.heads.stepper import EnsembleStepper
+from seqmill.models.layers import unpadded
+from seqmill.search.stepwise import Translator
 from tests.gpu.made_up import made_up, released_assets
 
 SIZES = {"layers": 2, "width": 16, "heads": 2, "feed_forward": 24, "dropout": 0}

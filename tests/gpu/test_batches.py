@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from seqmill.networks.memory import is_out_of_memory
-from seqmill.networks.own_parts import OwnParts
+from seqmill.models.hardware.memory import is_out_of_memory
+from seqmill.models.own_parts import OwnParts
 from seqmill.training.feed import Feed
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.settings import TrainSettings

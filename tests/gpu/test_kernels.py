@@ -12,12 +12,12 @@ import pytest
 import torch
 from torch import nn
 
-from seqmill.families.tdnn_lstm.denominator import Denominator
-from seqmill.families.tdnn_lstm.lstm import Lstm
-from seqmill.families.tdnn_lstm.numerator import Numerators
-from seqmill.families.tdnn_lstm.settings import ModelSettings
-from seqmill.networks import kernels
-from seqmill.networks.devices import autocast, to_device
+from seqmill.models.hardware import kernels
+from seqmill.models.hardware.devices import autocast, to_device
+from seqmill.models.heads.denominator import Denominator
+from seqmill.models.heads.numerator import Numerators
+from seqmill.models.layers.lstm import Lstm
+from seqmill.models.settings.tdnn_lstm import ModelSettings
 from tests.gpu.graphs import NUM_OUTPUTS, random_denominator, random_numerator
 
 pytest.importorskip("triton")

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from seqmill.errors import UserError
-from seqmill.networks.devices import open_device
+from seqmill.models.hardware.devices import open_device
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device\nAdvice."
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12040). Please update."

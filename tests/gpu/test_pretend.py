@@ -7,7 +7,7 @@ from torch import nn
 
 from benchmarks.full_size import RECIPES
 from benchmarks.launches import with_chunks_of_full_size
-from seqmill.networks.devices import tf32, to_device
+from seqmill.models.hardware.devices import tf32, to_device
 from tests.gpu import unchecked_settings
 from tests.gpu.cases import CASES
 from tests.gpu.counting import TOKEN_STEPS, count_tokens, count_update

@@ -8,9 +8,9 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from seqmill.encoded.dataset import Dataset
+from seqmill.data.dataset import Dataset
+from seqmill.engine.trained.model import load_model, new_model
 from seqmill.families.family import Assets, Family
-from seqmill.families.trained import load_model, new_model
 from seqmill.settings import checked, merged
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer

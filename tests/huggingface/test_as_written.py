@@ -9,9 +9,9 @@ import torch
 import transformers
 
 import seqmill
+from seqmill.data.pretrained.folder import Pretrained
+from seqmill.data.pretrained.tokens import Speller
 from seqmill.errors import UserError
-from seqmill.families.huggingface.pretrained import Pretrained
-from seqmill.families.huggingface.tokens import Speller
 from tests.char_rnn.tiny import write_transcript
 from tests.project import Project
 from tests.sounds import spoken, write_manifest

@@ -7,8 +7,8 @@ import pytest
 import transformers
 
 import seqmill
+from seqmill.engine.trained.folder import write_decoding
 from seqmill.errors import UserError
-from seqmill.families.model_folder import write_decoding
 from tests.project import command
 from tests.tiny import number_pairs
 

@@ -1,6 +1,6 @@
 """`make test-pretrained`: real models as they are, on real inputs, against transformers itself.
 
-The models come from the hub and the inputs from SEQMILL_MIRROR, or else from where they are
+The models come from the hub and the inputs from seqmillMIRROR, or else from where they are
 published. A test skips, with the reason, if either cannot be reached.
 """
 
@@ -15,11 +15,11 @@ import soundfile
 import torch
 import transformers
 
-from seqmill.corpora.labelled.tree import running_text
-from seqmill.corpora.splits import ParsedSplit
+from seqmill.data.corpora.labelled.tree import running_text
+from seqmill.data.corpora.splits import ParsedSplit
+from seqmill.data.text.whisper_normalizers import ScoreNormalization
+from seqmill.engine.plan.config_file import read_config
 from seqmill.errors import UserError
-from seqmill.plan.config_file import read_config
-from seqmill.text.whisper_normalizers import ScoreNormalization
 from tests.project import CHECKOUT, run_in_process
 
 pytestmark = pytest.mark.pretrained

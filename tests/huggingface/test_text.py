@@ -9,9 +9,9 @@ import transformers
 from transformers import AutoTokenizer
 
 import seqmill
-from seqmill.corpora.labelled.tree import running_text
+from seqmill.data.corpora.labelled.tree import running_text
+from seqmill.data.text.words import split_words
 from seqmill.errors import UserError
-from seqmill.text.words import split_words
 from tests.char_rnn.tiny import counting
 from tests.project import command
 from tests.tiny import number_pairs

@@ -14,8 +14,8 @@ from torch.overrides import TorchFunctionMode
 
 import seqmill
 from seqmill.errors import UserError
-from seqmill.families.huggingface.dropout import find_sites
-from seqmill.networks.dropout import ScheduledDropout
+from seqmill.models.layers.dropout import ScheduledDropout
+from seqmill.models.pretrained.dropout import find_sites
 from seqmill.own_code import import_extra
 from tests.project import command, run_in_process
 

@@ -11,11 +11,11 @@ import torch
 from safetensors.torch import load_file
 
 import seqmill
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.corpora.splits import ParsedSplit
-from seqmill.encoded.dataset import Dataset
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.splits import ParsedSplit
+from seqmill.data.dataset import Dataset
+from seqmill.engine.store.folder import JobFolder
 from seqmill.files.atomic import read_json
-from seqmill.store.folder import JobFolder
 from tests.ideas.helpers import lines
 from tests.project import Project, run_in_process
 from tests.tiny import tiny_config

@@ -6,18 +6,18 @@ import pytest
 import torch
 
 from seqmill import extend
-from seqmill.corpora.parallel.pair import Pair
+from seqmill.data.corpora.parallel.pair import Pair
+from seqmill.data.text.bpe import END, learn_bpe
+from seqmill.data.text.settings import BpeJob
+from seqmill.data.views.subwords import encode_pairs
+from seqmill.engine.trained.model import new_model
 from seqmill.errors import UserError
 from seqmill.families import find_family
-from seqmill.families.trained import new_model
-from seqmill.families.transformer.settings import TransformerSettings
-from seqmill.families.transformer.translator import Translator
-from seqmill.families.transformer.vocabulary import encode_pairs
-from seqmill.networks.ensemble import Ensemble
-from seqmill.networks.own_parts import with_new_weights
-from seqmill.networks.weights import load_weights, weights_of
-from seqmill.text.bpe import END, learn_bpe
-from seqmill.text.settings import BpeJob
+from seqmill.models.ensemble import Ensemble
+from seqmill.models.own_parts import with_new_weights
+from seqmill.models.settings.transformer import TransformerSettings
+from seqmill.models.weights import load_weights, weights_of
+from seqmill.search.stepwise import Translator
 from tests.tiny import number_pairs
 
 PAIRS = [Pair(*pair) for pair in number_pairs(50, seed=0)]

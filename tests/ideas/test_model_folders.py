@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import seqmill
+from seqmill.engine.store.corrections import suspected_fault
 from seqmill.errors import UserError
-from seqmill.reporting.database import database_uri
-from seqmill.store.corrections import suspected_fault
+from seqmill.results.mlflow.database import database_uri
 from tests.ideas.helpers import forget_modules_in, lines
 from tests.project import Project
 from tests.released.test_released import unpacked
@@ -21,8 +21,8 @@ SHORT = {"beam": 3, "nbest": 3, "max_length_ratio": 0.3}
 SIGNING_FAMILY = """
 from seqmill import extend
 from seqmill.families.transformer.family import TransformerFamily
-from seqmill.families.transformer.settings import TransformerSettings
-from seqmill.families.transformer.translator import Translator
+from seqmill.models.settings.transformer import TransformerSettings
+from seqmill.search.stepwise import Translator
 
 
 class Signature(extend.Settings):

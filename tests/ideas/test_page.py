@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.digests import sha256
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json
-from seqmill.plan.plan import Plan
-from seqmill.store.digests import sha256
 from tests.ideas.helpers import forget_modules_in
 from tests.project import block, command, run_in_process
 from tests.tiny import number_pairs, tiny_config, write_pairs

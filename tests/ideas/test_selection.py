@@ -5,10 +5,10 @@ import torch
 from safetensors.torch import load_file
 
 from seqmill import extend
+from seqmill.engine.plan.plan import Plan
 from seqmill.errors import Interrupted, UserError
 from seqmill.families.transformer.family import TransformerFamily
 from seqmill.files.atomic import read_json
-from seqmill.plan.plan import Plan
 from seqmill.scoring.own_metrics import OwnMetric
 from seqmill.training.metrics import read_metrics
 from seqmill.training.result import write_epoch_weights

@@ -8,13 +8,13 @@ from operator import itemgetter
 import pytest
 
 import seqmill
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.corrections import suspected_fault
+from seqmill.engine.store.record import write_record
+from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError
-from seqmill.families.model_folder import ModelFolder
-from seqmill.families.speech.tuning import scaled, search_grid, shifted
 from seqmill.files.atomic import read_json
-from seqmill.plan.plan import Plan
-from seqmill.store.corrections import suspected_fault
-from seqmill.store.record import write_record
+from seqmill.search.tuning import scaled, search_grid, shifted
 from tests.ideas.helpers import lines
 from tests.project import Project
 from tests.sounds import write_manifest

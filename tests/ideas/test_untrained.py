@@ -11,11 +11,11 @@ import torch
 from safetensors.torch import load_file
 
 import seqmill
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.freshness import Freshness
+from seqmill.engine.store.job import with_ancestors
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json
-from seqmill.plan.plan import Plan
-from seqmill.store.freshness import Freshness
-from seqmill.store.job import with_ancestors
 from tests.ideas.helpers import lines
 from tests.project import Project, command, run_in_process
 from tests.tiny import number_pairs, tiny_config, write_pairs

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
+from seqmill.engine.steps import STEPS
 from seqmill.errors import UserError
-from seqmill.steps import STEPS
 from tests import cheap as cheap_steps
 from tests.project import Project
 from tests.tiny import number_pairs, write_pairs
@@ -53,7 +53,7 @@ def test_another_beam_only_decodes_and_reverting_restores_the_links(finished):
 
 
 def test_one_changed_byte_reruns_what_depends_on_it(done, monkeypatch):
-    monkeypatch.setattr("seqmill.store.digests.SETTLED_AFTER_NS", -(10**12))
+    monkeypatch.setattr("seqmill.engine.store.digests.SETTLED_AFTER_NS", -(10**12))
     done.run()  # Remembers the digests.
     path = done.folder / "data/dev.de"
     status = path.stat()
@@ -138,7 +138,7 @@ def test_purging_scratch_retrains_nothing(cheap, tmp_path, monkeypatch):
     assert list(cheap.scores()) == ["dev", "test"]
 
     shutil.rmtree(scratch)
-    monkeypatch.setattr("seqmill.corpora.splits.SUMMARY", "another.json")
+    monkeypatch.setattr("seqmill.data.corpora.splits.SUMMARY", "another.json")
     with pytest.raises(UserError, match="now comes out different"):
         cheap.run(force=["score"])
     assert cheap.run() == []

@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from seqmill import extend
+from seqmill.engine.plan.plan import CheckedConfig, Plan
 from seqmill.errors import UserError
 from seqmill.families.transformer.family import TransformerFamily
-from seqmill.families.transformer.settings import ModelSettings, TransformerSettings
-from seqmill.plan.plan import CheckedConfig, Plan
+from seqmill.models.settings.transformer import ModelSettings, TransformerSettings
 from seqmill.settings import merged
 
 SPEECH = {

@@ -6,9 +6,9 @@ import pytest
 
 import seqmill
 from seqmill.cli.models import find_model
+from seqmill.engine.steps import STEPS
+from seqmill.engine.store import code
 from seqmill.errors import UserError
-from seqmill.steps import STEPS
-from seqmill.store import code
 from tests import cheap as cheap_steps
 from tests.project import block
 

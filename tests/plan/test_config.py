@@ -1,8 +1,8 @@
 import pytest
 
+from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.plan import Plan
 from seqmill.errors import UserError, did_you_mean
-from seqmill.plan.config_file import read_config
-from seqmill.plan.plan import Plan
 from seqmill.settings import merged
 from seqmill.training.settings import TrainSettings
 from tests.tiny import tiny_config

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from seqmill.engine.plan.config_file import ConfigSource, read_config
 from seqmill.errors import UserError
-from seqmill.plan.config_file import ConfigSource, read_config
 from seqmill.settings import merged
 
 

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
+from seqmill.engine.steps import STEPS
+from seqmill.engine.store.locks import locked
 from seqmill.errors import UserError
-from seqmill.steps import STEPS
-from seqmill.store.locks import locked
 from tests import cheap as cheap_steps
 from tests.cheap import cheap_project
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from seqmill.engine.plan.config_file import ConfigSource
+from seqmill.engine.plan.plan import CheckedConfig
 from seqmill.errors import UserError
-from seqmill.plan.config_file import ConfigSource
-from seqmill.plan.plan import CheckedConfig
-from seqmill.workflow.command import Command, Request
+from seqmill.snakemake.command import Command, Request
 from tests.tiny import number_pairs, write_pairs
 
 

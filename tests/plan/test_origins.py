@@ -6,10 +6,10 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError
-from seqmill.families.model_folder import ModelFolder
 from seqmill.files.atomic import read_json
-from seqmill.plan.plan import Plan
 from seqmill.training.metrics import read_metrics
 from tests.project import run_in_process
 from tests.tiny import number_pairs, tiny_config, write_pairs

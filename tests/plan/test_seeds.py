@@ -2,8 +2,8 @@
 
 import pytest
 
+from seqmill.engine.plan.plan import Plan
 from seqmill.errors import UserError
-from seqmill.plan.plan import Plan
 
 THREE = ["train.seed=1", "train.seed=2", "train.seed=3"]
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 from pydantic_core import to_jsonable_python
 
-from seqmill.corpora import FORMATS
+from seqmill.data.corpora import FORMATS
+from seqmill.engine.plan.corpora import CorpusKeys
+from seqmill.engine.plan.plan import Plan
 from seqmill.families import RUNNABLE_FAMILIES
-from seqmill.plan.corpora import CorpusKeys
-from seqmill.plan.plan import Plan
 from seqmill.settings import flattened
 
 PINNED = json.loads((Path(__file__).parent / "pinned.json").read_bytes())

@@ -10,14 +10,14 @@ from pathlib import Path
 import pytest
 
 import seqmill
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError
 from seqmill.families import FAMILIES
 from seqmill.files.atomic import read_json
-from seqmill.plan.plan import Plan
-from seqmill.reporting.database import database_uri
-from seqmill.reporting.report import update_report
-from seqmill.reporting.sync import sync
-from seqmill.store.freshness import Freshness
+from seqmill.results.mlflow.database import database_uri
+from seqmill.results.mlflow.sync import sync
+from seqmill.results.report import update_report
 from tests.project import Project, command, run_in_process
 from tests.tracking import runs_of
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.plan.schedule import must_run
+from seqmill.engine.store.freshness import Freshness
+from seqmill.engine.store.job import with_ancestors
 from seqmill.files.atomic import read_json
-from seqmill.plan.plan import Plan
-from seqmill.plan.schedule import must_run
-from seqmill.reporting.database import database_uri
-from seqmill.reporting.sync import sync
-from seqmill.store.freshness import Freshness
-from seqmill.store.job import with_ancestors
+from seqmill.results.mlflow.database import database_uri
+from seqmill.results.mlflow.sync import sync
 from tests.project import Project
 from tests.released.test_released import unpacked
 from tests.tracking import runs_of

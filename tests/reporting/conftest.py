@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from seqmill.store.locks import locked
+from seqmill.engine.store.locks import locked
 from tests.project import Project
 from tests.tiny import number_pairs, write_pairs
 
@@ -36,7 +36,7 @@ def compared_original(shared_folder):
                 "twin": {"extends": "base", "decode": {"batch_tokens": 500}},
             }
             project.config["tracking"] = {}
-            with mock.patch("seqmill.workflow.invocation.git_commit", return_value=COMMIT):
+            with mock.patch("seqmill.snakemake.invocation.git_commit", return_value=COMMIT):
                 project.run()
     return Project(folder, json.loads((folder / "config" / "config.yaml").read_bytes()))
 

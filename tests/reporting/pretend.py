@@ -6,8 +6,8 @@ seed adds some luck.
 
 import json
 
-from seqmill.corpora.splits import ParsedSplit
-from seqmill.steps import STEPS
+from seqmill.data.corpora.splits import ParsedSplit
+from seqmill.engine.steps import STEPS
 from tests import cheap
 from tests.project import Project
 from tests.reporting.systems import garbled
@@ -40,11 +40,11 @@ def pretend_to_train(monkeypatch):
     runs = {"bpe": cheap.write_content, "encode": cheap.write_content}
     for name, run in (runs | {"train": train, "decode": decode}).items():
         monkeypatch.setitem(vars(STEPS[name]), "run", run)
-    monkeypatch.setattr("seqmill.steps.package._combine_members", combine)
-    monkeypatch.setattr("seqmill.workflow.invocation.freeze_package", lambda results: "")
-    monkeypatch.setattr("seqmill.workflow.invocation.git_commit", lambda: None)
-    monkeypatch.setattr("seqmill.reporting.report.page.learning_curves", lambda *given: None)
-    monkeypatch.setattr("seqmill.runner.execution.check_libraries", lambda spec: None)
+    monkeypatch.setattr("seqmill.engine.steps.package._combine_members", combine)
+    monkeypatch.setattr("seqmill.snakemake.invocation.freeze_package", lambda results: "")
+    monkeypatch.setattr("seqmill.snakemake.invocation.git_commit", lambda: None)
+    monkeypatch.setattr("seqmill.results.report.page.learning_curves", lambda *given: None)
+    monkeypatch.setattr("seqmill.engine.runner.execution.check_libraries", lambda spec: None)
     monkeypatch.setattr("seqmill.scoring.bootstrap.RESAMPLES", 40)
 
 

@@ -16,8 +16,8 @@ from rich.cells import cell_len
 
 from seqmill.errors import UserError
 from seqmill.extend import with_interval
-from seqmill.reporting.comparison.differences import mark_differences
-from seqmill.reporting.comparison.grouping import read_tags
+from seqmill.results.compare.differences import mark_differences
+from seqmill.results.compare.grouping import read_tags
 from seqmill.scoring.accuracy import Accuracy
 from seqmill.scoring.error_rates import Errors, summarize
 from tests.reporting.systems import LABEL, MARKUP, speech_project, translation_project, write_lines

@@ -6,12 +6,12 @@ import statistics
 import pytest
 from markdown_it import MarkdownIt
 
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError
 from seqmill.files.tsv import tsv
-from seqmill.plan.plan import Plan
-from seqmill.reporting.comparison.ranking import compare_systems
-from seqmill.reporting.comparison.systems import gather_systems
-from seqmill.store.freshness import Freshness
+from seqmill.results.compare.ranking import compare_systems
+from seqmill.results.compare.systems import gather_systems
 from tests.project import run_in_process
 from tests.tiny import number_pairs, write_pairs
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from seqmill.corpora.parallel.table import ParallelTable
+from seqmill.data.corpora.parallel.table import ParallelTable
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.plan.shares import assign_shares
 from seqmill.errors import UserError
-from seqmill.plan.plan import Plan
-from seqmill.plan.shares import assign_shares
 from tests.project import command, run_in_process
 from tests.sounds import audio_file, tone
 
@@ -175,7 +175,7 @@ def test_a_corpus_in_one_piece_is_read_once(passes, monkeypatch, on_scratch):
 def test_what_was_handed_over_is_void_once_the_file_is_touched(passes, monkeypatch):
     corpus = {"format": "parallel-table", **table("all", TRAIN)}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("seqmill.runner.execution.publish", lambda *given: 1 / 0)
+        patch.setattr("seqmill.engine.runner.execution.publish", lambda *given: 1 / 0)
         data(corpus)
     assert len(list(Path().rglob("handed"))) == 2
     table("all", TRAIN)

@@ -5,12 +5,12 @@ import time
 
 import pytest
 
+from seqmill.engine.runner.logs import BRIEF, DISPLAY_VARIABLE, job_log
+from seqmill.engine.store.folder import JobFolder
 from seqmill.progress import Progress
-from seqmill.reporting.display import Display
-from seqmill.reporting.job_logs import LogReader
-from seqmill.reporting.terminal import print_table
-from seqmill.runner.logs import BRIEF, DISPLAY_VARIABLE, job_log
-from seqmill.store.folder import JobFolder
+from seqmill.results.display import Display
+from seqmill.results.job_logs import LogReader
+from seqmill.results.terminal import print_table
 
 log = logging.getLogger("seqmill.test")
 

@@ -8,9 +8,9 @@ import os
 import numpy as np
 import pytest
 
-from seqmill.reporting.comparison.ranking import BETTER, WORSE, Row, give_verdicts, record_tests
-from seqmill.reporting.comparison.seeds import Pairing
-from seqmill.reporting.comparison.systems import System
+from seqmill.results.compare.ranking import BETTER, WORSE, Row, give_verdicts, record_tests
+from seqmill.results.compare.seeds import Pairing
+from seqmill.results.compare.systems import System
 from seqmill.scoring.significance import Runs
 
 TABLES = int(os.environ.get("SEQMILL_TABLES", 400))

@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 from seqmill.families.deepspeech2.family import DeepSpeech2Family
 from seqmill.files.atomic import write_json, write_text
 from seqmill.files.hub import ORIGIN_FILE, origin_of
-from seqmill.reporting.mlflow_links import runs_by_corpus
-from seqmill.reporting.sync import sync
+from seqmill.results.mlflow.links import runs_by_corpus
+from seqmill.results.mlflow.sync import sync
 from seqmill.training.metrics import read_metrics
 from tests.project import wait_until
 from tests.released.test_released import ARCHIVES, unpacked
@@ -105,7 +105,7 @@ def test_a_runs_model_loads_as_a_pyfunc_and_decodes_as_the_run_did(compared_orig
     import mlflow.pyfunc
     import pandas
 
-    from seqmill.reporting.database import database_uri
+    from seqmill.results.mlflow.database import database_uri
 
     project = compared_original
     monkeypatch.setenv("MLFLOW_TRACKING_URI", database_uri(project.results))

@@ -4,7 +4,7 @@ import pytest
 
 from seqmill.cli.models import find_model
 from seqmill.errors import UserError
-from seqmill.workflow.files import ResultFile
+from seqmill.snakemake.files import ResultFile
 from tests.cheap import cheap_project
 
 OVERRIDE = {"experiments": {"base": {"train": {"seed": 2}}}}

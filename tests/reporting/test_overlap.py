@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from seqmill.store.record import write_record
+from seqmill.engine.store.record import write_record
 from tests.project import Project
 from tests.reporting.pretend import pretend_project, pretend_to_train, rows_of, trained
 from tests.reporting.systems import write_lines
@@ -157,7 +157,7 @@ def test_an_old_count_of_transcripts_is_redone_if_it_was_wrong(tmp_path, leaked,
     project = digits(tmp_path, leaked)
     with pytest.MonkeyPatch.context() as patch:
         old = {"value": 100, "count": 4, "items": 4}
-        patch.setattr("seqmill.corpora.overlap.measure_overlap", lambda *given: old)
+        patch.setattr("seqmill.data.corpora.overlap.measure_overlap", lambda *given: old)
         project.run()
     [score] = project.jobs("score")
     write_record(score.path, replace(score.record(), corrections=1))

@@ -14,9 +14,9 @@ import pytest
 import sacrebleu
 from playwright.sync_api import expect
 
+from seqmill.engine.runner.execution import run_job
 from seqmill.errors import UserError
-from seqmill.reporting.report import outputs, scores
-from seqmill.runner.execution import run_job
+from seqmill.results.report import outputs, scores
 from seqmill.training.metrics import read_metrics
 from tests.reporting.systems import LABEL, MARKUP, speech_project, translation_project, write_lines
 from tests.tree_lstm.tiny import opinions, write_trees

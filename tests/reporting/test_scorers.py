@@ -117,7 +117,7 @@ def test_whispers_normalizer_has_one_version(tmp_path):
     project = speech_project(tmp_path)
     for experiment in project.config["experiments"].values():
         experiment["score"] = {"normalizer": "whisper-basic"}
-    with mock.patch("seqmill.steps.score.version", return_value="0.0.1"):
+    with mock.patch("seqmill.engine.steps.score.version", return_value="0.0.1"):
         project.run("perfect")
     project.run()
     with pytest.raises(UserError, match=r"whisper-normalizer 0\.0\.1 for `perfect`"):

@@ -3,8 +3,8 @@ import re
 import subprocess
 import sys
 
+from seqmill.engine.store.folder import JobFolder
 from seqmill.files.atomic import write_json
-from seqmill.store.folder import JobFolder
 from tests.brake import Brake
 from tests.project import wait_until
 from tests.tiny import number_pairs, write_pairs

@@ -2,10 +2,10 @@
 
 import pytest
 
-from seqmill.corpora.labelled.tree import Tree
+from seqmill.data.classes import write_classes
+from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.errors import UserError
-from seqmill.families.tree_lstm.classes import write_classes
-from seqmill.families.tree_lstm.scores import score_trees
+from seqmill.scoring.classification import score_trees
 
 
 @pytest.fixture

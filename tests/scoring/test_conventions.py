@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from seqmill.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.families.speech.family import SpeechFamily
 from seqmill.families.speech.settings import SpeechSettings

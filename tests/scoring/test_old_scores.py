@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from seqmill.store.corrections import suspected_fault
-from seqmill.store.record import read_record, write_record
+from seqmill.engine.store.corrections import suspected_fault
+from seqmill.engine.store.record import read_record, write_record
 from tests.project import Project
 from tests.store.test_corrections import OLD, stored
 

@@ -6,14 +6,14 @@ from itertools import combinations
 
 import pytest
 
+from seqmill.data.text.normalization import Normalization
+from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.errors import UserError
 from seqmill.scoring import bootstrap
 from seqmill.scoring.conventions import normalized
 from seqmill.scoring.error_rates import Errors
 from seqmill.scoring.transcripts import Transcripts
 from seqmill.scoring.translation import score_translations
-from seqmill.text.normalization import Normalization
-from seqmill.text.whisper_normalizers import ScoreNormalization
 
 SENTENCES = {
     "English": "The ferry isn’t late: it left Pier 47 at noon.",

@@ -6,10 +6,10 @@ import sys
 import pytest
 from sacrebleu.metrics import BLEU, CHRF
 
-from seqmill.corpora.parallel.pair import Pair
+from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.errors import UserError
 from seqmill.families.transformer.scores import score_pairs
-from seqmill.families.transformer.settings import TransformerSettings
+from seqmill.models.settings.transformer import TransformerSettings
 from seqmill.scoring.translation import score_translations
 from tests.tiny import number_pairs
 

@@ -1,8 +1,8 @@
 """Times for the letters of a script without spaces."""
 
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.families.speech.formats import as_srt
-from seqmill.families.speech.recordings import Piece
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.engine.trained.recordings import Piece
+from seqmill.engine.trained.transcript_formats import as_srt
 from seqmill.families.speech.search import Transcript
 from seqmill.scoring.nist import TimedWord, ctm_lines
 

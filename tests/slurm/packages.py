@@ -6,8 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from seqmill.store.job import hash_of
-from seqmill.store.locks import locked
+from seqmill.engine.store.job import hash_of
+from seqmill.engine.store.locks import locked
 from tests.project import CHECKOUT
 
 CACHE = CHECKOUT / ".slurm_cache"

@@ -17,7 +17,7 @@ def processes_on(node, researcher):
     found = []
     for process in psutil.process_iter(["cmdline", "environ", "cwd"]):
         is_ours = process.info["cwd"] == str(researcher.project.folder.resolve())
-        if is_ours and "seqmill.runner.torchrun" in (process.info["cmdline"] or ()):
+        if is_ours and "seqmill.engine.runner.torchrun" in (process.info["cmdline"] or ()):
             found += [process] * ((process.info["environ"] or {}).get("SLURM_NODEID") == str(node))
     return found
 

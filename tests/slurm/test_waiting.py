@@ -29,7 +29,7 @@ def is_waiting_for_a_job(snakemake):
         commands = [child.cmdline() for child in psutil.Process(snakemake.pid).children(True)]
     except psutil.NoSuchProcess:
         return False
-    return any("seqmill.workflow.join" in command for command in commands)
+    return any("seqmill.snakemake.join" in command for command in commands)
 
 
 def replace_snakemake(researcher):
@@ -49,7 +49,7 @@ def test_a_queued_job_ignores_later_edits(researcher, open_queue, undisturbed_we
     (project.folder / "mine.yaml").write_text(json.dumps(project.config), encoding="utf-8")
     researcher.start(*arguments)
     researcher.wait_until(researcher.jobs, "the training is queued")
-    model_code = "lib/seqmill/families/transformer/model.py"
+    model_code = "lib/seqmill/models/transformer.py"
     for name in ("config/config.yaml", "mine.yaml", "Snakefile", model_code):
         assert (project.folder / name).exists()
         (project.folder / name).write_text("{ half an edit", encoding="utf-8")

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
+from seqmill.engine.plan.config_file import read_value
+from seqmill.engine.steps import STEPS
 from seqmill.errors import UserError
-from seqmill.plan.config_file import read_value
-from seqmill.steps import STEPS
 from tests import cheap as cheap_steps
 from tests.project import Project, block
 from tests.sounds import sentences, write_manifest

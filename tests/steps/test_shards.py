@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from seqmill.corpora.parallel.pair import Pair
+from seqmill.data.corpora.parallel.pair import Pair
+from seqmill.engine.store.record import write_record
 from seqmill.errors import Interrupted, UserError
 from seqmill.families import FAMILIES
-from seqmill.store.journal import append_pieces, read_pieces, saved_pieces
-from seqmill.store.record import write_record
+from seqmill.files.journal import append_pieces, read_pieces, saved_pieces
 from tests.project import Project
 from tests.sounds import sentences, write_manifest
 from tests.tiny import number_pairs, tiny_config, write_pairs
@@ -32,7 +32,7 @@ def test_encoding_and_decoding_in_shards_give_the_same_files(tmp_path, monkeypat
     project.run(executes=False)
     family_of = project.last.plan.pipelines["base"].variant.family
     monkeypatch.setattr(family_of.item, "per_batch", 7)
-    monkeypatch.setattr("seqmill.families.search.EXAMPLES_PER_BLOCK", 3)
+    monkeypatch.setattr("seqmill.search.search.EXAMPLES_PER_BLOCK", 3)
     project.run()
     whole = results_of(project, "encode", "decode")
 
@@ -49,7 +49,7 @@ def test_encoding_and_decoding_in_shards_give_the_same_files(tmp_path, monkeypat
 @pytest.mark.parametrize("step", ["encode", "decode"])
 def test_a_stopped_job_goes_on_where_it_was(finished, monkeypatch, step):
     monkeypatch.setattr(Pair, "per_batch", 5)
-    monkeypatch.setattr("seqmill.families.search.EXAMPLES_PER_BLOCK", 3)
+    monkeypatch.setattr("seqmill.search.search.EXAMPLES_PER_BLOCK", 3)
     finished.run(force=[step])
     whole, written = results_of(finished, step), []
 
@@ -64,7 +64,7 @@ def test_a_stopped_job_goes_on_where_it_was(finished, monkeypatch, step):
 
         append_pieces(folder, counted())
 
-    monkeypatch.setattr("seqmill.piecewise.append_pieces", stop_after_two)
+    monkeypatch.setattr("seqmill.engine.piecewise.append_pieces", stop_after_two)
     with pytest.raises(Interrupted) as stop:
         finished.run(force=[step])
     assert stop.value.advanced
@@ -83,7 +83,7 @@ def stop_decoding(project, monkeypatch, is_time):
                 raise Interrupted
 
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        patch.setattr("seqmill.piecewise.append_pieces", append_until)
+        patch.setattr("seqmill.engine.piecewise.append_pieces", append_until)
         project.run(force=["decode"])
 
 
@@ -106,7 +106,9 @@ def test_a_finished_shard_is_kept_unless_the_code_has_changed(finished, monkeypa
     stop_decoding(finished, monkeypatch, lambda _, number: number == 1)
     [first] = [job for job in finished.jobs("decode") if job.record() and job.record().forced_by]
     if is_edited:
-        write_record(first.path, replace(first.record(), code={"seqmill.steps.decode": "older"}))
+        write_record(
+            first.path, replace(first.record(), code={"seqmill.engine.steps.decode": "older"})
+        )
     shutil.rmtree(first.sibling(first.spec().options["shard_of"]).out)
     # Without an edit even `-R` keeps it, since that is the command which was stopped.
     finished.run(force=[] if is_edited else ["decode"])

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from seqmill.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.engine.store.corrections import suspected_fault
 from seqmill.files.audio import cut
 from seqmill.files.matrices import to_npy
-from seqmill.store.corrections import suspected_fault
 from tests.sounds import audio_file, tone
 from tests.store.test_corrections import OLD, stored
 

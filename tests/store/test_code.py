@@ -1,4 +1,4 @@
-from seqmill.store.code import fingerprint, fingerprints
+from seqmill.engine.store.code import fingerprint, fingerprints
 
 SOURCE = """
 def greet(name, times=0, *, loud=False):
@@ -27,9 +27,9 @@ def test_the_fingerprint_is_the_same_on_every_python():
 
 
 def test_a_models_code_includes_what_it_imports_but_not_its_search():
-    modules = fingerprints(["seqmill.families.transformer.model"])
-    assert {"seqmill.families.transformer.layers", "seqmill.networks.dropout"} <= modules.keys()
-    assert "seqmill.families.transformer.beam" not in modules
+    modules = fingerprints(["seqmill.models.transformer"])
+    assert {"seqmill.models.layers.transformer", "seqmill.models.layers.dropout"} <= modules.keys()
+    assert "seqmill.search.beam" not in modules
 
 
 def test_an_installed_package_of_the_users_is_followed(tmp_path, monkeypatch):

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.plan.outlook import Outlook, Prospect
-from seqmill.plan.schedule import must_run
-from seqmill.store.corrections import suspected_fault
-from seqmill.store.folder import JobFolder
-from seqmill.store.freshness import Freshness
-from seqmill.store.job import Job, JobSpec
-from seqmill.store.record import CORRECTIONS, Record, write_record
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.engine.plan.outlook import Outlook, Prospect
+from seqmill.engine.plan.schedule import must_run
+from seqmill.engine.store.corrections import suspected_fault
+from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.freshness import Freshness
+from seqmill.engine.store.job import Job, JobSpec
+from seqmill.engine.store.record import CORRECTIONS, Record, write_record
 from tests.project import Project, run_in_process
 from tests.sounds import audio_file, tone
 

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from seqmill.store import digests
-from seqmill.store.digests import Digests
+from seqmill.engine.store import digests
+from seqmill.engine.store.digests import Digests
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import pytest
 
-from seqmill.commands.tracing import tracer
+from seqmill.engine.scripts.tracing import tracer
 from tests.cheap import cheap_project
 from tests.store.damage import Killed, killed_after
 
@@ -64,8 +64,10 @@ def expected(state, folder):
 @pytest.mark.parametrize("seed", range(HISTORIES))
 def test_every_linked_result_is_that_of_an_empty_store(cheap, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # No power is cut here.
-    monkeypatch.setattr("seqmill.plan.config_file._load", json.loads)  # It is many times faster.
-    monkeypatch.setattr("seqmill.runner.execution.check_libraries", lambda spec: None)
+    monkeypatch.setattr(
+        "seqmill.engine.plan.config_file._load", json.loads
+    )  # It is many times faster.
+    monkeypatch.setattr("seqmill.engine.runner.execution.check_libraries", lambda spec: None)
     draw, project = random.Random(seed), new_project(tmp_path / "history")
     states, finished = [dict.fromkeys([*FILES, *SETTINGS], 1)], []
     events = ["edit"] * 6 + ["run"] * 3 + ["undo", "undo", "kill", "kill", "override"]

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import pytest
 
-from seqmill.commands.tracing import tracer
+from seqmill.engine.scripts.tracing import tracer
+from seqmill.engine.steps import STEPS
+from seqmill.engine.store.record import write_record
 from seqmill.errors import UserError
-from seqmill.steps import STEPS
-from seqmill.store.record import write_record
 from tests import cheap as cheap_steps
 
 MODULE = "WORD = 'old'"
@@ -68,7 +68,7 @@ def lab(cheap, monkeypatch):
 
 @pytest.fixture
 def untraced(monkeypatch):
-    monkeypatch.setattr("seqmill.commands.watched.tracer", lambda: None)
+    monkeypatch.setattr("seqmill.engine.scripts.watched.tracer", lambda: None)
 
 
 def as_step(project, code, language="python", **keys):

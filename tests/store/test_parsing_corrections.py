@@ -7,12 +7,12 @@ from dataclasses import replace
 import pytest
 from msgspec.structs import astuple
 
-from seqmill.corpora.labelled.tree import Tree
+from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.engine.store.corrections import possible_fault
+from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.job import Job, JobSpec
+from seqmill.engine.store.record import Record, write_record
 from seqmill.families.huggingface.family import PretrainedClassesFamily
-from seqmill.store.corrections import possible_fault
-from seqmill.store.folder import JobFolder
-from seqmill.store.job import Job, JobSpec
-from seqmill.store.record import Record, write_record
 from tests.corpora.samples import parquet
 from tests.project import Project
 

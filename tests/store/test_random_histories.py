@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pytest
 
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.steps import STEPS
+from seqmill.engine.store import publishing
+from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError
-from seqmill.plan.plan import Plan
-from seqmill.reporting.status import status_lines
-from seqmill.steps import STEPS
-from seqmill.store import publishing
-from seqmill.store.freshness import Freshness
+from seqmill.results.status import status_lines
 from tests import cheap as cheap_steps
 from tests.cheap import cheap_project
 from tests.store.damage import Killed, flip_bit, killed_after, rewrite
@@ -157,8 +157,10 @@ def test_results_are_right_or_reported_and_no_training_runs_twice(
     cheap, tmp_path, monkeypatch, seed
 ):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # No power is cut here.
-    monkeypatch.setattr("seqmill.plan.config_file._load", json.loads)  # It is many times faster.
-    monkeypatch.setattr("seqmill.runner.execution.check_libraries", lambda spec: None)
+    monkeypatch.setattr(
+        "seqmill.engine.plan.config_file._load", json.loads
+    )  # It is many times faster.
+    monkeypatch.setattr("seqmill.engine.runner.execution.check_libraries", lambda spec: None)
     draw = random.Random(seed)
     history = History(tmp_path / "history", draw)
     history.watch_trainings(monkeypatch)

@@ -12,9 +12,9 @@ import pytest
 
 import seqmill
 from seqmill.cli.models import find_model
+from seqmill.engine.steps import STEPS
+from seqmill.engine.store.record import RECORD_FILES
 from seqmill.errors import UserError, explain
-from seqmill.steps import STEPS
-from seqmill.store.record import RECORD_FILES
 from tests.cheap import cheap_project
 from tests.project import Project
 from tests.sounds import sentences, write_manifest
@@ -206,7 +206,7 @@ def test_a_changed_digit_in_a_score_is_not_served(done):
 
 
 def test_verify_finds_damage_that_leaves_no_trace_and_commands_then_know(done, monkeypatch):
-    monkeypatch.setattr("seqmill.store.integrity.signature", lambda status: [status.st_size])
+    monkeypatch.setattr("seqmill.engine.store.integrity.signature", lambda status: [status.st_size])
     done.run()
     flip_bit(only(done, "decode").out / "hyp", 2)
     assert done.run() == []
@@ -215,7 +215,7 @@ def test_verify_finds_damage_that_leaves_no_trace_and_commands_then_know(done, m
 
 
 def test_a_run_with_nothing_to_do_reads_no_result(done, monkeypatch):
-    monkeypatch.delattr("seqmill.store.integrity.sha256")
+    monkeypatch.delattr("seqmill.engine.store.integrity.sha256")
     assert done.run() == []
 
 
@@ -335,8 +335,8 @@ LAB = 54320
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 def test_a_group_shares_a_store_whatever_the_umask_and_others_may_read_it(done, monkeypatch):
     # Other users may not be able to read the checkout, in which jobs look at their code.
-    monkeypatch.setattr("seqmill.store.code.fingerprints", lambda modules: {})
-    monkeypatch.setattr("seqmill.workflow.invocation.source_files", lambda modules: {})
+    monkeypatch.setattr("seqmill.engine.store.code.fingerprints", lambda modules: {})
+    monkeypatch.setattr("seqmill.snakemake.invocation.source_files", lambda modules: {})
     done.command("gc", "--delete", "--optimizer-states")  # Imports all that the users will need.
     done.command("status")
     with tempfile.TemporaryDirectory() as scratch:

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.families.tdnn_lstm.model import TdnnLstm
-from seqmill.families.tdnn_lstm.settings import GraphsJob, TdnnLstmSettings
-from seqmill.families.tdnn_lstm.training_graphs import TrainingGraphs, build_training_graphs
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.graphs.training_graphs import TrainingGraphs, build_training_graphs
 from seqmill.files.atomic import write_json
+from seqmill.models.settings.tdnn_lstm import GraphsJob, TdnnLstmSettings
+from seqmill.models.tdnn_lstm import TdnnLstm
 
 SMALL = {
     "layers": [[-1, 0, 1], "lstm", [-3, 0, 3], "lstm"],

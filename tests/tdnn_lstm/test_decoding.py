@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from seqmill.data.graphs.lexicon import GARBAGE, read_lexicon
+from seqmill.data.graphs.unit_model import EDGE
+from seqmill.data.text.language_model import build_language_model
+from seqmill.data.text.normalization import Normalization
+from seqmill.data.text.settings import LanguageModelJob
 from seqmill.errors import UserError
-from seqmill.families.tdnn_lstm.decoder import GraphDecoder
-from seqmill.families.tdnn_lstm.decoding_graph import build_decoding_graph
-from seqmill.families.tdnn_lstm.lexicon import GARBAGE, read_lexicon
-from seqmill.families.tdnn_lstm.settings import DecodeSettings
-from seqmill.families.tdnn_lstm.unit_model import EDGE
+from seqmill.models.settings.tdnn_lstm import DecodeSettings
+from seqmill.search.graph.decoder import GraphDecoder
+from seqmill.search.graph.decoding_graph import build_decoding_graph
 from seqmill.settings import Settings
-from seqmill.text.language_model import build_language_model
-from seqmill.text.normalization import Normalization
-from seqmill.text.settings import LanguageModelJob
 
 # Words that sound the same, that start alike, and that look like kaldilm's symbols.
 LEXICON = "to T U\ntwo T U\ntool T U L\ngo G O\ngo G U\n#0 L O\n<eps> O O\nzoo Z U\n"

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import seqmill
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.job import with_ancestors
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json
-from seqmill.plan.plan import Plan
-from seqmill.store.job import with_ancestors
 from tests.project import run_in_process
 from tests.sounds import spoken, write_manifest
 from tests.tdnn_lstm.tiny import WORDS, sentences

@@ -10,11 +10,11 @@ from ruamel.yaml import YAML
 from torch import nn
 
 from seqmill.families import find_family
-from seqmill.families.tdnn_lstm.lstm import GateDropout, Lstm
-from seqmill.families.tdnn_lstm.network import USUAL_MEAN
-from seqmill.families.tdnn_lstm.settings import ModelSettings
-from seqmill.networks.dropout import ScheduledDropout, dropout_sites
-from seqmill.networks.memory import count_parameters
+from seqmill.models.encoders.tdnn_lstm import USUAL_MEAN
+from seqmill.models.hardware.memory import count_parameters
+from seqmill.models.layers.dropout import ScheduledDropout, dropout_sites
+from seqmill.models.layers.lstm import GateDropout, Lstm
+from seqmill.models.settings.tdnn_lstm import ModelSettings
 
 AMI = Path(__file__).parents[2] / "config/recipes/ami.yaml"
 

@@ -8,12 +8,12 @@ import pytest
 import torch
 from torch import nn
 
-from seqmill.families.tdnn_lstm.denominator import Denominator, usual_shares
-from seqmill.families.tdnn_lstm.graph import NEVER
-from seqmill.families.tdnn_lstm.lexicon import SILENCE
-from seqmill.families.tdnn_lstm.model import Batch
-from seqmill.families.tdnn_lstm.numerator import Numerators
-from seqmill.families.tdnn_lstm.unit_model import EDGE, FIRST_HISTORY
+from seqmill.data.graphs.graph import NEVER
+from seqmill.data.graphs.lexicon import SILENCE
+from seqmill.data.graphs.unit_model import EDGE, FIRST_HISTORY
+from seqmill.models.heads.denominator import Denominator, usual_shares
+from seqmill.models.heads.numerator import Numerators
+from seqmill.models.tdnn_lstm import Batch
 
 NO_SILENCE = {"silence_at_edges": 0, "silence_between_words": 0}
 LEXICON = "ab A B\nab(2) B B\na A\nb B\naa A A\n"

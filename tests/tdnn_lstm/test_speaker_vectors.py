@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from seqmill.corpora.speech.manifest import Manifest
-from seqmill.corpora.speech.vectors import read_vectors
+from seqmill.data.corpora.speech.manifest import Manifest
+from seqmill.data.corpora.speech.vectors import read_vectors
 from seqmill.errors import UserError
 from tests.sounds import write_manifest
 

@@ -8,11 +8,11 @@ import sentencepiece
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqmill.corpora.parallel.pair import Pair
+from seqmill.data.corpora.parallel.pair import Pair
+from seqmill.data.text.bpe import END, UNKNOWN, Subwords, learn_bpe
+from seqmill.data.text.bpe_dropout import BpeDropout
+from seqmill.data.text.settings import BpeJob
 from seqmill.errors import UserError
-from seqmill.text.bpe import END, UNKNOWN, Subwords, learn_bpe
-from seqmill.text.bpe_dropout import BpeDropout
-from seqmill.text.settings import BpeJob
 
 THREE_LINES = [Pair("a dog runs…", "ein Hund läuft"), Pair("½ a cat", "Katze"), Pair("ﬁn", "Ende")]
 

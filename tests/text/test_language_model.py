@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seqmill.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.text.arpa import read_arpa
+from seqmill.data.text.language_model import LanguageModel, build_language_model, has_flashlight
+from seqmill.data.text.settings import LanguageModelJob
 from seqmill.errors import UserError
 from seqmill.files.archives import extract
-from seqmill.text.arpa import read_arpa
-from seqmill.text.language_model import LanguageModel, build_language_model, has_flashlight
-from seqmill.text.settings import LanguageModelJob
 from tests.sounds import mirrored
 
 pytestmark = pytest.mark.usefixtures("with_and_without_flashlight")

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqmill.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.text.normalization import Normalization
 from seqmill.errors import UserError
-from seqmill.text.normalization import Normalization
 
 TEXT = " Uh, it\u2019s\t[NOISE] 'Cafe\u0301' well-known! "
 EVERYTHING = Normalization(case="lower", strip_punctuation=True, drop_words=["uh", "[noise]"])

@@ -3,9 +3,9 @@ import struct
 
 import pytest
 
+from seqmill.data.text.settings import VectorsJob
+from seqmill.data.text.word_vectors import LINES_PER_BLOCK, WordVectors, store_vectors
 from seqmill.errors import UserError
-from seqmill.text.settings import VectorsJob
-from seqmill.text.word_vectors import LINES_PER_BLOCK, WordVectors, store_vectors
 
 GLOVE = "the 0.5 -1\ncafé 2 2.5e-1\n# 3 4\n7 5 6\n"
 VECTORS = {"the": [0.5, -1], "café": [2, 0.25], "#": [3, 4], "7": [5, 6], "The": None}
@@ -92,7 +92,7 @@ def test_a_broken_file_names_the_fault(look_up, content, message):
 
 @pytest.mark.parametrize("line_end", [b"", b"\n"], ids=["gensim", "word2vec"])
 def test_binary_vectors(look_up, monkeypatch, line_end):
-    monkeypatch.setattr("seqmill.text.word_vectors.BLOCK_BYTES", 21)
+    monkeypatch.setattr("seqmill.data.text.word_vectors.BLOCK_BYTES", 21)
     # The second has the bytes of a space and of a line feed in its numbers.
     vectors = {"the": [0.5, -1.25], "café": list(struct.unpack("<2f", b" \n ?\n \n@")), "a": [0, 1]}
     records = [f"{word} ".encode() + struct.pack("<2f", *each) for word, each in vectors.items()]

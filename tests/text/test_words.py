@@ -1,6 +1,6 @@
 import pytest
 
-from seqmill.text.words import split_words
+from seqmill.data.text.words import split_words
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqmill.encoded.batches import fill_batches
-from seqmill.encoded.dataset import Dataset, write_dataset
+from seqmill.data.batches import fill_batches
+from seqmill.data.dataset import Dataset, write_dataset
 from seqmill.training.batching import Batching
 from seqmill.training.settings import TrainSettings
 

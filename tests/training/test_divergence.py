@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 import torch
 
+from seqmill.engine.store.corrections.models import divergence_behind
+from seqmill.engine.store.record import write_record
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json, write_json
-from seqmill.store.corrections.models import divergence_behind
-from seqmill.store.record import write_record
 from tests.store.test_corrections import stored
 from tests.training.toy import toy_trainer, trained
 
@@ -124,7 +124,7 @@ def test_a_stored_training_that_diverged_is_kept_and_ranked_only_on_request(proj
     project.base["decode"] = {"beam": 1}
     with monkeypatch.context() as as_released:  # Release 0.2.0 judged no training.
         as_released.setattr("seqmill.training.trainer.divergence", lambda *_: None)
-        as_released.setattr("seqmill.steps.decode.divergence_behind", lambda _: None)
+        as_released.setattr("seqmill.engine.steps.decode.divergence_behind", lambda _: None)
 
         as_released.setattr(
             "seqmill.training.result.write_json",

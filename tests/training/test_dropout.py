@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from seqmill import dropout_proportions
+from seqmill.engine.plan.plan import Plan
 from seqmill.errors import UserError
-from seqmill.networks import dropout_schedule
-from seqmill.networks.dropout import Dropout
-from seqmill.networks.dropout_schedule import rule_of_each_site, schedule_warnings
-from seqmill.plan.plan import Plan
+from seqmill.models.layers import dropout_schedule
+from seqmill.models.layers.dropout import Dropout
+from seqmill.models.layers.dropout_schedule import rule_of_each_site, schedule_warnings
 from seqmill.training.metrics import read_metrics
 from tests.training.toy import trained
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 import torch
 
+from seqmill.engine.trained.model import TrainedModel
 from seqmill.errors import UserError
-from seqmill.families.trained import TrainedModel
-from seqmill.networks.weights import load_weights, weights_of
+from seqmill.models.weights import load_weights, weights_of
 from seqmill.training.patterns import freeze
 from tests.project import run_in_process
 from tests.tiny import tiny_config

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file
 
 from seqmill.errors import UserError
-from seqmill.networks.memory import check_model_fits
+from seqmill.models.hardware.memory import check_model_fits
 from seqmill.training.metrics import read_metrics
 from tests.training.toy import Toy, assert_same_weights, toy_trainer, trained
 

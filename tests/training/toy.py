@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from seqmill.encoded.dataset import Dataset, write_dataset
-from seqmill.networks.dropout import Dropout
-from seqmill.networks.model import Loss, Model
+from seqmill.data.dataset import Dataset, write_dataset
+from seqmill.models.layers.dropout import Dropout
+from seqmill.models.model import Loss, Model
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.settings import TrainSettings
 from seqmill.training.state import Criterion

@@ -1,12 +1,12 @@
 import pytest
 import torch
 
-from seqmill.corpora.parallel.pair import Pair
-from seqmill.families.transformer.model import Transformer
-from seqmill.families.transformer.settings import TransformerSettings
-from seqmill.families.transformer.vocabulary import encode_pairs
-from seqmill.text.bpe import learn_bpe
-from seqmill.text.settings import BpeJob
+from seqmill.data.corpora.parallel.pair import Pair
+from seqmill.data.text.bpe import learn_bpe
+from seqmill.data.text.settings import BpeJob
+from seqmill.data.views.subwords import encode_pairs
+from seqmill.models.settings.transformer import TransformerSettings
+from seqmill.models.transformer import Transformer
 from tests.tiny import number_pairs
 
 PAIRS = [Pair(*pair) for pair in number_pairs(50, seed=0)]

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from seqmill.encoded.dataset import Dataset, write_dataset
+from seqmill.data.dataset import Dataset, write_dataset
 from seqmill.errors import Interrupted
 from seqmill.families.transformer.family import TransformerFamily
-from seqmill.families.transformer.settings import TransformerSettings
+from seqmill.models.settings.transformer import TransformerSettings
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 from tests.training.toy import result

@@ -4,9 +4,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from seqmill.families.transformer import hmm, softmax
-from seqmill.families.transformer.alignment import align_words
-from seqmill.families.transformer.hmm import log_mixture, plain_log_lexicon, shifted_exp
+from seqmill.models.heads import hmm, softmax
+from seqmill.models.heads.hmm import log_mixture, plain_log_lexicon, shifted_exp
+from seqmill.search.alignment import align_words
 
 
 def naive_loss(model, batch):

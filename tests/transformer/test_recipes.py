@@ -5,11 +5,11 @@ import string
 import pytest
 import torch
 
-from seqmill.encoded.dataset import Dataset
-from seqmill.families.transformer.model import Transformer
-from seqmill.networks.memory import count_parameters
-from seqmill.plan.config_file import read_config
-from seqmill.plan.plan import Plan
+from seqmill.data.dataset import Dataset
+from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.plan import Plan
+from seqmill.models.hardware.memory import count_parameters
+from seqmill.models.transformer import Transformer
 from seqmill.training.metrics import read_metrics
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer

@@ -4,8 +4,8 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from seqmill.families.transformer.rotary import rotate, rotations
-from seqmill.families.transformer.settings import ModelSettings
+from seqmill.models.layers.rotary import rotate, rotations
+from seqmill.models.settings.transformer import ModelSettings
 
 SETTINGS = ModelSettings(width=8, heads=2, rotary=True, rotary_base=100)
 

@@ -6,12 +6,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqmill.families.transformer.beam import top_words
-from seqmill.families.transformer.hmm import plain_log_lexicon
-from seqmill.families.transformer.settings import TransformerSettings
-from seqmill.families.transformer.shortlist import Shortlist, words_at
-from seqmill.families.transformer.translator import Translator
-from seqmill.text.bpe import END, UNKNOWN
+from seqmill.data.text.bpe import END, UNKNOWN
+from seqmill.models.heads.hmm import plain_log_lexicon
+from seqmill.models.heads.shortlist import Shortlist, words_at
+from seqmill.models.settings.transformer import TransformerSettings
+from seqmill.search.beam import top_words
+from seqmill.search.stepwise import Translator
 
 OUTPUTS = [
     {},
@@ -156,8 +156,8 @@ def test_the_fast_paths_of_a_large_search_change_nothing(translator, examples, m
     plain = hypotheses(translator(beam=2))
     small = {"WORDS_PER_BLOCK": 2, "WORDS_PER_TILE": 6, "FEWEST_ROWS": 5}
     for name, value in small.items():
-        monkeypatch.setattr(f"seqmill.families.transformer.shortlist.{name}", value)
-    monkeypatch.setattr("seqmill.families.transformer.translator.MANY_TOKENS", 1)
+        monkeypatch.setattr(f"seqmill.models.heads.shortlist.{name}", value)
+    monkeypatch.setattr("seqmill.search.stepwise.MANY_TOKENS", 1)
     search = translator(beam=2)
     assert search._shortlist is not None
     expected = [[(tokens, pytest.approx(total)) for tokens, total in each] for each in plain]

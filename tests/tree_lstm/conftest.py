@@ -1,14 +1,14 @@
 import pytest
 import torch
 
-from seqmill.corpora.labelled.tree import Tree
-from seqmill.families.tree_lstm.classes import count_classes
-from seqmill.families.tree_lstm.examples import encode_trees
-from seqmill.families.tree_lstm.model import TreeLstm
-from seqmill.families.tree_lstm.settings import ClassesJob, TreeLstmSettings, VocabularyJob
-from seqmill.families.tree_lstm.vocabulary import learn_vocabulary
-from seqmill.text.settings import VectorsJob
-from seqmill.text.word_vectors import store_vectors
+from seqmill.data.classes import count_classes
+from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.data.text.settings import VectorsJob
+from seqmill.data.text.vocabulary import learn_vocabulary
+from seqmill.data.text.word_vectors import store_vectors
+from seqmill.data.views.trees import encode_trees
+from seqmill.models.settings.tree_lstm import ClassesJob, TreeLstmSettings, VocabularyJob
+from seqmill.models.tree_lstm import TreeLstm
 
 TRAIN = ["(0 (1 a) (2 b))", "(3 (4 c) (2 d))"]
 

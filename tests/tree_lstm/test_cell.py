@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy, pad
 
-from seqmill.corpora.labelled.tree import Tree
+from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.families import find_family
-from seqmill.networks.dropout import dropout_sites
+from seqmill.models.layers.dropout import dropout_sites
 
 SMALL = {"width": 4, "embedding": 3}
 

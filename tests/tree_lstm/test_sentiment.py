@@ -11,13 +11,13 @@ from types import SimpleNamespace
 import pytest
 
 import seqmill
-from seqmill.corpora.labelled.tree import Tree
-from seqmill.corpora.labelled.treebank import Treebank
+from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.data.corpora.labelled.treebank import Treebank
+from seqmill.engine.plan.plan import Plan
 from seqmill.errors import UserError
-from seqmill.families.tree_lstm.scores import score_trees
 from seqmill.files.atomic import read_json
 from seqmill.files.lines import read_lines
-from seqmill.plan.plan import Plan
+from seqmill.scoring.classification import score_trees
 from tests.project import CHECKOUT, run_in_process
 from tests.tiny import tiny_config
 from tests.tree_lstm.tiny import opinions, write_trees

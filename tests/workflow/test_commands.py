@@ -36,7 +36,7 @@ def tree(folder):
 
 
 def test_a_run_ends_with_scores_and_a_second_one_does_nothing(finished, monkeypatch):
-    monkeypatch.setattr("seqmill.store.digests.SETTLED_AFTER_NS", -(10**12))
+    monkeypatch.setattr("seqmill.engine.store.digests.SETTLED_AFTER_NS", -(10**12))
     assert finished.run() == []  # The fixture has moved the project, so its files are read once.
     before, chrf = tree(finished.results), finished.scores()["dev"]["chrf"]["value"]
     output = finished.snakemake()
@@ -163,7 +163,7 @@ def test_an_interrupted_forced_command_resumes_and_no_edit_reaches_it(finished):
     finished.base["decode"]["beam"] = 3
     again = finished.start("snakemake", "--cores", 1, "all", "-R", "train")
     brake.wait(again)
-    for name in ("config/config.yaml", "lib/seqmill/families/transformer/beam.py"):
+    for name in ("config/config.yaml", "lib/seqmill/search/beam.py"):
         finished.write(name, "[ broken")
     brake.release()
     output = finished.finish(again)
@@ -173,7 +173,7 @@ def test_an_interrupted_forced_command_resumes_and_no_edit_reaches_it(finished):
 
 def test_a_new_built_in_step_is_one_module_and_one_rule(finished):
     finished.take_own_copy_of_seqmill()
-    finished.write("lib/seqmill/steps/length.py", block("development.md", "python"))
+    finished.write("lib/seqmill/engine/steps/length.py", block("development.md", "python"))
     rules = "workflow/rules/models.smk"
     finished.write(rules, finished.read(rules) + "\n\n" + block("development.md", "snakemake"))
     assert finished.computed_by("all") == ["length"]

@@ -60,6 +60,6 @@ def test_a_job_refuses_a_file_that_changed_after_planning(cheap):
 
 
 def test_planning_and_the_command_line_load_no_heavy_library():
-    code = "import sys, seqmill.cli, seqmill.workflow.session; print(*sys.modules)"
+    code = "import sys, seqmill.cli, seqmill.snakemake.session; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "mlflow"} & set(loaded)

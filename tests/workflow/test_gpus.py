@@ -5,11 +5,11 @@ from contextlib import ExitStack
 import pytest
 import torch
 
+from seqmill.engine.plan.resources import Site, grant
+from seqmill.engine.runner.gpus import claim_gpus
 from seqmill.errors import UserError
-from seqmill.networks.devices import open_device
-from seqmill.plan.resources import Site, grant
-from seqmill.runner.gpus import claim_gpus
-from seqmill.workflow.rules import snakemake_resources
+from seqmill.models.hardware.devices import open_device
+from seqmill.snakemake.rules import snakemake_resources
 from tests.project import wait_until
 
 
@@ -32,7 +32,7 @@ def test_a_gpu_is_taken_only_where_there_is_one_and_only_by_steps_that_use_it():
 def test_jobs_never_hold_the_same_gpu(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setattr("seqmill.runner.gpus.local_gpus", lambda: ["0", "1", "2"])
+    monkeypatch.setattr("seqmill.engine.runner.gpus.local_gpus", lambda: ["0", "1", "2"])
     caplog.set_level("INFO")
 
     def claim(count, claims):

@@ -13,10 +13,10 @@ import pytest
 import torch
 from safetensors.torch import load
 
+from seqmill.engine.runner.execution import run_job
+from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.locks import is_locked
 from seqmill.families import FAMILIES
-from seqmill.runner.execution import run_job
-from seqmill.store.folder import JobFolder
-from seqmill.store.locks import is_locked
 from seqmill.training.metrics import read_metrics
 from seqmill.training.trainer import Trainer
 from tests.brake import Brake

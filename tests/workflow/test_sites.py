@@ -4,9 +4,9 @@ import fcntl
 
 import pytest
 
+from seqmill.engine.steps import STEPS
+from seqmill.engine.store.locks import is_locked, locked, try_lock
 from seqmill.errors import UserError
-from seqmill.steps import STEPS
-from seqmill.store.locks import is_locked, locked, try_lock
 from tests import cheap as cheap_steps
 from tests.project import Project
 from tests.tiny import tiny_config
@@ -65,7 +65,7 @@ def test_log_prints_the_job_that_matters_and_follows_it(done, monkeypatch):
 def test_the_doctor_names_what_is_wrong(done, monkeypatch):
     assert done.command("doctor").count("  ok ") == 5
     done.config["tracking"] = {"uri": f"http://127.0.0.1:{free_port()}"}
-    monkeypatch.setattr("seqmill.runner.health.LEAST_FREE_BYTES", 10**18)
+    monkeypatch.setattr("seqmill.engine.runner.health.LEAST_FREE_BYTES", 10**18)
     failed = [line for line in done.command("doctor", fails=True).splitlines() if "FAILED" in line]
     assert len(failed) == 2 and "MB free" in failed[0] and "does not answer" in failed[1]
 
@@ -87,7 +87,7 @@ def test_two_stores_on_one_database_keep_their_runs_and_files_apart(finished, tm
 
 
 def test_a_key_that_is_too_long_for_mlflow_is_shortened():
-    from seqmill.reporting.mlflow_runs import _key
+    from seqmill.results.mlflow.writer import _key
 
     keys = {_key("a" * 300 + ending) for ending in "12"}
     assert len(keys) == 2 and set(map(len, keys)) == {250}

@@ -20,7 +20,7 @@ from tests.tiny import number_pairs, write_pairs
 # The jobs are the real ones, but forked, so that torch is imported once and not for each job.
 FORK_JOBS = """
 import runpy, shlex, types
-import sacrebleu, torch._dynamo, seqmill.runner.execution, seqmill.families.transformer.model
+import sacrebleu, torch._dynamo, seqmill.engine.runner.execution, seqmill.models.transformer
 
 
 def fork(command, **options):
@@ -28,8 +28,8 @@ def fork(command, **options):
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         return types.SimpleNamespace(pid=child, wait=lambda: status)
     try:
-        sys.argv[1:] = shlex.split(command.partition("-m seqmill.runner ")[2])
-        runpy.run_module("seqmill.runner")
+        sys.argv[1:] = shlex.split(command.partition("-m seqmill.engine.runner ")[2])
+        runpy.run_module("seqmill.engine.runner")
         os._exit(0)
     finally:
         os._exit(1)
@@ -154,6 +154,6 @@ def test_a_terminal_has_live_lines_that_hide_nothing_and_leave_nothing_behind(st
 def test_snakemakes_flags_print_what_they_do_elsewhere(stepped):
     stepped.write("go", "")
     output = stepped.snakemake("slow", "-p")
-    assert "Job stats" in output and "-m seqmill.runner" in output
+    assert "Job stats" in output and "-m seqmill.engine.runner" in output
     assert "1 of 2 steps (50%) done" in output
     assert "step slow" not in stepped.snakemake("-f", "slow", "--quiet")

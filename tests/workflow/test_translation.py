@@ -11,9 +11,9 @@ import pytest
 import torch
 
 import seqmill
-from seqmill.corpora.parallel.pair import Pair
+from seqmill.data.corpora.parallel.pair import Pair
+from seqmill.data.views.subwords import encode_pairs
 from seqmill.errors import UserError
-from seqmill.families.transformer.vocabulary import encode_pairs
 from tests.project import Project, run_in_process
 from tests.tiny import NUMBERS, number_pairs, tiny_config, write_pairs
 from tests.tracking import runs_of

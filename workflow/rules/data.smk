@@ -1,4 +1,4 @@
-# All steps have one shape, which the first rule spells out. Their work is in lib/seqmill/steps/.
+# All steps have one shape, which the first rule spells out. Their work is in lib/seqmill/engine/steps/.
 
 
 # Fetch an address or a wheel, or unpack members of an archive.

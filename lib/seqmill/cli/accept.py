@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.engine.store.sharing import writing_to
 from seqmill.files.tsv import printable
-from seqmill.store.sharing import writing_to
 
 
 def accept(
@@ -16,7 +16,7 @@ def accept(
     config: OverridesOption = None,
 ) -> None:
     """Declare that your edits to code, or to files that it opens, change no result."""
-    from seqmill.plan.acceptance import accept_edits
+    from seqmill.engine.plan.acceptance import accept_edits
 
     plan = read_plan(configfile, experiments, config, accepting=True)
     with writing_to(plan.results):

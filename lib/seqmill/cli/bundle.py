@@ -22,7 +22,7 @@ def bundle(
     configfile: ConfigOption = None,
 ) -> None:
     """Pack an experiment's config, code, model, outputs and scores for somebody else."""
-    from seqmill.reporting.bundle import write_bundle
+    from seqmill.results.bundle import write_bundle
 
     plan = read_plan(configfile, [experiment])
     if experiment not in plan.config.experiments:

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, read_plan
+from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError
-from seqmill.store.freshness import Freshness
 
 
 class Form(StrEnum):
@@ -61,15 +61,15 @@ def compare(
     config: OverridesOption = None,
 ) -> None:
     """Say which experiment is better, and whether the difference is significant."""
-    from seqmill.reporting.comparison import formats
-    from seqmill.reporting.comparison.buckets import with_buckets
-    from seqmill.reporting.comparison.outside import SPLIT_PLACEHOLDER
-    from seqmill.reporting.comparison.printing import print_tables
-    from seqmill.reporting.comparison.selection import Request, compare_as_requested
-    from seqmill.reporting.comparison.systems import gather_systems
-    from seqmill.reporting.comparison.tables import alteration_notes, seed_notes, tables_of
-    from seqmill.reporting.status import status_notices
-    from seqmill.reporting.terminal import say
+    from seqmill.results.compare import formats
+    from seqmill.results.compare.buckets import with_buckets
+    from seqmill.results.compare.outside import SPLIT_PLACEHOLDER
+    from seqmill.results.compare.printing import print_tables
+    from seqmill.results.compare.selection import Request, compare_as_requested
+    from seqmill.results.compare.systems import gather_systems
+    from seqmill.results.compare.tables import alteration_notes, seed_notes, tables_of
+    from seqmill.results.status import status_notices
+    from seqmill.results.terminal import say
 
     names = list(dict.fromkeys(experiments or ["all"]))
     files = list(map(str, outside or []))

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from seqmill.engine.store.folder import results_folder
 from seqmill.errors import UserError, did_you_mean
-from seqmill.store.folder import results_folder
 
 if TYPE_CHECKING:
-    from seqmill.plan.plan import Plan
+    from seqmill.engine.plan.plan import Plan
 
 ConfigOption = Annotated[
     list[Path] | None,
@@ -57,8 +57,8 @@ def read_plan(
     accepting: bool = False,
 ) -> "Plan":
     """Plan the config, and check that it has these experiments, variants or steps."""
-    from seqmill.plan.config_file import ConfigSource
-    from seqmill.plan.plan import Plan
+    from seqmill.engine.plan.config_file import ConfigSource
+    from seqmill.engine.plan.plan import Plan
 
     source = ConfigSource(configfiles or [], parse_overrides(overrides))
     plan = Plan(source.read(), results_folder(), accepting=accepting)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seqmill.cli.config import ConfigOption, OverridesOption, parse_overrides
+from seqmill.data.text.normalization import Normalization
+from seqmill.engine.store.folder import results_folder
 from seqmill.errors import UserError, did_you_mean
-from seqmill.store.folder import results_folder
-from seqmill.text.normalization import Normalization
 
 if TYPE_CHECKING:
-    from seqmill.plan.plan import CheckedConfig
+    from seqmill.engine.plan.plan import CheckedConfig
 
 
 class Format(StrEnum):
@@ -37,10 +37,10 @@ def data(
     config: OverridesOption = None,
 ) -> None:
     """Show a corpus's statistics and samples, and what looks wrong. Parses it first if needed."""
-    from seqmill.plan.config_file import ConfigSource
-    from seqmill.plan.plan import CheckedConfig
-    from seqmill.reporting.corpus.overview import overview, overview_lines
-    from seqmill.reporting.corpus.parsing import parsed_splits
+    from seqmill.engine.plan.config_file import ConfigSource
+    from seqmill.engine.plan.plan import CheckedConfig
+    from seqmill.results.corpus.overview import overview, overview_lines
+    from seqmill.results.corpus.parsing import parsed_splits
 
     checked = CheckedConfig(ConfigSource(configfile or [], parse_overrides(config)).read())
     if corpus not in checked.corpora:

@@ -7,12 +7,12 @@ import typer
 
 from seqmill.cli.compare import listed
 from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError, did_you_mean
-from seqmill.store.freshness import Freshness
 
 if TYPE_CHECKING:
-    from seqmill.plan.plan import Plan
-    from seqmill.reporting.comparison.systems import System
+    from seqmill.engine.plan.plan import Plan
+    from seqmill.results.compare.systems import System
 
 SystemArgument = Annotated[
     str, typer.Argument(help="An experiment, a variant of a sweep, or a file of outputs.")
@@ -36,16 +36,16 @@ def diff(
     config: OverridesOption = None,
 ) -> None:
     """List the items on which two systems differ most, with the differing words marked."""
-    from seqmill.reporting.comparison.differences import Differences, metric_for_items
-    from seqmill.reporting.comparison.items import item_scores_of, items_of, outputs_of
-    from seqmill.reporting.comparison.outside import score_outside
-    from seqmill.reporting.comparison.printing import print_differences
-    from seqmill.reporting.comparison.seeds import Pairing
-    from seqmill.reporting.comparison.selection import shared_split
-    from seqmill.reporting.comparison.systems import mixed_scorers_of
-    from seqmill.reporting.scores import shown_overlap
-    from seqmill.reporting.status import status_notices
-    from seqmill.reporting.terminal import say
+    from seqmill.results.compare.differences import Differences, metric_for_items
+    from seqmill.results.compare.items import item_scores_of, items_of, outputs_of
+    from seqmill.results.compare.outside import score_outside
+    from seqmill.results.compare.printing import print_differences
+    from seqmill.results.compare.seeds import Pairing
+    from seqmill.results.compare.selection import shared_split
+    from seqmill.results.compare.systems import mixed_scorers_of
+    from seqmill.results.scores import shown_overlap
+    from seqmill.results.status import status_notices
+    from seqmill.results.terminal import say
 
     split, metric = _at_most_one("--split", splits), _at_most_one("--metric", metrics)
     plan = read_plan(configfile, None, config)
@@ -100,7 +100,7 @@ def _at_most_one(option: str, values: list[str] | None) -> str | None:
 
 def _system_called(name: str, plan: "Plan", store: Freshness) -> "System":
     """A file of outputs gives a system that has yet to be scored."""
-    from seqmill.reporting.comparison.systems import System, gather_systems, system_name
+    from seqmill.results.compare.systems import System, gather_systems, system_name
 
     every = plan.pipelines.values()
     pipelines = [each for each in every if name in (each.variant.name, system_name(each.variant))]

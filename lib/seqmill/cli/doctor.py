@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.engine.runner import slurm
+from seqmill.engine.runner.health import Finding, check_machine, finding
+from seqmill.engine.store.folder import results_folder
+from seqmill.engine.store.locks import locked
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json
 from seqmill.files.tsv import printable
-from seqmill.runner import slurm
-from seqmill.runner.health import Finding, check_machine, finding
-from seqmill.store.folder import results_folder
-from seqmill.store.locks import locked
 from seqmill.wording import counted
 
 if TYPE_CHECKING:
-    from seqmill.plan.plan import Plan
+    from seqmill.engine.plan.plan import Plan
 
 PAUSE_S, FILE_LATENCY_S = 2, 20
 
@@ -65,7 +65,7 @@ def _show(findings: list[Finding]) -> bool:
 
 
 def _check_tracking(plan: "Plan") -> str:
-    from seqmill.reporting.database import MLFLOW_ENVIRONMENT, damage_of_database
+    from seqmill.results.mlflow.database import MLFLOW_ENVIRONMENT, damage_of_database
 
     tracking = plan.config.tracking
     if not tracking.enabled:
@@ -87,7 +87,7 @@ def _check_tracking(plan: "Plan") -> str:
 
 def _placements(plan: "Plan") -> dict[str | None, dict[str, Any]]:
     """For each partition, the resources of one of its jobs: one with a GPU, if there is any."""
-    from seqmill.plan.resources import Site, grant
+    from seqmill.engine.plan.resources import Site, grant
 
     site = Site(is_cluster=True, cores=1, gpus=0, trainings=1, grace_s=0)
     grants = [grant(job.step, request, site) for job, request in plan.requests().items()]
@@ -115,7 +115,7 @@ def _check_partitions(plan: "Plan", wait_s: int) -> Iterator[tuple[str | None, l
 
 
 def _submit(granted: dict[str, Any], name: str, results: Path, report: Path) -> str:
-    from seqmill.workflow.rules import snakemake_resources
+    from seqmill.snakemake.rules import snakemake_resources
 
     asked = snakemake_resources(
         granted | {"gpus": min(granted["gpus"], 1), "nodes": 1, "grace_s": 1}
@@ -128,7 +128,7 @@ def _submit(granted: dict[str, Any], name: str, results: Path, report: Path) -> 
         sys.executable,
         "-P",
         "-m",
-        "seqmill.runner.health",
+        "seqmill.engine.runner.health",
         results,
         report.with_name("lock"),
         report,

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from seqmill.engine.store.folder import JobFolder, results_folder
+from seqmill.engine.store.freshness import Freshness
+from seqmill.engine.store.sharing import is_read_only, writing_to
 from seqmill.errors import UserError, did_you_mean
 from seqmill.files.tsv import printable
 from seqmill.progress import duration
-from seqmill.store.folder import JobFolder, results_folder
-from seqmill.store.freshness import Freshness
-from seqmill.store.sharing import is_read_only, writing_to
 from seqmill.wording import counted
 
 if TYPE_CHECKING:
-    from seqmill.plan.garbage import Garbage
-    from seqmill.plan.plan import Plan
-    from seqmill.plan.registry import KnownConfig
+    from seqmill.engine.plan.garbage import Garbage
+    from seqmill.engine.plan.plan import Plan
+    from seqmill.engine.plan.registry import KnownConfig
 
 
 def _flag(name: str, meaning: str) -> typer.models.OptionInfo:
@@ -52,9 +52,9 @@ def gc(
     yes: Annotated[bool, _flag("--yes", "Do not ask before deleting.")] = False,
 ) -> None:
     """List the jobs in the store that no config needs any more, and with --delete remove them."""
-    from seqmill.plan.garbage import find_garbage, find_optimizer_states, reached_jobs
-    from seqmill.plan.registry import forget_config, known_configs, registry_lock
-    from seqmill.reporting.mlflow_copies import unused_model_copies
+    from seqmill.engine.plan.garbage import find_garbage, find_optimizer_states, reached_jobs
+    from seqmill.engine.plan.registry import forget_config, known_configs, registry_lock
+    from seqmill.results.mlflow.copies import unused_model_copies
 
     results, forgotten = results_folder(), set(forget or ())
     if not (results / "store" / "configs").is_dir():
@@ -142,7 +142,7 @@ def _size(paths: list[Path]) -> str:
 def _list_jobs(garbage: list["Garbage"]) -> None:
     from rich.filesize import decimal
 
-    from seqmill.reporting.terminal import print_table
+    from seqmill.results.terminal import print_table
 
     if not garbage:
         print("These configs need every job in the store.")
@@ -155,8 +155,8 @@ def _list_jobs(garbage: list["Garbage"]) -> None:
 
 def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path) -> None:
     """List the unneeded trainings, each with how long it took and why no config needs it."""
-    from seqmill.plan.outlook import Outlook
-    from seqmill.reporting.reasons import Reasons
+    from seqmill.engine.plan.outlook import Outlook
+    from seqmill.results.reasons import Reasons
 
     store = Freshness(results)
     reasons = Reasons(store, Outlook(store))
@@ -185,8 +185,8 @@ def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path
 
 
 def _delete_jobs(garbage: list["Garbage"], results: Path) -> None:
-    from seqmill.plan.garbage import delete_job, tidy_index
-    from seqmill.reporting.links import remove_dead_links
+    from seqmill.engine.plan.garbage import delete_job, tidy_index
+    from seqmill.results.links import remove_dead_links
 
     deleted = 0
     for each in garbage:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.job import with_ancestors
+from seqmill.engine.store.locks import is_locked
 from seqmill.errors import UserError, did_you_mean
-from seqmill.store.folder import JobFolder
-from seqmill.store.job import with_ancestors
-from seqmill.store.locks import is_locked
 
 if TYPE_CHECKING:
-    from seqmill.plan.plan import Plan
+    from seqmill.engine.plan.plan import Plan
 
 PAUSE_S, PAUSES_PER_LOOK_AT_QUEUE = 0.5, 30
 
@@ -35,7 +35,7 @@ def log(
     config: OverridesOption = None,
 ) -> None:
     """Print the log of an experiment's job."""
-    from seqmill.runner.liveness import Liveness
+    from seqmill.engine.runner.liveness import Liveness
 
     folders = _chosen_jobs(read_plan(configfile, [experiment], config), experiment, step)
     if not follow and not any(folder.log.exists() for folder in folders):

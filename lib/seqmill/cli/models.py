@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from seqmill.engine.store.folder import results_folder
 from seqmill.errors import UserError, did_you_mean
-from seqmill.store.folder import results_folder
 
 if TYPE_CHECKING:
-    from seqmill.families.trained import TrainedModel
-    from seqmill.plan.plan import Plan
+    from seqmill.engine.plan.plan import Plan
+    from seqmill.engine.trained.model import TrainedModel
 
 
 class Device(StrEnum):
@@ -29,16 +29,16 @@ def open_model(name: str, device: Device) -> "TrainedModel":
     folder, decoding = find_model(name)
     import torch
 
-    from seqmill.families.trained import TrainedModel
-    from seqmill.networks.devices import open_device
+    from seqmill.engine.trained.model import TrainedModel
+    from seqmill.models.hardware.devices import open_device
 
     return TrainedModel(folder, open_device(device, torch.get_num_threads()), decoding)
 
 
 def find_model(name: str) -> tuple[Path, dict[str, Any] | None]:
     """The model's folder, and the sections to decode with if the folder does not hold them."""
-    from seqmill.steps.decode import decoding_beside
-    from seqmill.store.model_code import check_code_of_model
+    from seqmill.engine.steps.decode import decoding_beside
+    from seqmill.engine.store.model_code import check_code_of_model
 
     folder, root = Path(name), results_folder() / "experiments"
     if not (folder / "model.json").is_file():
@@ -59,10 +59,10 @@ def find_model(name: str) -> tuple[Path, dict[str, Any] | None]:
 def _plan_with(experiment: str) -> "Plan | None":
     """Plan this project's config as it is now. The links would not do, as they change only when
     `snakemake` runs. Of several configs with this experiment, the last one that ran counts."""
-    from seqmill.plan.config_file import ConfigSource
-    from seqmill.plan.plan import Plan
-    from seqmill.plan.registry import configs_of_this_project
-    from seqmill.reporting.names import config_behind
+    from seqmill.engine.plan.config_file import ConfigSource
+    from seqmill.engine.plan.plan import Plan
+    from seqmill.engine.plan.registry import configs_of_this_project
+    from seqmill.results.names import config_behind
 
     results = results_folder()
     ran, owner = configs_of_this_project(results), config_behind(results, experiment)
@@ -83,9 +83,9 @@ def _plan_with(experiment: str) -> "Plan | None":
 
 
 def _model_as_planned(plan: "Plan", name: str) -> tuple[Path, dict[str, Any]]:
-    from seqmill.plan.outlook import Outlook
-    from seqmill.reporting.model_views import decoding_of
-    from seqmill.reporting.reasons import Reasons
+    from seqmill.engine.plan.outlook import Outlook
+    from seqmill.results.model_views import decoding_of
+    from seqmill.results.reasons import Reasons
 
     if name not in plan.by_name:
         variants = [each.variant.name for each in plan.of_targets([name.partition("/")[0]])]

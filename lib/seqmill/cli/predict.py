@@ -13,12 +13,12 @@ import typer
 
 from seqmill.cli.models import Device, DeviceOption, ModelArgument, open_model
 from seqmill.cli.notes import notes_on_stderr
-from seqmill.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 
 if TYPE_CHECKING:
-    from seqmill.families.trained import TrainedModel
+    from seqmill.engine.trained.model import TrainedModel
 
 
 class Format(StrEnum):
@@ -80,7 +80,7 @@ def predict(
 
 
 def _read_changes(changes: list[str]) -> dict[str, Any]:
-    from seqmill.plan.config_file import read_value
+    from seqmill.engine.plan.config_file import read_value
 
     decode = {}
     for change in changes:
@@ -99,9 +99,9 @@ def _transcripts(
     pause_s: float,
     longest_s: float,
 ) -> Iterator[str]:
-    from seqmill.audio.pauses import Cutting
-    from seqmill.families.speech import formats
-    from seqmill.families.speech.recordings import transcribe
+    from seqmill.data.audio.pauses import Cutting
+    from seqmill.engine.trained import transcript_formats as formats
+    from seqmill.engine.trained.recordings import transcribe
     from seqmill.families.speech.search import SpeechSearch
 
     if form == Format.SRT:

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.sharing import writing_to
 from seqmill.errors import Interrupted
-from seqmill.store.folder import JobFolder
-from seqmill.store.sharing import writing_to
 
 
 def run(
@@ -17,8 +17,8 @@ def run(
     force: Annotated[bool, typer.Option("--force", help="Redo it even if it is finished.")] = False,
 ) -> None:
     """Run one job in this process with the code as it is now, for instance under a debugger."""
-    from seqmill.runner.execution import carry_out
-    from seqmill.runner.logs import job_log
+    from seqmill.engine.runner.execution import carry_out
+    from seqmill.engine.runner.logs import job_log
 
     folder = JobFolder(job_folder.resolve())
     spec = replace(folder.spec(), forced_by=secrets.token_hex(6) if force else None)

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from seqmill.cli.notes import notes_on_stderr
-from seqmill.corpora.speech.tables import read_table
+from seqmill.data.corpora.speech.tables import read_table
+from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_text
 from seqmill.scoring.transcripts import (
@@ -20,7 +21,6 @@ from seqmill.scoring.transcripts import (
     read_by_line,
     read_transcripts,
 )
-from seqmill.text.whisper_normalizers import ScoreNormalization
 
 Scores = dict[str, dict[str, Any]]
 

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, read_plan
+from seqmill.engine.store.freshness import Freshness
 from seqmill.files.tsv import printable
-from seqmill.store.freshness import Freshness
 
 
 def status(
@@ -18,8 +18,8 @@ def status(
     ] = False,
 ) -> None:
     """Show what is done, running, failed or to do, and why each job must run."""
-    from seqmill.reporting.status import status_lines, status_notices
-    from seqmill.reporting.terminal import say
+    from seqmill.results.status import status_lines, status_notices
+    from seqmill.results.terminal import say
 
     plan, targets = read_plan(configfile, experiments, config), experiments or ["all"]
     store = Freshness(plan.results)

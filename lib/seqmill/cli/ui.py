@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 import typer
 
+from seqmill.engine.store.folder import results_folder
+from seqmill.engine.store.sharing import is_read_only, writing_to
 from seqmill.errors import UserError
 from seqmill.files.tsv import printable
-from seqmill.store.folder import results_folder
-from seqmill.store.sharing import is_read_only, writing_to
 
 LOOPBACK = "127.0.0.1"
 PLUGIN = "seqmill"
@@ -22,15 +22,15 @@ PLUGIN = "seqmill"
 
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port.")] = 5000) -> None:
     """Bring MLflow up to date with the results, and serve its UI to this machine alone."""
-    from seqmill.reporting.database import (
+    from seqmill.results.mlflow.database import (
         MLFLOW_ENVIRONMENT,
         artifacts_folder,
         damage_of_database,
         database_uri,
     )
-    from seqmill.reporting.runs import DATABASE
-    from seqmill.reporting.sync import sync, warn_of
-    from seqmill.reporting.terminal import say
+    from seqmill.results.mlflow.runs import DATABASE
+    from seqmill.results.mlflow.sync import sync, warn_of
+    from seqmill.results.terminal import say
 
     results = results_folder()
     if fault := damage_of_database(results):
@@ -72,7 +72,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port.")] = 
 
 
 def _print_links(results: Path, address: str, has_plugin: bool) -> None:
-    from seqmill.reporting.mlflow_links import comparison_page, runs_by_corpus
+    from seqmill.results.mlflow.links import comparison_page, runs_by_corpus
 
     print("MLflow takes a few seconds to start. Ctrl-C ends it.")
     print(f"All runs: {address}")

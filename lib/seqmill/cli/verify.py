@@ -2,10 +2,8 @@
 
 import typer
 
-from seqmill.errors import UserError
-from seqmill.files.tsv import printable
-from seqmill.store.folder import JobFolder, results_folder
-from seqmill.store.integrity import (
+from seqmill.engine.store.folder import JobFolder, results_folder
+from seqmill.engine.store.integrity import (
     DAMAGED,
     KEPT_FILES,
     MISSING,
@@ -13,8 +11,10 @@ from seqmill.store.integrity import (
     find_faults,
     stray_files,
 )
-from seqmill.store.record import RECORD_FILES, Record
-from seqmill.store.sharing import writing_to
+from seqmill.engine.store.record import RECORD_FILES, Record
+from seqmill.engine.store.sharing import writing_to
+from seqmill.errors import UserError
+from seqmill.files.tsv import printable
 from seqmill.wording import counted
 
 
@@ -22,7 +22,7 @@ def verify() -> None:
     """Read every stored result, and name the files that differ from what their job wrote."""
     from rich.filesize import decimal
 
-    from seqmill.reporting.database import damage_of_database
+    from seqmill.results.mlflow.database import damage_of_database
 
     results = results_folder()
     if not (results / "store").is_dir():
@@ -50,7 +50,7 @@ def verify() -> None:
 
 
 def _faults(folder: JobFolder, record: Record | None) -> list[str]:
-    from seqmill.steps import STEPS
+    from seqmill.engine.steps import STEPS
 
     if record is None:
         is_damaged = any((folder.path / name).exists() for name in RECORD_FILES)

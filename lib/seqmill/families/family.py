@@ -11,17 +11,17 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from seqmill.corpora.format import Item
+from seqmill.data.corpora.format import Item
+from seqmill.engine.store.code import is_seqmills, modules_behind
 from seqmill.errors import UserError, did_you_mean
 from seqmill.settings import Settings, checked, flattened
-from seqmill.store.code import is_seqmills, modules_behind
 from seqmill.training.settings import TrainSettings
 
 if TYPE_CHECKING:
-    from seqmill.encoded.dataset import Example
-    from seqmill.families.search import Search
-    from seqmill.families.trained import TrainedModel
-    from seqmill.networks.model import Model
+    from seqmill.data.dataset import Example
+    from seqmill.engine.trained.model import TrainedModel
+    from seqmill.models.model import Model
+    from seqmill.search.search import Search
 
 Scores = dict[str, dict[str, Any]]
 """{metric: {value, low, high, ...}}"""

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from seqmill.data.text.settings import BpeJob
 from seqmill.families.family import Preparation
-from seqmill.text.settings import BpeJob
 
 
 def bpe_preparation(job: BpeJob) -> Preparation:
@@ -12,6 +12,6 @@ def bpe_preparation(job: BpeJob) -> Preparation:
 
 
 def _learn_bpe(job: BpeJob, inputs: Any, out: Path) -> None:
-    from seqmill.text.bpe import learn_bpe
+    from seqmill.data.text.bpe import learn_bpe
 
     learn_bpe(job, inputs, out)

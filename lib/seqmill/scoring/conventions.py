@@ -8,12 +8,12 @@ from typing import TypeVar
 import numpy as np
 import regex
 
+from seqmill.data.text.normalization import MARKER, Normalization, without_inner_punctuation
+from seqmill.data.text.scripts import evident_language, split_unspaced
+from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.errors import UserError
 from seqmill.scoring.error_rates import Errors
 from seqmill.scoring.transcripts import Transcripts
-from seqmill.text.normalization import MARKER, Normalization, without_inner_punctuation
-from seqmill.text.scripts import evident_language, split_unspaced
-from seqmill.text.whisper_normalizers import ScoreNormalization
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from seqmill.text.scripts import UNSPACED, evident_language, split_unspaced
+from seqmill.data.text.scripts import UNSPACED, evident_language, split_unspaced
 
 
 def distinct_n(replies: Iterable[str], n: int) -> float:

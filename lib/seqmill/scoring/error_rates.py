@@ -8,9 +8,9 @@ from typing import Any, Self
 import jiwer
 import numpy as np
 
+from seqmill.data.text.scripts import is_segmented_otherwise, lacks_word_spaces, split_unspaced
 from seqmill.errors import UserError
 from seqmill.scoring.bootstrap import ItemStatistics
-from seqmill.text.scripts import is_segmented_otherwise, lacks_word_spaces, split_unspaced
 from seqmill.wording import counted
 
 COUNTS = ("length", "substitutions", "deletions", "insertions")

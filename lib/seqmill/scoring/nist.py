@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.text.scripts import lacks_word_spaces, split_unspaced
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.text.scripts import lacks_word_spaces, split_unspaced
 
 
 class TimedWord(NamedTuple):

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from seqmill.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.text.normalization import Normalization
+from seqmill.data.text.scripts import UNSPACED, evident_language
+from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.files.atomic import write_text
 from seqmill.scoring.conventions import check_numbers, normalized
 from seqmill.scoring.error_rates import (
@@ -18,9 +21,6 @@ from seqmill.scoring.error_rates import (
 from seqmill.scoring.error_reports import aligned, confusion_table, kaldi_lines, speaker_table
 from seqmill.scoring.nist import stm_line
 from seqmill.scoring.transcripts import Transcripts, kaldi_line
-from seqmill.text.normalization import Normalization
-from seqmill.text.scripts import UNSPACED, evident_language
-from seqmill.text.whisper_normalizers import ScoreNormalization
 
 
 class SpeechSettings(Protocol):

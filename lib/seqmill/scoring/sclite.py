@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from seqmill.data.text.scripts import evident_language, is_segmented_otherwise, lacks_word_spaces
+from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 from seqmill.scoring.conventions import in_one_case
 from seqmill.scoring.error_rates import summarize
 from seqmill.scoring.error_reports import kaldi_lines, speaker_table
 from seqmill.scoring.transcripts import Transcripts
-from seqmill.text.scripts import evident_language, is_segmented_otherwise, lacks_word_spaces
-from seqmill.text.whisper_normalizers import ScoreNormalization
 
 _SEGMENT = re.compile(
     r"^id: \((.*)-(\d+)\)$(?s:.*?)^Scores: \(#C #S #D #I\) (\d+) (\d+) (\d+) (\d+)$", re.MULTILINE

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from seqmill.corpora.speech.tables import Row, read_table
+from seqmill.data.corpora.speech.tables import Row, read_table
 from seqmill.errors import UserError
 from seqmill.files.kinds import refuse_other_format
 from seqmill.files.lines import read_blocks, read_lines

@@ -10,16 +10,16 @@ import numpy as np
 import regex
 from sacrebleu.metrics import BLEU, CHRF, TER
 
-from seqmill.errors import UserError
-from seqmill.scoring.bootstrap import ItemStatistics
-from seqmill.scoring.ter import count_edits
-from seqmill.text.scripts import (
+from seqmill.data.text.scripts import (
     UNSPACED,
     evident_language,
     lacks_word_spaces,
     mean_run,
     primary_language,
 )
+from seqmill.errors import UserError
+from seqmill.scoring.bootstrap import ItemStatistics
+from seqmill.scoring.ter import count_edits
 from seqmill.wording import counted
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from seqmill.encoded.batches import fill_batches, sorted_by
+from seqmill.data.batches import fill_batches, sorted_by
 from seqmill.errors import UserError
 from seqmill.training.settings import BATCH_SHUFFLES, LAPLACE, TrainSettings
 from seqmill.wording import counted

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from seqmill.encoded.dataset import Dataset, Windows
+from seqmill.data.dataset import Dataset, Windows
 from seqmill.errors import UserError
-from seqmill.networks.devices import device_of, is_gpu, pinned
-from seqmill.networks.model import Model
-from seqmill.networks.own_parts import own_parts_in
+from seqmill.models.hardware.devices import device_of, is_gpu, pinned
+from seqmill.models.model import Model
+from seqmill.models.own_parts import own_parts_in
 from seqmill.training.batching import Batching
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.settings import TrainSettings

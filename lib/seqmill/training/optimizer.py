@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from seqmill.networks.devices import half_type
+from seqmill.models.hardware.devices import half_type
 from seqmill.training.max_change import MaxChange
 from seqmill.training.muon import Muon, hidden_matrices
 from seqmill.training.patterns import values_by_name

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from seqmill.errors import UserError
-from seqmill.networks.devices import autocast, is_gpu, tf32, to_device, without_autocast
-from seqmill.networks.memory import estimate, is_out_of_memory
-from seqmill.networks.model import Model
+from seqmill.models.hardware.devices import autocast, is_gpu, tf32, to_device, without_autocast
+from seqmill.models.hardware.memory import estimate, is_out_of_memory
+from seqmill.models.model import Model
 from seqmill.training.feed import Batch, Feed
 from seqmill.training.state import Sums, add_sums
 

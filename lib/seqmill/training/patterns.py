@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from seqmill.errors import UserError, did_you_mean
-from seqmill.networks.model import Model
+from seqmill.models.model import Model
 
 
 def module_of(parameter: str) -> str:

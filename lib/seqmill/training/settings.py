@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from seqmill.networks.dropout_schedule import tidy
+from seqmill.models.layers.dropout_schedule import tidy
 from seqmill.settings import Positive, Seconds, Settings
 
 Beta = Annotated[float, Field(ge=0, lt=1)]

@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 
 from seqmill.files.atomic import write_json
-from seqmill.networks.memory import count_parameters
-from seqmill.networks.model import Model
-from seqmill.networks.weights import save_tensors, weights_of
+from seqmill.models.hardware.memory import count_parameters
+from seqmill.models.model import Model
+from seqmill.models.weights import save_tensors, weights_of
 from seqmill.training.metrics import METRICS_FILE
 from seqmill.training.result import SUMMARY_FILE
 from seqmill.training.trainer import load_parents_weights

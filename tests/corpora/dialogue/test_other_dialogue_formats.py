@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from seqmill.corpora.dialogue.conversation import Conversation, ConversationFilters
+from seqmill.data.corpora.dialogue.conversation import Conversation, ConversationFilters
 from seqmill.errors import UserError
 from tests.corpora.samples import parquet
 from tests.sounds import mirrored

@@ -15,14 +15,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqmill.corpora.dialogue.conversation import Conversation
-from seqmill.corpora.dialogue.dumps import runs, scan
-from seqmill.corpora.dialogue.dumps.comments import Comment
-from seqmill.corpora.dialogue.dumps.sieve import Sieve, cleaned
-from seqmill.corpora.dialogue.reddit import Reddit
-from seqmill.corpora.dialogue.reddit_rules import CommentRules
-from seqmill.corpora.format import Workspace
-from seqmill.corpora.splits import ParsedSplit, write_split
+from seqmill.data.corpora.dialogue.conversation import Conversation
+from seqmill.data.corpora.dialogue.dumps import runs, scan
+from seqmill.data.corpora.dialogue.dumps.comments import Comment
+from seqmill.data.corpora.dialogue.dumps.sieve import Sieve, cleaned
+from seqmill.data.corpora.dialogue.reddit import Reddit
+from seqmill.data.corpora.dialogue.reddit_rules import CommentRules
+from seqmill.data.corpora.format import Workspace
+from seqmill.data.corpora.splits import ParsedSplit, write_split
 from seqmill.errors import UserError
 from seqmill.files.compression import BLOCK_BYTES, zstd
 from tests.project import wait_until
@@ -107,7 +107,7 @@ def test_no_boundary_of_blocks_files_or_processes_changes_anything(write, tmp_pa
     months = Reddit(dumps=tmp_path / "months")
     assert list(months.read_in(Workspace(processes=2), Counter())) == whole
 
-    monkeypatch.setattr("seqmill.corpora.dialogue.dumps.comments.BLOCK_BYTES", 10_000)
+    monkeypatch.setattr("seqmill.data.corpora.dialogue.dumps.comments.BLOCK_BYTES", 10_000)
     monkeypatch.setattr(scan, "BYTES_PER_RUN", 10_000)
     monkeypatch.setattr(runs, "COMMENTS_PER_GROUP", 150)
     shown = []
@@ -301,7 +301,7 @@ def test_a_fault_in_one_file_does_not_wait_for_the_others(write, endless):
 
 def test_no_worker_outlives_a_killed_job(write, endless, tmp_path):
     script = (
-        "import sys, collections; from seqmill.corpora import FORMATS, format\n"
+        "import sys, collections; from seqmill.data.corpora import FORMATS, format\n"
         "workspace = format.Workspace(sys.argv[1], 2)\n"
         "list(FORMATS['reddit'](dumps=sys.argv[2:]).read_in(workspace, collections.Counter()))"
     )

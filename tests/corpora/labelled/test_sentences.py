@@ -4,9 +4,9 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from seqmill.corpora.labelled.sentences import LabelledSentences
-from seqmill.corpora.labelled.tree import Tree
-from seqmill.corpora.splits import ParsedSplit, write_split
+from seqmill.data.corpora.labelled.sentences import LabelledSentences
+from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.data.corpora.splits import ParsedSplit, write_split
 from seqmill.errors import UserError
 
 RATED = [("good , café ; yes", "2"), ("so so", "0")]

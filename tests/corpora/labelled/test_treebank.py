@@ -3,10 +3,10 @@ import gzip
 
 import pytest
 
-from seqmill.corpora.labelled.brackets import bracketed
-from seqmill.corpora.labelled.tree import Tree
-from seqmill.corpora.labelled.treebank import Treebank
-from seqmill.corpora.splits import ParsedSplit, write_split
+from seqmill.data.corpora.labelled.brackets import bracketed
+from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.data.corpora.labelled.treebank import Treebank
+from seqmill.data.corpora.splits import ParsedSplit, write_split
 from seqmill.errors import UserError
 from seqmill.files.archives import extract
 from tests.corpora.test_published_parallel_corpora import mirrored

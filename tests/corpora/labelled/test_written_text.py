@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from seqmill.corpora.labelled.sentences import LabelledSentences
-from seqmill.corpora.labelled.tree import Tree
-from seqmill.corpora.splits import ITEMS, ParsedSplit, write_split
+from seqmill.data.corpora.labelled.sentences import LabelledSentences
+from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.data.corpora.splits import ITEMS, ParsedSplit, write_split
 from seqmill.errors import UserError
 from seqmill.settings import checked
 

@@ -1,6 +1,6 @@
 import pytest
 
-from seqmill.corpora import FORMATS
+from seqmill.data.corpora import FORMATS
 from tests.sounds import audio_file, tone
 
 

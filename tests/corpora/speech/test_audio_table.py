@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from seqmill.corpora.format import Workspace
-from seqmill.corpora.speech.table import AudioTable
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.corpora.splits import ParsedSplit, write_split
+from seqmill.data.corpora.format import Workspace
+from seqmill.data.corpora.speech.table import AudioTable
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.splits import ParsedSplit, write_split
+from seqmill.engine.store.digests import sha256
 from seqmill.errors import UserError
-from seqmill.store.digests import sha256
 from tests.corpora.samples import parquet
 from tests.sounds import audio_file, tone
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from seqmill.corpora.format import Workspace
-from seqmill.corpora.speech.kaldi import KaldiDirectory
+from seqmill.data.corpora.format import Workspace
+from seqmill.data.corpora.speech.kaldi import KaldiDirectory
+from seqmill.engine.store.digests import sha256
 from seqmill.errors import UserError
 from seqmill.files.matrices import read_npy
-from seqmill.store.digests import sha256
 from tests.sounds import mirrored
 
 

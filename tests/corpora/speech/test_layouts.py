@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seqmill.corpora import FORMATS
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.corpora.splits import ParsedSplit
+from seqmill.data.corpora import FORMATS
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.splits import ParsedSplit
+from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.store.digests import sha256
 from seqmill.errors import UserError
 from seqmill.files.matrices import read_npy, to_npy
-from seqmill.plan.config_file import read_config
-from seqmill.plan.plan import Plan
-from seqmill.store.digests import sha256
 from tests.project import run_in_process
 from tests.sounds import audio_file, tone
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seqmill.corpora.speech.manifest import Manifest
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.corpora.splits import ParsedSplit, write_split
+from seqmill.data.corpora.speech.manifest import Manifest
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.splits import ParsedSplit, write_split
+from seqmill.engine.store.digests import sha256
 from seqmill.errors import UserError
 from seqmill.files.matrices import read_npy, to_npy
-from seqmill.store.digests import sha256
 
 LINES = [
     {

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seqmill.corpora.format import Workspace
-from seqmill.corpora.speech.sphinx import Sphinx
+from seqmill.data.corpora.format import Workspace
+from seqmill.data.corpora.speech.sphinx import Sphinx
 from seqmill.errors import UserError
 from seqmill.files.archives import extract
 from seqmill.files.audio import read_samples

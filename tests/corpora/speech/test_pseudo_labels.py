@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from seqmill.corpora.speech.pseudo_labels import PseudoLabels
+from seqmill.data.corpora.speech.pseudo_labels import PseudoLabels
 from seqmill.errors import UserError
 from tests.sounds import write_manifest
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seqmill.corpora.speech.table import AudioTable
+from seqmill.data.corpora.speech.table import AudioTable
+from seqmill.engine.store.digests import sha256
 from seqmill.errors import UserError
 from seqmill.files.audio import read_samples
 from seqmill.files.matrices import to_npy
-from seqmill.store.digests import sha256
 from tests.corpora.samples import parquet
 from tests.sounds import RATE, audio_file
 

@@ -4,19 +4,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from seqmill.corpora.dialogue.conversation import Conversation
+from seqmill.data.corpora.dialogue.conversation import Conversation
+from seqmill.data.text.settings import BpeJob
 from seqmill.errors import UserError
-from seqmill.families.char_rnn.settings import CharRnnSettings
 from seqmill.families.family import Assets, Family, Preparation, Scores
 from seqmill.families.subwords import bpe_preparation
+from seqmill.models.settings.char_rnn import CharRnnSettings
 from seqmill.settings import Settings
-from seqmill.text.settings import BpeJob
 
 if TYPE_CHECKING:
-    from seqmill.encoded.dataset import Example
-    from seqmill.families.search import Search
-    from seqmill.families.trained import TrainedModel
-    from seqmill.networks.model import Model
+    from seqmill.data.dataset import Example
+    from seqmill.engine.trained.model import TrainedModel
+    from seqmill.models.model import Model
+    from seqmill.search.search import Search
 
 
 class CharRnnFamily(Family):
@@ -32,17 +32,17 @@ class CharRnnFamily(Family):
     def encode_items(
         self, items: Iterable[Conversation], settings: CharRnnSettings, assets: Assets
     ) -> Iterator["Example"]:
-        from seqmill.families.char_rnn.vocabulary import encode_conversations
+        from seqmill.data.text.alphabet import encode_conversations
 
         return encode_conversations(items, settings, assets)
 
     def build_model(self, settings: CharRnnSettings, assets: Assets) -> "Model":
-        from seqmill.families.char_rnn.model import CharRnn
+        from seqmill.models.char_rnn import CharRnn
 
         return CharRnn(settings, assets)
 
     def build_search(self, model: Any, settings: CharRnnSettings, assets: Assets) -> "Search":
-        from seqmill.families.char_rnn.responder import Responder
+        from seqmill.search.replies.search import Responder
 
         return Responder(model, settings, assets)
 
@@ -54,12 +54,12 @@ class CharRnnFamily(Family):
         assets: Assets,
         out: Path,
     ) -> Scores:
-        from seqmill.families.char_rnn.scores import score_conversations
+        from seqmill.scoring.dialogue import score_conversations
 
         return score_conversations(items, decoded, settings, assets, out)
 
     def open_chat(self, trained: "TrainedModel", decode: dict[str, Any]) -> Any:
-        from seqmill.families.char_rnn.chat import Chat
+        from seqmill.search.replies.chat import Chat
 
         return Chat(trained, decode)
 
@@ -90,12 +90,12 @@ def baselines_preparation() -> Preparation:
 
 
 def _learn_baselines(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.families.char_rnn.baselines import learn_baselines
+    from seqmill.scoring.character_baselines import learn_baselines
 
     learn_baselines(job, inputs, out)
 
 
 def _learn_alphabet(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.families.char_rnn.vocabulary import learn_alphabet
+    from seqmill.data.text.alphabet import learn_alphabet
 
     learn_alphabet(job, inputs, out)

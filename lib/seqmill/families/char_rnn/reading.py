@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqmill.families.char_rnn.model import Predictor
-from seqmill.networks.devices import device_of
+from seqmill.models.char_rnn import Predictor
+from seqmill.models.hardware.devices import device_of
 
 TOKENS_PER_PASS = 4096
 

@@ -4,21 +4,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from seqmill.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.text.settings import BpeJob, UnitsJob
 from seqmill.errors import UserError
-from seqmill.families.deepspeech2.settings import DeepSpeech2Settings, TuningJob
 from seqmill.families.family import Assets, Preparation
 from seqmill.families.speech.family import (
     SpeechFamily,
     audio_preparations,
     language_model_preparation,
 )
-from seqmill.text.settings import BpeJob, UnitsJob
+from seqmill.models.settings.deepspeech2 import DeepSpeech2Settings, TuningJob
 
 if TYPE_CHECKING:
-    from seqmill.encoded.dataset import Example
-    from seqmill.families.search import Search
-    from seqmill.networks.model import Model
+    from seqmill.data.dataset import Example
+    from seqmill.models.model import Model
+    from seqmill.search.search import Search
 
 
 class DeepSpeech2Family(SpeechFamily):
@@ -38,17 +38,17 @@ class DeepSpeech2Family(SpeechFamily):
     def encode_items(
         self, items: Iterable[Utterance], settings: DeepSpeech2Settings, assets: Assets
     ) -> Iterator["Example"]:
-        from seqmill.families.deepspeech2.examples import encode_utterances
+        from seqmill.data.views.labels import encode_utterances
 
         return encode_utterances(items, settings, assets)
 
     def build_model(self, settings: DeepSpeech2Settings, assets: Assets) -> "Model":
-        from seqmill.families.deepspeech2.model import DeepSpeech2
+        from seqmill.models.deepspeech2 import DeepSpeech2
 
         return DeepSpeech2(settings, assets)
 
     def build_search(self, model: Any, settings: DeepSpeech2Settings, assets: Assets) -> "Search":
-        from seqmill.families.deepspeech2.recognizer import Recognizer
+        from seqmill.search.ctc.search import Recognizer
 
         return Recognizer(model, settings, assets)
 
@@ -118,12 +118,12 @@ class DeepSpeech2Family(SpeechFamily):
 
 
 def _learn_units(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.text.units import learn_units
+    from seqmill.data.text.units import learn_units
 
     learn_units(job, inputs, out)
 
 
 def _tune_weights(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.families.deepspeech2.tuning import tune_weights
+    from seqmill.engine.trained.tuning import tune_weights
 
     tune_weights(job, inputs, out)

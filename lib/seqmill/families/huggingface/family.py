@@ -4,13 +4,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from seqmill.corpora.dialogue.conversation import Conversation
-from seqmill.corpora.labelled.tree import Tree
-from seqmill.corpora.parallel.pair import Pair
+from seqmill.data.corpora.dialogue.conversation import Conversation
+from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.errors import UserError
 from seqmill.families.char_rnn.family import CharRnnFamily, baselines_preparation
 from seqmill.families.family import Assets, Family, Preparation
-from seqmill.families.huggingface.settings import (
+from seqmill.families.speech.family import SpeechFamily
+from seqmill.families.transformer.family import TransformerFamily
+from seqmill.families.tree_lstm.family import TreeLstmFamily, classes_preparation
+from seqmill.models.settings.pretrained import (
     AlphabetJob,
     CharactersJob,
     ClassSettings,
@@ -21,16 +24,13 @@ from seqmill.families.huggingface.settings import (
     Task,
     TranslationSettings,
 )
-from seqmill.families.speech.family import SpeechFamily
-from seqmill.families.transformer.family import TransformerFamily
-from seqmill.families.tree_lstm.family import TreeLstmFamily, classes_preparation
-from seqmill.families.tree_lstm.settings import ClassesJob
+from seqmill.models.settings.tree_lstm import ClassesJob
 
 if TYPE_CHECKING:
-    from seqmill.encoded.dataset import Example
-    from seqmill.families.search import Search
-    from seqmill.families.trained import TrainedModel
-    from seqmill.networks.model import Model
+    from seqmill.data.dataset import Example
+    from seqmill.engine.trained.model import TrainedModel
+    from seqmill.models.model import Model
+    from seqmill.search.search import Search
 
 Sections = dict[str, tuple[str, ...]]
 LANGUAGES = ("source_language", "target_language")
@@ -53,7 +53,7 @@ class PretrainedFamily(Family):
     )
 
     def export_model(self, trained: "TrainedModel", folder: Path, quantization: str) -> list[str]:
-        from seqmill.families.huggingface.export import export_to_transformers
+        from seqmill.models.pretrained.export import export_to_transformers
 
         return export_to_transformers(trained, folder, quantization)
 
@@ -99,7 +99,7 @@ class PretrainedTextFamily(PretrainedFamily):
         return jobs
 
     def check_training_items(self, items: Iterable[Any], settings: Any, assets: Assets) -> None:
-        from seqmill.families.huggingface.characters import check_characters
+        from seqmill.data.pretrained.characters import check_characters
 
         check_characters(items, settings, assets)
 
@@ -160,17 +160,17 @@ class PretrainedTranslationFamily(PretrainedTextFamily):
     score_for_selection = TransformerFamily().score_for_selection
 
     def encode_items(self, items: Any, settings: Any, assets: Assets) -> Iterator["Example"]:
-        from seqmill.families.huggingface.translation import encode_pairs
+        from seqmill.models.pretrained.translation import encode_pairs
 
         return encode_pairs(items, settings, assets)
 
     def build_model(self, settings: TranslationSettings, assets: Assets) -> "Model":
-        from seqmill.families.huggingface.translation import TranslationModel
+        from seqmill.models.pretrained.translation import TranslationModel
 
         return TranslationModel(settings, assets)
 
     def build_search(self, model: Any, settings: TranslationSettings, assets: Assets) -> "Search":
-        from seqmill.families.huggingface.translation import Translator
+        from seqmill.models.pretrained.translation import Translator
 
         return Translator(model, settings)
 
@@ -187,17 +187,17 @@ class PretrainedClassesFamily(PretrainedTextFamily):
     score_outputs = TreeLstmFamily.score_outputs
 
     def encode_items(self, items: Any, settings: Any, assets: Assets) -> Iterator["Example"]:
-        from seqmill.families.huggingface.classes import encode_sentences
+        from seqmill.models.pretrained.classes import encode_sentences
 
         return encode_sentences(items, assets)
 
     def build_model(self, settings: ClassSettings, assets: Assets) -> "Model":
-        from seqmill.families.huggingface.classes import ClassModel
+        from seqmill.models.pretrained.classes import ClassModel
 
         return ClassModel(settings, assets)
 
     def build_search(self, model: Any, settings: ClassSettings, assets: Assets) -> "Search":
-        from seqmill.families.huggingface.classes import Classifier
+        from seqmill.models.pretrained.classes import Classifier
 
         return Classifier(model, settings.decode.batch_tokens)
 
@@ -223,22 +223,22 @@ class PretrainedDialogueFamily(PretrainedFamily):
     score_outputs = CharRnnFamily.score_outputs
 
     def encode_items(self, items: Any, settings: Any, assets: Assets) -> Iterator["Example"]:
-        from seqmill.families.huggingface.dialogue import encode_conversations
+        from seqmill.models.pretrained.dialogue import encode_conversations
 
         return encode_conversations(items, assets)
 
     def build_model(self, settings: DialogueSettings, assets: Assets) -> "Model":
-        from seqmill.families.huggingface.dialogue import DialogueModel
+        from seqmill.models.pretrained.dialogue import DialogueModel
 
         return DialogueModel(settings, assets)
 
     def build_search(self, model: Any, settings: DialogueSettings, assets: Assets) -> "Search":
-        from seqmill.families.huggingface.dialogue import Responder
+        from seqmill.models.pretrained.dialogue import Responder
 
         return Responder(model, settings.decode)
 
     def open_chat(self, trained: "TrainedModel", decode: dict[str, Any]) -> Any:
-        from seqmill.families.huggingface.dialogue import Chat
+        from seqmill.models.pretrained.dialogue import Chat
 
         return Chat(trained, decode)
 
@@ -259,24 +259,24 @@ class HuggingFaceFamily(Family):
 
 
 def _take_pretrained(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.families.huggingface.pretrained import take_pretrained
+    from seqmill.data.pretrained.folder import take_pretrained
 
     take_pretrained(job, out)
 
 
 def _add_characters(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.families.huggingface.characters import add_characters
+    from seqmill.data.pretrained.characters import add_characters
 
     add_characters(job, inputs, out)
 
 
 def _choose_alphabet(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.families.huggingface.ctc import choose_alphabet
+    from seqmill.models.pretrained.ctc import choose_alphabet
 
     choose_alphabet(job, inputs, out)
 
 
 def _name_classes(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.families.huggingface.classes import name_classes
+    from seqmill.models.pretrained.classes import name_classes
 
     name_classes(job, inputs, out)

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.encoded.dataset import Example
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.dataset import Example
+from seqmill.data.pretrained.folder import Pretrained
+from seqmill.data.views.waveforms import WaveformSearch, encode_waveform
 from seqmill.families.family import Assets
-from seqmill.families.huggingface.ctc import CtcModel, CtcRecognizer, ctc_speller
-from seqmill.families.huggingface.pretrained import Pretrained
-from seqmill.families.huggingface.settings import SpeechSettings
-from seqmill.families.huggingface.waveforms import WaveformSearch, encode_waveform
-from seqmill.families.huggingface.whisper import WhisperModel, WhisperRecognizer, whisper_speller
+from seqmill.models.pretrained.ctc import CtcModel, CtcRecognizer, ctc_speller
+from seqmill.models.pretrained.whisper import WhisperModel, WhisperRecognizer, whisper_speller
+from seqmill.models.settings.pretrained import SpeechSettings
 
 
 def encode_utterances(

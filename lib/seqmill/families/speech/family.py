@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
-from seqmill.audio.augmentation_settings import SoundsJob
-from seqmill.corpora.speech.utterance import Utterance
+from seqmill.data.audio.augmentation_settings import SoundsJob
+from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.text.normalization import Normalization
+from seqmill.data.text.settings import LanguageModelJob, LanguageModelSettings
 from seqmill.errors import UserError
 from seqmill.families.family import Assets, Family, Preparation, Scores
 from seqmill.families.speech.settings import SpeechSettings
 from seqmill.files.atomic import read_json
-from seqmill.text.normalization import Normalization
-from seqmill.text.settings import LanguageModelJob, LanguageModelSettings
 
 
 class SpeechFamily(Family):
@@ -103,18 +103,18 @@ def language_model_preparation(
 
 
 def _measure_features(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.audio.front_end import measure_features
+    from seqmill.data.audio.front_end import measure_features
 
     measure_features(job, inputs, out)
 
 
 def _gather_sounds(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.audio.augmentation import gather_sounds
+    from seqmill.data.audio.augmentation import gather_sounds
 
     gather_sounds(job, inputs, out)
 
 
 def _build_language_model(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.text.language_model import build_language_model
+    from seqmill.data.text.language_model import build_language_model
 
     build_language_model(job, inputs, out)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple, Self
 
-from seqmill.corpora.speech.utterance import Utterance
-from seqmill.families.search import Output, Search, nbest_line
+from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.scoring.nist import TimedWord, ctm_lines
 from seqmill.scoring.transcripts import kaldi_line
+from seqmill.search.search import Output, Search, nbest_line
 
 TUNED_FILE = "tuned.json"
 

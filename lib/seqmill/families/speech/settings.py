@@ -1,10 +1,10 @@
 """The sections that every speech family has."""
 
-from seqmill.audio.augmentation_settings import Augmentations
-from seqmill.audio.settings import FeatureSettings, SpecAugmentSettings
+from seqmill.data.audio.augmentation_settings import Augmentations
+from seqmill.data.audio.settings import FeatureSettings, SpecAugmentSettings
+from seqmill.data.text.normalization import Normalization
+from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.families.family import FamilySettings
-from seqmill.text.normalization import Normalization
-from seqmill.text.whisper_normalizers import ScoreNormalization
 
 
 class SpeechSettings(FamilySettings):

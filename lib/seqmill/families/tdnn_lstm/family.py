@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from seqmill.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.families.family import Assets, Preparation
 from seqmill.families.speech.family import (
@@ -12,13 +12,13 @@ from seqmill.families.speech.family import (
     audio_preparations,
     language_model_preparation,
 )
-from seqmill.families.tdnn_lstm.settings import GraphsJob, TdnnLstmSettings, TuningJob
+from seqmill.models.settings.tdnn_lstm import GraphsJob, TdnnLstmSettings, TuningJob
 from seqmill.settings import Settings
 
 if TYPE_CHECKING:
-    from seqmill.encoded.dataset import Example
-    from seqmill.families.search import Search
-    from seqmill.networks.model import Model
+    from seqmill.data.dataset import Example
+    from seqmill.models.model import Model
+    from seqmill.search.search import Search
 
 
 class TdnnLstmFamily(SpeechFamily):
@@ -45,17 +45,17 @@ class TdnnLstmFamily(SpeechFamily):
     def encode_items(
         self, items: Iterable[Utterance], settings: TdnnLstmSettings, assets: Assets
     ) -> Iterator["Example"]:
-        from seqmill.families.tdnn_lstm.examples import encode_utterances
+        from seqmill.data.views.numerators import encode_utterances
 
         return encode_utterances(items, settings, assets)
 
     def build_model(self, settings: TdnnLstmSettings, assets: Assets) -> "Model":
-        from seqmill.families.tdnn_lstm.model import TdnnLstm
+        from seqmill.models.tdnn_lstm import TdnnLstm
 
         return TdnnLstm(settings, assets)
 
     def build_search(self, model: Any, settings: TdnnLstmSettings, assets: Assets) -> "Search":
-        from seqmill.families.tdnn_lstm.recognizer import Recognizer
+        from seqmill.search.graph.search import Recognizer
 
         return Recognizer(model, settings, assets)
 
@@ -116,13 +116,13 @@ class TdnnLstmFamily(SpeechFamily):
 
 
 def _build_training_graphs(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.families.tdnn_lstm.training_graphs import build_training_graphs
+    from seqmill.data.graphs.training_graphs import build_training_graphs
 
     build_training_graphs(job, inputs, out)
 
 
 def _build_decoding_graph(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.families.tdnn_lstm.decoding_graph import build_decoding_graph
+    from seqmill.search.graph.decoding_graph import build_decoding_graph
 
     build_decoding_graph(job, inputs, out)
 

@@ -7,16 +7,16 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from seqmill.engine.trained.model import load_for_tuning
 from seqmill.families import find_family
-from seqmill.families.search import spread_over
 from seqmill.families.speech.search import TUNED_FILE, Transcript
-from seqmill.families.speech.tuning import Trial, scaled, search_grid
-from seqmill.families.tdnn_lstm.decoder import GraphDecoder
-from seqmill.families.tdnn_lstm.recognizer import scores_of
-from seqmill.families.tdnn_lstm.settings import TuningJob, TuningSettings
-from seqmill.families.trained import load_for_tuning
 from seqmill.files.atomic import write_json
+from seqmill.models.settings.tdnn_lstm import TuningJob, TuningSettings
 from seqmill.scoring.error_rates import Errors, error_rate
+from seqmill.search.graph.decoder import GraphDecoder
+from seqmill.search.graph.search import scores_of
+from seqmill.search.search import spread_over
+from seqmill.search.tuning import Trial, scaled, search_grid
 from seqmill.settings import checked
 
 log = logging.getLogger(__name__)

@@ -4,20 +4,20 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from seqmill.corpora.parallel.pair import Pair
+from seqmill.data.corpora.parallel.pair import Pair
+from seqmill.data.text.settings import BpeJob, BpeSettings
+from seqmill.engine.store.folder import SCORES_FILE
 from seqmill.errors import UserError
 from seqmill.families.family import Assets, Family, Preparation, Scores
 from seqmill.families.subwords import bpe_preparation
-from seqmill.families.transformer.settings import TransformerSettings
 from seqmill.files.atomic import read_json
-from seqmill.store.folder import SCORES_FILE
-from seqmill.text.settings import BpeJob, BpeSettings
+from seqmill.models.settings.transformer import TransformerSettings
 
 if TYPE_CHECKING:
-    from seqmill.encoded.dataset import Example
-    from seqmill.families.search import Search
-    from seqmill.families.trained import TrainedModel
-    from seqmill.networks.model import Model
+    from seqmill.data.dataset import Example
+    from seqmill.engine.trained.model import TrainedModel
+    from seqmill.models.model import Model
+    from seqmill.search.search import Search
 
 
 class TransformerFamily(Family):
@@ -35,19 +35,19 @@ class TransformerFamily(Family):
     def encode_items(
         self, items: Iterable[Pair], settings: TransformerSettings, assets: Assets
     ) -> Iterator["Example"]:
-        from seqmill.families.transformer.vocabulary import encode_pairs
+        from seqmill.data.views.subwords import encode_pairs
 
         return encode_pairs(items, settings, assets)
 
     def build_model(self, settings: TransformerSettings, assets: Assets) -> "Model":
-        from seqmill.families.transformer.model import Transformer, TransformerWithBpeDropout
+        from seqmill.models.transformer import Transformer, TransformerWithBpeDropout
 
         if settings.bpe.dropout or settings.bpe.target_dropout:
             return TransformerWithBpeDropout(settings, assets)
         return Transformer(settings, assets)
 
     def build_search(self, model: Any, settings: TransformerSettings, assets: Assets) -> "Search":
-        from seqmill.families.transformer.translator import Translator
+        from seqmill.search.stepwise import Translator
 
         return Translator(model, settings, assets)
 
@@ -87,7 +87,7 @@ class TransformerFamily(Family):
         return super().score_for_selection(name, items, decoded, settings, assets)
 
     def export_model(self, trained: "TrainedModel", folder: Path, quantization: str) -> None:
-        from seqmill.families.transformer.export import to_ctranslate2
+        from seqmill.models.to_ctranslate2 import to_ctranslate2
 
         to_ctranslate2(trained, folder, quantization)
 

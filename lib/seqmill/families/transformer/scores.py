@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from seqmill.corpora.parallel.pair import Pair
+from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.families.family import Assets
-from seqmill.families.transformer.settings import ScoreSettings, TransformerSettings
+from seqmill.models.settings.transformer import ScoreSettings, TransformerSettings
 from seqmill.scoring.translation import corpus_bleu, corpus_chrf, score_translations
 
 

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from seqmill.corpora.labelled.tree import Tree
+from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.data.text.settings import VectorsJob
 from seqmill.errors import UserError
 from seqmill.families.family import Assets, Family, Preparation, Scores
-from seqmill.families.tree_lstm.settings import ClassesJob, TreeLstmSettings, VocabularyJob
-from seqmill.text.settings import VectorsJob
+from seqmill.models.settings.tree_lstm import ClassesJob, TreeLstmSettings, VocabularyJob
 
 if TYPE_CHECKING:
-    from seqmill.encoded.dataset import Example
-    from seqmill.families.search import Search
-    from seqmill.networks.model import Model
+    from seqmill.data.dataset import Example
+    from seqmill.models.model import Model
+    from seqmill.search.search import Search
 
 
 class TreeLstmFamily(Family):
@@ -31,17 +31,17 @@ class TreeLstmFamily(Family):
     def encode_items(
         self, items: Iterable[Tree], settings: TreeLstmSettings, assets: Assets
     ) -> Iterator["Example"]:
-        from seqmill.families.tree_lstm.examples import encode_trees
+        from seqmill.data.views.trees import encode_trees
 
         return encode_trees(items, settings, assets)
 
     def build_model(self, settings: TreeLstmSettings, assets: Assets) -> "Model":
-        from seqmill.families.tree_lstm.model import TreeLstm
+        from seqmill.models.tree_lstm import TreeLstm
 
         return TreeLstm(settings, assets)
 
     def build_search(self, model: Any, settings: TreeLstmSettings, assets: Assets) -> "Search":
-        from seqmill.families.tree_lstm.classifier import Classifier
+        from seqmill.search.classes import Classifier
 
         return Classifier(model, settings, assets)
 
@@ -53,7 +53,7 @@ class TreeLstmFamily(Family):
         assets: Assets,
         out: Path,
     ) -> Scores:
-        from seqmill.families.tree_lstm.scores import score_trees
+        from seqmill.scoring.classification import score_trees
 
         return score_trees(items, decoded, settings, assets, out)
 
@@ -98,18 +98,18 @@ def classes_preparation(job: ClassesJob) -> Preparation:
 
 
 def _count_classes(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.families.tree_lstm.classes import count_classes
+    from seqmill.data.classes import count_classes
 
     count_classes(job, inputs, out)
 
 
 def _learn_vocabulary(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.families.tree_lstm.vocabulary import learn_vocabulary
+    from seqmill.data.text.vocabulary import learn_vocabulary
 
     learn_vocabulary(job, inputs, out)
 
 
 def _store_vectors(job: Any, inputs: Any, out: Path) -> None:
-    from seqmill.text.word_vectors import store_vectors
+    from seqmill.data.text.word_vectors import store_vectors
 
     store_vectors(job, inputs, out)

@@ -1,0 +1,45 @@
+"""`reddit`: comment dumps, as Pushshift and its successors publish them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from seqmill.data.corpora.dialogue.conversation import Conversation, DialoguePart
+from seqmill.data.corpora.dialogue.reddit_rules import CommentRules
+from seqmill.data.corpora.format import Workspace
+from seqmill.settings import File, Proportion
+
+Files = Annotated[
+    tuple[File, ...],
+    Field(min_length=1),
+    BeforeValidator(
+        lambda given: given if isinstance(given, list | tuple) else [given],
+        json_schema_input_type=File | list[File],
+    ),
+]
+
+
+class Reddit(DialoguePart):
+    """Chains of replies. Each comment keeps one reply, as in chatbot-rnn."""
+
+    dumps: Files
+    """A file with one JSON comment a line, a folder of them, or a list. Replies may cross files."""
+    comments: CommentRules = CommentRules()
+    """Which comments pass. These rules make the conversations, so they hold for every split."""
+    min_conversation_length: Annotated[int, Field(ge=2)] = 5
+    """The fewest comments in a conversation."""
+    max_bad_lines: Proportion = 0.01
+    """The share of a file's lines that may fail to parse as a comment. One such line is always
+    allowed."""
+
+    def read(self, skipped: Counter[str]) -> Iterator[Conversation]:
+        return self.read_in(Workspace(), skipped)
+
+    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Conversation]:
+        from seqmill.data.corpora.dialogue.dumps.reader import (
+            read_dumps,  # Planning needs no pyarrow.
+        )
+
+        return read_dumps(self, workspace, skipped)

@@ -1,0 +1,118 @@
+"""Byte-pair encoding by sentencepiece. Text is not normalised, apart from its white space."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from io import BytesIO
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+
+from seqmill.data.text.settings import BpeJob
+from seqmill.errors import UserError
+
+log = logging.getLogger(__name__)
+
+MODEL_FILE = "sentencepiece.model"
+END, UNKNOWN = 0, 1
+"""The end token also starts a sentence."""
+
+LONGEST_WORD_LEARNED = 1000  # sentencepiece aborts on a word of 65,536 characters.
+MOST_WORDS_REMEMBERED = 3_000_000  # About 500 MB.
+
+
+def learn_bpe(settings: BpeJob, inputs: Mapping[str, Any], out: Path) -> None:
+    train = inputs["parsed.train"]
+    words: Counter[str] = Counter()
+    for item in islice(train, 0, None, -(-len(train) // settings.sample)):
+        for side, text in item.texts().items():
+            if side in settings.sides or not settings.sides:
+                words.update(text.split())
+    write_bpe(words, settings, out)
+
+
+def write_bpe(words: Counter[str], settings: BpeJob, out: Path) -> None:
+    (out / MODEL_FILE).write_bytes(_train(words, settings))
+    log.info(f"learned {settings.size:,} subwords from {len(words):,} different words")
+
+
+def _train(words: Counter[str], settings: BpeJob) -> bytes:
+    if not words:
+        raise UserError("the training data has no text to learn subwords from")
+    # Counted words spare sentencepiece the whole text.
+    counted = (
+        f"{word[start : start + LONGEST_WORD_LEARNED]}\t{count}"
+        for word, count in sorted(words.items())
+        for start in range(0, len(word), LONGEST_WORD_LEARNED)
+    )
+    model = BytesIO()
+    try:
+        SentencePieceTrainer.train(
+            sentence_iterator=counted,
+            input_format="tsv",
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=settings.size,
+            character_coverage=settings.character_coverage,
+            byte_fallback=settings.byte_fallback,
+            normalization_rule_name="identity",
+            eos_id=END,
+            unk_id=UNKNOWN,
+            bos_id=-1,
+            num_threads=1,
+            minloglevel=2,
+        )
+    except RuntimeError as error:
+        raise _explain(str(error), settings) from None
+    return model.getvalue()
+
+
+def _explain(message: str, settings: BpeJob) -> UserError:
+    setting = f"`{settings.size_key}` is {settings.size}"
+    if most := re.search(r"<= (\d+)", message):
+        return UserError(f"{setting}, but this training data gives at most {most[1]} subwords")
+    if least := re.search(r"\d+ vs (\d+)", message):
+        return UserError(f"{setting}, but this training data's characters need at least {least[1]}")
+    return UserError(f"{setting}, and sentencepiece cannot learn that: {message}")
+
+
+class _WordCache(dict[str, bytes]):
+    """The ids of each word, as bytes. No subword crosses a space, so a word is always cut alike,
+    and looking it up is several times as fast as cutting it again."""
+
+    def __init__(self, processor: SentencePieceProcessor, dtype: np.dtype) -> None:
+        self._processor, self._dtype = processor, dtype
+
+    def __missing__(self, word: str) -> bytes:
+        if len(self) >= MOST_WORDS_REMEMBERED:
+            self.clear()
+        self[word] = np.array(self._processor.encode(word), self._dtype).tobytes()
+        return self[word]
+
+
+class Subwords:
+    """A learned vocabulary."""
+
+    def __init__(self, folder: Path) -> None:
+        self.processor = SentencePieceProcessor(model_proto=(folder / MODEL_FILE).read_bytes())
+        self._dtype = np.dtype("<u2" if len(self) <= 2**16 else "<i4")
+        self._ids_of = _WordCache(self.processor, self._dtype).__getitem__
+        self._end = np.array([END], self._dtype).tobytes()
+
+    def __len__(self) -> int:
+        return self.processor.get_piece_size()
+
+    def encode(self, text: str) -> np.ndarray:
+        """The ids of the text, and the end token."""
+        return np.frombuffer(b"".join(map(self._ids_of, text.split())) + self._end, self._dtype)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """One line of text, whatever bytes the ids spell."""
+        return " ".join(self.processor.decode(list(ids)).split())
+
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        return [self.processor.id_to_piece(int(index)) for index in ids]

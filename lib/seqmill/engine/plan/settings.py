@@ -1,0 +1,281 @@
+"""The keys of a config that belong to no family and to no corpus format."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PlainSerializer,
+    Tag,
+    field_validator,
+    model_validator,
+)
+
+from seqmill.engine.scripts.placeholders import check_placeholders
+from seqmill.engine.steps import STEPS
+from seqmill.engine.steps.own import OwnStep
+from seqmill.errors import did_you_mean
+from seqmill.own_code import Reference
+from seqmill.settings import FILES_AS_WRITTEN, FILES_WITHIN, File, Positive, Seconds, Settings
+
+BUILT_IN_STEPS = [name for name in STEPS if name != OwnStep.name]
+RULE_NAMES = (
+    *("all", "download", "digest", "parse", "bpe", "prepare", "encode", "train", "package"),
+    *("decode", "score", "track", "join"),
+)
+"""No experiment can have these names. Later rules get a prefix, so this never grows."""
+MEGABYTES = {"m": 1, "g": 1024, "t": 1024**2}
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
+        raise ValueError(
+            f"`{name}` cannot be a name. Use at most 100 letters, digits, `_`, `.` and `-`, and "
+            "start with a letter or digit"
+        )
+    return name
+
+
+def _check_step(name: str, own_steps: Iterable[str] = ()) -> str:
+    if name not in (known := [*BUILT_IN_STEPS, *own_steps]):
+        raise ValueError(f"there is no step `{name}`. {did_you_mean(name, known)}")
+    return name
+
+
+def _check_label(label: Any) -> Any:
+    if isinstance(label, float):
+        raise ValueError("put it in quotes: as numbers, 1.1 and 1.10 would be the same label")
+    return label
+
+
+def _to_megabytes(value: Any) -> int:
+    amount = re.fullmatch(r"(\d+(?:\.\d+)?) ?([mgt])(?:i?b)?", str(value).lower())
+    if not amount:
+        raise ValueError(f"`{value}` is not an amount of memory. Write it with a unit: 500M or 16G")
+    return round(float(amount[1]) * MEGABYTES[amount[2]])
+
+
+def _check_sbatch_flag(flag: str) -> str:
+    name = flag.partition("=")[0]
+    if not re.fullmatch(r"--[a-z][a-z-]*", name):
+        raise ValueError(f"`{flag}` is not a flag. Write each as one word, as in `--exclude=node7`")
+    if name in ("--job-name", "--comment", "--output", "--wrap", "--array", "--signal", "--wait"):
+        raise ValueError(f"seqmill needs `{name}` to keep track of its jobs, so you cannot set it")
+    return flag
+
+
+SbatchFlag = Annotated[str, AfterValidator(_check_sbatch_flag)]
+Name = Annotated[str, AfterValidator(_check_name)]
+StepName = Annotated[str, AfterValidator(lambda name: _check_step(name))]
+Key = Annotated[str, Field(pattern=r"^[A-Za-z_][\w-]*$")]
+Megabytes = Annotated[
+    int,
+    BeforeValidator(_to_megabytes, json_schema_input_type=str),
+    PlainSerializer(lambda megabytes: f"{megabytes}M"),
+]
+Files = Annotated[
+    Annotated[File, Tag("file")] | Annotated[tuple[File, ...], Tag("list")],
+    Discriminator(lambda value: "list" if isinstance(value, list | tuple) else "file"),
+]
+
+
+class Placement(Settings):
+    partition: str | None = None
+    """The SLURM partition."""
+    account: str | None = None
+    """The SLURM account."""
+    qos: str | None = None
+    """The SLURM quality of service."""
+    constraint: str | None = None
+    """The node features that SLURM must provide."""
+    gpu_type: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
+    """The GPU model, as SLURM names it."""
+    sbatch: tuple[SbatchFlag, ...] = ()
+    """More flags for sbatch, such as `--exclude=node7`. If they ask for GPUs or memory, seqmill
+    leaves out its own flag for that."""
+
+
+class Resources(Placement):
+    """What one step's jobs ask for. None of it is hashed."""
+
+    threads: Positive | None = None
+    """CPU cores on each node. By default 1, except that `train` gets a share of a local machine,
+    and on a cluster `train` and `decode` get 4 per GPU."""
+    gpus: NonNegativeInt | None = None
+    """GPUs on each node. By default, `train` and `decode` get 1 on a cluster or on a machine that
+    has one, and other steps get none. Speech decoding that searches on the CPU gets none, unless
+    you name a `partition` for it."""
+    nodes: Positive | None = None
+    """The number of nodes for `train` on a cluster, by default 1. The other resources are per
+    node."""
+    shards: Annotated[int, Field(gt=0, le=1000)] | None = None
+    """Cut each job of `parse`, `encode`, `decode` or a step with `by_line` into this many jobs."""
+    device: Literal["cpu"] | None = None
+    """Compute on the CPU, even in an allocation with GPUs."""
+    processes: Positive | None = None
+    """Processes that train together on each node. By default, one per GPU."""
+    memory: Megabytes | None = None
+    """Main memory. On a cluster, by default 8G per GPU for `train` and `decode`, else 4G."""
+    runtime: Seconds | None = None
+    """The time limit of one SLURM allocation, by default 4h. Training, encoding and decoding
+    continue in a new allocation when they reach it."""
+
+
+class Cluster(Placement):
+    """Defaults for all cluster jobs."""
+
+    local_steps: tuple[str, ...] = ("download", "package", "score")
+    """The steps, built in or your own, that run where Snakemake does, on the login node."""
+    small_input: Megabytes = 16
+    """A job that parses, learns subwords, encodes or merges shards runs on the login node if it
+    reads less than this. With `0M`, all of them are submitted."""
+    grace: Seconds = 120.0
+    """How long before its time limit a job is told to save. At most a quarter of `runtime` is
+    used."""
+
+
+class Tracking(Settings):
+    enabled: bool = True
+    """Whether runs are recorded in MLflow."""
+    uri: str | None = None
+    """Any MLflow tracking URI. By default, the SQLite file `mlflow.db` among the results."""
+    experiment: Annotated[str, Field(min_length=1)] = "{family}"
+    """The MLflow experiment that holds the runs. `{family}` stands for each run's family."""
+    every: Seconds = 30.0
+    """How often new metrics are sent to MLflow while jobs run."""
+
+
+class StepKeys(Settings):
+    """A step of the user's own."""
+
+    command: str | tuple[str, ...] | None = None
+    """The command to run: a list of arguments, which runs without a shell, or a string, which runs
+    in bash. It may use `{out}`, `{inputs.<name>}`, `{params.<name>}` and `{threads}`."""
+    function: str | None = None
+    """`module:function`, which is called as `function(inputs, params, out)`."""
+    inputs: dict[Key, Files] = {}
+    """The files that the step reads, by name. Each entry is one file or a list of files."""
+    params: Annotated[dict[Key, JsonValue], FILES_WITHIN, FILES_AS_WRITTEN] = {}
+    """Values to pass to the step, by name. One that describes a file becomes that file's path."""
+    code: tuple[str, ...] = ()
+    """More files or folders to hash as the step's code. Editing them runs the step again."""
+    by_line: tuple[str, ...] = ()
+    """The inputs that the step processes line by line, so that `shards` may divide them."""
+    conda: str | None = None
+    """The file of a conda environment to run in. Snakemake then needs `--sdm conda`."""
+    resources: Resources = Resources()
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _words_as_text(cls, command: Any) -> Any:
+        if isinstance(command, dict) or (
+            isinstance(command, list) and any(isinstance(word, dict) for word in command)
+        ):
+            raise ValueError('YAML reads bare braces as a section. Put quotes around them: "{out}"')
+        if isinstance(command, list):
+            return [word if isinstance(word, str) else json.dumps(word) for word in command]
+        return command
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if bool(self.command) == bool(self.function):
+            raise ValueError("a step needs exactly one of `command` and `function`")
+        if self.function and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.function):
+            raise ValueError(f"`function` is `{self.function}`. Write it as `module:function`")
+        for name in self.by_line:
+            if not isinstance(self.inputs.get(name), File):
+                raise ValueError(
+                    f"`by_line`: `{name}` must be one of its `inputs`, and a single file"
+                )
+        check_placeholders(self.command or (), self.inputs, self.params)
+        return self
+
+
+class Config(Settings):
+    include: tuple[str, ...] | str = ()
+    """Config files to read first. This file then adds to them and overrides them. Their paths are
+    relative to this file."""
+    corpora: dict[Name, dict[str, Any]] = {}
+    """Corpora by name."""
+    experiments: dict[Name, dict[str, Any]] = {}
+    """Experiments by name. Each name is a Snakemake target."""
+    steps: dict[Name, StepKeys] = {}
+    """Your own steps, by name. Each name is a Snakemake target."""
+    resources: dict[str, Resources] = {}
+    """The resources of each step's jobs, for all experiments."""
+    cluster: Cluster = Cluster()
+    tracking: Tracking = Tracking()
+
+    @model_validator(mode="after")
+    def _names_fit(self) -> Self:
+        if not (self.experiments or self.steps or self.corpora):
+            raise ValueError(
+                "a config needs at least one entry in `experiments`, `steps` or `corpora`"
+            )
+        if self.include:
+            raise ValueError("`include` belongs in a config file")
+        for name in self.steps:
+            if name in (*RULE_NAMES, *BUILT_IN_STEPS, *self.experiments):
+                raise ValueError(f"steps.{name}: an experiment or a built-in rule has that name")
+        named = [(f"resources.{name}", name) for name in self.resources]
+        for place, name in [
+            *named,
+            *(("cluster.local_steps", each) for each in self.cluster.local_steps),
+        ]:
+            try:
+                _check_step(name, self.steps)
+            except ValueError as error:
+                raise ValueError(f"{place}: {error}") from None
+        return self
+
+
+class MetricKeys(Settings):
+    """The key of the section `score` that every family has."""
+
+    metrics: tuple[Reference, ...] = ()
+    """Metrics of your own, as `module:name`, beside those of the family."""
+
+
+class ExperimentKeys(Settings):
+    """An experiment's own keys. All its others are sections of its family."""
+
+    family: str
+    """The kind of model."""
+    corpus: str
+    """The corpus to train and test on."""
+    extends: str | None = None
+    """An experiment to inherit everything from, except its `sweep` and `label`."""
+    inherit_sweep: bool | None = None
+    """Whether to inherit the parent's `sweep` too, for the keys that this experiment does not set.
+    If unset, extending a sweep gives a warning."""
+    label: Annotated[str, Field(min_length=1)] | None = None
+    """The experiment's name in tables. Not hashed."""
+    models: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """Train nothing, and decode with these experiments, `<experiment>@<epoch>` or model folders."""
+    combine: Literal["probabilities", "weights"] = "probabilities"
+    """What is averaged over several `models`."""
+    outputs: Annotated[dict[Name, File], Field(min_length=1)] | None = None
+    """Train and decode nothing, and score these files, by split."""
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    """Lists of values by dotted key, such as `{train.seed: [1, 2]}`. Each combination is a
+    variant."""
+    seeds: Annotated[int, Field(gt=0, le=1000, strict=True)] | None = None
+    """Train with the seeds 1 to this number, as a sweep of `train.seed` would. `extends` inherits
+    it. Where one model is meant, the experiment's name stands for the first seed."""
+    revision: Annotated[str, BeforeValidator(_check_label)] | None = None
+    """Any text. Changing it trains again and keeps the old result, for example after you upgrade a
+    library."""
+    resources: dict[StepName, Resources] = {}
+    """The resources of this experiment's jobs, by step."""
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, models: Any) -> Any:
+        return [models] if isinstance(models, str) else models

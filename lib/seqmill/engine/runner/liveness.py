@@ -1,0 +1,61 @@
+"""Whether a job is running or queued, or a running command is still going to start it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from seqmill.engine.runner import slurm
+from seqmill.engine.store.folder import JobFolder, invocation_lock
+from seqmill.engine.store.locks import is_locked
+from seqmill.errors import UserError
+
+
+class Liveness:
+    """A snapshot of the queue. SLURM is asked at most once for each user with unfinished jobs."""
+
+    def __init__(self, ask: Callable[[int], list[slurm.QueueEntry]] = slurm.jobs_of) -> None:
+        self._ask = ask
+        self._queues: dict[int, dict[tuple[str, str], slurm.QueueEntry] | UserError] = {}
+
+    def queue_entry(self, folder: JobFolder) -> slurm.QueueEntry | None:
+        """The job's entry if it is queued or running. Raises UserError if SLURM does not answer."""
+        for invocation in folder.requested_by():
+            with suppress(FileNotFoundError):  # It has just finished.
+                owner = folder.spec_path(invocation).stat().st_uid
+                if self._is_for_the_cluster(folder, invocation):
+                    key = (slurm.job_name(invocation), folder.path.name)
+                    if entry := self._queue_of(owner).get(key):
+                        return entry
+        return None
+
+    def is_awaited(self, folder: JobFolder, *, if_unknown: bool = False) -> bool:
+        """Whether the job is running or queued, or a running command has asked for it.
+
+        `if_unknown` is the answer for a cluster job when SLURM does not respond.
+        """
+        commands = (invocation_lock(folder.results, name) for name in folder.requested_by())
+        if any(map(is_locked, [folder.lock, *commands])):
+            return True
+        try:
+            return self.queue_entry(folder) is not None
+        except UserError:
+            return if_unknown
+
+    @staticmethod
+    def _is_for_the_cluster(folder: JobFolder, invocation: str) -> bool:
+        try:
+            return folder.spec(invocation).resources["on_cluster"]
+        except (UserError, KeyError, TypeError):  # The spec is damaged, so the job cannot run.
+            return False
+
+    def _queue_of(self, user: int) -> dict[tuple[str, str], slurm.QueueEntry]:
+        if user not in self._queues:
+            try:
+                # Snakemake's plugin ends a job's comment with its wildcards, which here is its
+                # hash. Another store may queue the same hash, but not under the same name.
+                entries = self._ask(user)
+                self._queues[user] = {(e.name, e.comment.rpartition("_")[2]): e for e in entries}
+            except UserError as error:
+                self._queues[user] = error
+        if isinstance(queue := self._queues[user], UserError):
+            raise queue
+        return queue

@@ -1,0 +1,146 @@
+"""Training in several processes, on one node or several.
+
+The runner starts torchrun, or srun with one torchrun for each node. Run as a module, this file is
+what srun starts on a node, and what torchrun starts as a process.
+"""
+
+import logging
+import os
+import re
+import socket
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import NoReturn
+
+from seqmill.engine.runner.logs import job_log
+from seqmill.engine.runner.watching import watching
+from seqmill.engine.step import Task
+from seqmill.engine.steps import STEPS
+from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.frozen import import_from_copies
+from seqmill.engine.store.job import JobSpec
+from seqmill.errors import Interrupted, ProcessLost, UserError, explain
+from seqmill.files.atomic import read_json, read_json_object, write_json
+from seqmill.own_code import allow_own_modules
+from seqmill.training.stopping import STOP_FILE, StopRequest
+
+SPEC_FILE, OUTCOMES, LOSSES_FILE = "order.json", "outcome-{}.json", "losses.json"
+MOST_LOSSES = 3
+_LOST_PEER = re.compile("gloo|NCCL|Connection (reset|closed|refused)|Broken pipe", re.IGNORECASE)
+_THIS_MODULE = (sys.executable, "-P", "-m", "seqmill.engine.runner.torchrun")
+
+
+def run_in_processes(task: Task) -> None:
+    write_json(task.work / SPEC_FILE, asdict(task.spec))
+    for earlier in (*task.work.glob(OUTCOMES.format("*")), task.work / STOP_FILE):
+        earlier.unlink(missing_ok=True)
+    nodes = task.processes // task.spec.resources["processes"]
+    command = _torchrun(task.folder, task.spec, ["--standalone", "--local-addr=127.0.0.1"])
+    if nodes > 1:
+        command = [
+            *("srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"),
+            *(f"--cpus-per-task={task.spec.resources['threads']}", "--kill-on-bad-exit=1"),
+            *("--export=ALL", *_THIS_MODULE, str(task.folder.path), str(_free_port())),
+        ]
+    with StopRequest() as stop, task.folder.log.open("ab") as log_file:
+        # The launchers' own reports go to the log. The processes write to the terminal by stdout.
+        launcher = subprocess.Popen(command, stdout=sys.stderr, stderr=log_file)
+        while not _has_ended(launcher):
+            # Ask the processes to stop through a file. After a signal, torchrun would give them
+            # only 30 s to save, and srun no time at all. Rank 0 runs on this node, sees the file at
+            # once, and tells the others.
+            if stop.is_made():
+                (task.work / STOP_FILE).touch()
+
+    outcomes = [
+        read_json_object(task.work / OUTCOMES.format(rank)) for rank in range(task.processes)
+    ]
+    # When one process fails, the others fail with connection errors. Report the original error.
+    faults = [each for each in outcomes if "error" in each and not each["lost_peer"]]
+    for fault in sorted(faults, key=lambda fault: not fault["expected"]):
+        if fault["expected"] or not stop.is_made():
+            raise UserError(fault["error"])
+    if outcomes[0].get("finished"):
+        return
+    if stop.is_made() or (launcher.returncode == 0 and "advanced" in outcomes[0]):
+        raise Interrupted(outcomes[0].get("advanced", False))
+    if nodes > 1 and _count_loss(task) < MOST_LOSSES:
+        raise ProcessLost
+    said = next((f" ({each['error']})" for each in outcomes if "error" in each), "")
+    raise UserError(
+        f"a training process was killed, perhaps for lack of memory, or cannot be reached{said}"
+    )
+
+
+def _count_loss(task: Task) -> int:
+    """Count one more lost process, and return how many were lost since the last checkpoint."""
+    newest = max((path.name for path in task.work.glob("checkpoints/checkpoint-*")), default="")
+    count = read_json_object(task.work / LOSSES_FILE).get(newest, 0) + 1
+    write_json(task.work / LOSSES_FILE, {newest: count})
+    return count
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("", 0))
+        return probe.getsockname()[1]
+
+
+def _torchrun(folder: JobFolder, spec: JobSpec, rendezvous_flags: list[str]) -> list[str]:
+    return [
+        *(sys.executable, "-P", "-m", "torch.distributed.run", *rendezvous_flags),
+        f"--nproc-per-node={spec.resources['processes']}",
+        *("--no-python", *_THIS_MODULE, str(folder.path)),
+    ]
+
+
+def _start_node(folder: JobFolder, port: str) -> NoReturn:
+    """Start torchrun on this node. The rendezvous is at the first node, where the runner is."""
+    spec = JobSpec.from_json(read_json(folder.work / SPEC_FILE), folder.work)
+    rendezvous_flags = [
+        *(f"--nnodes={spec.resources['nodes']}", f"--node-rank={os.environ['SLURM_NODEID']}"),
+        *(f"--master-addr={os.environ['SLURM_LAUNCH_NODE_IPADDR']}", f"--master-port={port}"),
+    ]
+    os.execv(sys.executable, _torchrun(folder, spec, rendezvous_flags))
+
+
+def _has_ended(process: subprocess.Popen) -> bool:
+    try:
+        process.wait(0.2)
+    except subprocess.TimeoutExpired:
+        return False
+    return True
+
+
+def _run_as_worker(folder: JobFolder) -> int:
+    """Run the step as one of torchrun's processes, and write its outcome for the runner to read."""
+    spec = JobSpec.from_json(read_json(folder.work / SPEC_FILE), folder.work)
+    allow_own_modules()
+    import_from_copies(folder.results, spec.frozen)
+    rank = int(os.environ["RANK"])
+    outcome: dict[str, object] = {"finished": True}
+    with job_log(folder.log, spec.label, sys.stdout):
+        logger = logging.getLogger("seqmill")
+        if rank:
+            logger.setLevel(logging.ERROR)
+        try:
+            with watching(folder, spec):
+                STEPS[spec.step].run(Task(folder, spec))
+        except Interrupted as stop:
+            outcome = {"advanced": stop.advanced}
+        except Exception as error:
+            expected = isinstance(error, UserError | OSError)
+            logger.error(f"in process {rank}", exc_info=not expected, extra={"log_file_only": True})
+            outcome = {"error": explain(error), "expected": expected}
+            outcome["lost_peer"] = not expected and bool(_LOST_PEER.search(str(error)))
+    write_json(folder.work / OUTCOMES.format(rank), outcome)
+    return int("error" in outcome)
+
+
+if __name__ == "__main__":
+    job_folder = JobFolder(Path(sys.argv[1]))
+    if sys.argv[2:]:
+        _start_node(job_folder, sys.argv[2])
+    sys.exit(_run_as_worker(job_folder))

@@ -1,0 +1,10 @@
+"""The steps. Each is one module in this folder, which ends with `STEP = <its Step>`."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+from seqmill.engine.step import Step
+
+_modules = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
+
+STEPS: dict[str, Step] = {module.STEP.name: module.STEP for module in _modules}

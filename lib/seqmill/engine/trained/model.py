@@ -1,0 +1,100 @@
+"""A model folder, opened for prediction."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+
+from seqmill.engine.trained.folder import WEIGHTS_FILE, ModelFolder
+from seqmill.errors import UserError
+from seqmill.families.family import Assets, Family, FamilySettings
+from seqmill.models.ensemble import Ensemble
+from seqmill.models.model import Model
+from seqmill.models.own_parts import add_own_parts, check_own_layers
+from seqmill.models.settings.own import own_parts_of
+from seqmill.models.weights import load_weights
+from seqmill.search.search import Search
+
+
+def new_model(family: Family, settings: FamilySettings, assets: Assets) -> Model:
+    """The family's network with the user's own layers and loss terms, and with new weights.
+
+    Training, tuning and search all get their model from here.
+    """
+    model = family.build_model(settings, assets)
+    add_own_parts(model, own_parts_of(settings))
+    check_own_layers(model)
+    return model
+
+
+def load_model(family: Family, settings: FamilySettings, assets: Assets, weights: Path) -> Model:
+    """The network with trained weights, on the CPU and in evaluation mode."""
+    # The caller's random numbers stay as they were. The caller may be a loss term that loads its
+    # teacher while its own model is built without weights, to be measured.
+    with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+        model = new_model(family, settings, assets)
+    load_weights(model, load_file(weights), weights)
+    # Again, as a zero-initialised layer passes the check until it is trained.
+    check_own_layers(model)
+    return model.eval()
+
+
+def load_for_tuning(family: Family, settings: FamilySettings, inputs: Assets) -> Any:
+    """The model of a preparation that reads `weights`: a training's, or a combination's."""
+    if (inputs["weights"] / "model.json").exists():
+        return TrainedModel(inputs["weights"]).model
+    return load_model(family, settings, inputs, inputs["weights"] / WEIGHTS_FILE)
+
+
+class TrainedModel:
+    def __init__(
+        self,
+        folder: str | Path,
+        device: str | torch.device = "cpu",
+        decoding: dict[str, Any] | None = None,
+    ) -> None:
+        """`decoding` has an experiment's sections for decoding, which replace the folder's."""
+        self.folder = ModelFolder.open(Path(folder))
+        if decoding is not None:
+            self.folder = replace(self.folder, decoding=decoding)
+        models = [
+            load_model(each.family, each.settings(), each.assets, each.path / WEIGHTS_FILE)
+            for each in self.folder.members or [self.folder]
+        ]
+        self.model: Any = Ensemble(models) if self.folder.members else models[0]
+        self.model.to(device).eval()
+
+    def search(self, decode: dict[str, Any]) -> Search:
+        """The experiment's search, with these changes to `decode`. Each must take effect."""
+        folder, family = self.folder, self.folder.family
+        before = dict(getattr(folder.settings(), "decode", ()))
+        for key in family.decode_for_files:
+            if key in before and decode.get(key):
+                raise UserError(
+                    f"`{key}` cannot take effect here, as `predict` gives one output for each "
+                    f"input. An experiment with `models` and `decode.{key}` writes more than that."
+                )
+        # The experiment's n-best list is not wanted here, and must not rule out a narrower beam.
+        if "beam" in decode and "nbest" in family.decode_for_files and before.get("nbest"):
+            decode = decode | {"nbest": None}
+        search = family.build_search(self.model, folder.settings(decode), folder.assets)
+        for key, reason in search.ignored.items():
+            if key in decode and decode[key] != before[key]:
+                raise UserError(f"`{key}` has no effect, as {reason}")
+        return search
+
+    def predict(self, inputs: Iterable[Any], **decode: Any) -> list[str]:
+        """One output per input. Keywords, such as `beam`, change the experiment's `decode`."""
+        if isinstance(inputs, str | Path):
+            raise UserError("`predict` takes a list of inputs: write `predict([text])`")
+        return list(self.outputs(inputs, decode))
+
+    def outputs(self, inputs: Iterable[Any], decode: dict[str, Any]) -> Iterator[str]:
+        """Like `predict`, but streams its inputs and outputs, so they need not fit in memory."""
+        family = self.folder.family
+        items = map(family.item.from_input, inputs)
+        examples = family.encode_items(items, self.folder.settings(), self.folder.assets)
+        return (output.text for output in self.search(decode).run(examples))

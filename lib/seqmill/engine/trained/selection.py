@@ -1,0 +1,87 @@
+"""Model selection by a metric such as BLEU or WER, for which dev is decoded during training."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from seqmill.data.corpora.splits import ParsedSplit
+from seqmill.data.dataset import Dataset
+from seqmill.errors import UserError
+from seqmill.families.family import FALLING_NAME, Assets, Family, FamilySettings
+from seqmill.files.atomic import write_text
+from seqmill.models.model import Model
+from seqmill.scoring.own_metrics import OwnMetric
+from seqmill.search.search import spread_over
+from seqmill.training.process_group import ProcessGroup
+from seqmill.training.state import Criterion
+
+
+def criterion_by_decoding(
+    family: Family,
+    settings: FamilySettings,
+    assets: Assets,
+    parsed: Path,
+    examples: Dataset,
+    group: ProcessGroup,
+    own_metric: str | None,
+) -> Criterion:
+    """`parsed` and `examples` are the dev split. `own_metric` is the user's `module:name`."""
+    name, metric = settings.train.select_by, OwnMetric(own_metric) if own_metric else None
+    items = ParsedSplit(parsed, family.item)
+    settings = family.with_selection_decode(settings)
+    decoding = DevDecoding(family, settings, assets, items, examples, group, metric)
+    is_lower_better = metric.lower_is_better if metric else family.is_lower_better(name)
+    if metric and not is_lower_better and FALLING_NAME.search(name):
+        raise UserError(
+            f"`train.select_by`: the epoch with the highest `{name}` would be kept. Make the "
+            "metric an `extend.Metric` with `lower_is_better = True`, or give it another name."
+        )
+    # If planning could not check the metric, try it before training, so that it fails early.
+    is_checked = family.score_names is not None and not metric
+    return Criterion(name, is_lower_better, decoding.score, needs_trial=not is_checked)
+
+
+@dataclass
+class DevDecoding:
+    """Decodes and scores a sample of dev, as the `decode` and `score` steps would."""
+
+    family: Family
+    settings: FamilySettings
+    """The settings, with the `decode` section that applies during training."""
+    assets: Assets
+    items: Iterable[Any]
+    examples: Dataset
+    group: ProcessGroup
+    own_metric: OwnMetric | None
+    """If `train.select_by` names one."""
+
+    def __post_init__(self) -> None:
+        chosen = spread_over(len(self.examples), self.settings.train.select_items)
+        self._sample = [(n, item) for n, item in enumerate(self.items) if n in chosen]
+
+    def score(self, model: Model) -> float:
+        """Each process decodes its share, and all of them get the same score."""
+        sample = self._sample
+        mine = sample[self.group.rank :: self.group.size]
+        search = self.family.build_search(model, self.settings, self.assets)
+        outputs = search.run(self.examples[number] for number, _ in mine)
+        shares = self.group.gather(
+            [search.files(*entry, output) for entry, output in zip(mine, outputs, strict=True)]
+        )
+        files = defaultdict(list)
+        for place in range(len(sample)):
+            for suffix, text in shares[place % len(shares)][place // len(shares)].items():
+                files[suffix].append(text)
+
+        items = [item for _, item in sample]
+        if self.own_metric:
+            return self.own_metric.value([line.removesuffix("\n") for line in files["hyp"]], items)
+        with TemporaryDirectory() as decoded:
+            for suffix, texts in files.items():
+                write_text(Path(decoded, suffix), "".join(texts))
+            return self.family.score_for_selection(
+                self.settings.train.select_by, items, Path(decoded), self.settings, self.assets
+            )

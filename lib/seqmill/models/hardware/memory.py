@@ -1,0 +1,64 @@
+"""Recognising a lack of memory, and explaining it before or after it strikes."""
+
+from collections.abc import Callable
+
+import torch
+
+from seqmill.errors import UserError
+from seqmill.models.hardware.devices import memory_of
+from seqmill.models.model import Model
+
+# In float32: the weight, its gradient and Adam's two moments.
+BYTES_PER_PARAMETER = 16
+BYTES_PER_FROZEN_PARAMETER = 4
+# Only torch's own GPU allocator raises OutOfMemoryError. The others say so in a RuntimeError.
+OUT_OF_MEMORY_MESSAGES = (
+    "can't allocate memory",  # The CPU's allocator
+    "CUDA error: out of memory",
+    "[CUDA]: out of memory",  # Triton
+    "CUBLAS_STATUS_ALLOC_FAILED",
+    "CUDNN_STATUS_ALLOC_FAILED",
+    "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",  # Since cuDNN 9
+)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
+        isinstance(error, RuntimeError) and any(m in str(error) for m in OUT_OF_MEMORY_MESSAGES)
+    )
+
+
+def count_parameters(model: Model, *, frozen_only: bool = False) -> int:
+    parameters = model.parameters()
+    return sum(each.numel() for each in parameters if not (frozen_only and each.requires_grad))
+
+
+def bytes_to_train(model: Model) -> int:
+    return sum(
+        each.numel() * (BYTES_PER_PARAMETER if each.requires_grad else BYTES_PER_FROZEN_PARAMETER)
+        for each in model.parameters()
+    )
+
+
+def estimate(model: Model) -> str:
+    return (
+        f"its {count_parameters(model):,} parameters need about {bytes_to_train(model) / 1e9:,.1f} "
+        "GB with their gradients and optimizer state"
+    )
+
+
+def check_model_fits(build: Callable[[], Model], device: torch.device, granted: int | None) -> None:
+    """Refuse a model that cannot be trained here, without allocating it.
+
+    `granted` is the main memory in bytes that the job asked for, if it is held to that.
+    """
+    with torch.device("meta"):
+        outline = build()
+    available, remedy = memory_of(device), ""
+    if device.type == "cpu" and granted and granted < available:
+        available, remedy = granted, ", or raise `resources.train.memory`"
+    if bytes_to_train(outline) > available:
+        raise UserError(
+            f"the model does not fit: {estimate(outline)}, and this {device.type} device has "
+            f"{available / 1e9:,.1f} GB. Lower {outline.size_settings}{remedy}."
+        )

@@ -1,0 +1,86 @@
+"""A model's weights in safetensors files."""
+
+import errno
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from seqmill.errors import UserError
+from seqmill.files.atomic import replacing
+from seqmill.models.model import Model
+
+CHANGED_CODE = (
+    "If the model's code changed, give the experiment a new `revision` or run with `-R train`."
+)
+
+
+def weights_of(model: nn.Module) -> dict[str, Tensor]:
+    """The tensors to save: all but the frozen parameters that can be reloaded from the assets."""
+    from_assets = _from_assets(model)
+    return {
+        name: tensor.detach()
+        for name, tensor in _tensors_of(model).items()
+        if tensor.requires_grad or name not in from_assets
+    }
+
+
+def _tensors_of(model: nn.Module) -> dict[str, Tensor]:
+    """Parameters and buffers by name. A tied tensor appears once, under its first name."""
+    unique: dict[int, tuple[str, Tensor]] = {}
+    for name, tensor in model.state_dict(keep_vars=True).items():
+        unique.setdefault(id(tensor), (name, tensor))
+    return dict(unique.values())
+
+
+def _from_assets(model: nn.Module) -> frozenset[str]:
+    return model.from_assets if isinstance(model, Model) else frozenset()
+
+
+def load_weights(
+    model: nn.Module, stored: dict[str, Tensor], origin: Path, remedy: str = CHANGED_CODE
+) -> None:
+    untouched = _from_assets(model) - stored.keys()
+    own = {name: tensor for name, tensor in _tensors_of(model).items() if name not in untouched}
+    for name in sorted(own.keys() | stored.keys()):
+        shapes = [list(side[name].shape) if name in side else "absent" for side in (stored, own)]
+        if shapes[0] != shapes[1]:
+            raise UserError(
+                f"{origin} does not fit the model: `{name}` is {shapes[0]} there and {shapes[1]} "
+                f"in the model. {remedy}"
+            )
+    for name, tensor in own.items():
+        tensor.detach().copy_(stored[name])
+    if isinstance(model, Model):
+        model.from_assets = untouched
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], note: str | None = None) -> None:
+    """Write a safetensors file atomically, with `note` in its metadata."""
+    on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    with replacing(path, durable=True) as temporary:
+        temporary.touch()
+        mode = temporary.stat().st_mode
+        try:
+            save_file(on_cpu, temporary, None if note is None else {"seqmill": note})
+        except SafetensorError as error:
+            for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                if f"os error {code})" in str(error):
+                    raise OSError(code, os.strerror(code), str(path)) from None
+            raise
+        temporary.chmod(mode)  # safetensors makes its files private, whatever the umask.
+
+
+def mean_weights(paths: Sequence[Path]) -> dict[str, Tensor]:
+    """Average the files' weights. Integer tensors, which are counters, come from the last file."""
+    mean = load_file(paths[-1])
+    if len(paths) > 1:
+        sums = {name: value.double() for name, value in mean.items() if value.is_floating_point()}
+        for path in paths[:-1]:
+            stored = load_file(path)
+            sums = {name: total + stored[name] for name, total in sums.items()}
+        mean |= {name: (total / len(paths)).to(mean[name].dtype) for name, total in sums.items()}
+    return mean

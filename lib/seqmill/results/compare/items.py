@@ -1,0 +1,110 @@
+"""A system's outputs and scores item by item, for error analysis."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from seqmill.data.corpora.splits import ParsedSplit
+from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.step import Task
+from seqmill.engine.steps.score import score_split
+from seqmill.engine.store.folder import ITEM_SCORES_FILE
+from seqmill.engine.store.freshness import Freshness
+from seqmill.errors import UserError
+from seqmill.families.family import Scores
+from seqmill.results.compare.systems import System
+from seqmill.results.scorers import mixed_scorers, scorer_of
+from seqmill.scoring.bootstrap import ItemStatistics, statistics_behind, take_resamples
+from seqmill.scoring.item_scores import read_item_scores, rounded_item_scores
+
+
+def items_of(pipeline: Pipeline, split: str, store: Freshness) -> ParsedSplit[Any]:
+    parsed = pipeline.job(f"parsed.{split}").address
+    if not store.is_fresh(parsed):
+        raise UserError(
+            f"the references of `{split}` were purged. Rebuild them with `snakemake "
+            f"{pipeline.variant.experiment} -R score`."
+        )
+    return ParsedSplit(store.folder(parsed).out, pipeline.variant.family.item)
+
+
+def scoring_task(pipeline: Pipeline, split: str, store: Freshness) -> Task:
+    folder = store.folder(pipeline.scored[split].address)
+    return Task(folder, folder.spec())
+
+
+def outputs_of(system: System, split: str, store: Freshness) -> list[str]:
+    """One line for each item, from the system's first seed."""
+    if split in system.outside:
+        return system.outside[split].lines
+    hypotheses = _decoded(system.pipelines[0], split, store) / "hyp"
+    return hypotheses.read_bytes().decode().split("\n")[:-1]
+
+
+def statistics_of(system: System, split: str, store: Freshness) -> list[dict[str, ItemStatistics]]:
+    """For each seed, by metric. This scores the outputs again, and takes as long as that did. The
+    scorer must be the one that made the stored scores, as tables give their signature."""
+    if split in system.outside:
+        return [system.outside[split].statistics]
+    seeds = []
+    for pipeline in system.pipelines:
+        scores, statistics = _score_again(pipeline, split, store)
+        for metric, stored in system.scored[split].scorers.items():
+            now = scorer_of(pipeline.variant, metric, scores[metric])
+            if fault := mixed_scorers(metric, [(system.name, stored[0]), ("--by", now)]):
+                raise UserError(fault)
+        seeds.append(statistics)
+    return seeds
+
+
+def stored_item_scores(system: System, split: str, store: Freshness) -> Path | None:
+    """None for an outside file, and for results that seqmill 0.1.0 scored."""
+    if split in system.outside:
+        return None
+    path = store.folder(system.pipelines[0].scored[split].address).out / ITEM_SCORES_FILE
+    return path if path.is_file() else None
+
+
+def item_scores_of(system: System, split: str, store: Freshness) -> dict[str, np.ndarray]:
+    """By metric, the score of each item for the system's first seed."""
+    if path := stored_item_scores(system, split, store):
+        return read_item_scores(path)
+    if split in system.outside:
+        statistics = system.outside[split].statistics
+    else:
+        _, statistics = _score_again(system.pipelines[0], split, store)
+    return {metric: np.array(rounded_item_scores(each)) for metric, each in statistics.items()}
+
+
+def _decoded(pipeline: Pipeline, split: str, store: Freshness) -> Path:
+    decoded = pipeline.decoded[split].address
+    if not store.is_fresh(decoded):
+        raise UserError(
+            f"the outputs of `{pipeline.variant.name}` for `{split}` are missing or damaged. "
+            f"`snakemake {pipeline.variant.experiment}` makes them again."
+        )
+    return store.folder(decoded).out
+
+
+def _score_again(
+    pipeline: Pipeline, split: str, store: Freshness
+) -> tuple[Scores, dict[str, ItemStatistics]]:
+    items, decoded = items_of(pipeline, split, store), _decoded(pipeline, split, store)
+    with TemporaryDirectory() as scratch, _without_warnings():
+        scores = score_split(scoring_task(pipeline, split, store), items, decoded, Path(scratch))
+    return scores, statistics_behind(take_resamples(scores), len(items))
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """The scoring job has already given them."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,99 @@
+"""The default tracking store: an SQLite file and a folder of artifacts, among the results."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from seqmill.engine.store.sharing import is_group_writable
+from seqmill.errors import UserError
+from seqmill.files.atomic import read_json, replacing, write_json
+from seqmill.results.mlflow.runs import DATABASE
+
+MLFLOW_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    # By default one call to a dead server blocks for minutes. The next sync is the retry.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+_COLUMNS_WITH_PATHS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+)
+
+
+def database_uri(results: Path, name: str = DATABASE) -> str:
+    from sqlalchemy import URL, make_url  # Its versions differ in which characters they escape.
+
+    path = str(results.resolve() / name)
+    uri = URL.create("sqlite", database=path).render_as_string()
+    if make_url(uri).database != path:
+        raise UserError(f"MLflow cannot open {path}. Set SEQMILL_RESULTS to a path without `?`.")
+    return uri
+
+
+def artifacts_folder(results: Path) -> Path:
+    return results.resolve() / "mlflow-artifacts"
+
+
+def create_database(results: Path) -> None:
+    """Create the file atomically, because MLflow cannot open one whose set-up was interrupted.
+
+    The artifact root is given explicitly. By default MLflow puts the working directory into an SQL
+    statement without escaping it, which fails if the path has a quote.
+    """
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    with replacing(results / DATABASE) as draft:
+        uri = database_uri(results, draft.name)
+        SqlAlchemyStore(uri, artifacts_folder(results).as_uri()).engine.dispose()
+        # SQLite gives the group no right to write, whatever the umask.
+        if is_group_writable(results):
+            draft.chmod(draft.stat().st_mode | 0o060)
+
+
+def damage_of_database(results: Path, *, thorough: bool = True) -> str | None:
+    """What to tell the user if the file is damaged. Only a `thorough` look reads all of it."""
+    path = results / DATABASE
+    if not path.exists():
+        return None
+    try:
+        with closing(open_read_only(results)) as database:
+            database.execute("SELECT count(*) FROM experiments")
+            if not thorough or database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
+                return None
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname.startswith(("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
+            return None
+    return (
+        f"{path} is damaged. Move it away, and the next command rebuilds it from the store, "
+        "without your own notes and tags"
+    )
+
+
+def open_read_only(results: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{(results / DATABASE).absolute().as_uri()}?mode=ro", 60, uri=True)
+
+
+def prepare_database(results: Path) -> str | None:
+    """Make the file ready for a sync, or say why it cannot be used."""
+    if fault := damage_of_database(results, thorough=False):
+        return fault
+    _follow_move(results)
+    return None
+
+
+def _follow_move(results: Path) -> None:
+    """MLflow stores absolute paths. If the results have moved, point them at the new place."""
+    note = results / "tracking" / "artifacts.json"
+    before, now = read_json(note), artifacts_folder(results).as_uri()
+    if isinstance(before, str) and before != now and (results / DATABASE).exists():
+        with closing(sqlite3.connect(results / DATABASE, timeout=60)) as database, database:
+            for table, column in _COLUMNS_WITH_PATHS:
+                change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                database.execute(change, (before, now))
+    write_json(note, now)

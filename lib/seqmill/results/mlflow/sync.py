@@ -1,0 +1,115 @@
+"""The only process that writes to MLflow.
+
+Jobs never wait for it. Whatever one sync fails to send, the next one sends.
+"""
+
+import os
+import select
+import socket
+import sys
+import time
+from argparse import ArgumentParser
+from pathlib import Path
+
+from seqmill.engine.store.folder import results_folder
+from seqmill.engine.store.locks import locked
+from seqmill.engine.store.sharing import writing_to
+from seqmill.results.mlflow.database import (
+    MLFLOW_ENVIRONMENT,
+    create_database,
+    damage_of_database,
+    database_uri,
+    prepare_database,
+)
+from seqmill.results.mlflow.runs import DATABASE, TrackedVariant, pending_runs, tracked_variants
+from seqmill.results.terminal import say
+from seqmill.startup import freeze_gc
+
+SECONDS_FOR_JOBS_TO_END = 15
+
+
+def sync(results: Path) -> dict[str, str]:
+    """Send all that is new. Returns what went wrong, by tracking store."""
+    faults: dict[str, str] = {}
+    unreachable: set[str] = set()
+    with locked(results / "tracking" / "lock"):
+        pending = pending_runs(results)
+        if fault := prepare_database(results):
+            faults[str(results / DATABASE)] = fault
+            unreachable.add(str(results / DATABASE))
+        if not (results / DATABASE).exists():
+            # Every run must go into the new database, even if this sync stops after creating it.
+            for variant in pending:
+                (variant.folder / "synced.json").unlink(missing_ok=True)
+        for variant in pending:
+            uri = variant.run["uri"] or str(results / DATABASE)
+            if uri not in unreachable:
+                try:
+                    _send(variant, results)
+                except Exception as error:  # Each of MLflow's back ends has its own errors.
+                    faults[uri] = f"{type(error).__name__}: {str(error)[:300]}"
+                    if not variant.run["uri"] and (fault := damage_of_database(results)):
+                        faults[uri] = fault
+                        unreachable.add(uri)
+                    if _is_from_network(error):
+                        unreachable.add(uri)
+    return faults
+
+
+def _is_from_network(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    is_network = isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
+    return is_network or _is_from_network(error.__cause__ or error.__context__)
+
+
+def _send(variant: TrackedVariant, results: Path) -> None:
+    os.environ.update({**MLFLOW_ENVIRONMENT, **os.environ})
+    from seqmill.results.mlflow.writer import MlflowRuns  # Importing MLflow takes seconds.
+
+    if not variant.run["uri"] and not (results / DATABASE).exists():
+        create_database(results)
+    uri = variant.run["uri"] or database_uri(results)
+    MlflowRuns(uri, results).update(variant)
+    variant.mark_synced()
+
+
+def warn_of(faults: dict[str, str]) -> None:
+    for uri, fault in faults.items():
+        say(
+            f"warning: MLflow at {uri.rpartition('@')[2]} did not take the latest results "
+            f"({fault}). They are safe in the store, and the next sync sends them."
+        )
+
+
+def follow(results: Path, every_s: float) -> None:
+    """Sync every `every_s` seconds, and a last time when Snakemake ends. Snakemake writes to
+    standard input if it ends normally. If it is killed, standard input just closes."""
+    warned: set[str] = set()
+    while not select.select([sys.stdin], [], [], every_s)[0]:
+        faults = sync(results)
+        warn_of({uri: fault for uri, fault in faults.items() if uri not in warned})
+        warned = set(faults)
+    if not sys.stdin.read():  # Snakemake was killed, and its jobs may be dying with it.
+        _let_jobs_end(results)
+    warn_of(sync(results))
+
+
+def _let_jobs_end(results: Path) -> None:
+    for _ in range(SECONDS_FOR_JOBS_TO_END):
+        attempts = [attempt for each in tracked_variants(results) for attempt in each.attempts]
+        if all(attempt.status != "RUNNING" for attempt in attempts):
+            return
+        time.sleep(1)
+
+
+if __name__ == "__main__":
+    freeze_gc()
+    parser = ArgumentParser()
+    parser.add_argument("--follow", type=float, metavar="SECONDS")
+    every_s = parser.parse_args().follow
+    with writing_to(results_folder()):
+        if every_s is None:
+            warn_of(sync(results_folder()))
+        else:
+            follow(results_folder(), every_s)

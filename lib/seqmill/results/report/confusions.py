@@ -1,0 +1,45 @@
+"""The confusion matrix of a classifier, from the file that its scoring wrote."""
+
+import csv
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqmill.engine.store.freshness import Freshness
+from seqmill.results.compare.systems import System
+
+MOST_CLASSES = 12
+
+
+@dataclass(frozen=True)
+class Matrix:
+    system: str
+    outputs: list[str]
+    rows: dict[str, list[tuple[int, float]]]
+    """By the right label, the count of each output and its share of that label's items."""
+    classes: int
+    """How many there are. With over MOST_CLASSES, the matrix has those with the most errors."""
+
+
+def confusion_matrix(system: System, split: str, store: Freshness) -> Matrix | None:
+    """For whole sentences, from the first seed. None if the system is not a classifier."""
+    path = store.folder(system.pipelines[0].scored[split].address).out / "confusions.tsv"
+    if not path.is_file():
+        return None
+    with path.open(encoding="utf-8", newline="") as file:
+        header, *lines = [*csv.reader(file, delimiter="\t")] or [[]]
+    if header[:2] != ["nodes", "reference"]:  # A recogniser's file of this name lists words.
+        return None
+    outputs, lines = header[2:], [line for line in lines if line[0] == "root"]
+    # [labels, outputs]. The labels are the model's classes, and then any that it does not have.
+    counts = np.array([line[2:] for line in lines], int)
+    errors = counts * (1 - np.eye(len(lines), len(outputs), dtype=np.int64))
+    involved = errors.sum(axis=1) + np.pad(errors.sum(axis=0), (0, len(lines) - len(outputs)))
+    kept = sorted(np.argsort(-involved, kind="stable")[:MOST_CLASSES].tolist())
+    columns = [index for index in kept if index < len(outputs)]
+    shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
+    rows = {
+        lines[row][1]: [(int(counts[row, each]), float(shares[row, each])) for each in columns]
+        for row in kept
+    }
+    return Matrix(system.title, [outputs[index] for index in columns], rows, len(lines))

@@ -1,0 +1,164 @@
+"""The report's table of scores on one test set: a row for each system, with every metric."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from seqmill.results.compare import tables
+from seqmill.results.compare.metrics import spelled, with_direction
+from seqmill.results.compare.ranking import (
+    BASELINE,
+    BETTER,
+    NEEDS_SEEDS,
+    NOT_SIGNIFICANT,
+    WORSE,
+    Comparison,
+    compare_systems,
+)
+from seqmill.results.compare.systems import System, mixed_scorers_of
+from seqmill.results.scores import decimals
+
+MOST_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Result:
+    """One system by one metric."""
+
+    cell: tables.Cell
+    verdict: str = ""
+    difference: str = ""
+    p_value: str = ""
+    bar: tuple[float, ...] = ()
+    """The interval's low end, the score and the high end, in percent of the column's range."""
+
+
+@dataclass(frozen=True)
+class MetricColumn:
+    heading: str
+    results: dict[str, Result]
+    """By the name of the system."""
+    tally: str = ""
+    """How many systems have each verdict."""
+
+
+@dataclass(frozen=True)
+class ScoreRow:
+    system: System
+    seeds: str
+    dev: str
+    settings: str
+    overlap: str
+    dev_overlap: str
+    """Both are empty if no system has any."""
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    split: str
+    items: int
+    baseline: System
+    ranked: list[System]
+    """The baseline, and then all the others, the best on dev first."""
+    dev_heading: str
+    columns: list[MetricColumn]
+    rows: list[ScoreRow]
+    notes: list[str]
+    signatures: list[str]
+
+
+def by_scorer(systems: list[System], split: str, metric: str) -> list[list[System]]:
+    """The groups whose scores can be compared. A system whose own seeds cannot is in none."""
+    groups: list[list[System]] = []
+    for system in systems:
+        if mixed_scorers_of([system], split, metric):
+            continue
+        fitting = (each for each in groups if not mixed_scorers_of([*each, system], split, metric))
+        if group := next(fitting, None):
+            group.append(system)
+        else:
+            groups.append([system])
+    return groups
+
+
+def score_table(systems: list[System], split: str) -> ScoreTable:
+    """The first system is the baseline."""
+    baseline, by_name = systems[0], {system.name: system for system in systems}
+    comparisons = []
+    for metric in dict.fromkeys(name for each in systems for name in each.scored[split].runs):
+        having = [each for each in systems if metric in each.scored[split].runs]
+        for alike in by_scorer(having, split, metric)[:1]:
+            comparisons.append(compare_systems(alike, split, alike[0], metric))
+    first, details = comparisons[0], baseline.scored[split].details
+    rivals = [by_name[row.name] for row in first.rows if row.name != baseline.name]
+    shown = {system.name for system in [baseline, *rivals][:MOST_ROWS]}
+    overlaps, dev_overlaps = (
+        dict(zip(by_name, tables.overlaps_of(systems, name), strict=False))
+        for name in (split, "dev")
+    )
+    rows = [
+        ScoreRow(
+            by_name[row.name],
+            tables.shown_seeds(row),
+            "" if row.dev is None or split == "dev" else f"{row.dev:.{decimals(first.metric)}f}",
+            tables.shown_settings(row),
+            overlaps.get(row.name, ""),
+            dev_overlaps.get(row.name, ""),
+        )
+        for row in first.rows
+        if row.name in shown
+    ]
+    untested = [name for name in details if name not in baseline.scored[split].runs]
+    columns = [
+        *map(_tested_column, comparisons),
+        *(_plain_column(name, systems, split) for name in untested if name != "overlap"),
+    ]
+    notes = tables.detailed_notes(first) + [
+        f"For scale, {name}: {spelled(metric)} {value:.{decimals(metric)}f}."
+        for metric in (first.metric, *untested)
+        for name, value in details[metric].get("baselines", {}).items()
+    ]
+    return ScoreTable(
+        split,
+        baseline.scored[split].items,
+        baseline,
+        [baseline, *rivals],
+        f"Dev {spelled(first.metric)}" if any(row.dev for row in rows) else "",
+        columns,
+        rows,
+        notes,
+        tables.signatures(comparisons),
+    )
+
+
+def _tested_column(comparison: Comparison) -> MetricColumn:
+    rows, metric = comparison.rows, comparison.metric
+    scores = [row.scores[metric] for row in rows]
+    lowest = min(min(score.low, score.value) for score in scores)
+    span = max(max(score.high, score.value) for score in scores) - lowest
+    results = {
+        row.name: Result(
+            cell,
+            "" if row.verdict == BASELINE else row.verdict,
+            tables.shown_difference(row, metric),
+            tables.shown_p_value(row),
+            tuple(round(100 * (x - lowest) / span, 1) for x in (score.low, score.value, score.high))
+            if span and len(rows) > 1
+            else (),
+        )
+        for row, score, cell in zip(rows, scores, tables.score_cells(rows, comparison), strict=True)
+    }
+    verdicts = Counter(row.verdict for row in rows)
+    words = {each: each for each in (BETTER, WORSE, NOT_SIGNIFICANT)} | {NEEDS_SEEDS: "untested"}
+    tally = ", ".join(f"{verdicts[each]} {word}" for each, word in words.items() if verdicts[each])
+    return MetricColumn(with_direction(metric, comparison.lower_is_better), results, tally)
+
+
+def _plain_column(metric: str, systems: list[System], split: str) -> MetricColumn:
+    """A metric that has no interval, and so no test. It is the first seed's."""
+    scores = {each.name: each.scored[split].details.get(metric) for each in systems}
+    results = {
+        name: Result(tables.Cell(f"{score['value']:.{decimals(metric)}f}"))
+        for name, score in scores.items()
+        if score
+    }
+    return MetricColumn(spelled(metric), results)

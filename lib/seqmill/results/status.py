@@ -1,0 +1,206 @@
+"""The state of each job of a plan, for `seqmill status`. It writes nothing to the store."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from seqmill.engine.plan.outlook import Outlook
+from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.plan.schedule import awaited_by, must_run
+from seqmill.engine.runner.liveness import Liveness
+from seqmill.engine.steps import STEPS
+from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.freshness import Freshness
+from seqmill.engine.store.integrity import DAMAGED, describe_faults, find_faults
+from seqmill.engine.store.job import Job, with_ancestors
+from seqmill.engine.store.locks import is_locked
+from seqmill.engine.store.provenance import baseline_file
+from seqmill.errors import UserError
+from seqmill.files.atomic import read_json_object
+from seqmill.progress import clock, duration
+from seqmill.results.job_logs import PROGRESS_LINE, LogReader
+from seqmill.results.reasons import Reasons
+from seqmill.results.releases import release_notices
+from seqmill.wording import counted
+
+DONE, RUNNING, FAILED, TO_DO = "done", "running", "failed", "to do"
+LARGE_SWEEP, JOBS_SHOWN = 5, 8
+"""A sweep with more variants is summarised, with at most so many running or failed jobs."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    state: str
+    detail: str = ""
+    seconds: float | None = None
+    """For a job that has yet to run, the time that the most similar finished job took."""
+
+
+def status_notices(plan: Plan, targets: list[str], store: Freshness) -> list[str]:
+    """What a user should know before relying on the finished results of these targets."""
+    finished = [job for job in with_ancestors(plan.jobs_of(targets)) if store.record(job.address)]
+    notices = [f"warning: {each}" for each in plan.local_files.missing.values()]
+    for job in finished:
+        folder, record = store.folder(job.address), store.record(job.address)
+        # Bulky data is checked when a job needs it, because that may mean reading all of it.
+        if record and not STEPS[job.step].bulky:
+            faults = find_faults(folder, record)
+            if damaged := {name: fault for name, fault in faults.items() if fault == DAMAGED}:
+                notices.append(f"warning: {describe_faults(folder, damaged)}")
+    is_upgrade_new = not baseline_file(store.results).exists()
+    return notices + release_notices(finished if is_upgrade_new else (), store)
+
+
+def status_lines(
+    plan: Plan, targets: list[str], store: Freshness, *, in_full: bool = False
+) -> Iterator[str]:
+    wanted = plan.jobs_of(targets)
+    awaited = [job for job in awaited_by(wanted) if isinstance(job, Job)]
+    if first := [job for job in awaited if not store.is_fresh(job.address)]:
+        yield f"`{first[0].label}` must run first. Until then, the jobs after it count as new."
+    scheduled, reasons = (
+        set(must_run([*awaited, *wanted], (), store)),
+        Reasons(store, Outlook(store)),
+    )
+    liveness = Liveness()
+
+    @cache
+    def standing(job: Job) -> Standing:
+        return _standing(job, store.folder(job.address), job in scheduled, reasons, liveness)
+
+    for name, job in plan.steps_of(targets).items():
+        yield from _variant_lines(name, [job], standing)
+    variants_of = defaultdict(list)
+    for pipeline in plan.of_targets(targets):
+        variants_of[pipeline.variant.experiment].append(pipeline)
+    for experiment, variants in variants_of.items():
+        if len(variants) > LARGE_SWEEP and not in_full:
+            yield from _sweep_lines(experiment, variants, standing)
+        else:
+            for pipeline in variants:
+                yield from _variant_lines(pipeline.variant.name, pipeline.results, standing)
+
+    left = [standing(job).seconds for job in scheduled if standing(job).state != RUNNING]
+    if known := [seconds for seconds in left if seconds is not None]:
+        unknown = len(left) - len(known)
+        rest = f", and {counted(unknown, 'job')} with no estimate" if unknown else ""
+        yield f"{counted(len(left), 'job')} must run. Estimated time: {duration(sum(known))}{rest}."
+
+
+def _tally(states: Iterable[str]) -> str:
+    counts = Counter(states)
+    return ", ".join(f"{counts[s]:,} {s}" for s in (DONE, RUNNING, FAILED, TO_DO) if counts[s])
+
+
+def _variant_lines(
+    name: str, results: list[Job], standing: Callable[[Job], Standing]
+) -> Iterator[str]:
+    standings = {job: standing(job) for job in with_ancestors(results)}
+    yield f"{name}: {_tally(each.state for each in standings.values())}"
+    if any(each.state != DONE for each in standings.values()):
+        yield from _job_lines(standings)
+
+
+def _sweep_lines(
+    experiment: str, variants: list[Pipeline], standing: Callable[[Job], Standing]
+) -> Iterator[str]:
+    """The variants by state, the first jobs that run or have failed, and the rest by step."""
+
+    def state_of(variant: Pipeline) -> str:
+        states = {standing(job).state for job in with_ancestors(variant.results)}
+        return next(state for state in (FAILED, RUNNING, TO_DO, DONE) if state in states)
+
+    yield f"{experiment}: {counted(len(variants), 'variant')}: {_tally(map(state_of, variants))}"
+    jobs = with_ancestors(job for variant in variants for job in variant.results)
+    for state in (RUNNING, FAILED):
+        chosen = [job for job in jobs if standing(job).state == state]
+        if chosen:
+            yield from _job_lines({job: standing(job) for job in chosen[:JOBS_SHOWN]})
+        if len(chosen) > JOBS_SHOWN:
+            yield f"  {state:<8} and {len(chosen) - JOBS_SHOWN:,} more"
+    to_do = defaultdict(list)
+    for job in jobs:
+        if standing(job).state == TO_DO:
+            to_do[job.step].append(standing(job))
+    names = {step: f"{step} ×{len(each):,}" for step, each in to_do.items()}
+    for step, standings in to_do.items():
+        known = [each.seconds for each in standings if each.seconds is not None]
+        took = f"~{clock(sum(known))}" if known else ""
+        reasons = list(dict.fromkeys(each.detail for each in standings))
+        why = reasons[0] if len(reasons) == 1 else f"for instance, {reasons[0]}"
+        yield f"  {TO_DO:<8} {names[step]:<{max(map(len, names.values()))}}  {took:>8}  {why}"
+    if any(standing(job).state != DONE for job in jobs):
+        yield "  To see every job, name a variant or add --all."
+
+
+def _job_lines(standings: dict[Job, Standing]) -> Iterator[str]:
+    if done := Counter(job.step for job, each in standings.items() if each.state == DONE):
+        yield f"  {DONE:<8} " + ", ".join(
+            f"{step} ×{n}".removesuffix(" ×1") for step, n in done.items()
+        )
+    rest = {job: each for job, each in standings.items() if each.state != DONE}
+    width = max(len(job.label) for job in rest)
+    for job, each in rest.items():
+        took = "" if each.seconds is None else f"~{clock(each.seconds)}"
+        yield f"  {each.state:<8} {job.label:<{width}}  {took:>8}  {each.detail}"
+
+
+def _standing(
+    job: Job, folder: JobFolder, is_scheduled: bool, reasons: Reasons, liveness: Liveness
+) -> Standing:
+    if is_locked(folder.lock):
+        return Standing(RUNNING, f"{_progress(folder)} (log: {folder.log})")
+    failure, is_waiting = read_json_object(folder.failure), liveness.is_awaited(folder)
+    if (is_scheduled or is_waiting) and (standing := _standing_of_shards(folder, liveness)):
+        return standing
+    if not (is_scheduled or is_waiting):
+        return Standing(DONE)
+    why, seconds = reasons.of(job) if is_scheduled else ("forced", None)
+    if failure and not is_waiting:
+        return Standing(FAILED, f"{_cause(failure)} (log: {folder.log})", seconds)
+    if is_waiting:
+        why = f"{_wait_of(folder, liveness)}; {why}"
+    elif folder.attempt():
+        why = f"it was killed; {why}"
+    return Standing(TO_DO, why, seconds)
+
+
+def _wait_of(folder: JobFolder, liveness: Liveness) -> str:
+    with suppress(UserError):
+        if entry := liveness.queue_entry(folder):
+            return entry.waiting
+    needed = folder.spec().inputs.values() if folder.last_spec() else ()
+    earlier = next((each for each in map(folder.sibling, needed) if each.requested_by()), None)
+    if earlier and (spec := earlier.last_spec()):
+        return f"queued behind `{spec.label}`"
+    return "queued"
+
+
+def _standing_of_shards(folder: JobFolder, liveness: Liveness) -> Standing | None:
+    """None unless the job has shards of which some have begun and not all have finished."""
+    spec = folder.last_spec()
+    shards = list(map(folder.sibling, spec.shards if spec else ()))
+    left = [shard for shard in shards if not shard.record()]
+    count = f"{len(shards) - len(left)} of {len(shards)} shards are done"
+    for shard in left:
+        if is_locked(shard.lock):
+            return Standing(RUNNING, f"{count}; {_progress(shard)} (log: {shard.log})")
+    for shard in left:
+        if liveness.is_awaited(shard):
+            return Standing(TO_DO, f"{count}; {_wait_of(shard, liveness)}")
+        if failure := read_json_object(shard.failure):
+            return Standing(FAILED, f"{count}; {_cause(failure)} (log: {shard.log})")
+    return None
+
+
+def _cause(failure: dict[str, Any]) -> str:
+    return str(failure.get("cause")).partition(" Its last lines")[0]
+
+
+def _progress(folder: JobFolder) -> str:
+    line = LogReader(folder, from_start=True).progress()
+    return found["details"] if (found := PROGRESS_LINE.match(line)) else line

@@ -1,0 +1,48 @@
+"""A decoded split's scores."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqmill.data.corpora.dialogue.conversation import Conversation, turns_answered
+from seqmill.families.family import Assets
+from seqmill.files.lines import read_lines
+from seqmill.scoring.bits import bits_per_char, per_character
+from seqmill.scoring.character_baselines import KNESER_NEY, open_baselines, text_of
+from seqmill.scoring.diversity import distinct_n
+
+
+def score_conversations(
+    items: Iterable[Conversation], decoded: Path, settings: object, assets: Assets, out: Path
+) -> dict[str, dict[str, Any]]:
+    bits = np.loadtxt(decoded / "bits", ndmin=1)
+    characters = np.array([len(conversation.transcript()) for conversation in items])
+    # A model folder that is scored on test sets alone has no training text for baselines.
+    simple_models = open_baselines(assets["baselines"]) if "baselines" in assets else {}
+    baselines = {
+        name: np.concatenate(list(map(model.bits, _batches_of_texts(items))))
+        for name, model in simple_models.items()
+    }
+    scores = {"bits_per_char": bits_per_char(bits, characters, baselines)}
+    if baselines:
+        # Paired: hard conversations are hard for both, so this interval is much the narrower.
+        scores["bits_saved"] = per_character(baselines[KNESER_NEY] - bits, characters)
+    for n in (1, 2):
+        scores[f"distinct_{n}"] = {
+            "value": distinct_n(read_lines(decoded / "hyp"), n),
+            "baselines": {"people": distinct_n(_real_replies(items), n)},
+        }
+    return scores
+
+
+def _batches_of_texts(items: Iterable[Conversation]) -> Iterator[list[str]]:
+    texts = map(text_of, items)
+    return iter(lambda: list(islice(texts, Conversation.per_batch)), [])
+
+
+def _real_replies(items: Iterable[Conversation]) -> Iterator[str]:
+    """The turns in whose place the model replied."""
+    return (item.turns[turns_answered(len(item.turns))] for item in items if len(item.turns) > 1)

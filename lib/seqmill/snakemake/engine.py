@@ -1,0 +1,247 @@
+"""What seqmill reads from, or changes in, Snakemake's internals. `cluster.py` does the same for
+its SLURM plugin, and `console.py` for its log messages."""
+
+import logging
+import os
+import re
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from snakemake.io import _IOFile, checkpoint_target, flag
+from snakemake.logging import logger
+
+from seqmill.results.terminal import say
+
+PLAN_RULE = "seqmill:plan"
+
+
+class Engine:
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+
+    def take_config_files(self) -> list[Path]:
+        """The files of `--configfile`. Workers would load them again, broken or not, so
+        Snakemake is made to forget them."""
+        settings = self._workflow.config_settings
+        paths, settings.configfiles = list(settings.configfiles), ()
+        return paths
+
+    @property
+    def config_overrides(self) -> dict[str, Any]:
+        return dict(self._workflow.config_settings.config or {})
+
+    def limit_gpus(self, count: int) -> None:
+        if count and self._workflow.global_resources.get("gpu").value is None:
+            self._workflow.register_resource("gpu", count)
+
+    def before_building_dag(self, callback: Callable[[], None]) -> None:
+        """Call this once all rules, targets and flags are known. What follows needs them."""
+        build = self._workflow._build_dag
+
+        def call_then_build() -> None:
+            callback()
+            build()
+
+        self._workflow._build_dag = call_then_build
+
+    @property
+    def executes(self) -> bool:
+        """False for a dry run, and for commands that only look, such as `--dag`."""
+        workflow = self._workflow
+        return bool(workflow.executor_plugin) and not (workflow.dryrun or workflow.touch)
+
+    @property
+    def is_verbose(self) -> bool:
+        settings = self._workflow.output_settings
+        return bool(settings.verbose or settings.debug_dag)
+
+    @property
+    def prints_shell_commands(self) -> bool:
+        return bool(self._workflow.output_settings.printshellcmds)
+
+    @property
+    def is_quiet_about_progress(self) -> bool:
+        quiet = self._workflow.output_settings.quiet or ()
+        return any(each.name in ("ALL", "PROGRESS") for each in quiet)
+
+    @property
+    def on_cluster(self) -> bool:
+        return self._workflow.non_local_exec
+
+    @property
+    def on_slurm(self) -> bool:
+        return self.executes and self._workflow.executor_plugin.name == "slurm"
+
+    def use_executor(self, executor: type) -> None:
+        self._workflow.executor_plugin.executor = executor
+
+    @property
+    def cores(self) -> int:
+        return self._workflow.resource_settings.cores or os.cpu_count() or 1
+
+    @property
+    def uses_conda(self) -> bool:
+        methods = self._workflow.deployment_settings.deployment_method
+        return any(method.name == "CONDA" for method in methods)
+
+    @property
+    def target_rules(self) -> list[str]:
+        return sorted(rule.name for rule in self._workflow.dag.targetrules)
+
+    @property
+    def target_files(self) -> list[str]:
+        return sorted(map(str, self._workflow.dag.targetfiles))
+
+    @property
+    def forces_all(self) -> bool:
+        return bool(self._workflow.dag_settings.forceall)
+
+    @property
+    def named_after_dash_r(self) -> set[str]:
+        return set(map(str, self._workflow.dag_settings.forcerun))
+
+    def forced_rules_and_files(self) -> tuple[set[str], list[str]]:
+        """What `-R` and `-f` name."""
+        dag = self._workflow.dag
+        rules = self.named_after_dash_r
+        if self._workflow.dag_settings.forcetargets:
+            rules.update(self.target_rules)
+        return rules, list(map(str, dag.forcefiles))
+
+    def force(self, output: object) -> None:
+        """Run the job that makes this file, whatever the files' times say."""
+        self._workflow.dag.forcefiles.add(str(output))
+
+    def output_of_own_rule(self, path: Path) -> Path | None:
+        """If a rule of the user's makes the file, or a folder that holds it: that output."""
+        index, relative = self._workflow.dag.output_index, Path(os.path.relpath(path))
+        for spelling in dict.fromkeys([path, relative, path.absolute()]):
+            for place in (spelling, *spelling.parents[:-1]):
+                for rule in index.match_producers(str(place)):
+                    if place is spelling or any(each.is_directory for each in rule.output):
+                        return place
+        return None
+
+    def pass_checkpoints_in_order(
+        self, waiting: Callable[[], set[str]], note_passed: Callable[[set[str]], None]
+    ) -> None:
+        """Tell `note_passed` of those `waiting` checkpoints, by their output, that have run or are
+        up to date, and then ask the jobs behind them for their inputs again.
+
+        Snakemake would take a checkpoint as up to date while one before it is still open, although
+        planning what follows that one may give the later one work.
+        """
+        dag = self._workflow.dag
+        update = dag.update_checkpoint_dependencies
+
+        def has_passed(output: str, makers: dict[str, Any]) -> bool:
+            if (job := makers.get(output)) is None:  # Its input is gone, and it ran before.
+                return Path(output).exists()
+            if dag.finished(job):
+                return True
+            before = set(dag.bfs(dag.dependencies, job)) - {job}
+            return not dag.needrun(job) and before.isdisjoint(makers.values())
+
+        async def update_in_order(jobs: Any = None) -> bool:
+            others = jobs and [job for job in jobs if job.name != PLAN_RULE]
+            is_updated = await update(others)
+            while open_outputs := waiting():
+                ours = (job for job in dag.jobs if job.name == PLAN_RULE)
+                makers = {str(job.output[0]): job for job in ours if job.output[0] in open_outputs}
+                if not (passed := {each for each in open_outputs if has_passed(each, makers)}):
+                    break
+                note_passed(passed)
+                for job in [job for job in dag.jobs if not passed.isdisjoint(job.input)]:
+                    await dag.replace_job(job, await job.updated(), recursive=False)
+                dag.set_until_jobs()
+                dag.delete_omitfrom_jobs()
+                await dag.postprocess_after_update()
+                is_updated = True
+            return is_updated
+
+        dag.update_checkpoint_dependencies = update_in_order
+
+    def redirect_files(self, stand_in: Callable[[str], str | None]) -> None:
+        """Let the job that makes `stand_in(file)`, if that gives anything, count as the file's
+        maker. Results cannot be outputs of a rule: Snakemake would delete and touch them."""
+        dag = self._workflow.dag
+        find_jobs = dag.file2jobs
+
+        async def file2jobs(targetfile: str, wildcards_dict: Any = None) -> Any:
+            if other := stand_in(str(targetfile)):
+                return await find_jobs(other)
+            return await find_jobs(targetfile, wildcards_dict)
+
+        dag.file2jobs = file2jobs
+
+    def count_links_as_changes(self, link_of: Callable[[str], Path | None]) -> None:
+        """An input is also new if its link is. Snakemake goes by the time of the link's target,
+        so it would miss a link that now leads to an older result."""
+        is_newer = _IOFile.is_newer
+
+        async def is_or_has_newer_link(file: Any, time: float) -> bool:
+            link = None if file.is_ancient else link_of(str(file))
+            return bool(link and link.lstat().st_mtime > time) or await is_newer(file, time)
+
+        _IOFile.is_newer = is_or_has_newer_link
+
+    def after_each_job(self, callback: Callable[[str], None]) -> None:
+        """Call this with each output of a job that has succeeded, before its dependents start."""
+        dag = self._workflow.dag
+        finish = dag.finish
+
+        async def call_then_finish(job: Any, **options: Any) -> Any:
+            for output in job.output:
+                callback(str(output))
+            return await finish(job, **options)
+
+        dag.finish = call_then_finish
+
+    def show_names(self, name_of: Callable[[str], str | None]) -> None:
+        """In `--dag` and `--summary`, show `name_of(output)` for a job, if that gives anything."""
+        dag = self._workflow.dag
+        new_wildcards, summary = dag.new_wildcards, dag.summary
+
+        def named_wildcards(job: Any) -> set[tuple[str, str]]:
+            name = name_of(str(job.output[0])) if job.output else None
+            return {("job", re.sub(r'["\\]', "'", name))} if name else new_wildcards(job)
+
+        async def named_summary(detailed: bool = False) -> AsyncIterator[str]:
+            async for line in summary(detailed):
+                output, date, rule, rest = line.split("\t", 3)
+                if not output.startswith(".snakemake/seqmill/"):
+                    yield "\t".join([output, date, name_of(output) or rule, rest])
+
+        dag.new_wildcards, dag.summary = named_wildcards, named_summary
+
+    def explain_failures(self, explain: Callable[[str], str | None]) -> None:
+        """Show `explain(report)`, if it gives anything, in place of Snakemake's report of a
+        failed command."""
+
+        def rewrite(record: logging.LogRecord) -> bool:
+            if record.levelno < logging.ERROR:
+                return True
+            explanation = explain(f"{record.getMessage()} {getattr(record, 'output', '')}")
+            if explanation is not None:
+                record.msg, record.args = explanation, ()
+                record.__dict__.pop("event", None)
+            return explanation != ""
+
+        logger.addFilter(rewrite)
+
+
+def ancient(path: object) -> str:
+    """An input that orders jobs, but whose time starts none."""
+    return flag(str(path), "ancient")
+
+
+def pending_checkpoint(output: str) -> str:
+    """An input that makes Snakemake ask for a job's inputs again once that checkpoint has run."""
+    return checkpoint_target(output)
+
+
+def exit_with(message: str) -> NoReturn:
+    """End the command. Snakemake would wrap any exception in a traceback."""
+    say(message)
+    os._exit(2)
