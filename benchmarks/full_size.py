@@ -11,10 +11,10 @@ import yaml
 from sentencepiece import SentencePieceTrainer
 
 from seqmill.data.audio.front_end import STATISTICS_FILE
+from seqmill.data.graphs.settings import GraphsJob
 from seqmill.data.graphs.training_graphs import build_training_graphs
 from seqmill.data.text.bpe import END, MODEL_FILE, UNKNOWN
 from seqmill.files.atomic import write_json
-from seqmill.models.settings.tdnn_lstm import GraphsJob
 from seqmill.settings import merged
 from tests.gpu.made_up import CHECKOUT, made_up, pretrained_assets, released_assets
 from tests.gpu.workloads import Workload

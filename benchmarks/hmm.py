@@ -8,8 +8,8 @@ from torch import Tensor
 
 from benchmarks.multi30k import TINY, first_batches, run_of, trainer_for, updates_on
 from benchmarks.timing import seconds_by_turns
+from seqmill.families.transformer import TransformerSettings
 from seqmill.models.heads.hmm import plain_log_lexicon
-from seqmill.models.settings.transformer import TransformerSettings
 from seqmill.models.transformer import Pairs, Transformer
 from seqmill.settings import merged
 

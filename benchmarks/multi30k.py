@@ -9,8 +9,7 @@ import torch
 
 from benchmarks.recipes import RecipeRun
 from seqmill.data.dataset import Dataset
-from seqmill.families.transformer.family import TransformerFamily
-from seqmill.models.settings.transformer import TransformerSettings
+from seqmill.families.transformer import TransformerFamily, TransformerSettings
 from seqmill.models.transformer import Transformer
 from seqmill.training.feed import Batch
 from seqmill.training.process_group import ProcessGroup

@@ -16,8 +16,8 @@ from benchmarks.multi30k import first_batches, output_of, trainer_for, updates_o
 from benchmarks.peers.environment import peer_python
 from benchmarks.timing import seconds_by_turns
 from seqmill.data.dataset import Dataset
+from seqmill.families.transformer import TransformerSettings
 from seqmill.models.hardware.memory import count_parameters
-from seqmill.models.settings.transformer import TransformerSettings
 from seqmill.models.transformer import Pairs, Transformer
 
 MODELS = {

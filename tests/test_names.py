@@ -4,12 +4,11 @@ from collections import Counter
 
 import pytest
 
-from seqmill.data.classes import Classes, count_classes
+from seqmill.data.classes import Classes, ClassesJob, count_classes
 from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.engine.plan.config_file import read_config
 from seqmill.engine.plan.corpora import check_corpus
 from seqmill.errors import UserError
-from seqmill.models.settings.tree_lstm import ClassesJob
 from seqmill.names import meant_by
 from tests.sounds import audio_file, tone
 

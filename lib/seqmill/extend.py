@@ -5,37 +5,63 @@ from seqmill.data.corpora.format import Part as Format
 from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.part import Preparation
+from seqmill.data.views.features import Features
+from seqmill.data.views.labels import Labels
+from seqmill.data.views.view import View
 from seqmill.errors import UserError
-from seqmill.families.family import Family, FamilySettings, Preparation
+from seqmill.families.family import Family, FamilySettings
+from seqmill.families.speech import SpeechFamily, SpeechSettings
 from seqmill.files.lines import read_lines
+from seqmill.models.encoders.encoder import SpeechEncoder
 from seqmill.models.layers.dropout import Dropout
 from seqmill.models.model import Loss, Model
+from seqmill.models.settings.own import ExtensibleModelSettings as ModelSettings
 from seqmill.scoring.bootstrap import with_interval
 from seqmill.scoring.own_metrics import Metric
 from seqmill.scoring.translation import score_translations
-from seqmill.search.search import Output, Search
-from seqmill.settings import File, Settings
+from seqmill.search.methods import CtcPrefix
+from seqmill.search.search import Search
+from seqmill.settings import Affects, File, Settings
+from seqmill.tasks.classification import Classification
+from seqmill.tasks.dialogue import Dialogue
+from seqmill.tasks.outputs import Output
+from seqmill.tasks.recognition import Recognition
+from seqmill.tasks.translation import Translation
 from seqmill.training.settings import TrainSettings
 
 __all__ = [
+    "Affects",
+    "Classification",
     "Conversation",
+    "CtcPrefix",
+    "Dialogue",
     "Dropout",
     "Family",
     "FamilySettings",
+    "Features",
     "File",
     "Format",
+    "Labels",
     "Loss",
     "Metric",
     "Model",
+    "ModelSettings",
     "Output",
     "Pair",
     "Preparation",
+    "Recognition",
     "Search",
     "Settings",
+    "SpeechEncoder",
+    "SpeechFamily",
+    "SpeechSettings",
     "TrainSettings",
+    "Translation",
     "Tree",
     "UserError",
     "Utterance",
+    "View",
     "read_lines",
     "score_translations",
     "with_interval",

@@ -64,3 +64,7 @@ def allow_own_modules() -> None:
     """Add the working directory to the end of `sys.path`, where it cannot shadow a library."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+
+
+def is_seqmills(module: str) -> bool:
+    return module.partition(".")[0] == "seqmill"

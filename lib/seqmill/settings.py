@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from inspect import get_annotations
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
@@ -74,6 +75,20 @@ class NewDefault:
         return next((each for each in field.metadata if isinstance(each, cls)), None)
 
 
+class Affects:
+    """Names the steps that read a section or a key, and so have it in their hash:
+    `text: Annotated[Normalization, Affects("encode", "score")]`. Other steps see its default.
+
+    `prepare` stands for the preparations, which hash the values that they are given.
+    """
+
+    def __init__(self, *steps: str) -> None:
+        self.steps = steps
+
+
+PREPARED = Affects("prepare")
+
+
 class Settings(BaseModel):
     """Checked, immutable settings. Only values that differ from the field's default are hashed
     (see `NewDefault`). The string below a field is its entry in the settings reference.
@@ -118,6 +133,22 @@ def _new_defaults(cls: type[Settings]) -> dict[str, Any]:
             found[key] = new.value
         elif isinstance(field.default, Settings) and _new_defaults(type(field.default)):
             found[key] = field.default.model_dump(exclude_unset=True)
+    return found
+
+
+@cache
+def affected_steps(cls: type[Settings]) -> dict[str, tuple[str, ...]]:
+    """What `Affects` says, by dotted key. A subclass that redefines a field keeps its steps."""
+    found: dict[str, tuple[str, ...]] = {}
+    for base in reversed(cls.__mro__):
+        for key, annotation in get_annotations(base).items():
+            for mark in getattr(annotation, "__metadata__", ()):
+                if isinstance(mark, Affects):
+                    found[key] = mark.steps
+    for key, field in cls.model_fields.items():
+        if isinstance(field.default, Settings):
+            inner = affected_steps(type(field.default))
+            found |= {f"{key}.{name}": steps for name, steps in inner.items()}
     return found
 
 

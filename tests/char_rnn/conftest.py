@@ -5,8 +5,8 @@ import torch
 
 from seqmill.data.corpora.dialogue.conversation import Conversation
 from seqmill.data.text.alphabet import learn_alphabet
+from seqmill.families.char_rnn import CharRnnSettings
 from seqmill.models.char_rnn import CharRnn
-from seqmill.models.settings.char_rnn import CharRnnSettings
 from tests.project import run_in_process
 from tests.tiny import tiny_config
 

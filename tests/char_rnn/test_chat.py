@@ -6,11 +6,11 @@ import sys
 
 import pytest
 import torch
+from seqmill.families.char_rnn.reading import read, start_state
 
 import seqmill
 from seqmill.data.corpora.dialogue.conversation import Conversation
-from seqmill.families.char_rnn.reading import read, start_state
-from seqmill.search.replies.chat import Chat
+from seqmill.engine.trained.chat import Chat
 
 COMMAND = [sys.executable, "-m", "seqmill", "chat", "--temperature", "0.1"]
 

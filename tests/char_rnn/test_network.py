@@ -3,11 +3,9 @@ import pytest
 import torch
 
 from seqmill.errors import UserError
-from seqmill.families.char_rnn import reading
-from seqmill.families.char_rnn.family import CharRnnFamily
+from seqmill.families.char_rnn import CharRnnFamily, CharRnnSettings, reading
 from seqmill.models.hardware.memory import check_model_fits, count_parameters
 from seqmill.models.layers.dropout import dropout_sites
-from seqmill.models.settings.char_rnn import CharRnnSettings
 
 CELLS = ["gru", "fused-gru", "fused-lstm"]
 SMALL = {"layers": 2, "blocks": 3, "width": 5}

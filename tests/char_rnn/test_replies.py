@@ -3,14 +3,14 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from seqmill.families.char_rnn.reading import read, start_state
 
 import seqmill
 from seqmill.data.corpora.dialogue.conversation import Conversation
 from seqmill.errors import UserError
-from seqmill.families.char_rnn.reading import read, start_state
-from seqmill.models.settings.char_rnn import DecodeSettings
 from seqmill.search.replies.sampled_beam import SampledBeam
 from seqmill.search.replies.sampling import Sampler
+from seqmill.search.settings import DecodeSettings
 from tests.char_rnn.tiny import NUMBERS, following
 
 

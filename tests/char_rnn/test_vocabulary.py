@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from seqmill.data.corpora.dialogue.conversation import Conversation
 from seqmill.data.text.alphabet import Characters, Pieces, learn_alphabet
 from seqmill.data.text.bpe import learn_bpe
-from seqmill.data.text.settings import BpeJob
-from seqmill.models.settings.char_rnn import AlphabetSettings
+from seqmill.data.text.settings import AlphabetSettings, BpeJob
 from seqmill.search.replies.display import displayed
 from tests.char_rnn.tiny import counting
 

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
+from seqmill.families.deepspeech2 import DeepSpeech2Settings
 from seqmill.files.atomic import write_json
 from seqmill.models.deepspeech2 import DeepSpeech2
-from seqmill.models.settings.deepspeech2 import DeepSpeech2Settings
 
 
 @pytest.fixture

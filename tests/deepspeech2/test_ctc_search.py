@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from seqmill.data.corpora.speech.utterance import Utterance
-from seqmill.data.text.ctc_paths import labels_of, words_of
+from seqmill.data.text.ctc_paths import labels_of
 from seqmill.data.text.language_model import build_language_model
 from seqmill.data.text.settings import LanguageModelJob, UnitsJob
 from seqmill.data.text.units import Units, learn_units
 from seqmill.scoring.nist import ctm_lines
 from seqmill.search.ctc.decoder import BeamOptions
 from seqmill.search.ctc.prefix import BeamSearch
+from seqmill.search.ctc.words import words_of
 
 TEXTS = ["ab ca"] * 9 + ["ab cb", "aab", "c"]
 TRAIN = {"parsed.train": [Utterance("u", text) for text in TEXTS]}

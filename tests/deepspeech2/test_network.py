@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from seqmill.engine.plan.config_file import read_config
-from seqmill.families.deepspeech2.family import DeepSpeech2Family
+from seqmill.families.deepspeech2 import DeepSpeech2Family
 from seqmill.models.hardware.memory import count_parameters
 from seqmill.models.layers.dropout import dropout_sites
 from seqmill.models.layers.recurrent import Layout, recurrent_layer

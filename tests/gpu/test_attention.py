@@ -7,7 +7,7 @@ from seqmill.models.hardware import kernels
 from seqmill.models.hardware.devices import autocast, to_device
 from seqmill.models.heads.stepper import EnsembleStepper
 from seqmill.models.layers import unpadded
-from seqmill.search.stepwise import Translator
+from seqmill.search.pretrained.translator import Translator
 from tests.gpu.made_up import made_up, released_assets
 
 SIZES = {"layers": 2, "width": 16, "heads": 2, "feed_forward": 24, "dropout": 0}

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from seqmill.data.dataset import Dataset
+from seqmill.data.part import Assets
 from seqmill.engine.trained.model import load_model, new_model
-from seqmill.families.family import Assets, Family
+from seqmill.families.family import Family
 from seqmill.settings import checked, merged
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer

@@ -13,11 +13,11 @@ from seqmill.data.views.subwords import encode_pairs
 from seqmill.engine.trained.model import new_model
 from seqmill.errors import UserError
 from seqmill.families import find_family
+from seqmill.families.transformer import TransformerSettings
 from seqmill.models.ensemble import Ensemble
 from seqmill.models.own_parts import with_new_weights
-from seqmill.models.settings.transformer import TransformerSettings
 from seqmill.models.weights import load_weights, weights_of
-from seqmill.search.stepwise import Translator
+from seqmill.search.pretrained.translator import Translator
 from tests.tiny import number_pairs
 
 PAIRS = [Pair(*pair) for pair in number_pairs(50, seed=0)]

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from seqmill import extend
 from seqmill.engine.plan.plan import Plan
 from seqmill.errors import Interrupted, UserError
-from seqmill.families.transformer.family import TransformerFamily
+from seqmill.families.transformer import TransformerFamily
 from seqmill.files.atomic import read_json
 from seqmill.scoring.own_metrics import OwnMetric
 from seqmill.training.metrics import read_metrics

@@ -7,8 +7,8 @@ import pytest
 from seqmill import extend
 from seqmill.engine.plan.plan import CheckedConfig, Plan
 from seqmill.errors import UserError
-from seqmill.families.transformer.family import TransformerFamily
-from seqmill.models.settings.transformer import ModelSettings, TransformerSettings
+from seqmill.families.transformer import TransformerFamily, TransformerSettings
+from seqmill.models.settings.transformer import ModelSettings
 from seqmill.settings import merged
 
 SPEECH = {

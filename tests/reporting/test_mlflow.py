@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from seqmill.families.deepspeech2.family import DeepSpeech2Family
+from seqmill.families.deepspeech2 import DeepSpeech2Family
 from seqmill.files.atomic import write_json, write_text
 from seqmill.files.hub import ORIGIN_FILE, origin_of
 from seqmill.results.mlflow.links import runs_by_corpus

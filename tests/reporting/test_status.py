@@ -32,7 +32,7 @@ def test_it_names_the_setting_that_differs_and_the_time_that_job_took(finished):
 
 
 def test_it_names_the_file_or_the_version_that_differs(finished, monkeypatch):
-    from seqmill.families.transformer.family import TransformerFamily
+    from seqmill.families.transformer import TransformerFamily
 
     with monkeypatch.context() as patch:
         patch.setattr(TransformerFamily, "versions", {"decode": 2})

@@ -3,11 +3,11 @@
 import json
 
 import pytest
+from seqmill.families.speech.settings import SpeechSettings
 
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
-from seqmill.families.speech.family import SpeechFamily
-from seqmill.families.speech.settings import SpeechSettings
+from seqmill.families.speech import SpeechFamily
 from seqmill.scoring.diversity import distinct_n
 from seqmill.scoring.nist import stm_line
 from tests.project import command

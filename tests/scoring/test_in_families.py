@@ -4,16 +4,16 @@ import json
 
 import numpy as np
 import pytest
+from seqmill.families.speech.settings import SpeechSettings
 
 from seqmill.data.corpora.speech.utterance import Utterance
-from seqmill.data.text.ctc_paths import words_of
 from seqmill.data.text.settings import UnitsJob
 from seqmill.data.text.units import Units, learn_units
 from seqmill.engine.plan.plan import Plan
 from seqmill.errors import UserError
 from seqmill.families import find_family
-from seqmill.families.speech.settings import SpeechSettings
 from seqmill.scoring.nist import ctm_lines
+from seqmill.search.ctc.words import words_of
 
 
 def test_writing_13a_retrains_no_model_that_is_selected_by_bleu(project):

@@ -8,8 +8,8 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.errors import UserError
-from seqmill.families.transformer.scores import score_pairs
-from seqmill.models.settings.transformer import TransformerSettings
+from seqmill.families.transformer import TransformerSettings
+from seqmill.scoring.pairs import score_pairs
 from seqmill.scoring.translation import score_translations
 from tests.tiny import number_pairs
 

@@ -3,8 +3,8 @@
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.engine.trained.recordings import Piece
 from seqmill.engine.trained.transcript_formats import as_srt
-from seqmill.families.speech.search import Transcript
 from seqmill.scoring.nist import TimedWord, ctm_lines
+from seqmill.tasks.outputs import Transcript
 
 CLIP = Utterance("clip", recording="r", duration_s=16)
 

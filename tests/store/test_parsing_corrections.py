@@ -12,7 +12,7 @@ from seqmill.engine.store.corrections import possible_fault
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import Job, JobSpec
 from seqmill.engine.store.record import Record, write_record
-from seqmill.families.huggingface.family import PretrainedClassesFamily
+from seqmill.families.huggingface import PretrainedClassesFamily
 from tests.corpora.samples import parquet
 from tests.project import Project
 

@@ -5,9 +5,10 @@ import pytest
 import torch
 
 from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.graphs.settings import GraphsJob
 from seqmill.data.graphs.training_graphs import TrainingGraphs, build_training_graphs
+from seqmill.families.tdnn_lstm import TdnnLstmSettings
 from seqmill.files.atomic import write_json
-from seqmill.models.settings.tdnn_lstm import GraphsJob, TdnnLstmSettings
 from seqmill.models.tdnn_lstm import TdnnLstm
 
 SMALL = {

@@ -12,9 +12,9 @@ from seqmill.data.text.language_model import build_language_model
 from seqmill.data.text.normalization import Normalization
 from seqmill.data.text.settings import LanguageModelJob
 from seqmill.errors import UserError
-from seqmill.models.settings.tdnn_lstm import DecodeSettings
 from seqmill.search.graph.decoder import GraphDecoder
 from seqmill.search.graph.decoding_graph import build_decoding_graph
+from seqmill.search.settings import DecodeSettings
 from seqmill.settings import Settings
 
 # Words that sound the same, that start alike, and that look like kaldilm's symbols.

@@ -5,8 +5,7 @@ import pytest
 import torch
 import torch.multiprocessing
 
-from seqmill.engine.runner.execution import explain
-from seqmill.errors import Interrupted, UserError
+from seqmill.errors import Interrupted, UserError, explain
 from seqmill.training.metrics import read_metrics
 from seqmill.training.process_group import ProcessGroup
 from tests.training.toy import assert_same_weights, result, toy_trainer, trained

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from seqmill.errors import Interrupted, UserError
-from seqmill.models.weights import save_tensors
+from seqmill.files.tensors import save_tensors
 from seqmill.training.metrics import read_metrics
 from seqmill.training.optimizer import Optimizer
 from seqmill.training.schedules import shrink_factor

@@ -5,7 +5,7 @@ from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.text.bpe import learn_bpe
 from seqmill.data.text.settings import BpeJob
 from seqmill.data.views.subwords import encode_pairs
-from seqmill.models.settings.transformer import TransformerSettings
+from seqmill.families.transformer import TransformerSettings
 from seqmill.models.transformer import Transformer
 from tests.tiny import number_pairs
 

@@ -6,8 +6,7 @@ import torch
 
 from seqmill.data.dataset import Dataset, write_dataset
 from seqmill.errors import Interrupted
-from seqmill.families.transformer.family import TransformerFamily
-from seqmill.models.settings.transformer import TransformerSettings
+from seqmill.families.transformer import TransformerFamily, TransformerSettings
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 from tests.training.toy import result

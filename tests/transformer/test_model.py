@@ -6,11 +6,11 @@ from torch import nn
 
 from seqmill.errors import UserError
 from seqmill.families import find_family
+from seqmill.families.transformer import TransformerSettings
 from seqmill.models.heads import softmax
 from seqmill.models.layers.attention import DotProduct
 from seqmill.models.layers.dropout import dropout_sites
 from seqmill.models.layers.transformer import Linear, position_signal
-from seqmill.models.settings.transformer import TransformerSettings
 from seqmill.models.to_ctranslate2 import to_ctranslate2
 
 

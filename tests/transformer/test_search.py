@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqmill.data.text.bpe import END, UNKNOWN
+from seqmill.families.transformer import TransformerSettings
 from seqmill.models.heads.hmm import plain_log_lexicon
 from seqmill.models.heads.shortlist import Shortlist, words_at
-from seqmill.models.settings.transformer import TransformerSettings
 from seqmill.search.beam import top_words
-from seqmill.search.stepwise import Translator
+from seqmill.search.pretrained.translator import Translator
 
 OUTPUTS = [
     {},

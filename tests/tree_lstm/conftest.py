@@ -1,13 +1,13 @@
 import pytest
 import torch
 
-from seqmill.data.classes import count_classes
+from seqmill.data.classes import ClassesJob, count_classes
 from seqmill.data.corpora.labelled.tree import Tree
-from seqmill.data.text.settings import VectorsJob
+from seqmill.data.text.settings import VectorsJob, VocabularyJob
 from seqmill.data.text.vocabulary import learn_vocabulary
 from seqmill.data.text.word_vectors import store_vectors
 from seqmill.data.views.trees import encode_trees
-from seqmill.models.settings.tree_lstm import ClassesJob, TreeLstmSettings, VocabularyJob
+from seqmill.families.tree_lstm import TreeLstmSettings
 from seqmill.models.tree_lstm import TreeLstm
 
 TRAIN = ["(0 (1 a) (2 b))", "(3 (4 c) (2 d))"]

@@ -1,11 +1,10 @@
 import pytest
 import torch
 
-from seqmill.data.classes import Classes, count_classes
+from seqmill.data.classes import Classes, ClassesJob, count_classes
 from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.data.text.vocabulary import UNKNOWN
 from seqmill.errors import UserError
-from seqmill.models.settings.tree_lstm import ClassesJob
 
 TRAIN = ["(0 (1 Good) (2 rare))", "(3 (4 often) (2 (2 often) (2 -LRB-)))"]
 VECTORS = "good 1 2\n( 3 4\nsuperb 5 6\ntwin 1 2\n"

@@ -4,11 +4,13 @@ import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 from seqmill.cli.models import Device, DeviceOption, ModelArgument, open_model
+from seqmill.errors import UserError
 
 PROMPT = "> "
 
@@ -44,7 +46,9 @@ def chat(
     given = {key: value for key, value in decode.items() if value is not None}
     folder = trained.folder
     experiments = (folder.sections | folder.decoding).get("decode", {})
-    partner = folder.family.open_chat(trained, experiments | given)
+    if folder.family.chat is None:
+        raise UserError(f"models of the family `{folder.family.name}` cannot chat")
+    partner = resolve_name(folder.family.chat)(trained, experiments | given)
 
     # A character that the locale cannot encode, such as an emoji, must not crash the chat.
     sys.stdin.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]

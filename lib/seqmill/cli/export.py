@@ -2,7 +2,9 @@
 
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
@@ -24,9 +26,12 @@ def export(
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already exists. Name a new folder.")
     trained = open_model(model, Device.CPU)
-    family = trained.folder.family
+    family, settings = trained.folder.family, trained.folder.settings()
+    if family.exporter is None:
+        raise UserError(f"models of the family `{family.name}` cannot be exported")
+    write = partial(resolve_name(family.exporter), trained.model, settings, trained.folder.assets)
     with tempfile.TemporaryDirectory() as draft:
-        differences = "; ".join(family.export_model(trained, Path(draft), quantization) or ())
+        differences = "; ".join(write(Path(draft), quantization))
         if differences and not inexact:
             raise UserError(
                 f"the export would not give the outputs of `{model}`: {differences}. To export it "

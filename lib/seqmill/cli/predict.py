@@ -102,7 +102,7 @@ def _transcripts(
     from seqmill.data.audio.pauses import Cutting
     from seqmill.engine.trained import transcript_formats as formats
     from seqmill.engine.trained.recordings import transcribe
-    from seqmill.families.speech.search import SpeechSearch
+    from seqmill.search.speech import SpeechSearch
 
     if form == Format.SRT:
         if len(first_two := list(islice(paths, 2))) > 1:

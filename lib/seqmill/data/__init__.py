@@ -1,1 +1,1 @@
-"""Encoded data: the arrays that a model reads, on disk and in batches."""
+"""Corpora, text and audio, and the views that turn an item into arrays. No model is known here."""

@@ -5,21 +5,44 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec.structs import replace
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from seqmill.data.corpora.labelled.labels import number_of
+from seqmill.data.corpora.labelled.labels import number_of, plain_label
 from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.errors import UserError, check_format, did_you_mean
 from seqmill.files.atomic import read_json, write_json
-from seqmill.models.settings.tree_lstm import ClassesJob
 from seqmill.names import meant_by, plain_name
+from seqmill.settings import Settings
 
 log = logging.getLogger(__name__)
 
 CLASSES_FORMAT = 1
 MAX_CLASSES = 1000
+CLASSES_SERVE = ("encode", "train", "package", "score")
+
+
+def _to_label(given: Any) -> Any:
+    return str(given).lower() if isinstance(given, bool) else plain_label(str(given))
+
+
+def _all_different(classes: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(classes)) < len(classes):
+        raise ValueError("a class stands twice")
+    return classes
+
+
+Label = Annotated[str, BeforeValidator(_to_label)]
+
+
+ClassList = Annotated[tuple[Label, ...], Field(min_length=2), AfterValidator(_all_different)]
+
+
+class ClassesJob(Settings):
+    classes: tuple[Label, ...] | None = None
 
 
 def count_classes(settings: ClassesJob, inputs: Mapping[str, Iterable[Tree]], out: Path) -> None:

@@ -9,13 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from seqmill.data.part import Assets
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.integrity import stray_files
 from seqmill.engine.store.job import Job, JobSpec
 from seqmill.engine.store.record import Record
 from seqmill.errors import UserError, did_you_mean
 from seqmill.families import find_family
-from seqmill.families.family import Assets, Family
+from seqmill.families.family import Family
 from seqmill.files.streams import list_files
 from seqmill.settings import attach_files, checked, merged
 
@@ -45,8 +46,8 @@ class Step(ABC):
     kept_only: ClassVar[tuple[str, ...]] = ()
     """The roles from which it reads only `kept/`, the small files that survive a purge of
     scratch."""
-    family_methods: ClassVar[tuple[str, ...]] = ()
-    """The family's methods that it calls. An edit to their code runs the job again."""
+    family_parts: ClassVar[tuple[str, ...]] = ()
+    """The family's parts that it runs. An edit to their code runs the job again."""
     always_links: ClassVar[tuple[str, ...]] = ()
     """The names from `links` that are known before the job has run, as in `("{split}.hyp",)`."""
 

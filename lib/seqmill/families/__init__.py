@@ -1,13 +1,13 @@
-"""The model families. Each is one folder, and one line in this registry."""
+"""The model families. Each is one module, and one line in this registry."""
 
 from seqmill.errors import UserError, did_you_mean
-from seqmill.families.char_rnn.family import CharRnnFamily
-from seqmill.families.deepspeech2.family import DeepSpeech2Family
-from seqmill.families.family import PART_OF_METHOD, Family
-from seqmill.families.huggingface.family import HuggingFaceFamily
-from seqmill.families.tdnn_lstm.family import TdnnLstmFamily
-from seqmill.families.transformer.family import TransformerFamily
-from seqmill.families.tree_lstm.family import TreeLstmFamily
+from seqmill.families.char_rnn import CharRnnFamily
+from seqmill.families.deepspeech2 import DeepSpeech2Family
+from seqmill.families.family import METHOD_OF_PART, Family
+from seqmill.families.huggingface import HuggingFaceFamily
+from seqmill.families.tdnn_lstm import TdnnLstmFamily
+from seqmill.families.transformer import TransformerFamily
+from seqmill.families.tree_lstm import TreeLstmFamily
 from seqmill.own_code import import_own
 
 FAMILIES: dict[str, type[Family]] = {
@@ -18,7 +18,9 @@ FAMILIES: dict[str, type[Family]] = {
     "char-rnn": CharRnnFamily,
     "huggingface": HuggingFaceFamily,
 }
-RUNNABLE_FAMILIES = {task.name: task for each in FAMILIES.values() for task in each.tasks or [each]}
+RUNNABLE_FAMILIES = {
+    one.name: one for each in FAMILIES.values() for one in each.subfamilies or [each]
+}
 """The families by the names that jobs and model folders record. A family with several tasks, such
 as `huggingface`, has one entry for each task."""
 
@@ -37,10 +39,12 @@ def find_family(name: str) -> Family:
         raise UserError(f"`{name}` is not a subclass of `seqmill.extend.Family`")
     parts = [
         part
-        for method, part in PART_OF_METHOD.items()
-        if getattr(cls, method) is getattr(Family, method)
+        for part, method in METHOD_OF_PART.items()
+        if getattr(cls, method) is getattr(Family, method) and not (part == "encoder" and cls.views)
     ]
-    if missing := [key for key in ("item", "settings", *parts) if not hasattr(cls, key)]:
+    if missing := [
+        key for key in ("item", "settings", *parts, *cls.required) if not hasattr(cls, key)
+    ]:
         raise UserError(f"`{name}` must set {', '.join(missing)}")
     family = cls()
     family.name = name

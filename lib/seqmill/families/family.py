@@ -1,32 +1,22 @@
-"""`Family`, the interface between a kind of model and the pipeline.
-
-Planning imports every family, and must not load torch. So a family's methods import the code that
-they need when they are called.
-"""
+"""`Family`, which names the parts of a kind of model for the pipeline."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from seqmill.data.corpora.format import Item
-from seqmill.engine.store.code import is_seqmills, modules_behind
-from seqmill.errors import UserError, did_you_mean
-from seqmill.settings import Settings, checked, flattened
+from seqmill.data.part import Assets, Part, Preparation, needs_weights
+from seqmill.data.views.view import View
+from seqmill.errors import UserError
+from seqmill.models.settings.own import own_parts_of
+from seqmill.own_code import is_seqmills
+from seqmill.search.methods import SearchMethod
+from seqmill.settings import Settings, affected_steps, checked, flattened
+from seqmill.tasks.task import Scores, Task
 from seqmill.training.settings import TrainSettings
-
-if TYPE_CHECKING:
-    from seqmill.data.dataset import Example
-    from seqmill.engine.trained.model import TrainedModel
-    from seqmill.models.model import Model
-    from seqmill.search.search import Search
-
-Scores = dict[str, dict[str, Any]]
-"""{metric: {value, low, high, ...}}"""
-Assets = Mapping[str, Path]
-"""The folders of finished preparations, by name."""
 
 RISING_NAME = re.compile(r"(accuracy|(^|_)(acc|f1|f_?score|precision|recall|auc|bleu|chrf))$")
 """The names of statistics for which higher is better without a declaration."""
@@ -52,88 +42,59 @@ def network_settings(settings: FamilySettings, sections: Iterable[str]) -> dict[
     return {key: value for key, value in values.items() if not REGULARISER.search(key)}
 
 
-@dataclass(frozen=True)
-class Preparation:
-    """A cached job that a family needs: subwords, statistics, a language model, tuned weights."""
-
-    kind: str
-    """The computation's name in hashes. It is not the function's name, so that the code can
-    move."""
-    function: Callable[[Any, Any, Path], None] | str
-    """A function at the top of a module, or its name as `module:function`. It is called as
-    `function(settings, inputs, out)`. `inputs` has an entry for each of `reads`: a ParsedSplit, a
-    Dataset, or else a folder."""
-    settings: Settings
-    reads: tuple[str, ...] = ("parsed.train",)
-    """`parsed.<split>`, `encoded.<split>`, `weights`, or the names of other preparations. One that
-    reads `weights` and serves `package` runs again for an earlier epoch, an average or an ensemble,
-    and `weights` is then that model's folder."""
-    serves: tuple[str, ...] = ("encode", "train", "package")
-    """The steps that get its folder among their assets. Decoding gets what is packaged."""
-    version: int = 1
-    step: str = "prepare"
-
-    @property
-    def is_vocabulary(self) -> bool:
-        """Whether the weights are tied to it, as to subwords, so that fine-tuning must inherit
-        it."""
-        return "package" in self.serves and not {"encode", "train"}.isdisjoint(self.serves)
-
-
-def needs_weights(name: str, preparations: Mapping[str, Preparation]) -> bool:
-    """Whether this preparation, or one that it reads, reads the trained weights."""
-    reads = preparations[name].reads if name in preparations else ()
-    return name == "weights" or any(needs_weights(each, preparations) for each in reads)
-
-
-PART_OF_METHOD = {
-    "encode_items": "encoder",
-    "build_model": "model",
-    "build_search": "search",
-    "score_outputs": "scorer",
+STEPS_WITH_SECTIONS = ("encode", "train", "package", "decode", "score")
+METHOD_OF_PART = {
+    "encoder": "encode_items",
+    "model": "build_model",
+    "search": "build_search",
+    "scorer": "score_outputs",
 }
-"""The methods that every family needs. Instead of overriding one, a family may set the attribute
-given here to a `module:function`."""
+"""Instead of naming one of these parts, a family may override its method."""
 
 
 class Family:
-    """A kind of model: its settings, its preparations, and the four methods of PART_OF_METHOD."""
+    """A kind of model. It names its `settings`, `task`, `views`, `model` and `search`.
+
+    For a task or a view that seqmill lacks, it names an `item` and a `scorer`, or an `encoder`.
+    """
 
     name: str
     """What configs call it. For a family of the user's own, `module:Class`."""
-    item: ClassVar[type[Item]]
     settings: ClassVar[type[FamilySettings]]
-    tasks: ClassVar[tuple[type["Family"], ...]] = ()
-    """For a family whose task depends on the corpus: one subfamily for each kind of item."""
+    task: ClassVar[type[Task]] = Task
+    views: ClassVar[tuple[type[View], ...]] = ()
+    model: ClassVar[str]
+    """The `Model`, as `module:name`. It is built as `Model(settings, assets)`."""
+    search: ClassVar[type[SearchMethod] | str]
+    """A built-in search, or a `Search` as `module:name`."""
+    encoder: ClassVar[str]
+    """`function(items, settings, assets)`, which yields a dict of NumPy arrays for each item."""
+    exporter: ClassVar[str | None] = None
+    """For `seqmill export`. It returns the reasons why the export's outputs will differ."""
+    chat: ClassVar[str | None] = None
+    """The partner of `seqmill chat`."""
+    subfamilies: ClassVar[tuple[type["Family"], ...]] = ()
+    """For a family whose task depends on the corpus: one for each task."""
     extra: ClassVar[str | None] = None
     """The optional extra of seqmill that its models need."""
 
-    # Instead of overriding a method, a family may name a `module:function` with the same arguments.
-    encoder: ClassVar[str]
-    model: ClassVar[str]
-    search: ClassVar[str]
+    # These are the task's and the search's, unless the family sets them.
+    item: ClassVar[type[Item]]
     scorer: ClassVar[str]
-    exporter: ClassVar[str | None] = None
-    chat: ClassVar[str | None] = None
+    score_names: ClassVar[tuple[str, ...] | None] = None
+    """The scorer's metrics, so that planning can check `train.select_by`. With None, training
+    checks it before the first epoch."""
+    greedy_decode: ClassVar[dict[str, Any]] = {}
+    decode_for_files: ClassVar[tuple[str, ...]] = ()
 
     statistics: ClassVar[tuple[str, ...]] = ("loss",)
     """What the model reports on the dev set, for `train.select_by`."""
-    scores_lines: ClassVar[bool] = True
-    """Whether scoring needs only the `hyp` file, so that outputs of other systems can be scored."""
     lower_is_better: ClassVar[tuple[str, ...]] = ("ter", "wer", "cer", "bits_per_char")
     """The metrics and statistics that count errors. For the scorer's other metrics, higher is
     better. Systems are ranked by the scorer's first metric."""
     higher_is_better: ClassVar[tuple[str, ...]] = ()
     """The model's statistics that rise as it improves, if their name does not say so, as
     `accuracy` and `f1` do."""
-    score_names: ClassVar[tuple[str, ...] | None] = None
-    """The scorer's metrics, so that planning can check `train.select_by`. With None, training
-    checks it before the first epoch."""
-    greedy_decode: ClassVar[dict[str, Any]] = {}
-    """The `decode` settings with which dev is decoded during training."""
-    decode_for_files: ClassVar[tuple[str, ...]] = ()
-    """The `decode` settings that ask for files beside `hyp`, such as `nbest`. `predict` gives one
-    output for each input, so it refuses them."""
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "encode": (),
         "train": ("model", "train"),
@@ -141,97 +102,132 @@ class Family:
         "decode": ("decode",),
         "score": ("score",),
     }
-    """The config sections that each step receives and hashes. A step sees all other sections at
-    their defaults, except that decoding also sees those of `package`. For `train`, a name such as
-    `bpe.dropout` takes one key of a section."""
+    """The sections that each step gets by their name alone. Any other setting names its steps with
+    `Affects`. Decoding also sees what `package` gets."""
     may_change: ClassVar[tuple[str, ...]] = ()
     """The settings or sections, by dotted key, in which a training may differ from the model that
     it starts from, as the weights compute the same with any value. Dropout and label smoothing
     need no entry. A change to any other setting of the network is refused."""
+    left_out_of_tuning: ClassVar[tuple[str, ...]] = ()
+    """The sections and inputs that the tuning of its search does without."""
+    required: ClassVar[tuple[str, ...]] = ()
+    """Further attributes that a subclass must set."""
     versions: ClassVar[dict[str, int]] = {}
     """The version of each step, 1 if absent. Raise it when a code change alters the step's
     result."""
 
+    def __init_subclass__(cls) -> None:
+        for attribute, names in (
+            ("task", ("item", "scorer", "score_names")),
+            ("search", ("greedy_decode", "decode_for_files")),
+        ):
+            if isinstance(part := vars(cls).get(attribute), type) and issubclass(part, Part):
+                for name in set(names) - vars(cls).keys():
+                    setattr(cls, name, getattr(part, name))
+
+    @property
+    def method(self) -> type[SearchMethod]:
+        search = getattr(self, "search", "")
+        return SearchMethod if isinstance(search, str) else search
+
+    @property
+    def parts(self) -> tuple[type[Part], ...]:
+        return self.task, *self.views, self.method
+
+    @property
+    def step_sections(self) -> dict[str, tuple[str, ...]]:
+        """The sections, and keys such as `bpe.dropout`, that each step gets and hashes."""
+        return _step_sections(self.__class__)  # type: ignore[arg-type]
+
     def for_items(self, item: type[Item]) -> "Family":
         """The family that runs an experiment on a corpus of these items."""
-        if not self.tasks:
+        if not self.subfamilies:
             return self
-        for task in self.tasks:
-            if issubclass(item, task.item):
-                return task()
+        for family in self.subfamilies:
+            if issubclass(item, family.item):
+                return family()
         raise UserError(f"the family `{self.name}` has no task for {item.__name__} items")
 
-    def encode_items(
-        self, items: Iterable[Any], settings: Any, assets: Assets
-    ) -> Iterator["Example"]:
-        """Encode each item of a corpus as an example, which is a dict of NumPy arrays."""
-        return self.part("encoder")(items, settings, assets)
+    def encode_items(self, items: Iterable[Any], settings: Any, assets: Assets) -> Iterator[Any]:
+        if hasattr(self, "encoder"):
+            return resolve_name(self.encoder)(items, settings, assets)
+        views = [view(settings, assets) for view in self.views]
+        if len(views) == 1:
+            return map(views[0].encode, items)
+        return ({k: v for view in views for k, v in view.encode(item).items()} for item in items)
 
-    def build_model(self, settings: Any, assets: Assets) -> "Model":
-        """The network, with new weights."""
-        return self.part("model")(settings, assets)
+    def build_model(self, settings: Any, assets: Assets) -> Any:
+        return resolve_name(self.model)(settings, assets)
 
-    def build_search(self, model: Any, settings: Any, assets: Assets) -> "Search":
-        """The search, such as a beam search, that decodes with a trained model."""
-        return self.part("search")(model, settings, assets)
+    def build_search(self, model: Any, settings: Any, assets: Assets) -> Any:
+        return resolve_name(self._code_of("search"))(model, settings, assets)
 
     def score_outputs(
         self, items: Iterable[Any], decoded: Path, settings: Any, assets: Assets, out: Path
     ) -> Scores:
         """The scores of the outputs in the folder `decoded`. Further files may go into `out`."""
-        return self.part("scorer")(items, decoded, settings, assets, out)
-
-    def way_of_scoring(self, sections: dict[str, Any], scored: Path) -> Any:
-        """Describe how the outputs were scored. Two systems' scores are comparable if this is
-        equal.
-
-        `sections` are the non-default scoring settings, and `scored` is the score job's result.
-        """
-        return sections
-
-    def export_model(
-        self, trained: "TrainedModel", folder: Path, quantization: str
-    ) -> list[str] | None:
-        """Write the model for another toolkit, for `seqmill export`. Returns the reasons, if there
-        are any, why the export will not give the model's outputs."""
-        if self.exporter is None:
-            raise UserError(f"models of the family `{self.name}` cannot be exported")
-        self.part("exporter")(trained, folder, quantization)
-        return None
-
-    def open_chat(self, trained: "TrainedModel", decode: dict[str, Any]) -> Any:
-        """The conversation that `seqmill chat` holds."""
-        if self.chat is None:
-            raise UserError(f"models of the family `{self.name}` cannot chat")
-        return self.part("chat")(trained, decode)
+        return resolve_name(self.scorer)(items, decoded, settings, assets, out)
 
     def preparations(self, settings: Any) -> dict[str, Preparation]:
-        return {}
+        jobs = {
+            name: job for part in self.parts for name, job in part.preparations(settings).items()
+        }
+        if "language-model" in jobs and self.method.weights:
+            jobs["tuning"] = self._tuning(settings, jobs)
+        return jobs
+
+    def _tuning(self, settings: Any, jobs: dict[str, Preparation]) -> Preparation:
+        required = (key for key, field in self.settings.model_fields.items() if field.is_required())
+        sections = {*self.step_sections["package"], "score", "tuning", *required}
+        kept = {key: getattr(settings, key) for key in sections - set(self.left_out_of_tuning)}
+        packaged = (name for name, job in jobs.items() if "package" in job.serves)
+        reads = ("weights", "parsed.dev", "encoded.dev", *packaged)
+        return Preparation(
+            self.method.tuning_kind,
+            "seqmill.engine.trained.tuning:tune_weights",
+            self.settings(**kept),
+            reads=tuple(name for name in reads if name not in self.left_out_of_tuning),
+            serves=("package",),
+            runs_model=True,
+        )
+
+    def assets_for_selection(self, settings: Any) -> list[str]:
+        """The preparations with which dev is decoded and scored during training. A built-in search
+        does without its language model there, so that changing it retrains nothing."""
+        jobs = self.preparations(settings)
+        return [
+            name
+            for name, job in jobs.items()
+            if {"package", "score"} & set(job.serves) and not needs_weights(name, jobs)
+            if name != "language-model" or not self.method.weights
+        ]
 
     def check(self, settings: Any) -> None:
         """Raise UserError if the sections do not fit together."""
+        for part in self.parts:
+            part.check(settings)
 
     def check_training(self, settings: Any) -> None:
         """Like `check`, but called only for experiments that train a model."""
+        for part in self.parts:
+            part.check_training(settings)
 
     def check_origin(self, before: Any, now: Any) -> None:
         """Raise UserError if a training cannot start from a model with the settings `before`."""
 
-    def check_training_items(self, items: Iterable[Any], settings: Any, assets: Assets) -> None:
-        """Raise UserError if the model cannot learn from these items as they are written. It is
-        called when a training starts."""
-
     def check_averaging(self, settings: Any) -> None:
         """Raise UserError if the mean of such models' weights is not the mean of the models."""
 
-    def searches_on_cpu(self, settings: Any) -> bool:
-        """Whether most of decoding is a search that no GPU speeds up."""
-        return False
+    def ensemble_needs(self, settings: Any) -> dict[str, Any] | None:
+        """The values that the members of an ensemble must share, beside their vocabulary and the
+        `encode` sections. Each key describes its value in error messages. Returns None if the
+        family's search cannot take an ensemble."""
+        return None if self.method is SearchMethod else {}
 
     def dropout_sites(self, settings: Any) -> list[str] | None:
         """The names of the model's dropout sites, so that planning can check a dropout schedule. If
         None, the schedule is checked when training starts."""
-        return None
+        return own_parts_of(settings).dropout_sites()
 
     def is_lower_better(self, name: str) -> bool:
         """The direction of one of the model's statistics or of the scorer's metrics."""
@@ -250,58 +246,29 @@ class Family:
         section = checked(type(settings.decode), decode, "decode")
         return settings.model_copy(update={"decode": section})
 
-    def score_for_selection(
-        self, name: str, items: list[Any], decoded: Path, settings: Any, assets: Assets
-    ) -> float:
-        """Compute one metric for `train.select_by`. A family may override this with a faster
-        way."""
-        scores = self.score_outputs(items, decoded, settings, assets, decoded)
-        if name not in scores:
-            known = did_you_mean(name, [*self.statistics, *scores])
-            raise UserError(f"`train.select_by`: there is no statistic or score `{name}`. {known}")
-        return scores[name]["value"]
-
-    def assets_for_selection(self, settings: Any) -> list[str]:
-        """The preparations with which dev is decoded and scored during training."""
-        jobs = self.preparations(settings)
-        return [
-            name
-            for name, job in jobs.items()
-            if {"package", "score"} & set(job.serves) and not needs_weights(name, jobs)
-        ]
-
-    def uses_tuning(self, settings: Any) -> bool:
-        """Whether this `decode` section needs the preparations that read the weights."""
-        return True
-
-    def tuned_error(self, assets: Assets) -> float:
-        """The dev error that tuning reached with these assets. If the entries of `models` have
-        different assets, such as language models, those with the lowest error are used."""
-        return 0.0
-
-    def ensemble_needs(self, settings: Any) -> dict[str, Any] | None:
-        """The values that the members of an ensemble must share, beside their vocabulary and the
-        `encode` sections. Each key describes its value in error messages. Returns None if the
-        family does not support ensembles."""
-        return None
-
-    def part(self, name: str) -> Any:
-        """Import what the attribute `encoder`, `model`, `search` or `scorer` names."""
-        return resolve_name(getattr(self, name))
-
     def own_modules(self) -> list[str]:
         """The user's modules that define the family or its settings, including their defaults."""
         classes = (*type(self).__mro__[:-1], self.settings)
         return [cls.__module__ for cls in classes if not is_seqmills(cls.__module__)]
 
-    def modules_of(self, method: str) -> list[str]:
-        """The modules that implement one method of PART_OF_METHOD. The user is told of edits to
-        them."""
-        named = getattr(self, PART_OF_METHOD[method], None)
-        overrides = [vars(cls).get(method) for cls in type(self).__mro__ if cls is not Family]
-        return [module for code in (named, *overrides) if code for module in modules_behind(code)]
+    def modules_of(self, *parts: str) -> list[str]:
+        """The modules that these parts of METHOD_OF_PART name."""
+        views = [view.__module__ for view in self.views] if "encoder" in parts else []
+        return [*views, *filter(None, (self._code_of(part).partition(":")[0] for part in parts))]
+
+    def _code_of(self, part: str) -> str:
+        named = getattr(self, part, "")
+        return named if isinstance(named, str) else named.code
 
 
-def reference_to(code: Callable[..., Any] | str) -> str:
-    """`module:name`, by which a job finds a class or function again."""
-    return code if isinstance(code, str) else f"{code.__module__}:{code.__qualname__}"
+@cache
+def _step_sections(family: Any) -> dict[str, tuple[str, ...]]:
+    declared = affected_steps(family.settings).items()
+    return {
+        step: tuple(
+            dict.fromkeys(
+                [*(key for key, steps in declared if step in steps), *family.sections.get(step, ())]
+            )
+        )
+        for step in STEPS_WITH_SECTIONS
+    }

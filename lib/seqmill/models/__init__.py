@@ -1,1 +1,1 @@
-"""What training and decoding share: the model's interface, dropout, weights and devices."""
+"""The networks: whole models, and the encoders, heads and layers that they are made of."""

@@ -1,6 +1,7 @@
 """The partitioned multi-layer RNN."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,18 @@ import torch
 from torch import Tensor, nn
 
 from seqmill.data.dataset import Example
+from seqmill.data.part import Assets
 from seqmill.data.text.alphabet import Vocabulary
-from seqmill.families.family import Assets
-from seqmill.models.ensemble import log_mean_exp, members_of
-from seqmill.models.hardware.devices import device_of
+from seqmill.models.hardware.devices import device_of, to_device
 from seqmill.models.hardware.memory import estimate
 from seqmill.models.layers.dropout import Dropout
 from seqmill.models.layers.partitioned_cells import recurrent_layer
 from seqmill.models.model import Loss, Model
-from seqmill.models.settings.char_rnn import CharRnnSettings
+from seqmill.models.scorers import Rows, StepScorer
 
 # Roughly what the backward pass keeps of each step, per value of a layer's output.
 ACTIVATION_BYTES = 12 * 4
+TOKENS_PER_PASS = 4096
 
 
 class CharRnn(Model):
@@ -28,7 +29,7 @@ class CharRnn(Model):
     length_fields = ("tokens",)
     size_settings = "`model.blocks`, `model.width` or `model.layers`"
 
-    def __init__(self, settings: CharRnnSettings, assets: Assets) -> None:
+    def __init__(self, settings: Any, assets: Assets) -> None:
         super().__init__()
         self.vocabulary = Vocabulary.open(assets)
         self._sizes = sizes = settings.model
@@ -77,6 +78,47 @@ class CharRnn(Model):
             states.append(last.movedim(2, 0))
         return self.output(values), torch.stack(states, dim=1).to(state.dtype)
 
+    def token_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        return self._read([example["tokens"] for example in examples], self._start(len(examples)))[
+            0
+        ]
+
+    def step_scorer(
+        self, examples: Sequence[Example], forgets: bool = False, memory: dict | None = None
+    ) -> "RecurrentSteps":
+        """Continue each example's `tokens`, which are whole lines. A chat keeps a `memory`, so that
+        its conversation is read only once."""
+        memory = {} if memory is None else memory
+        done, state = memory.get(self) or (0, self._start(len(examples)))
+        _, state = self._read([example["tokens"][done:] for example in examples], state)
+        memory[self] = len(examples[0]["tokens"]), state
+        return RecurrentSteps(self, state, forgets)
+
+    def _start(self, rows: int) -> Tensor:
+        """With the newline that is still to be read, this state has seen a conversation end."""
+        newline = to_device(torch.tensor([[self.vocabulary.newline]]), device_of(self))
+        return self.predict(newline, None)[1].repeat_interleave(rows, dim=0)
+
+    def _read(self, texts: list[np.ndarray], state: Tensor) -> tuple[list[np.ndarray], Tensor]:
+        """The log probabilities of each text's tokens, and each row's state after its text. It
+        needs no padding, and bounded memory.
+
+        A state between lines has yet to read the newline before the next, which predicts its start.
+        """
+        lengths = np.array([len(text) for text in texts])
+        texts = [np.append(self.vocabulary.newline, text).astype(np.int64) for text in texts]
+        scores, state, done = list(map(np.zeros, lengths)), state.clone(), 0
+        while len(rows := np.flatnonzero(lengths > done)):
+            end = min(lengths[rows].min(), done + max(1, TOKENS_PER_PASS // len(rows)))
+            window = np.stack([texts[row][done : end + 1] for row in rows], axis=1)
+            tokens = torch.from_numpy(window).to(state.device)  # [time + 1, rows]
+            logits, state[rows] = self.predict(tokens[:-1], state[rows])
+            chosen = logits.log_softmax(dim=-1).gather(-1, tokens[1:, :, None])
+            for row, found in zip(rows, chosen[..., 0].T.cpu().numpy(), strict=True):
+                scores[row][done:end] = found
+            done = end
+        return scores, state
+
     def whole_and_stepwise(self) -> tuple[Tensor, Tensor]:
         tokens = torch.arange(8, device=device_of(self)).view(4, 2)
         state, steps = None, []
@@ -86,28 +128,17 @@ class CharRnn(Model):
         return self.predict(tokens, None)[0].log_softmax(2), torch.cat(steps).log_softmax(2)
 
 
-class CharRnnEnsemble(nn.Module):
-    """Predicts by its members' mean probabilities. Its state is theirs, flat and end to end."""
+@dataclass
+class RecurrentSteps(StepScorer):
+    model: CharRnn
+    state: Tensor
+    forgets: bool
+    """Whether it knows the current line alone."""
 
-    def __init__(self, members: Sequence[CharRnn]) -> None:
-        super().__init__()
-        self.members: Any = nn.ModuleList(members)
-        self.vocabulary = members[0].vocabulary
-        self._shapes = [member.zero_state(1).shape[1:] for member in members]
-
-    def predict(self, tokens: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
-        states: list[Tensor | None] = [None] * len(self.members)
-        if state is not None:
-            flat = state.split([shape.numel() for shape in self._shapes], dim=1)
-            states = [each.unflatten(1, s) for each, s in zip(flat, self._shapes, strict=True)]
-        found = [m.predict(tokens, own) for m, own in zip(self.members, states, strict=True)]
-        mean = log_mean_exp([logits.log_softmax(2) for logits, _ in found])
-        return mean, torch.cat([after.flatten(1) for _, after in found], dim=1)
-
-
-Predictor = CharRnn | CharRnnEnsemble
-
-
-def predictor_of(model: nn.Module) -> Predictor:
-    members = members_of(model)
-    return members[0] if len(members) == 1 else CharRnnEnsemble(members)
+    def step(self, tokens: Tensor, parents: Tensor, rows: Rows | None = None) -> Tensor:
+        state = self.state[parents.flatten()]
+        if self.forgets:
+            ends_line = tokens.view(-1, *[1] * (state.ndim - 1)) == self.model.vocabulary.newline
+            state.masked_fill_(ends_line, 0)
+        logits, self.state = self.model.predict(tokens.view(1, -1), state)
+        return logits.log_softmax(dim=2).view(*tokens.shape, -1)

@@ -1,23 +1,23 @@
-"""The network and its CTC loss."""
+"""DeepSpeech2: convolutions and recurrent layers, trained with CTC."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from seqmill.data.dataset import Dataset, Example, Windows
-from seqmill.data.text.ctc_paths import labels_of
-from seqmill.data.text.units import Units
-from seqmill.data.views.features import AugmentingFrontEnd
-from seqmill.families.family import Assets
+from seqmill.data.part import Assets
+from seqmill.data.views.features import Features
+from seqmill.data.views.labels import Labels
+from seqmill.models.hardware.devices import device_of, rows_on_host, to_device
+from seqmill.models.heads.ctc import CtcLabels, ctc_losses, greedy_errors
 from seqmill.models.layers.convolution import FREQUENCY, TIME, Convolution
 from seqmill.models.layers.dropout import Dropout
 from seqmill.models.layers.recurrent import Layout, recurrent_layer
 from seqmill.models.model import Loss, Model
-from seqmill.models.settings.deepspeech2 import DeepSpeech2Settings, Size
-from seqmill.scoring.error_rates import Errors
+from seqmill.models.settings.deepspeech2 import Size
 
 # The length for which the original prints its shapes.
 FRAMES_DESCRIBED = 161
@@ -27,9 +27,7 @@ class Batch(NamedTuple):
     features: Tensor
     """[batch, time, features], padded with zeros."""
     lengths: Tensor
-    labels: Tensor
-    """Those of all utterances, end to end."""
-    label_lengths: Tensor
+    labels: CtcLabels
 
 
 class DeepSpeech2(Model):
@@ -37,15 +35,13 @@ class DeepSpeech2(Model):
     length_unit = "frames"
     size_settings = "`model.width` or `model.layers`"
 
-    def __init__(self, settings: DeepSpeech2Settings, assets: Assets) -> None:
+    def __init__(self, settings: Any, assets: Assets) -> None:
         super().__init__()
         self.settings, model = settings, settings.model
-        self.front_end = AugmentingFrontEnd(settings, assets)
-        self.units = Units.open(assets["units"])
-        self.blank = len(self.units)
+        self.features, self.units = Features(settings, assets), Labels(settings, assets).units
 
         self.convolutions = nn.ModuleList()
-        channels, height = 1, self.front_end.size
+        channels, height = 1, self.features.size
         for layer in model.convolutions:
             self.convolutions.append(Convolution(channels, layer))
             channels, height = layer.channels, layer.output_size(height, FREQUENCY)
@@ -60,9 +56,7 @@ class DeepSpeech2(Model):
         for convolution in self.convolutions:
             image, lengths = convolution(image, lengths)
         layout = Layout(lengths, image.shape[3])
-        frames = layout.unpad(
-            image.permute(3, 0, 2, 1).flatten(2)
-        )  # [frames, frequency * channels]
+        frames = layout.unpad(image.permute(3, 0, 2, 1).flatten(2))  # [frames, features]
         for layer in self.recurrent:
             frames = layer(frames, layout)
         scores = self.output(self.output_dropout(frames)).float()
@@ -70,27 +64,19 @@ class DeepSpeech2(Model):
 
     def forward(self, batch: Batch, state: Tensor | None = None) -> Loss:
         emissions, lengths = self.emissions(batch.features, batch.lengths)
-        # Augmentation may make an utterance too short for its labels. It then has no loss.
-        losses = nn.functional.ctc_loss(
-            emissions, batch.labels, lengths, batch.label_lengths, self.blank, "none", True
-        )
+        losses = ctc_losses(emissions, lengths, batch.labels, len(self.units))
         if self.settings.model.loss_per == "frame":
             loss = Loss((losses / lengths).sum(), len(losses))
         else:
-            loss = Loss(losses.sum(), batch.label_lengths.clamp(min=1).sum())
+            loss = Loss(losses.sum(), batch.labels.lengths.clamp(min=1).sum())
         if not self.training:
-            loss.statistics = self._greedy_errors(emissions, lengths, batch)
+            loss.statistics = greedy_errors(emissions, lengths, batch.labels, self.units)
         return loss
 
-    def _greedy_errors(
-        self, emissions: Tensor, lengths: Tensor, batch: Batch
-    ) -> dict[str, tuple[Tensor | float, Tensor | float]]:
-        paths = zip(emissions.argmax(dim=2).T.cpu().numpy(), lengths.tolist(), strict=True)
-        heard = [self.units.decode(labels_of(path[:length], self.blank)) for path, length in paths]
-        labels = batch.labels.cpu().split(batch.label_lengths.tolist())
-        said = [self.units.decode(each.tolist()) for each in labels]
-        words, *edits = Errors.of_words(heard, said).counts.sum(axis=0).tolist()
-        return {"wer": (100 * sum(edits), words)}
+    def frame_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        batch = to_device(self.collate(examples), device_of(self))
+        emissions, lengths = self.emissions(batch.features, batch.lengths)
+        return rows_on_host(emissions.transpose(0, 1), lengths)
 
     def output_frames(self, frames: Size) -> Size:
         for layer in self.settings.model.convolutions:
@@ -105,23 +91,14 @@ class DeepSpeech2(Model):
         }
 
     def augment(self, example: Example, random: np.random.Generator) -> Example:
-        return {"features": self.front_end.augmented(example, random), "labels": example["labels"]}
+        return self.features.augment(example, random)
 
     def collate(self, examples: Sequence[Example]) -> Batch:
-        features = [self.front_end.features_of(example) for example in examples]
-        labels = [example["labels"] for example in examples]
-        padded = np.zeros((len(features), max(map(len, features)), self.front_end.size), np.float32)
-        for row, frames in zip(padded, features, strict=True):
-            row[: len(frames)] = frames
-        return Batch(
-            torch.from_numpy(padded),
-            torch.tensor(list(map(len, features))),
-            torch.from_numpy(np.concatenate(labels, dtype=np.int64)),
-            torch.tensor(list(map(len, labels))),
-        )
+        features, lengths = map(torch.from_numpy, self.features.collate(examples))
+        return Batch(features, lengths, CtcLabels.of(examples))
 
     def describe(self) -> list[str]:
-        height, frames = self.front_end.size, FRAMES_DESCRIBED
+        height, frames = self.features.size, FRAMES_DESCRIBED
         lines = [f"input: {height} features x {frames} frames, for example"]
         for number, layer in enumerate(self.settings.model.convolutions, 1):
             height, frames = layer.output_size(height, FREQUENCY), layer.output_size(frames, TIME)

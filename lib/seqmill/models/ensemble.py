@@ -3,19 +3,55 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqmill.data.dataset import Example
+from seqmill.errors import UserError
 from seqmill.models.model import Model
+from seqmill.models.scorers import CombinedSteps, StepScorer
 
 
 class Ensemble(nn.Module):
-    """Models of one family that read the same examples. The family's search combines them."""
+    """Models of one family that read the same examples. It is a `Scorer` of whichever kind they
+    are."""
 
     def __init__(self, members: Sequence[Model]) -> None:
         super().__init__()
-        self.members = nn.ModuleList(members)
+        self.members: Any = nn.ModuleList(members)
         self.length_fields = members[0].length_fields
+
+    def frame_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        by_example = self._ask("frame_scores", examples)
+        if any(len({scores.shape for scores in each}) > 1 for each in by_example):
+            raise UserError(
+                "`models`: the members give different numbers of frames for one input, so their "
+                "scores cannot be averaged. Their encoders must subsample alike."
+            )
+        if self.members[0].has_probabilities:
+            return list(map(_log_mean, by_example))
+        # LF-MMI's scores are not normalised, so they are averaged as they are, as in Kaldi.
+        return [np.mean(each, axis=0) for each in by_example]
+
+    def class_probabilities(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        return [np.mean(each, axis=0) for each in self._ask("class_probabilities", examples)]
+
+    def token_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        return list(map(_log_mean, self._ask("token_scores", examples)))
+
+    def step_scorer(self, examples: Sequence[Example], **options: Any) -> StepScorer:
+        options.pop("best", None)  # Each member's shortlist would hold other tokens.
+        return MeanOfSteps([member.step_scorer(examples, **options) for member in self.members])
+
+    def _ask(self, method: str, examples: Sequence[Example]) -> list[tuple[np.ndarray, ...]]:
+        """For each example, each member's answer."""
+        return list(zip(*(getattr(each, method)(examples) for each in self.members), strict=True))
+
+
+class MeanOfSteps(CombinedSteps):
+    def combine(self, scores: list[Tensor]) -> Tensor:
+        return log_mean_exp(scores)
 
 
 def members_of(model: nn.Module) -> list[Any]:
@@ -31,3 +67,7 @@ def log_mean_exp(log_probabilities: Sequence[Tensor]) -> Tensor:
     # The clamp is for tokens that every member rules out, where -inf minus -inf would be NaN.
     peak = stacked.amax(0).clamp_(min=torch.finfo(stacked.dtype).min)
     return stacked.sub_(peak).exp_().mean(0).log_().add_(peak)
+
+
+def _log_mean(log_probabilities: Sequence[np.ndarray]) -> np.ndarray:
+    return log_mean_exp(list(map(torch.from_numpy, log_probabilities))).numpy()

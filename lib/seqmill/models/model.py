@@ -8,8 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 
+from seqmill.data.alterations import Alteration
 from seqmill.data.dataset import Dataset, Example, Windows
 from seqmill.models.layers.dropout import Site
+
+Statistics = dict[str, tuple[Tensor | float, Tensor | float]]
 
 
 @dataclass
@@ -21,7 +24,7 @@ class Loss:
     weight: Tensor | float
     """What `total` is a sum over: real tokens, frames or nodes. Leave a count that is a tensor as
     it is, because turning it into a number makes the host wait for a GPU."""
-    statistics: dict[str, tuple[Tensor | float, Tensor | float]] = field(default_factory=dict)
+    statistics: Statistics = field(default_factory=dict)
     """Further ratios to report, each as (numerator, denominator)."""
     state: Tensor | None = None
     """[batch, ...]: in a stream, what each row hands to the next batch."""
@@ -31,6 +34,7 @@ class Model(nn.Module, ABC):
     """A family's network. It is built as `Model(settings, assets)`, on no particular device.
 
     Its `Dropout` modules are the sites of dropout schedules, named by their place in the model.
+    For a built-in search, it also has the methods of `scorers.Scorer` that the search calls.
     """
 
     length_fields: ClassVar[tuple[str, ...]]
@@ -46,6 +50,8 @@ class Model(nn.Module, ABC):
     merges_batches: ClassVar[bool] = False
     """Whether a GPU may run the accumulated batches of an update as one. Set it if an example's
     loss depends neither on the rest of its batch, as with batch norm, nor on its padding."""
+    has_probabilities: bool = True
+    """Whether its `frame_scores`, if it has any, are log probabilities."""
     from_assets: frozenset[str] = frozenset()
     """The parameters that were read from an asset when the model was built, and have not been
     loaded over since. While they are frozen, no checkpoint or weights file needs to hold them."""
@@ -68,6 +74,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def forward(self, batch: Any, state: Tensor | None = None) -> Loss:
         """The loss of a collated batch. `state` is the last `Loss.state` of the same rows."""
+
+    def alterations(self, item: Any) -> set[Alteration]:
+        """The ways in which the model cannot read or write this item whole."""
+        return set()
 
     def foreign_dropout_sites(self) -> dict[str, Site]:
         """Further sites for schedules, in layers that another library has built."""

@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from seqmill.data.part import Assets
 from seqmill.data.text.bpe import END, UNKNOWN
-from seqmill.data.views.subwords import vocabularies
-from seqmill.engine.trained.model import TrainedModel
 from seqmill.errors import UserError
 from seqmill.models.layers.transformer import position_signal
 from seqmill.models.transformer import Transformer
@@ -16,9 +15,10 @@ from seqmill.models.transformer import Transformer
 MOST_POSITIONS = 2048
 
 
-def to_ctranslate2(trained: TrainedModel, folder: Path, quantization: str) -> None:
+def to_ctranslate2(
+    model: nn.Module, settings: object, assets: Assets, folder: Path, quantization: str
+) -> list[str]:
     """Write the model, with `source.spm` and `target.spm` for sentencepiece."""
-    model = trained.model
     if not isinstance(model, Transformer):
         raise UserError("CTranslate2 cannot run an ensemble. Export one of its members.")
     if model.settings.replace:
@@ -41,7 +41,7 @@ def to_ctranslate2(trained: TrainedModel, folder: Path, quantization: str) -> No
     _copy_stack(spec.decoder, spec.decoder.embeddings, model.decoder)
     spec.decoder.projection.weight = model.output_table.detach()
 
-    source, target = vocabularies(trained.folder.assets)
+    source, target = model.words.source, model.words.target
     spec.register_source_vocabulary(source.pieces(range(len(source))))
     spec.register_target_vocabulary(target.pieces(range(len(target))))
     config = spec.config
@@ -55,6 +55,7 @@ def to_ctranslate2(trained: TrainedModel, folder: Path, quantization: str) -> No
     spec.save(str(folder))
     for side, subwords in (("source", source), ("target", target)):
         (folder / f"{side}.spm").write_bytes(subwords.processor.serialized_model_proto())
+    return ["CTranslate2 has no `language_model`"] if "language-model" in assets else []
 
 
 def _copy_stack(spec: Any, embeddings: Any, stack: Any) -> None:

@@ -1,7 +1,8 @@
-"""The network, and its loss at every labelled node."""
+"""The Tree-LSTM, and its loss at every labelled node."""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,16 +10,16 @@ from torch import Tensor, nn
 
 from seqmill.data.classes import Classes
 from seqmill.data.dataset import Dataset, Example, Windows
+from seqmill.data.part import Assets
 from seqmill.data.text.vocabulary import Vocabulary
 from seqmill.data.views.trees import UNLABELLED
 from seqmill.errors import UserError
-from seqmill.families.family import Assets
-from seqmill.models.hardware.devices import is_gpu
+from seqmill.models.hardware.devices import device_of, is_gpu, to_device
 from seqmill.models.layers.dropout import Dropout
 from seqmill.models.layers.forest import Forest, forest_of
 from seqmill.models.layers.tree_cell import Cell
-from seqmill.models.model import Loss, Model
-from seqmill.models.settings.tree_lstm import DEFAULT_EMBEDDING, TreeLstmSettings
+from seqmill.models.model import Loss, Model, Statistics
+from seqmill.models.settings.tree_lstm import DEFAULT_EMBEDDING
 
 RANDOM_VECTOR_BOUND = 0.05
 
@@ -26,10 +27,10 @@ RANDOM_VECTOR_BOUND = 0.05
 class TreeLstm(Model):
     length_fields = ("words",)
     length_unit = "words"
-    merges_batches = True
+    merges_batches = labels_phrases = True
     size_settings = "`model.width` or `model.embedding`"
 
-    def __init__(self, settings: TreeLstmSettings, assets: Assets) -> None:
+    def __init__(self, settings: Any, assets: Assets) -> None:
         super().__init__()
         model = settings.model
         self.vocabulary, self.classes = Vocabulary(assets), Classes(assets["classes"])
@@ -60,6 +61,11 @@ class TreeLstm(Model):
         states = self.cell(self.embedding_dropout(words), forest.children, forest.level_sizes)
         return self.output(self.output_dropout(states))
 
+    def class_probabilities(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        forest = to_device(self.collate(examples), device_of(self))
+        nodes = self.logits(forest).softmax(dim=1)[forest.places].cpu()
+        return [tree.numpy() for tree in nodes.split([len(each["sizes"]) for each in examples])]
+
     def forward(self, batch: Forest, state: Tensor | None = None) -> Loss:
         logits = self.logits(batch)
         total = nn.functional.cross_entropy(
@@ -71,9 +77,7 @@ class TreeLstm(Model):
                 loss.statistics |= self._accuracies(scope, logits[nodes], batch.labels[nodes])
         return loss
 
-    def _accuracies(
-        self, scope: str, logits: Tensor, labels: Tensor
-    ) -> dict[str, tuple[Tensor | float, Tensor | float]]:
+    def _accuracies(self, scope: str, logits: Tensor, labels: Tensor) -> Statistics:
         known = labels != UNLABELLED
         probabilities = logits[known].detach().float().softmax(dim=1).cpu().numpy()
         references = labels[known].cpu().numpy()

@@ -26,7 +26,7 @@ from seqmill.engine.plan.excerpt import excerpt_of
 from seqmill.engine.plan.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.steps.download import BUNDLE_FILE, commit_of
-from seqmill.engine.store.code import git_commit, is_seqmills, source_files
+from seqmill.engine.store.code import git_commit, source_files
 from seqmill.engine.store.folder import SCORES_FILE
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.integrity import check_served
@@ -36,6 +36,7 @@ from seqmill.engine.trained.folder import decoding_files
 from seqmill.errors import UserError
 from seqmill.files.atomic import replacing
 from seqmill.files.streams import list_files
+from seqmill.own_code import is_seqmills
 from seqmill.results.links import SCORES_FORMAT, link_targets
 from seqmill.results.model_views import decoding_of
 from seqmill.results.releases import release_notices

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from seqmill.data.part import reference_to
 from seqmill.engine.plan.variant import Variant
-from seqmill.engine.store.code import is_seqmills
-from seqmill.families.family import reference_to
-from seqmill.own_code import metric_name
+from seqmill.own_code import is_seqmills, metric_name
 
 CODE = "code"
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from seqmill.data.alterations import describe_alterations
 from seqmill.engine.plan.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.plan.variant import SEED
@@ -17,7 +18,6 @@ from seqmill.engine.store.freshness import Freshness
 from seqmill.results.scorers import mixed_scorers, scorer_of
 from seqmill.results.scores import decimals, fresh_scores, overlap_note, shown_overlap
 from seqmill.results.terminal import line_width, print_table, say, table_width
-from seqmill.tasks.alterations import describe_alterations
 
 
 class _Row(NamedTuple):

@@ -12,11 +12,12 @@ import numpy as np
 from seqmill.data.classes import Classes
 from seqmill.data.corpora.labelled.labels import plain_label
 from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.data.part import Assets
 from seqmill.errors import UserError
-from seqmill.families.family import Assets
 from seqmill.files.atomic import write_text
 from seqmill.files.lines import read_lines
 from seqmill.scoring.accuracy import Accuracy, confusion_matrices
+from seqmill.scoring.decoded import read_outputs
 from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
@@ -112,5 +113,5 @@ def _outputs(decoded: Path) -> tuple[list[str], Iterator[dict[str, list]]]:
     if (decoded / "jsonl").exists():
         scopes = list(SCOPES) if (decoded / "trees").exists() else ["root"]
         return scopes, map(json.loads, read_lines(decoded / "jsonl"))
-    lines = read_lines(decoded / "hyp", keep_blank_end=True)
+    lines = read_outputs(decoded)
     return ["root"], ({"labels": [plain_label(line)]} for line in lines)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from seqmill.data.corpora.dialogue.conversation import Conversation, turns_answered
-from seqmill.families.family import Assets
-from seqmill.files.lines import read_lines
+from seqmill.data.part import Assets
 from seqmill.scoring.bits import bits_per_char, per_character
 from seqmill.scoring.character_baselines import KNESER_NEY, open_baselines, text_of
+from seqmill.scoring.decoded import read_outputs
 from seqmill.scoring.diversity import distinct_n
 
 
@@ -32,7 +32,7 @@ def score_conversations(
         scores["bits_saved"] = per_character(baselines[KNESER_NEY] - bits, characters)
     for n in (1, 2):
         scores[f"distinct_{n}"] = {
-            "value": distinct_n(read_lines(decoded / "hyp"), n),
+            "value": distinct_n(read_outputs(decoded), n),
             "baselines": {"people": distinct_n(_real_replies(items), n)},
         }
     return scores

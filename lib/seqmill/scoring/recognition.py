@@ -10,6 +10,7 @@ from seqmill.data.text.scripts import UNSPACED, evident_language
 from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.files.atomic import write_text
 from seqmill.scoring.conventions import check_numbers, normalized
+from seqmill.scoring.decoded import read_outputs
 from seqmill.scoring.error_rates import (
     Aligner,
     Errors,
@@ -23,7 +24,7 @@ from seqmill.scoring.nist import stm_line
 from seqmill.scoring.transcripts import Transcripts, kaldi_line
 
 
-class SpeechSettings(Protocol):
+class TextSettings(Protocol):
     text: Normalization
 
     @property
@@ -31,11 +32,10 @@ class SpeechSettings(Protocol):
 
 
 def score_utterances(
-    items: Iterable[Utterance], decoded: Path, settings: SpeechSettings, assets: object, out: Path
+    items: Iterable[Utterance], decoded: Path, settings: TextSettings, assets: object, out: Path
 ) -> dict[str, dict[str, Any]]:
-    """The scorer of a family."""
     utterances = list(items)
-    texts = _compared(utterances, decoded, settings)
+    texts = _compared(utterances, read_outputs(decoded), settings)
     check_numbers(texts, settings.score)
     scores, files = score_transcripts(texts, [utterance.speaker for utterance in utterances])
     require_reference_words(scores)
@@ -47,19 +47,18 @@ def score_utterances(
     return scores
 
 
-def wer_or_cer(name: str, items: list[Utterance], decoded: Path, settings: SpeechSettings) -> float:
-    """One value alone, for a model in training, which may yet learn the references' style."""
-    scores, _ = score_transcripts(_compared(items, decoded, settings), [""] * len(items))
+def error_rates(
+    outputs: list[str], items: list[Utterance], settings: TextSettings
+) -> dict[str, float]:
+    """The values alone, for a model in training, which may yet learn the references' style."""
+    scores, _ = score_transcripts(_compared(items, outputs, settings), [""] * len(items))
     require_reference_words(scores)
-    return scores[name]["value"]
+    return {name: score["value"] for name, score in scores.items()}
 
 
-def _compared(utterances: list[Utterance], decoded: Path, settings: SpeechSettings) -> Transcripts:
-    written = Transcripts(
-        ids=[utterance.id for utterance in utterances],
-        hypotheses=(decoded / "hyp").read_bytes().decode().split("\n")[:-1],
-        references=[utterance.text or "" for utterance in utterances],
-    )
+def _compared(items: list[Utterance], outputs: list[str], settings: TextSettings) -> Transcripts:
+    references = [utterance.text or "" for utterance in items]
+    written = Transcripts([each.id for each in items], hypotheses=outputs, references=references)
     return normalized(written, settings.score, settings.text)
 
 

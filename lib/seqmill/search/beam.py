@@ -14,9 +14,8 @@ from torch import Tensor
 from seqmill.data.text.bpe import END, UNKNOWN
 from seqmill.models.hardware.devices import to_device
 from seqmill.models.heads.shortlist import WORDS_PER_BLOCK, words_at
-from seqmill.models.heads.stepper import EnsembleStepper, Rows
-from seqmill.models.layers.cache import Remaining
-from seqmill.models.settings.transformer import DecodeSettings
+from seqmill.models.scorers import Remaining, Rows, StepScorer
+from seqmill.search.settings import BeamSettings
 
 # Asking a GPU which sentences have ended makes the host wait, so it is not asked at every step.
 GPU_STEPS_PER_WAIT = 4
@@ -61,7 +60,7 @@ def top_words(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return best, candidates.gather(-1, places)
 
 
-def best_continuations(settings: DecodeSettings) -> Choice:
+def best_continuations(settings: BeamSettings) -> Choice:
     def choose(beams: Beams, scores: Tensor) -> tuple[Tensor, Tensor]:
         best, words = top_words(scores, settings.beam)  # [S, K, k]
         lengths = beams.lengths + ~beams.finished
@@ -72,7 +71,7 @@ def best_continuations(settings: DecodeSettings) -> Choice:
     return choose
 
 
-def samples(settings: DecodeSettings, numbers: Sequence[int]) -> Choice:
+def samples(settings: BeamSettings, numbers: Sequence[int]) -> Choice:
     """Independent samples. Each sentence has its own generator, seeded by its number."""
     generators = [np.random.default_rng([settings.seed, number]) for number in numbers]
     count = settings.nbest or 1
@@ -99,7 +98,7 @@ def samples(settings: DecodeSettings, numbers: Sequence[int]) -> Choice:
 
 
 def generate(
-    stepper: EnsembleStepper, limits: Tensor, choose: Choice, length_penalty: float
+    scorer: StepScorer, limits: Tensor, choose: Choice, length_penalty: float
 ) -> list[list[Hypothesis]]:
     """Each sentence's hypotheses, of at most `limits` [S] tokens before the end token."""
     count, device = len(limits), limits.device
@@ -111,7 +110,7 @@ def generate(
     )
     words, rows = zeros + END, torch.arange(count, device=device)[:, None]
     while len(beams.sentences):
-        scores, listed = stepper.step(words, rows, Rows.unfinished(beams.finished))
+        scores, listed = scorer.step(words, rows, Rows.unfinished(beams.finished)), scorer.blocks
         _restrict(scores, beams.finished, is_at_limit=limits <= beams.tokens.shape[2])
         parents, columns = choose(beams, scores)
         rows = parents + scores.shape[1] * torch.arange(len(scores), device=device)[:, None]
@@ -126,7 +125,7 @@ def generate(
             remaining = to_device(on_host, device)
             beams = Beams(on_host.of(beams.sentences), *map(remaining.of, beams[1:]))
             words, rows, limits = map(remaining.of, (words, rows, limits))
-            stepper.keep(remaining)
+            scorer.keep(remaining)
     return results
 
 

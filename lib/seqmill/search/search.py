@@ -3,8 +3,9 @@
 import logging
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -15,7 +16,10 @@ from seqmill.data.batches import fill_batches, sorted_by
 from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.data.dataset import Dataset, Example
 from seqmill.errors import UserError
+from seqmill.models.ensemble import members_of
 from seqmill.models.hardware.memory import is_out_of_memory
+from seqmill.search.tuning import Grid
+from seqmill.tasks.outputs import Output
 
 log = logging.getLogger(__name__)
 
@@ -28,25 +32,14 @@ def spread_over(count: int, most: int) -> range:
     return range(0, count, -(-count // most))
 
 
-def nbest_line(number: int, text: str, features: Mapping[str, float], score: float) -> str:
-    """One hypothesis of an n-best list, in Moses's format."""
-    shown = " ".join(f"{name}= {value:.4f}" for name, value in features.items())
-    return f"{number} ||| {text} ||| {shown} ||| {score:.4f}\n"
-
-
-@dataclass
-class Output:
-    """The result for one example. A family may subclass it to carry more."""
-
-    text: str
-
-
 class Search(ABC):
     """Finds a trained model's output. The model is on its device and in evaluation mode."""
 
     ignored: Mapping[str, str] = {}
     """The `decode` settings that this search does not use, each with the reason. `predict` refuses
     a keyword that changes one."""
+    weights: Mapping[str, float] = {}
+    """Those of its language model, as they are set or were tuned."""
 
     def __init__(self, model: Any, batch_tokens: int) -> None:
         self.model, self.batch_tokens = model, batch_tokens
@@ -59,7 +52,19 @@ class Search(ABC):
 
     def files(self, number: int, item: Any, output: Any) -> dict[str, str]:
         """What an output adds to each file of the result, by the file's suffix."""
-        return {"hyp": output.text + "\n"}
+        if alterations := members_of(self.model)[0].alterations(item):
+            output = replace(output, alterations=output.alterations | alterations)
+        return output.lines(number, item)
+
+    def scored(
+        self, examples: Sequence[Example], numbers: Sequence[int]
+    ) -> Callable[[], Sequence[Output]]:
+        """Do the work that `weights` cannot change, and return the rest, for tuning to repeat."""
+        return partial(self.search, examples, numbers)
+
+    def start_tuning(self, tuning: Any) -> Grid:
+        """The `weights` to try on dev, given the `tuning` section."""
+        raise NotImplementedError
 
     def run(self, examples: Iterable[Example]) -> Iterator[Output]:
         """Outputs in the order of the examples, found in batches of similar lengths."""
@@ -67,14 +72,14 @@ class Search(ABC):
         field = self.model.length_fields[0]
         while block := list(islice(examples, EXAMPLES_PER_BLOCK)):
             outputs: dict[int, Output] = {}
-            for batch in self._batches(np.array([len(example[field]) for example in block])):
+            for batch in self.batches_of(np.array([len(example[field]) for example in block])):
                 indices = batch.tolist()
                 found = self._within_memory([block[i] for i in indices], (batch + first).tolist())
                 outputs.update(zip(indices, found, strict=True))
             yield from (outputs[index] for index in range(len(block)))
             first += len(block)
 
-    def _batches(self, sizes: np.ndarray) -> Iterator[np.ndarray]:
+    def batches_of(self, sizes: np.ndarray) -> Iterator[np.ndarray]:
         """The indices in each batch, for examples of these lengths. No batch spans two blocks."""
         for first in range(0, len(sizes), EXAMPLES_PER_BLOCK):
             block = np.arange(first, min(first + EXAMPLES_PER_BLOCK, len(sizes)))
@@ -111,7 +116,7 @@ class SplitSearch:
         self._has_own_loop = type(search).run is not Search.run
         sizes = examples.lengths(search.model.length_fields[0])
         self.batches = (
-            [np.arange(len(sizes))] if self._has_own_loop else list(search._batches(sizes))
+            [np.arange(len(sizes))] if self._has_own_loop else list(search.batches_of(sizes))
         )
 
     def texts(self, numbers: Sequence[int]) -> Iterator[dict[int, dict[str, str]]]:

@@ -1,116 +1,105 @@
-"""Translation: the search, and the files that it writes."""
+"""Text token by token: beam search or sampling with a model's step scorer."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
+from torch import nn
 
 from seqmill.data.dataset import Example
+from seqmill.data.part import Assets
 from seqmill.data.text.bpe import END
-from seqmill.data.views.subwords import vocabularies
+from seqmill.data.text.normalization import Normalization
 from seqmill.errors import UserError
-from seqmill.families.family import Assets
 from seqmill.models.ensemble import members_of
-from seqmill.models.hardware.devices import to_device
-from seqmill.models.heads.shortlist import Shortlist
-from seqmill.models.heads.stepper import EnsembleStepper, weights_by_column
-from seqmill.models.layers.packing import Sentences
-from seqmill.models.settings.transformer import TransformerSettings
-from seqmill.models.transformer import Transformer
+from seqmill.models.hardware.devices import is_gpu, to_device, weights_by_column
 from seqmill.search.alignment import align_words
 from seqmill.search.beam import Hypothesis, best_continuations, generate, samples
-from seqmill.search.search import Output, Search, nbest_line
+from seqmill.search.fusion import WeightedSum, WordModel, WordSteps
+from seqmill.search.search import Search
+from seqmill.search.tuning import Grid, dev_error, grid_of, scaled, weights_for
+from seqmill.tasks.outputs import AlignedTranslation, NbestEntry, Output
 
-# From this many source tokens on, a batch repays `weights_by_column`.
+# From this many input tokens on, a batch repays `weights_by_column`.
 MANY_TOKENS = 200
 
 
-@dataclass
-class Translation(Output):
-    hypotheses: list[Hypothesis]
-    """Best first, or in the order in which they were drawn."""
-    alignment: str = ""
-
-
-class Translator(Search):
-    def __init__(self, model: Any, settings: TransformerSettings, assets: Assets) -> None:
-        super().__init__(model, settings.decode.batch_tokens)
-        self.members: list[Transformer] = members_of(model)
-        self.settings = settings.decode
-        self.source_words, self.target_words = vocabularies(assets)
-        if self.settings.sampling:
+class StepwiseSearch(Search):
+    def __init__(self, model: nn.Module, settings: Any, assets: Assets) -> None:
+        self.settings = decode = settings.decode
+        super().__init__(model, decode.batch_tokens)
+        self._words = members_of(model)[0].words
+        self.weights = weights_for(decode, assets, "lm_weight")
+        if folder := assets.get("language-model"):
+            self._word_model = WordModel(
+                folder, self._words.target.spellings(), END, Normalization()
+            )
+        if decode.sampling:
             self.ignored = {"beam": "`sampling` draws outputs without a beam"}
         else:
             self.ignored = {"seed": "the search is not random without `sampling`"}
 
-    @cached_property
-    def _shortlist(self) -> Shortlist | None:
-        model, *others = self.members
-        if others or model.hmm or self.settings.sampling:
-            return None
-        table, beam = model.output_table, self.settings.beam
-        return Shortlist(table, beam) if Shortlist.is_faster(table, beam) else None
+    def start_tuning(self, tuning: Any) -> Grid:
+        return grid_of(tuning, dev_error, lm_weight=scaled)
 
-    def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Translation]:
-        settings = self.settings
-        source = to_device(Sentences.of([example["source"] for example in examples]), self.device)
-        is_worth_it = source.tokens.is_cpu and len(source.tokens) >= MANY_TOKENS
+    def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Output]:
+        lengths = torch.tensor([len(example["source"]) for example in examples])
+        is_worth_it = not is_gpu(self.device) and lengths.sum() >= MANY_TOKENS
+        # The end token does not count, so an empty line is translated as an empty line.
+        limits = to_device(
+            ((lengths - 1) * self.settings.max_length_ratio).ceil().long(), self.device
+        )
         with weights_by_column(self.model) if is_worth_it else nullcontext():
-            found = self._hypotheses(source, numbers)
+            found = self.hypotheses(examples, numbers, limits)
         if not all(found):
             raise UserError("the model's probabilities are not finite, so its training diverged")
-        translations = [
-            Translation(self.target_words.decode(hypotheses[0].tokens), hypotheses)
-            for hypotheses in found
-        ]
-        if settings.alignments:
-            self._align(examples, translations)
-        return translations
+        outputs = [Output(self._words.target.decode(each[0].tokens)) for each in found]
+        if self.settings.alignments:
+            outputs = self._aligned(examples, [each[0].tokens for each in found], outputs)
+        for output, hypotheses in zip(outputs, found, strict=True):
+            if nbest := self.settings.nbest:
+                output.nbest_entries = list(map(self._entry, hypotheses[:nbest]))
+        return outputs
 
-    def _hypotheses(self, source: Sentences, numbers: Sequence[int]) -> list[list[Hypothesis]]:
-        settings = self.settings
-        # The end token does not count, so an empty line is translated as an empty line.
-        limits = ((source.mask.sum(1) - 1) * settings.max_length_ratio).ceil().long()
+    def hypotheses(
+        self, examples: Sequence[Example], numbers: Sequence[int], limits: torch.Tensor
+    ) -> list[list[Hypothesis]]:
+        """Best first, or in the order in which they were drawn."""
+        settings, weight = self.settings, self.weights.get("lm_weight")
+        best = None if weight or settings.sampling else settings.beam
         # On a GPU, the rare underflow of the HMM output is looked for only after the search.
         for is_careful in (limits.is_cpu, True):
+            scorer = self.model.step_scorer(examples, is_careful=is_careful, best=best)
+            if weight:
+                scorer = WeightedSum((1, scorer), (weight, WordSteps(self._word_model)))
             choose = (
                 samples(settings, numbers) if settings.sampling else best_continuations(settings)
             )
-            stepper = EnsembleStepper(self.members, source, is_careful, self._shortlist)
-            found = generate(stepper, limits, choose, settings.length_penalty)
-            if not stepper.underflowed():
+            found = generate(scorer, limits, choose, settings.length_penalty)
+            if not scorer.is_spoilt():
                 break
         return found
 
-    def files(self, number: int, item: Any, output: Translation) -> dict[str, str]:
-        files = super().files(number, item, output)
-        if self.settings.nbest:
-            files["nbest"] = "".join(
-                nbest_line(
-                    number,
-                    self.target_words.decode(hypothesis.tokens),
-                    {"log_probability": hypothesis.log_probability},
-                    hypothesis.score,
-                )
-                for hypothesis in output.hypotheses[: self.settings.nbest]
-            )
-        if self.settings.alignments:
-            files["align"] = output.alignment + "\n"
-        return files
+    def _entry(self, hypothesis: Hypothesis) -> NbestEntry:
+        features = {"log_probability": hypothesis.log_probability}
+        if weight := self.weights.get("lm_weight"):
+            features["language_model"] = self._word_model.total(hypothesis.tokens)
+            features["log_probability"] -= weight * features["language_model"]
+        return NbestEntry(self._words.target.decode(hypothesis.tokens), features, hypothesis.score)
 
-    def _align(self, examples: Sequence[Example], translations: list[Translation]) -> None:
+    def _aligned(
+        self, examples: Sequence[Example], targets: list[list[int]], outputs: list[Output]
+    ) -> list[Output]:
         pairs = [
-            {"source": example["source"], "target": np.array([*output.hypotheses[0].tokens, END])}
-            for example, output in zip(examples, translations, strict=True)
+            {"source": example["source"], "target": np.array([*target, END])}
+            for example, target in zip(examples, targets, strict=True)
         ]
-        model = self.members[0]
-        batch = to_device(model.collate(pairs), self.device)
-        log_alignment, of_labels, _ = model.mixture_terms(batch)
-        posteriors = batch.target.pad((log_alignment + of_labels).softmax(1)).cpu().numpy()
-        for pair, output, posterior in zip(pairs, translations, posteriors, strict=True):
-            source = self.source_words.pieces(pair["source"][:-1])
-            target = self.target_words.pieces(pair["target"][:-1])
-            output.alignment = align_words(posterior[: len(target), : len(source)], source, target)
+        posteriors, aligned = members_of(self.model)[0].source_posteriors(pairs), list[Output]()
+        for pair, output, posterior in zip(pairs, outputs, posteriors, strict=True):
+            source = self._words.source.pieces(pair["source"][:-1])
+            target = self._words.target.pieces(pair["target"][:-1])
+            alignment = align_words(posterior[: len(target), : len(source)], source, target)
+            aligned.append(AlignedTranslation(output.text, alignment))
+        return aligned

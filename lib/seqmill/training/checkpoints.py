@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from seqmill.errors import check_format
-from seqmill.models.weights import save_tensors
+from seqmill.files.tensors import save_tensors
 
 log = logging.getLogger(__name__)
 

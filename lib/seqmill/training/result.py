@@ -10,7 +10,8 @@ from safetensors.torch import load_file
 
 from seqmill.errors import UserError
 from seqmill.files.atomic import link_or_copy, read_json, write_json
-from seqmill.models.weights import mean_weights, save_tensors
+from seqmill.files.tensors import save_tensors
+from seqmill.models.weights import mean_weights
 from seqmill.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
 from seqmill.training.metrics import METRICS_FILE
 from seqmill.training.state import Criterion

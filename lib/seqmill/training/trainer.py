@@ -15,12 +15,13 @@ from torch import Tensor
 
 from seqmill.data.dataset import Dataset
 from seqmill.errors import Interrupted, UserError
+from seqmill.files.tensors import save_tensors
 from seqmill.models.hardware.devices import half_type, is_gpu, tf32
 from seqmill.models.hardware.memory import count_parameters, estimate, is_out_of_memory
 from seqmill.models.layers.dropout import ScheduledDropout
 from seqmill.models.model import Model
 from seqmill.models.own_parts import with_new_weights
-from seqmill.models.weights import load_weights, mean_weights, save_tensors, weights_of
+from seqmill.models.weights import load_weights, mean_weights, weights_of
 from seqmill.progress import Progress, clock
 from seqmill.training.checkpoints import Checkpoint, Checkpoints
 from seqmill.training.divergence import REMEDY, TO_USE_IT, divergence

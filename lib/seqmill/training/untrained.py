@@ -7,9 +7,10 @@ from pathlib import Path
 import torch
 
 from seqmill.files.atomic import write_json
+from seqmill.files.tensors import save_tensors
 from seqmill.models.hardware.memory import count_parameters
 from seqmill.models.model import Model
-from seqmill.models.weights import save_tensors, weights_of
+from seqmill.models.weights import weights_of
 from seqmill.training.metrics import METRICS_FILE
 from seqmill.training.result import SUMMARY_FILE
 from seqmill.training.trainer import load_parents_weights

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import grey_opening, uniform_filter1d
 
-FRAMES_PER_S = 100
+from seqmill.data.audio.settings import FRAMES_PER_S
+
 LONGEST_PIECE_S = 30.0
 MARGIN_S = 0.25
 """So much of a pause stays on each side of speech, for the soft sounds at the edges of words."""

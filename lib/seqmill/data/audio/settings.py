@@ -8,6 +8,9 @@ from seqmill.settings import Positive, Proportion, Settings
 
 Change = Annotated[float, Field(ge=0, le=0.5)]
 
+FRAMES_PER_S = 100
+"""Pauses and the lengths of waveforms are counted in frames of 10 ms."""
+
 
 class FeatureSettings(Settings):
     """How waveforms become frames. To features computed elsewhere only `normalize` applies."""

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from seqmill.data.graphs.settings import UnitSettings
 from seqmill.data.text.language_model import MARKERS, MOST_UNKNOWN
 from seqmill.data.text.normalization import Normalization
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
-from seqmill.models.settings.tdnn_lstm import UnitSettings
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from seqmill.data.graphs.graph import NEVER, Graph
+from seqmill.data.graphs.settings import Objective
 from seqmill.data.graphs.unit_model import EDGE, Counts, shortened
-from seqmill.models.settings.tdnn_lstm import Objective
 
 
 @dataclass

@@ -10,6 +10,7 @@ from typing import Any
 
 from seqmill.data.graphs.graph import OUTSIDE, Arc, Graph
 from seqmill.data.graphs.lexicon import Lexicon
+from seqmill.data.graphs.settings import GraphsJob
 from seqmill.data.graphs.topology import Topology
 from seqmill.data.graphs.unit_model import (
     EDGE,
@@ -20,7 +21,6 @@ from seqmill.data.graphs.unit_model import (
 )
 from seqmill.errors import UserError, check_format
 from seqmill.files.atomic import read_json, write_json
-from seqmill.models.settings.tdnn_lstm import GraphsJob
 
 log = logging.getLogger(__name__)
 

@@ -9,13 +9,12 @@ from typing import Any
 
 from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.data.corpora.parallel.pair import Pair
+from seqmill.data.part import Assets
 from seqmill.data.pretrained.folder import ADDED_FILE, Pretrained
 from seqmill.data.pretrained.library import quietly
 from seqmill.data.pretrained.tokens import Speller, visible
 from seqmill.errors import UserError
-from seqmill.families.family import Assets
 from seqmill.files.atomic import read_json, write_json
-from seqmill.models.settings.pretrained import TextSettings
 from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
@@ -24,7 +23,7 @@ MOST_SHOWN = 40
 ALLOW = "`train.allow_lost_characters: true`"
 
 
-def check_characters(items: Iterable[Pair | Tree], settings: TextSettings, assets: Assets) -> None:
+def check_characters(items: Iterable[Pair | Tree], settings: Any, assets: Assets) -> None:
     if settings.train.allow_lost_characters:
         return
     pretrained = Pretrained.of(assets)

@@ -12,13 +12,13 @@ from typing import Any, Self
 import torch
 from safetensors import SafetensorError
 
+from seqmill.data.part import Assets
 from seqmill.data.pretrained.library import quietly, transformers
+from seqmill.data.pretrained.settings import PretrainedJob, Purpose
 from seqmill.errors import UserError, check_format, did_you_mean
-from seqmill.families.family import Assets
 from seqmill.files.atomic import link_or_copy, read_json, write_json
 from seqmill.files.hub import ORIGIN_FILE, PICKLED_WEIGHTS, model_files, origin_of, weights_files
-from seqmill.models.settings.pretrained import PretrainedJob, Task
-from seqmill.models.weights import save_tensors
+from seqmill.files.tensors import save_tensors
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ ADDED_FILE = "added.json"
 """Lies beside a tokenizer with added characters, and holds the `first_id` of those."""
 # Nothing is fetched while a model is opened, and none of its repository's code is run.
 FROM_FOLDER = {"local_files_only": True, "trust_remote_code": False}
-NEEDS: dict[Task, str] = {
+NEEDS: dict[Purpose, str] = {
     "speech": "Whisper, or a CTC model such as wav2vec2",
     "translation": "an encoder-decoder for text, such as T5, Marian, mBART or NLLB",
     "classes": "a model that can classify a text, such as BERT",
@@ -175,7 +175,7 @@ def _add_embeddings(network: Any, ids: range, tokenizer: Any) -> set[str]:
     return {name for name, each in network.named_parameters() if each in tables}
 
 
-def tasks_of(config: Any) -> list[Task]:
+def tasks_of(config: Any) -> list[Purpose]:
     known = import_module("transformers.models.auto.modeling_auto")
 
     def has(head: str) -> bool:
@@ -183,7 +183,7 @@ def tasks_of(config: Any) -> list[Task]:
 
     # BERT and its kin are listed as causal too, but would see the text that they are to predict.
     sees_ahead = has("MASKED_LM") and not getattr(config, "is_decoder", False)
-    fits: dict[Task, bool] = {
+    fits: dict[Purpose, bool] = {
         "speech": config.model_type == "whisper" or has("CTC"),
         "translation": has("SEQ_TO_SEQ_CAUSAL_LM") and config.is_encoder_decoder,
         "classes": has("SEQUENCE_CLASSIFICATION"),
@@ -192,7 +192,7 @@ def tasks_of(config: Any) -> list[Task]:
     return [task for task, fit in fits.items() if fit]
 
 
-def take_pretrained(job: PretrainedJob, out: Path) -> None:
+def take_pretrained(job: PretrainedJob, inputs: object, out: Path) -> None:
     """Check that the model suits the task, and keep its files, with no code and no pickle."""
     assert job.folder is not None
     folder, origin = job.folder.local, origin_of(job.folder.local)

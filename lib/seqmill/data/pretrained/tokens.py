@@ -1,19 +1,18 @@
 """Text as a pretrained tokenizer's ids, and what is lost on the way."""
 
-import logging
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from copy import deepcopy
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from seqmill.data.alterations import Alteration, AlterationWarnings
+from seqmill.data.part import Assets
 from seqmill.data.pretrained.folder import Pretrained
-from seqmill.tasks.alterations import Alteration, describe_alterations
-
-log = logging.getLogger(__name__)
+from seqmill.errors import UserError, did_you_mean
 
 AS_SPELLED = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
 """How to decode with a tokenizer that keeps all spaces."""
@@ -36,7 +35,7 @@ class Speller:
         self._special = re.compile("|".join(special) or "(?!)")
         unknown = self.tokenizer.unk_token_id  # GPT-2 spells all text, and names its end token.
         self._unknown = None if unknown == self.tokenizer.eos_token_id else unknown
-        self._literal = cache(_spelling_out_special_tokens)
+        self._literal, self._warn = cache(_spelling_out_special_tokens), AlterationWarnings()
 
     def read(self, *texts: str, prefix: str = "") -> Reading:
         """One text or a pair, with the tokenizer's special tokens, and no longer than the model can
@@ -53,6 +52,12 @@ class Speller:
             alterations.add(Alteration.UNREADABLE_INPUT)
         types = np.array(found.get("token_type_ids", 0), np.int32)
         return Reading(np.array(found.input_ids, np.int32) + SEGMENT * types, alterations)
+
+    def input_ids(self, *texts: str, prefix: str = "", with_types: bool = True) -> np.ndarray:
+        """The ids of `read`, with a warning if the text was altered."""
+        ids, alterations = self.read(*texts, prefix=prefix)
+        self._warn(alterations)
+        return ids if with_types else ids % SEGMENT
 
     def target(self, text: str, add_special_tokens: bool = True) -> list[int]:
         if self._pretrained.has_added_characters:
@@ -111,8 +116,53 @@ def has_language_codes(tokenizer: Any) -> bool:
     return hasattr(tokenizer, "set_tgt_lang_special_tokens")
 
 
-def warn_once(alterations: Iterable[Alteration], told: set[Alteration]) -> None:
-    """For training and `predict`, which have no score for a count to stand beside."""
-    for alteration in sorted(set(alterations) - told):
-        log.warning(f"at least {describe_alterations({alteration: 1})}")
-        told.add(alteration)
+def with_languages(settings: Any, assets: Assets) -> Pretrained:
+    """The model's files, with the tokenizer told of the two languages if it marks them."""
+    pretrained = Pretrained.of(assets)
+    tokenizer = pretrained.tokenizer
+    is_multilingual = has_language_codes(tokenizer)
+    codes = getattr(tokenizer, "lang_code_to_id", None) or tokenizer.all_special_tokens
+    for key, attribute in (("source_language", "src_lang"), ("target_language", "tgt_lang")):
+        code = getattr(settings, key)
+        if code and not is_multilingual:
+            raise UserError(
+                f"`{key}`: {pretrained.name} has no language codes. Remove it, and see `prefix`."
+            )
+        if is_multilingual and code not in codes:
+            problem = f"has no language `{code}`" if code else "must be told the language"
+            raise UserError(
+                f"`{key}`: {pretrained.name} {problem}. {did_you_mean(code or 'en_', codes)}"
+            )
+        if code:
+            setattr(tokenizer, attribute, code)
+    return pretrained
+
+
+class RunningText:
+    """Spells text for a causal language model, after the token that starts a text."""
+
+    def __init__(self, pretrained: Pretrained) -> None:
+        self._name, self._tokenizer = pretrained.name, pretrained.tokenizer
+        start = self._tokenizer.bos_token_id
+        self.start: int = self._tokenizer.eos_token_id if start is None else start
+        if self.start is None:
+            raise UserError(f"the tokenizer of {self._name} has no token to start a text with")
+
+    def ids(self, text: str, is_scored: bool = False) -> np.ndarray:
+        # What people wrote stays text, even where it looks like a special token.
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        ids = self._tokenizer(text, **options).input_ids
+        if is_scored:
+            self._check(text, self._tokenizer.decode(ids, clean_up_tokenization_spaces=False))
+        return np.array([self.start, *ids], np.int32)
+
+    def _check(self, text: str, spelled: str) -> None:
+        """A model is not charged for characters that it never has to predict."""
+        wanted, found = (unicodedata.normalize("NFC", each) for each in (text, spelled))
+        if wanted != found:
+            lost = " ".join(map(repr, sorted(set(wanted) - set(found)))) or "its spacing"
+            raise UserError(
+                f"the tokenizer of {self._name} loses {lost} in the conversation {text[:60]!r}, so "
+                "the bits per character would be too low. Choose a model whose tokenizer spells "
+                "all text, as GPT-2's does, or change the text."
+            )

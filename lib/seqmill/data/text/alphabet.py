@@ -4,7 +4,7 @@ import logging
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count, groupby, islice
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from seqmill.data.corpora.dialogue.conversation import MARKER, Conversation
-from seqmill.data.dataset import Example
+from seqmill.data.part import Assets
 from seqmill.data.text.bpe import END, UNKNOWN, Subwords
+from seqmill.data.text.settings import LARGEST_ALPHABET, AlphabetSettings
 from seqmill.errors import check_format
-from seqmill.families.family import Assets
 from seqmill.files.atomic import read_json, write_json
-from seqmill.models.settings.char_rnn import LARGEST_ALPHABET, AlphabetSettings
 
 log = logging.getLogger(__name__)
 
@@ -128,11 +127,3 @@ class Pieces(Vocabulary):
 
     def decode(self, ids: Sequence[int]) -> str:
         return b"".join(map(self._bytes.__getitem__, ids)).decode(errors="ignore")
-
-
-def encode_conversations(
-    conversations: Iterable[Conversation], settings: object, assets: Assets
-) -> Iterator[Example]:
-    vocabulary = Vocabulary.open(assets)
-    for conversation in conversations:
-        yield {"tokens": vocabulary.encode(conversation)}

@@ -116,3 +116,7 @@ class Subwords:
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
         return [self.processor.id_to_piece(int(index)) for index in ids]
+
+    def spellings(self) -> list[str]:
+        """The text of each subword, with a leading space if it starts a word."""
+        return [piece.replace("\u2581", " ") for piece in self.pieces(range(len(self)))]

@@ -1,39 +1,38 @@
-"""Collapses a CTC path, which has one unit or the blank per frame, into labels and words."""
+"""From a CTC path, which has one unit or the blank per frame, to its labels, and back."""
 
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 
-from seqmill.data.text.units import SPACE, Units
-from seqmill.scoring.nist import TimedWord
-
 
 def labels_of(path: np.ndarray, blank: int) -> list[int]:
-    return path[_runs(path, blank)[0]].tolist()
+    return path[runs_of(path, blank)[0]].tolist()
 
 
-def words_of(path: np.ndarray, emissions: np.ndarray, units: Units) -> list[TimedWord]:
-    """Each word lasts from its first unit to its last. Its confidence is the geometric mean of
-    their probabilities in `emissions`, [frames, units + 1]."""
-    starts, ends = _runs(path, len(units))
-    names = [units.names[label] for label in path[starts]]
-    breaks = [index for index, name in enumerate(names) if name.startswith(SPACE)]
-    words = []
-    for first, last in pairwise([0, *breaks, len(names)]):
-        spoken = [index for index in range(first, last) if names[index] != SPACE]
-        frames = starts[spoken]
-        parts = tuple((names[n].lstrip(SPACE), int(starts[n]), int(ends[n])) for n in spoken)
-        for text in units.decode(path[frames].tolist()).split():
-            confidence = float(np.exp(emissions[frames, path[frames]].mean()))
-            start, end = frames[0] / len(path), ends[spoken[-1]] / len(path)
-            spelling = parts if "".join(part[0] for part in parts) == text else ()
-            words.append(TimedWord(text, start, end, confidence, spelling))
-    return words
-
-
-def _runs(path: np.ndarray, blank: int) -> tuple[np.ndarray, np.ndarray]:
+def runs_of(path: np.ndarray, blank: int) -> tuple[np.ndarray, np.ndarray]:
     """The first frame of each run of one unit, and the frame after its last."""
     edges = np.flatnonzero(np.diff(path, prepend=blank, append=blank))
     starts, ends = edges[:-1], edges[1:]
     is_unit = path[starts] != blank
     return starts[is_unit], ends[is_unit]
+
+
+def best_path_of(labels: Sequence[int], emissions: np.ndarray) -> np.ndarray | None:
+    """The likeliest path that spells the labels, given log probabilities [frames, units + 1] with
+    the blank last. None if there are too few frames."""
+    states = np.full(2 * len(labels) + 1, emissions.shape[1] - 1)  # Blanks around each label.
+    states[1::2] = labels
+    no_skip = np.where(states != np.roll(states, 2), 0, -np.inf)  # Over a blank, to another label.
+    scores = np.full(len(states) + 2, -np.inf)  # Two places in front, for the steps to come from.
+    scores[2] = 0
+    steps = np.empty((len(emissions), len(states)), np.int8)
+    for frame, step in zip(emissions, steps, strict=True):
+        ways = np.stack([scores[2:], scores[1:-1], scores[:-2] + no_skip])
+        step[:], scores[2:] = ways.argmax(axis=0), ways.max(axis=0) + frame[states]
+    state = len(states) - 1 - int(scores[-2] > scores[-1])
+    if scores[2 + state] == -np.inf:
+        return None
+    path = np.empty(len(emissions), int)
+    for frame in reversed(range(len(emissions))):
+        path[frame], state = states[state], state - int(steps[frame, state])
+    return path

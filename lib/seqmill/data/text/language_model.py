@@ -33,7 +33,7 @@ MOST_UNKNOWN = 0.5
 
 def build_language_model(job: LanguageModelJob, inputs: Mapping[str, Any], out: Path) -> None:
     settings = job.language_model
-    transcripts = (text for item in inputs["parsed.train"] for text in item.texts().values())
+    transcripts = (item.texts().get(job.side, "") for item in inputs.get("parsed.train", ()))
     texts = chain(
         transcripts, *(read_lines(file.local, settings.encoding) for file in settings.extra_text)
     )

@@ -42,11 +42,14 @@ def learn_units(settings: UnitsJob, inputs: Mapping[str, Any], out: Path) -> Non
 class Units(ABC):
     names: list[str]
     """Each unit as text, by its id."""
+    rates_every_frame = False
+    """Whether a word's confidence is of all its frames, or of the first frame of each unit."""
 
     @staticmethod
     def open(folder: Path) -> "Units":
         """Load the units that `learn_units` wrote to the folder."""
-        return Characters(folder) if (folder / ALPHABET_FILE).exists() else Pieces(folder)
+        alphabet = read_json(folder / ALPHABET_FILE)
+        return Characters(alphabet) if alphabet else Pieces(folder)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -59,10 +62,15 @@ class Units(ABC):
     def decode(self, ids: Sequence[int]) -> str:
         """Words with single spaces between them."""
 
+    def spelling(self, word: str) -> list[int] | None:
+        """The ids that spell the whole word, if there are any."""
+        ids = self.encode(word).tolist()
+        return ids if self.decode(ids) == word else None
+
 
 class Characters(Units):
-    def __init__(self, folder: Path) -> None:
-        self.names = read_json(folder / ALPHABET_FILE)
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
         self.space = self.names.index(SPACE)
         self._ids = {name: index for index, name in enumerate(self.names)} | {" ": self.space}
 

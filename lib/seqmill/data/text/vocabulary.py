@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from seqmill.data.part import Assets
+from seqmill.data.text.settings import VocabularyJob
 from seqmill.data.text.word_vectors import WordVectors
 from seqmill.errors import check_format
-from seqmill.families.family import Assets
 from seqmill.files.atomic import read_json, write_json
-from seqmill.models.settings.tree_lstm import VocabularyJob
 
 log = logging.getLogger(__name__)
 

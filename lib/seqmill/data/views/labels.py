@@ -1,33 +1,37 @@
-"""Encodes utterances as examples for CTC: features and labels."""
+"""A transcript as characters or subwords."""
 
-from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from seqmill.data.audio.front_end import FrontEnd
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.dataset import Example
-from seqmill.data.text.units import Units
-from seqmill.families.family import Assets
-from seqmill.models.settings.deepspeech2 import DeepSpeech2Settings
+from seqmill.data.part import Assets, Preparation
+from seqmill.data.text.settings import BpeJob, UnitsJob
+from seqmill.data.views.view import View
+from seqmill.errors import UserError
 
 
-def encode_utterances(
-    utterances: Iterable[Utterance], settings: DeepSpeech2Settings, assets: Assets
-) -> Iterator[Example]:
-    front_end, units = (
-        FrontEnd(settings.features, assets["statistics"]),
-        Units.open(assets["units"]),
-    )
-    # Decided by the asset and not by `augment`, so that experiments with different augmentations
-    # share one encoding.
-    keep_waveform = "sounds" in assets
-    for utterance in utterances:
-        labels = units.encode(settings.text.apply(utterance.text or ""))
-        # CTC needs a blank between two equal labels.
-        blanks = np.count_nonzero(labels[1:] == labels[:-1])
-        yield {
-            **front_end.encode(utterance, keep_waveform=keep_waveform),
-            "labels": labels,
-            "frames_needed": np.array([len(labels) + blanks], np.int32),
-        }
+class Labels(View):
+    """`labels` are the ids of the units, which CTC can spell in `frames_needed` frames."""
+
+    def __init__(self, settings: Any, assets: Assets) -> None:
+        from seqmill.data.text.units import Units
+
+        self.units, self._text = Units.open(assets["units"]), settings.text
+
+    @classmethod
+    def preparations(cls, settings: Any) -> dict[str, Preparation]:
+        job = UnitsJob(text=settings.text, bpe=settings.bpe and BpeJob(**dict(settings.bpe)))
+        return {"units": Preparation("units", "seqmill.data.text.units:learn_units", job)}
+
+    @classmethod
+    def check(cls, settings: Any) -> None:
+        language_model = settings.language_model
+        if settings.bpe and language_model and language_model.unit == "characters":
+            raise UserError("`language_model.unit: characters` does not go with `bpe`")
+
+    def encode(self, item: Utterance) -> Example:
+        labels = self.units.encode(self._text.apply(item.text or ""))
+        blanks = np.count_nonzero(labels[1:] == labels[:-1])  # One between two equal labels.
+        return {"labels": labels, "frames_needed": np.array([len(labels) + blanks], np.int32)}

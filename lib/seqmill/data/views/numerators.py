@@ -1,40 +1,28 @@
-"""Utterances as examples, each with its numerator graph."""
+"""A transcript as the graph of all the ways to say it."""
 
-from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from seqmill.data.audio.front_end import FrontEnd
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.dataset import Example
-from seqmill.data.graphs.training_graphs import TrainingGraphs
-from seqmill.errors import UserError
-from seqmill.families.family import Assets
-from seqmill.models.settings.tdnn_lstm import TdnnLstmSettings
+from seqmill.data.graphs.settings import GraphsJob
+from seqmill.data.graphs.training_graphs import TrainingGraphs, build_training_graphs
+from seqmill.data.part import Assets, Preparation
+from seqmill.data.views.view import View
 
 
-def encode_utterances(
-    utterances: Iterable[Utterance], settings: TdnnLstmSettings, assets: Assets
-) -> Iterator[Example]:
-    front_end = FrontEnd(settings.features, assets["statistics"])
-    graphs = TrainingGraphs(assets["graphs"])
-    for utterance in utterances:
-        numerator = graphs.numerator(settings.text.apply(utterance.text or "").split())
-        yield {
-            **front_end.encode(utterance, keep_waveform="sounds" in assets),
-            **numerator._asdict(),
-            "frames_needed": np.array([numerator.shortest_path()], np.int32),
-            "speaker_vector": _speaker_vector(utterance, settings.speaker_vector_size),
-        }
+class NumeratorGraph(View):
+    """The fields of a `Graph`, and `frames_needed`, the length of its shortest path."""
 
+    def __init__(self, settings: Any, assets: Assets) -> None:
+        self._graphs, self._text = TrainingGraphs(assets["graphs"]), settings.text
 
-def _speaker_vector(utterance: Utterance, size: int) -> np.ndarray:
-    vector = utterance.speaker_vector if size else ()
-    if len(vector) != size:
-        found = f"a vector of {len(vector)} values" if vector else "no speaker vector"
-        raise UserError(
-            f"utterance `{utterance.id}` has {found}, and `speaker_vector_size` is {size}. Give "
-            "each part of the corpus `speaker_vectors` of that size; `predict` takes pairs of a "
-            "path and a vector."
-        )
-    return np.array(vector, np.float32)
+    @classmethod
+    def preparations(cls, settings: Any) -> dict[str, Preparation]:
+        job = GraphsJob(text=settings.text, units=settings.units, objective=settings.objective.kind)
+        return {"graphs": Preparation("training-graphs", build_training_graphs, job)}
+
+    def encode(self, item: Utterance) -> Example:
+        graph = self._graphs.numerator(self._text.apply(item.text or "").split())
+        return {**graph._asdict(), "frames_needed": np.array([graph.shortest_path()], np.int32)}

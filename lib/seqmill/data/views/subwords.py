@@ -1,22 +1,41 @@
-"""Sentence pairs as subword ids."""
+"""A sentence pair as subwords."""
 
-from collections.abc import Iterable, Iterator
+from typing import Any
 
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.dataset import Example
-from seqmill.data.text.bpe import Subwords
-from seqmill.families.family import Assets
+from seqmill.data.part import Assets, Preparation
+from seqmill.data.text.settings import BpeJob, BpeSettings
+from seqmill.data.views.view import View
 
 
-def vocabularies(assets: Assets) -> tuple[Subwords, Subwords]:
-    """The source's and the target's, which are one object if they were learned jointly."""
-    if "bpe" in assets:
-        joint = Subwords(assets["bpe"])
-        return joint, joint
-    return Subwords(assets["source-bpe"]), Subwords(assets["target-bpe"])
+def bpe_preparation(job: BpeJob) -> Preparation:
+    return Preparation("bpe", "seqmill.data.text.bpe:learn_bpe", job, step="bpe")
 
 
-def encode_pairs(pairs: Iterable[Pair], settings: object, assets: Assets) -> Iterator[Example]:
-    source, target = vocabularies(assets)
-    for pair in pairs:
-        yield {"source": source.encode(pair.source), "target": target.encode(pair.target or "")}
+class SubwordPair(View):
+    """`source` and `target` are ids, each with the end token."""
+
+    def __init__(self, settings: Any, assets: Assets) -> None:
+        from seqmill.data.text.bpe import Subwords
+
+        # The two vocabularies are one object if they were learned jointly.
+        is_joint = "bpe" in assets
+        self.source = Subwords(assets["bpe" if is_joint else "source-bpe"])
+        self.target = self.source if is_joint else Subwords(assets["target-bpe"])
+
+    @classmethod
+    def preparations(cls, settings: Any) -> dict[str, Preparation]:
+        bpe = settings.bpe
+        shared = bpe.model_dump(include=set(BpeSettings.model_fields))
+        if bpe.joint:
+            return {"bpe": bpe_preparation(BpeJob(**shared))}
+        own = {"size": bpe.target_size, "size_key": "bpe.target_size"} if bpe.target_size else {}
+        return {
+            "source-bpe": bpe_preparation(BpeJob(**shared, sides=("source",))),
+            "target-bpe": bpe_preparation(BpeJob(**shared | own, sides=("target",))),
+        }
+
+    def encode(self, item: Pair) -> Example:
+        source, target = item.source, item.target or ""
+        return {"source": self.source.encode(source), "target": self.target.encode(target)}

@@ -16,7 +16,7 @@ from itertools import count
 from pathlib import Path
 
 from seqmill.engine.plan.registry import last_used
-from seqmill.engine.store.code import RememberedSources, code_of, is_seqmills
+from seqmill.engine.store.code import RememberedSources, code_of
 from seqmill.engine.store.digests import Digests
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.freshness import Freshness
@@ -24,6 +24,7 @@ from seqmill.engine.store.job import SHARED_DIGITS, Job, hash_of
 from seqmill.engine.store.provenance import Edits, Provenance, Request, provenances_of
 from seqmill.engine.store.record import Record
 from seqmill.engine.store.release import this_release
+from seqmill.own_code import is_seqmills
 
 
 def request_of(job: Job) -> Request:

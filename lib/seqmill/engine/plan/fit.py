@@ -4,13 +4,12 @@ from typing import TYPE_CHECKING
 
 from seqmill.engine.plan.members import check_members
 from seqmill.engine.plan.origins import check_continuation, check_same_network
-from seqmill.engine.store.code import is_seqmills
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError, did_you_mean
 from seqmill.families.family import FALLING_NAME, Family, FamilySettings
 from seqmill.models.layers.dropout_schedule import rule_of_each_site
 from seqmill.models.settings.own import own_references
-from seqmill.own_code import check_module_exists, metric_name
+from seqmill.own_code import check_module_exists, is_seqmills, metric_name
 from seqmill.settings import Settings
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def check_fit(variant: "Variant") -> None:
 
 
 def _check_outputs(variant: "Variant") -> None:
-    if not variant.family.scores_lines:
+    if not variant.family.task.scores_lines:
         raise UserError(
             f"`outputs` cannot be used with the family `{variant.family.name}`, whose scores need "
             "more than lines of output"
@@ -117,7 +116,7 @@ def _check_training(variant: "Variant") -> None:
 def _check_every_setting_is_hashed(family: Family, settings: FamilySettings) -> None:
     """Refuse a setting of a user's family that no step receives. Jobs see a section that is not in
     the family's `sections` at its defaults, so the setting would silently be ignored."""
-    hashed = {section for sections in family.sections.values() for section in sections}
+    hashed = {section for sections in family.step_sections.values() for section in sections}
     for name, field in type(settings).model_fields.items():
         value, default = getattr(settings, name), field.get_default(call_default_factory=True)
         if name in hashed or value == default or field.is_required():
@@ -136,6 +135,6 @@ def _check_every_setting_is_hashed(family: Family, settings: FamilySettings) -> 
             if family.preparations(without) == family.preparations(settings):
                 raise UserError(
                     f"`{key}` would have no effect, because no step of `{family.name}` is given "
-                    f"the section `{name}`. Add it to the family's `sections`, under each step "
-                    "that reads it."
+                    f"the section `{name}`. Name the steps that read it with `extend.Affects`, "
+                    "or add it to the family's `sections`."
                 )

@@ -12,10 +12,11 @@ from seqmill.engine.plan.local_files import LocalFiles
 from seqmill.engine.step import FILE_ROLE
 from seqmill.engine.steps import STEPS
 from seqmill.engine.steps.parse import Parse
-from seqmill.engine.store.code import is_seqmills, modules_behind
+from seqmill.engine.store.code import modules_behind
 from seqmill.engine.store.job import Job
 from seqmill.engine.store.opened import texts_given
 from seqmill.errors import UserError
+from seqmill.own_code import is_seqmills
 from seqmill.settings import File, Settings, detach_files, take_unhashed
 
 OutputFinder = Callable[[File], tuple[Job, str]]

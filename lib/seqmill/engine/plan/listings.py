@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqmill.data.corpora.speech.part import SpeechPart
+from seqmill.data.part import reference_to
 from seqmill.engine.step import output_of
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job, LocalFile, hash_of
 from seqmill.engine.store.listings import IDENTITY_FILE, Listing
 from seqmill.errors import UserError
-from seqmill.families.family import reference_to
 from seqmill.files.transfer import verify
 from seqmill.settings import File, Settings, attach_files, detach_files
 

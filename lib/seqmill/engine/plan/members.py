@@ -79,6 +79,6 @@ def check_members(members: tuple[Member, ...], family: Family, averages_weights:
 def _what_must_agree(member: Member, family: Family, averages_weights: bool) -> dict[str, Any]:
     settings = member.settings
     # The members of an ensemble read the same encoded examples.
-    sections = family.sections["package" if averages_weights else "encode"]
+    sections = family.step_sections["package" if averages_weights else "encode"]
     shared = {f"`{key}`": value for key, value in network_settings(settings, sections).items()}
     return shared if averages_weights else shared | (family.ensemble_needs(settings) or {})

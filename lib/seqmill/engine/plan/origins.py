@@ -35,7 +35,7 @@ def check_same_network(family: Family, origin: Any, now: FamilySettings) -> None
     """Refuse a setting with which the weights of the origin, a variant or a model folder, may
     compute something else. That is any setting of the network that is not known to be harmless."""
     # The settings of a vocabulary, such as `bpe.size`, are compared where that is inherited.
-    seen = {name for step in ("encode", "train", "package") for name in family.sections[step]}
+    seen = {name for step in ("encode", "train", "package") for name in family.step_sections[step]}
     sections = {name.partition(".")[0] for name in seen} - {"train"}
     if isinstance(origin, ModelFolder):
         stored = origin.inheritance["sections"] | origin.sections

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from seqmill.data.part import Preparation
 from seqmill.engine.plan.graph import Graph
 from seqmill.engine.plan.variant import Variant
 from seqmill.engine.step import ASSET_ROLE, Step
@@ -13,7 +14,6 @@ from seqmill.engine.store.job import Job, with_ancestors
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.engine.trained.inheritance import asset_copy, vocabulary_of
 from seqmill.errors import UserError
-from seqmill.families.family import Preparation
 from seqmill.settings import checked
 
 STEP_OF_PRODUCT = {step.product: step for step in STEPS.values() if step.product}
@@ -36,7 +36,7 @@ class Pipeline:
         self._jobs: dict[str, Job] = {}
         self._prepared: dict[str, Job] = {}
         self.sections_of = cache(
-            lambda step: graph.for_job(variant.settings, self._family.sections.get(step, ()))
+            lambda step: graph.for_job(variant.settings, self._family.step_sections[step])
         )
 
     def job(self, name: str) -> Job:
@@ -175,8 +175,9 @@ class Pipeline:
                     role: self.prepared(role) if role in self.preparations else self.job(role)
                     for role in preparation.reads
                 }
-                item = self._family.item
-                job = Prepare().plan_preparation(self.graph, preparation, inputs, item, label)
+                job = Prepare().plan_preparation(
+                    self.graph, preparation, inputs, self._family, label
+                )
             self._prepared[name] = job
         return self._prepared[name]
 
@@ -208,9 +209,9 @@ class Pipeline:
             modules=(
                 *(cls.__module__ for cls in type(family).__mro__[:-1]),
                 *family.own_modules(),
-                *(self.variant.own_layer_modules if "build_model" in step.family_methods else ()),
+                *(self.variant.own_layer_modules if "model" in step.family_parts else ()),
                 *more_modules,
-                *(module for method in step.family_methods for module in family.modules_of(method)),
+                *family.modules_of(*step.family_parts),
             ),
         )
         return self.graph.add(job, {**files, **(more_files or {})})

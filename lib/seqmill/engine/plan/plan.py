@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.data.corpora.export import EXPORT_FILE, export_items
+from seqmill.data.part import Preparation
 from seqmill.engine.plan.config_file import ConfigSource
 from seqmill.engine.plan.corpora import check_corpus
 from seqmill.engine.plan.editions import Editions
@@ -24,7 +25,6 @@ from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job, with_ancestors
 from seqmill.engine.trained.folder import DECODE_FILE
 from seqmill.errors import UserError, did_you_mean
-from seqmill.families.family import Preparation, reference_to
 from seqmill.settings import File, Settings, checked
 
 
@@ -172,11 +172,10 @@ class Plan:
         corpora = self.checked.corpora
         if name not in corpora:
             raise UserError(f"there is no corpus `{name}`. {did_you_mean(name, corpora)}")
-        # Passed by name, so that only this module counts as the job's code, not what it imports.
-        export = Preparation("items", reference_to(export_items), Settings())
+        export = Preparation("items", export_items, Settings())
         inputs = {"parsed.items": self.graph.parsed_split(corpora[name], split)}
         label = f"export {name}.{split}"
-        job = Prepare().plan_preparation(self.graph, export, inputs, corpora[name].item, label)
+        job = Prepare().plan_preparation(self.graph, export, inputs, corpora[name], label)
         # For speech, the exported audio paths hold the job's address, so no other job can reuse
         # them.
         job.options["names_own_address"] = corpora[name].item.comes_as_file

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from seqmill.data.part import Preparation, needs_weights
 from seqmill.engine.store.job import Job
 from seqmill.engine.trained.folder import MEMBERS, ModelFolder
 from seqmill.engine.trained.inheritance import asset_copy
 from seqmill.errors import UserError
-from seqmill.families.family import Preparation, needs_weights
 from seqmill.settings import checked
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def plan_tuning(pipeline: "Pipeline", combined: Job, plan: PlanPreparation) -> l
     language model among its members, for example. Empty if there is nothing to tune."""
     variant = pipeline.variant
     members = [each for member in variant.members for each in _trained_behind(member)]
-    if (len(members) == 1 and not members[0].epoch) or not variant.family.uses_tuning(
+    if (len(members) == 1 and not members[0].epoch) or not variant.family.method.uses_tuning(
         variant.settings
     ):
         return []

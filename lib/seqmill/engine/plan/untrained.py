@@ -38,10 +38,10 @@ def without_training(
 ) -> dict[str, Any]:
     """Drop the sections that only training uses. It is an error if one is in `own_keys`, the keys
     that the experiment sets itself and does not inherit."""
-    sections, kind = {"score", *family.sections["score"]}, "outputs"
+    sections, kind = {"score", *family.step_sections["score"]}, "outputs"
     if written.get("models") is not None:
-        sections |= set(family.sections["decode"])
-        sections -= {*family.sections["encode"], *family.sections["package"]}
+        sections |= set(family.step_sections["decode"])
+        sections -= {*family.step_sections["encode"], *family.step_sections["package"]}
         kind = "models"
     dropped = family.settings.model_fields.keys() - sections
     for key in own_keys:

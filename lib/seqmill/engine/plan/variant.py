@@ -15,6 +15,7 @@ from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError, did_you_mean
 from seqmill.families import find_family
 from seqmill.families.family import Family, FamilySettings
+from seqmill.families.features import refuse_meaningless
 from seqmill.models.layers.dropout_schedule import schedule_warnings
 from seqmill.models.settings.own import own_modules
 from seqmill.own_code import metric_name
@@ -95,10 +96,10 @@ class Variant:
             own["combine"] = self.keys.combine
         known = None
         if self.keys.outputs:
-            known = set(self.family.sections["score"])
+            known = set(self.family.step_sections["score"])
         elif self.members and isinstance(self.members[0].source, ModelFolder):
             steps = ("package", "decode", "score")  # A folder does not say how it was trained.
-            known = {section for step in steps for section in self.family.sections[step]}
+            known = {section for step in steps for section in self.family.step_sections[step]}
         settings = flattened(self.settings.model_dump(mode="json", include=known))
         return {key: shown(value) for key, value in (own | settings).items()}
 
@@ -137,7 +138,7 @@ def check_variant(
     own = {k: v for k, v in written.items() if k not in sections and v is not None}
     try:
         family = find_family(str(own["family"])) if "family" in own else None
-        if family and family.tasks:
+        if family and family.subfamilies:
             corpus_name = str(own.get("corpus", ""))
             if corpus_name not in corpora:
                 raise UserError(
@@ -148,6 +149,8 @@ def check_variant(
     except UserError as error:
         raise UserError(f"{place}.family: {error}") from None
     metrics = _take_metrics(sections, family, place) if family else ()
+    if family:
+        refuse_meaningless(family, sections, place)
     for key in sections:
         known = [*ExperimentKeys.model_fields, *(family.settings.model_fields if family else ())]
         if key not in known and (family or did_you_mean(str(key), known).endswith("`family`?")):

@@ -13,7 +13,7 @@ from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.store.code import is_seqmills, source_files
+from seqmill.engine.store.code import source_files
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import JobSpec
 from seqmill.engine.store.mentions import files_mentioned, texts_in
@@ -24,6 +24,7 @@ from seqmill.engine.store.opened import (
     paths_named_in,
     texts_given,
 )
+from seqmill.own_code import is_seqmills
 
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 _EVENTS = frozenset(

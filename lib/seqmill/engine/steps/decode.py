@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
+from seqmill.data.part import Preparation
 from seqmill.engine.piecewise import Choice, PiecewiseStep, Worker
 from seqmill.engine.step import Task
 from seqmill.engine.steps.prepare import Prepare
@@ -16,7 +17,6 @@ from seqmill.engine.store.corrections.models import divergence_behind
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import Job
 from seqmill.errors import UserError
-from seqmill.families.family import Preparation, reference_to
 from seqmill.progress import Progress
 from seqmill.tasks.given_outputs import OutputsJob, take_outputs
 from seqmill.training.divergence import REMEDY, TO_USE_IT
@@ -31,7 +31,7 @@ class Decode(PiecewiseStep):
     name = "decode"
     product = "decoded"
     reads = {"parsed": "parsed.{split}", "encoded": "encoded.{split}", "model": "model"}
-    family_methods = ("build_model", "build_search")
+    family_parts = ("model", "search")
     always_links = ("{split}.hyp",)
     gpu = True
     memory_mb = 8192
@@ -51,19 +51,19 @@ class Decode(PiecewiseStep):
             may_diverge = any(each.train.may_diverge for each in trained)
             more: dict[str, Any] = {"may_diverge": True} if may_diverge else {}
             job = pipeline.family_job(self, self.subject(pipeline, split), inputs, **more)
-            job.options["searches_on_cpu"] = variant.family.searches_on_cpu(variant.settings)
+            job.options["searches_on_cpu"] = variant.family.method.runs_on_cpu(variant.settings)
             return job
         if split not in variant.keys.outputs:
             raise UserError(f"`{variant.name}` has no `outputs` for the split `{split}`")
         # Planned as a preparation, because copying given outputs needs neither a model nor a GPU.
         given = OutputsJob(file=variant.keys.outputs[split], split=split)
-        preparation = Preparation("outputs", reference_to(take_outputs), given)
+        preparation = Preparation("outputs", take_outputs, given)
         inputs, label = (
             {"parsed.items": pipeline.job(f"parsed.{split}")},
             f"outputs {variant.name} {split}",
         )
         return Prepare().plan_preparation(
-            pipeline.graph, preparation, inputs, variant.family.item, label
+            pipeline.graph, preparation, inputs, variant.family, label
         )
 
     def prepare_workers(self, task: Task) -> tuple[int, Worker]:

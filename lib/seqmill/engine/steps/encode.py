@@ -16,7 +16,7 @@ class Encode(PiecewiseStep):
     name = "encode"
     product = "encoded"
     reads = {"parsed": "parsed.{split}"}
-    family_methods = ("encode_items",)
+    family_parts = ("encoder",)
     bulky = True
     is_light = True
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from seqmill.data.part import Preparation
 from seqmill.engine.plan.retuning import UNTUNED, plan_tuning, untuned
 from seqmill.engine.step import Step, Task
 from seqmill.engine.steps.prepare import Prepare
@@ -24,7 +25,7 @@ from seqmill.engine.trained.folder import (
 )
 from seqmill.engine.trained.inheritance import AssetCopy, inheritance_of
 from seqmill.errors import UserError
-from seqmill.families.family import Preparation
+from seqmill.search.tuning import dev_error, read_tuned
 from seqmill.settings import File
 
 if TYPE_CHECKING:
@@ -61,8 +62,10 @@ class Package(Step):
             combined = self._plan_combination(pipeline)
 
         def plan(name: str, preparation: Preparation, inputs: dict[str, Job]) -> Job:
-            label, item = f"{name} {variant.name}", variant.family.item
-            return Prepare().plan_preparation(pipeline.graph, preparation, inputs, item, label)
+            label = f"{name} {variant.name}"
+            return Prepare().plan_preparation(
+                pipeline.graph, preparation, inputs, variant.family, label
+            )
 
         if not (choices := plan_tuning(pipeline, combined, plan)):
             return combined
@@ -159,7 +162,9 @@ def _best_assets(task: Task) -> dict[str, Path]:
     def rank(assets: dict[str, Path]) -> tuple[float, list[str]]:
         # A tie is decided by the content, so that the order of `models` does not matter.
         records = (JobFolder(folder.parent).record() for folder in assets.values())
-        return task.family.tuned_error(assets), sorted(each.digest for each in records if each)
+        return dev_error(tuned) if (
+            tuned := task.family.method.weights and read_tuned(assets)
+        ) else 0.0, sorted(each.digest for each in records if each)
 
     return min(choices.values(), key=rank)
 

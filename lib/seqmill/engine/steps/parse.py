@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from seqmill.data.corpora import find_format
 from seqmill.data.corpora.format import Item, Part, Workspace
 from seqmill.engine.step import Shard, Step, Task
-from seqmill.engine.store.code import fingerprints, is_seqmills
+from seqmill.engine.store.code import fingerprints
 from seqmill.engine.store.handover import Handover
 from seqmill.engine.store.job import Job, hash_of
+from seqmill.own_code import is_seqmills
 from seqmill.progress import Progress
 from seqmill.settings import File, checked, detach_files
 from seqmill.wording import counted

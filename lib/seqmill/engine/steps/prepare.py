@@ -3,14 +3,16 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from seqmill.data.part import Preparation, reference_to
 from seqmill.engine.step import Step, Task
-from seqmill.engine.store.code import modules_behind
 from seqmill.engine.store.job import Job
-from seqmill.families.family import Preparation, reference_to
+from seqmill.families import find_family
+from seqmill.families.family import Family
 from seqmill.models.settings.own import own_modules
 from seqmill.settings import checked
 
 if TYPE_CHECKING:
+    from seqmill.engine.plan.corpora import Corpus
     from seqmill.engine.plan.graph import Graph
 
 
@@ -22,12 +24,14 @@ class Prepare(Step):
         graph: "Graph",
         preparation: Preparation,
         inputs: dict[str, Job],
-        item: type,
+        owner: "Family | Corpus",
         label: str,
     ) -> Job:
         """`inputs` has a job for each name that the preparation `reads`."""
         plain, unhashed, files = graph.for_job(preparation.settings)
         settings_class = type(preparation.settings)
+        family = owner if preparation.runs_model and isinstance(owner, Family) else None
+        model_code = family and [*family.own_modules(), *family.modules_of("model", "search")]
         job = Job(
             preparation.step,
             versions={"preparation": preparation.version},
@@ -37,13 +41,15 @@ class Prepare(Step):
             options={
                 "function": reference_to(preparation.function),
                 "settings_class": reference_to(settings_class),
-                "item": reference_to(item),
+                "item": reference_to(owner.item),
+                "family": family and family.name,
                 "unhashed": {"settings": unhashed},
             },
             modules=(
-                *modules_behind(preparation.function),
+                reference_to(preparation.function).partition(":")[0],
                 settings_class.__module__,
                 *own_modules(preparation.settings),
+                *(model_code or ()),
             ),
         )
         return graph.add(job, files)
@@ -53,7 +59,9 @@ class Prepare(Step):
         from seqmill.data.dataset import Dataset
 
         options = task.spec.options
-        inputs: dict[str, Any] = {}
+        inputs: dict[str, Any] = (
+            {"family": find_family(name)} if (name := options["family"]) else {}
+        )
         for role, folder in task.inputs.items():
             if role.startswith("parsed."):
                 inputs[role] = ParsedSplit(folder, resolve_name(options["item"]))

@@ -6,21 +6,22 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
+from seqmill.data.alterations import count_alterations, describe_alterations
 from seqmill.data.text.whisper_normalizers import NormalizerName
 from seqmill.engine.step import Step, Task
 from seqmill.engine.steps.decode import Decode
-from seqmill.engine.store.code import fingerprints, is_seqmills
+from seqmill.engine.store.code import fingerprints
 from seqmill.engine.store.folder import ITEM_SCORES_FILE, RESAMPLES_FILE, SCORES_FILE, JobFolder
 from seqmill.engine.store.integrity import KEPT_FILES, is_whole
 from seqmill.engine.store.job import Job, hash_of
 from seqmill.engine.store.lineage import lineage_of
 from seqmill.engine.store.record import Record
 from seqmill.errors import UserError
-from seqmill.families.family import Scores
 from seqmill.files.atomic import write_json
-from seqmill.own_code import metric_name
+from seqmill.own_code import is_seqmills, metric_name
+from seqmill.scoring.decoded import read_outputs
 from seqmill.settings import File
-from seqmill.tasks.alterations import count_alterations, describe_alterations
+from seqmill.tasks.task import Scores
 from seqmill.wording import counted
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class Score(Step):
     product = "scored"
     reads = {"parsed": "parsed.{split}", "decoded": "decoded.{split}"}
     kept_only = (TRAINED_ON,)  # The overlap can do with the hashes of the training items.
-    family_methods = ("score_outputs",)
+    family_parts = ("scorer",)
 
     def result_splits(self, pipeline: "Pipeline") -> list[str]:
         splits = pipeline.variant.corpus.splits
@@ -131,13 +132,13 @@ def score_split(task: Task, items: Iterable[Any], decoded: Path, out: Path) -> S
     from seqmill.scoring.own_metrics import OwnMetric
 
     scores = task.family.score_outputs(items, decoded, task.family_settings, task.assets, out)
-    libraries = libraries_behind(task.family.modules_of("score_outputs"))
+    libraries = libraries_behind(task.family.modules_of("scorer"))
     if getattr(getattr(task.family_settings, "score", None), "normalizer", None) in WHISPER_NAMES:
         libraries["whisper-normalizer"] = version("whisper-normalizer")
     for score in scores.values():
         _note_libraries(score, libraries)
     if references := task.settings.get("metrics"):
-        outputs, items = (decoded / "hyp").read_bytes().decode().split("\n")[:-1], list(items)
+        outputs, items = read_outputs(decoded), list(items)
         for reference in references:
             if (name := metric_name(reference)) in scores:
                 raise UserError(f"`score.metrics`: there is already a score called `{name}`")

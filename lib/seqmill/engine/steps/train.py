@@ -37,7 +37,7 @@ class Train(Step):
     name = "train"
     product = "weights"
     reads = {"train": "encoded.train", "dev": "encoded.dev"}
-    family_methods = ("build_model",)
+    family_parts = ("model",)
     always_links = ("train.log",)
     resumes = True
     gpu = True
@@ -75,7 +75,7 @@ class Train(Step):
         job = pipeline.family_job(self, variant.name, inputs, files, modules, **more)
         if origin and "continued" in inputs:
             before, now = (
-                network_settings(each.settings, family.sections["package"])
+                network_settings(each.settings, family.step_sections["package"])
                 for each in (origin.variant, variant)
             )
             job.options["changes_network"] = before != now
@@ -109,7 +109,9 @@ class Train(Step):
         placement = f", in {world_size} processes" * (world_size > 1)
         placement += f" on {world_size // processes} nodes" * (world_size > processes)
         log.info(f"device: {describe_device(device)}{placement}")
-        sections = settings.model_dump(mode="json", include=included(task.family.sections["train"]))
+        sections = settings.model_dump(
+            mode="json", include=included(task.family.step_sections["train"])
+        )
         for section, plain in sections.items():
             values = flattened(plain if isinstance(plain, dict) else {section: plain})
             log.info(f"{section}: " + " ".join(f"{k}={json.dumps(v)}" for k, v in values.items()))
@@ -169,8 +171,11 @@ def _plan_selection(
     inputs["parsed.dev"] = pipeline.job("parsed.dev")
     for name in family.assets_for_selection(variant.settings):
         inputs[SELECTION_ROLE + name] = pipeline.prepared(name)
-    metric, trained_with = variant.selection_metric, family.sections["train"]
-    sections = (*family.sections["package"], *(() if metric else family.sections["score"]))
+    metric, trained_with = variant.selection_metric, family.step_sections["train"]
+    sections = (
+        *family.step_sections["package"],
+        *(() if metric else family.step_sections["score"]),
+    )
     plain, _, more_files = pipeline.graph.for_job(
         variant.settings, tuple(section for section in sections if section not in trained_with)
     )
@@ -179,8 +184,8 @@ def _plan_selection(
     if plain.get("score", {}).get("tokenize") == "13a":
         del plain["score"]["tokenize"]
         plain = {name: values for name, values in plain.items() if values or name != "score"}
-    scoring = [metric.partition(":")[0]] if metric else family.modules_of("score_outputs")
-    modules = ["seqmill.engine.trained.selection", *family.modules_of("build_search"), *scoring]
+    scoring = [metric.partition(":")[0]] if metric else family.modules_of("scorer")
+    modules = ["seqmill.engine.trained.selection", *family.modules_of("search"), *scoring]
     return {"sections": plain, "metric": metric}, modules
 
 
@@ -191,7 +196,8 @@ def _check_items(task: Task) -> None:
     encoding = task.folder.sibling(task.spec.inputs["train"]).last_spec()
     if encoding and (parsed := task.folder.sibling(encoding.inputs["parsed"]).out).is_dir():
         items = ParsedSplit(parsed, task.family.item)
-        task.family.check_training_items(items, task.family_settings, task.assets)
+        for part in task.family.parts:
+            part.check_training_items(items, task.family_settings, task.assets)
 
 
 def _criterion(task: Task, dev: "Dataset", group: "ProcessGroup") -> Criterion:

@@ -14,11 +14,13 @@ from typing import Any, NamedTuple
 
 from seqmill.engine.store.job import hash_of
 from seqmill.files.atomic import read_json_object, write_json
+from seqmill.own_code import is_seqmills
 
-PACKAGE = Path(__file__).resolve().parent.parent
+PACKAGE = Path(__file__).resolve().parents[2]
 
 # These modules only move data around and compute no results, so edits to them do not count.
 NOT_FINGERPRINTED = (
+    "seqmill.data.part.",
     "seqmill.errors.",
     "seqmill.extend.",
     "seqmill.own_code.",
@@ -37,10 +39,6 @@ UNPARSABLE = "unparsable"
 _parsed: dict[str, tuple[str, list[str]]] = {}
 """The fingerprint and the imports of a source, by its digest."""
 _used: set[str] = set()
-
-
-def is_seqmills(module: str) -> bool:
-    return module.partition(".")[0] == "seqmill"
 
 
 class _Source(NamedTuple):
@@ -123,11 +121,7 @@ def _seqmills_source(module: str) -> _Source | None:
         source := _source(module, PACKAGE.parent)
     ):
         return None
-    # A built-in family's `family.py` imports all its parts, so following it would add them all to
-    # every job. Each job lists the parts that it uses instead.
-    is_registration = module.startswith("seqmill.families.") and module.endswith(".family")
-    imports = [] if is_registration else list(filter(is_seqmills, source.imports))
-    return source._replace(imports=imports)
+    return source._replace(imports=list(filter(is_seqmills, source.imports)))
 
 
 def _source(module: str, root: Path) -> _Source | None:

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from seqmill.engine.store.code import RememberedSources, is_seqmills
+from seqmill.engine.store.code import RememberedSources
 from seqmill.engine.store.folder import INVOCATION_VARIABLE, JobFolder
 from seqmill.engine.store.provenance import Edits, Request, file_of
 from seqmill.engine.store.record import Record
 from seqmill.errors import UserError
-from seqmill.own_code import allow_own_modules
+from seqmill.own_code import allow_own_modules, is_seqmills
 
 
 def check_code_of_model(model: Path) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from seqmill.engine.store.code import code_of, fingerprints_of_seqmill, is_seqmills, source_files
+from seqmill.engine.store.code import code_of, fingerprints_of_seqmill, source_files
 from seqmill.engine.store.digests import Digests
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import CODE_ROLE, JobSpec
@@ -29,6 +29,7 @@ from seqmill.engine.store.opened_journal import read_opened
 from seqmill.engine.store.record import Record
 from seqmill.engine.store.release import this_release
 from seqmill.files.atomic import read_json_object, write_json
+from seqmill.own_code import is_seqmills
 
 NOT_WATCHED_BY = ("0.1.0", "0.2.0")
 """The releases that did not note which files a job opened."""

@@ -16,7 +16,8 @@ from seqmill.engine.trained.folder import (
 from seqmill.engine.trained.model import load_model
 from seqmill.errors import UserError
 from seqmill.files.streams import list_files
-from seqmill.models.weights import mean_weights, save_tensors
+from seqmill.files.tensors import save_tensors
+from seqmill.models.weights import mean_weights
 from seqmill.training.result import write_epoch_weights
 
 Member = tuple[str, ModelFolder, Path | None, int | None]

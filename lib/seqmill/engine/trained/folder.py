@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
+from seqmill.data.part import Assets
 from seqmill.engine.store.integrity import check_served
 from seqmill.errors import UserError, check_format
 from seqmill.families import find_family
-from seqmill.families.family import Assets, Family, FamilySettings
+from seqmill.families.family import Family, FamilySettings
 from seqmill.files.atomic import (
     link_or_copy,
     read_json,
@@ -153,7 +154,7 @@ def decoding_files(family: Family, sections: dict[str, Any]) -> dict[str, Path |
     """What a model folder needs in order to decode with these sections: by its name in the folder,
     each file to copy or text to write. The files that the sections name must be local."""
     settings = checked(family.settings, sections)
-    plain, files = detach_files(settings, sections=family.sections["decode"])
+    plain, files = detach_files(settings, sections=family.step_sections["decode"])
     take_unhashed(settings, plain)
     names, contents = _copies_of({role: file.local for role, file in files.items()}, "decode-files")
     description = {"format": MODEL_FORMAT, "settings": plain, "files": names}
@@ -186,7 +187,7 @@ def write_model_folder(
     description = {
         "format": MODEL_FORMAT,
         "family": family.name,
-        "settings": settings.model_dump(mode="json", include=set(family.sections["package"])),
+        "settings": settings.model_dump(mode="json", include=set(family.step_sections["package"])),
         "assets": sorted(assets),
         "heritage": inheritance,
     }
@@ -197,7 +198,7 @@ def copy_model_folder(model: ModelFolder, path: Path, weights: Path | None = Non
     """Copy a single model, perhaps with other weights. No link ties the copy to the original."""
     path.mkdir(parents=True, exist_ok=True)
     description = read_json(model.path / "model.json")
-    packaged = model.family.sections["package"]  # In a bundle of 0.2.0, `decode` is there too.
+    packaged = model.family.step_sections["package"]  # In a bundle of 0.2.0, `decode` is there too.
     description["settings"] = {k: v for k, v in model.sections.items() if k in packaged}
     _write_description(path, description, model.files)
     shutil.copyfile(weights or model.path / WEIGHTS_FILE, path / WEIGHTS_FILE)

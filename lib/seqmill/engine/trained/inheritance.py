@@ -3,8 +3,9 @@
 import shutil
 from pathlib import Path
 
+from seqmill.data.part import Preparation
 from seqmill.engine.trained.folder import Inheritance, ModelFolder
-from seqmill.families.family import FamilySettings, Preparation
+from seqmill.families.family import FamilySettings
 from seqmill.settings import File, Settings, detach_files
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 
+from seqmill.data.part import Assets
 from seqmill.engine.trained.folder import WEIGHTS_FILE, ModelFolder
 from seqmill.errors import UserError
-from seqmill.families.family import Assets, Family, FamilySettings
+from seqmill.families.family import Family, FamilySettings
 from seqmill.models.ensemble import Ensemble
 from seqmill.models.model import Model
 from seqmill.models.own_parts import add_own_parts, check_own_layers
@@ -40,13 +41,6 @@ def load_model(family: Family, settings: FamilySettings, assets: Assets, weights
     # Again, as a zero-initialised layer passes the check until it is trained.
     check_own_layers(model)
     return model.eval()
-
-
-def load_for_tuning(family: Family, settings: FamilySettings, inputs: Assets) -> Any:
-    """The model of a preparation that reads `weights`: a training's, or a combination's."""
-    if (inputs["weights"] / "model.json").exists():
-        return TrainedModel(inputs["weights"]).model
-    return load_model(family, settings, inputs, inputs["weights"] / WEIGHTS_FILE)
 
 
 class TrainedModel:

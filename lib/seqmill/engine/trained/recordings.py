@@ -16,7 +16,8 @@ from seqmill.engine.trained.model import TrainedModel
 from seqmill.files.audio import duration_of, mono_blocks, opened
 from seqmill.files.matrices import is_matrix
 from seqmill.progress import Progress, clock
-from seqmill.search.search import Output, Search
+from seqmill.search.search import Search
+from seqmill.tasks.outputs import Output
 
 BLOCK_S = 120
 """The seconds of audio that are held in memory at a time."""

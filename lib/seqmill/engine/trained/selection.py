@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.data.dataset import Dataset
-from seqmill.errors import UserError
-from seqmill.families.family import FALLING_NAME, Assets, Family, FamilySettings
+from seqmill.data.part import Assets
+from seqmill.errors import UserError, did_you_mean
+from seqmill.families.family import FALLING_NAME, Family, FamilySettings
 from seqmill.files.atomic import write_text
 from seqmill.models.model import Model
 from seqmill.scoring.own_metrics import OwnMetric
@@ -76,12 +78,18 @@ class DevDecoding:
             for suffix, text in shares[place % len(shares)][place // len(shares)].items():
                 files[suffix].append(text)
 
-        items = [item for _, item in sample]
+        items, texts = [item for _, item in sample], [line[:-1] for line in files["hyp"]]
+        name, family = self.settings.train.select_by, self.family
         if self.own_metric:
-            return self.own_metric.value([line.removesuffix("\n") for line in files["hyp"]], items)
-        with TemporaryDirectory() as decoded:
-            for suffix, texts in files.items():
-                write_text(Path(decoded, suffix), "".join(texts))
-            return self.family.score_for_selection(
-                self.settings.train.select_by, items, Path(decoded), self.settings, self.assets
-            )
+            return self.own_metric.value(texts, items)
+        if name in family.task.quick_scores and family.scorer == family.task.scorer:
+            return resolve_name(str(family.task.quick_scorer))(texts, items, self.settings)[name]
+        with TemporaryDirectory() as folder:
+            decoded = Path(folder)
+            for suffix, lines in files.items():
+                write_text(decoded / suffix, "".join(lines))
+            scores = family.score_outputs(items, decoded, self.settings, self.assets, decoded)
+        if name not in scores:
+            known = did_you_mean(name, [*family.statistics, *scores])
+            raise UserError(f"`train.select_by`: there is no statistic or score `{name}`. {known}")
+        return scores[name]["value"]

@@ -8,9 +8,8 @@ from seqmill.data.corpora.parallel.pair import one_line
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.engine.trained.recordings import Piece
 from seqmill.errors import UserError
-from seqmill.families.speech.search import Transcript
 from seqmill.scoring.nist import TimedWord, ctm_lines
-from seqmill.search.search import Output
+from seqmill.tasks.outputs import Output, Transcript
 
 Transcribed = Iterable[tuple[Piece, Output]]
 

@@ -1,67 +1,71 @@
-"""Choosing the language model's weight and the word bonus on dev."""
+"""The preparation that chooses a search's weights on dev."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from operator import itemgetter
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
+import torch
 
-from seqmill.data.text.ctc_paths import labels_of
-from seqmill.engine.trained.model import load_for_tuning
-from seqmill.families import find_family
-from seqmill.families.speech.search import TUNED_FILE
+from seqmill.engine.trained.folder import WEIGHTS_FILE
+from seqmill.engine.trained.model import TrainedModel, load_model
+from seqmill.families.family import Family
 from seqmill.files.atomic import write_json
 from seqmill.models.ensemble import members_of
-from seqmill.models.settings.deepspeech2 import TuningJob, TuningSettings
 from seqmill.scoring.error_rates import Errors, error_rate
-from seqmill.search.ctc.decoder import BeamOptions
-from seqmill.search.ctc.prefix import BeamSearch
-from seqmill.search.ctc.search import deciding_rates, does_harm, emissions_of
 from seqmill.search.search import spread_over
-from seqmill.search.tuning import Trial, scaled, search_grid, shifted
-from seqmill.settings import checked
+from seqmill.search.tuning import TUNED_FILE, Trial
+from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
 
-def tune_weights(job: TuningJob, inputs: Mapping[str, Any], out: Path) -> None:
-    """Try every pair. The network runs once; only the search is repeated."""
-    family, tuning = find_family(job.family), job.tuning
-    settings: Any = checked(family.settings, job.model_dump(include={"model", "features"}))
-    model = load_for_tuning(family, settings, inputs)
-    units = members_of(model)[0].units
-    search, dev = BeamSearch.open(inputs["language-model"], units), inputs["encoded.dev"]
-    examples = [dev[index] for index in spread_over(len(dev), tuning.utterances)]
-    emissions = [emissions_of(model, [example])[0] for example in examples]
-    references = [units.decode(example["labels"].tolist()) for example in examples]
+def tune_weights(settings: Any, inputs: Mapping[str, Any], out: Path) -> None:
+    family, tuning, dev = inputs["family"], settings.tuning, inputs["encoded.dev"]
+    if (inputs["weights"] / "model.json").exists():  # An earlier epoch, an average or an ensemble.
+        model = TrainedModel(inputs["weights"]).model
+    else:
+        model = load_model(family, settings, inputs, inputs["weights"] / WEIGHTS_FILE)
+    search = family.build_search(model, settings, inputs)
+    grid = search.start_tuning(tuning)
+    chosen = spread_over(len(dev), getattr(tuning, "utterances", None) or tuning.sentences)
+    rate = _rater(family, settings, inputs, model, chosen)
 
-    def rates(paths: Iterable[np.ndarray]) -> dict[str, float]:
-        heard = [units.decode(labels_of(path, len(units))) for path in paths]
-        return {
-            name: error_rate(align(heard, references).counts.sum(axis=0))
-            for name, align in (("wer", Errors.of_words), ("cer", Errors.of_characters))
-        }
+    @torch.inference_mode()
+    def evaluate(trials: list[Trial]) -> list[Trial]:
+        texts = [[""] * len(chosen) for _ in trials]
+        for batch in search.batches_of(dev.lengths(model.length_fields[0])[chosen]):
+            numbers = [chosen[place] for place in batch]
+            finish = search.scored([dev[number] for number in numbers], numbers)
+            for trial, found in zip(trials, texts, strict=True):
+                search.weights = trial
+                for place, output in zip(batch, finish(), strict=True):
+                    found[place] = output.text
+        return [trial | rate(found) for trial, found in zip(trials, texts, strict=True)]
 
-    def tried(pair: Trial) -> Trial:
-        options = BeamOptions(tuning.beam, settings.decode.cutoff_top_n, **pair)
-        return pair | rates(search.best_path(each, options) for each in emissions)
-
-    usual, errors = TuningSettings(), itemgetter(*deciding_rates(inputs))
-    # Values that the user has listed are all that they want tried.
-    extensions = {"alpha": scaled} if tuning.alphas == usual.alphas else {}
-    extensions |= {"beta": shifted} if tuning.betas == usual.betas else {}
-    grid = {"alpha": tuning.alphas, "beta": tuning.betas}
-    trials = search_grid(grid, extensions, lambda pairs: list(map(tried, pairs)), errors)
-    best = min(trials, key=errors)
-    greedy = rates(each.argmax(axis=1) for each in emissions)
-    tuned = {**best, "greedy": greedy, "trials": trials}
-    write_json(out / TUNED_FILE, tuned)
-
-    log.info(
-        f"alpha {best['alpha']:g} and beta {best['beta']:g} give {best['wer']:.2f}% WER on "
-        f"{len(examples):,} dev utterances; greedy search gives {greedy['wer']:.2f}%"
-    )
-    if does_harm(tuned, inputs):
+    trials = grid.search(evaluate)
+    best = min(trials, key=lambda trial: (grid.errors(trial), grid.tie(trial)))
+    baselines = {name: evaluate([weights])[0] for name, weights in grid.baselines.items()}
+    write_json(out / TUNED_FILE, {**best, **baselines, "trials": trials})
+    for name, trial in {"best": best, **baselines}.items():
+        values = " ".join(f"{key}={value:.4g}" for key, value in trial.items())
+        log.info(f"{name} on {counted(len(chosen), 'dev item')}: {values}")
+    if any(grid.errors(each) < grid.errors(best) for each in baselines.values()):
         log.info("the language model does harm on dev, so the model decodes without it")
+
+
+def _rater(
+    family: Family, settings: Any, inputs: Mapping[str, Any], model: Any, chosen: range
+) -> Callable[[list[str]], dict[str, float]]:
+    """A function from the outputs for the chosen items to their scores."""
+    if "parsed.dev" in inputs:
+        items = [item for number, item in enumerate(inputs["parsed.dev"]) if number in chosen]
+        score = resolve_name(str(family.task.quick_scorer))
+        return lambda outputs: score(outputs, items, settings)
+    units, dev = members_of(model)[0].units, inputs["encoded.dev"]
+    said = [units.decode(dev[number]["labels"].tolist()) for number in chosen]
+    return lambda heard: {
+        name: error_rate(align(heard, said).counts.sum(axis=0))
+        for name, align in (("wer", Errors.of_words), ("cer", Errors.of_characters))
+    }

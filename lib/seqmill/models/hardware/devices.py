@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
 import psutil
 import torch
 from torch import Tensor, nn
@@ -143,3 +144,27 @@ def tf32(enabled: bool) -> Iterator[None]:
         yield
     finally:
         matmul.allow_tf32 = before
+
+
+@contextmanager
+def weights_by_column(model: nn.Module) -> Iterator[None]:
+    """Within this block the linear layers hold the same weights, stored column by column.
+
+    A CPU multiplies the few rows of a search step by them faster, which soon repays the copy.
+    """
+    weights = [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear)]
+    by_row = {weight: weight.data for weight in weights if isinstance(weight, nn.Parameter)}
+    try:
+        with torch.inference_mode(False):
+            for weight, values in by_row.items():
+                weight.data = values.T.contiguous().T
+        yield
+    finally:
+        for weight, values in by_row.items():
+            weight.data = values
+
+
+def rows_on_host(padded: Tensor, lengths: Tensor) -> list[np.ndarray]:
+    """[batch, frames, ...] as one array for each row, without its padding."""
+    rows = zip(padded.cpu().numpy(), lengths.tolist(), strict=True)
+    return [row[:length] for row, length in rows]

@@ -5,6 +5,8 @@ through the vocabulary in tiles that stay in the cache, and keeps of each block 
 The best `count` words of a row lie in the `count` blocks with the best peaks.
 """
 
+from functools import cached_property
+
 import torch
 from torch import Tensor, nn
 
@@ -17,9 +19,13 @@ FEWEST_ROWS = 64
 class Shortlist:
     def __init__(self, table: Tensor, count: int) -> None:
         """For a vocabulary matrix [V, D] of which the best `count` words are wanted."""
-        self._count, self._filler = count, -len(table) % WORDS_PER_TILE
-        whole = nn.functional.pad(table, (0, 0, 0, self._filler))
-        self._tiles = whole.unflatten(0, (-1, WORDS_PER_TILE)).mT.contiguous()  # [tiles, D, words]
+        self._table, self._count, self._filler = table, count, -len(table) % WORDS_PER_TILE
+
+    @cached_property
+    def _tiles(self) -> Tensor:
+        """[tiles, D, words]"""
+        whole = nn.functional.pad(self._table, (0, 0, 0, self._filler))
+        return whole.unflatten(0, (-1, WORDS_PER_TILE)).mT.contiguous()
 
     @staticmethod
     def is_faster(table: Tensor, count: int) -> bool:
@@ -31,9 +37,9 @@ class Shortlist:
         The first block is always there, so the special words keep their columns. There is no
         result if a logit is too far from 0 for `exp`, or if there are too few rows to gain.
         """
-        rows, tiles, blocks = len(states), len(self._tiles), WORDS_PER_TILE // WORDS_PER_BLOCK
-        if rows < FEWEST_ROWS:
+        if (rows := len(states)) < FEWEST_ROWS:
             return None
+        tiles, blocks = len(self._tiles), WORDS_PER_TILE // WORDS_PER_BLOCK
         exps = states.new_empty(tiles, rows, WORDS_PER_TILE)
         peaks, sums = states.new_empty(tiles, rows, blocks), states.new_empty(tiles, rows)
         by_block = exps.view(tiles, rows, blocks, WORDS_PER_BLOCK)

@@ -4,35 +4,11 @@ Shapes: S sentences, R hypotheses in all, T steps so far, H heads of size E.
 """
 
 import warnings
-from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from seqmill.models.layers.attention import softmax_over_keys
-
-
-class Remaining(NamedTuple):
-    """The sentences with which a search goes on. The last ones move into the places of those that
-    have ended, so that most of each cache stays where it is."""
-
-    sentences: int
-    gaps: Tensor
-    movers: Tensor
-
-    @classmethod
-    def after(cls, has_ended: np.ndarray) -> "Remaining":
-        count = int((~has_ended).sum())
-        gaps = np.flatnonzero(has_ended[:count])
-        movers = count + np.flatnonzero(~has_ended[count:])
-        return cls(count, torch.from_numpy(gaps), torch.from_numpy(movers))
-
-    def of(self, by_sentence: Tensor) -> Tensor:
-        """Changes `by_sentence` [S, ...] in place, and returns its remaining part."""
-        if len(self.gaps):
-            by_sentence[self.gaps] = by_sentence[self.movers]
-        return by_sentence[: self.sentences]
 
 
 class Past:

@@ -1,1 +1,1 @@
-"""Pretrained models from the transformers library, as they are or fine-tuned."""
+"""transformers' networks as models for the trainer."""

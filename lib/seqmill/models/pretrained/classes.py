@@ -1,71 +1,25 @@
 """The class of a sentence, by BERT and its kin."""
 
 import inspect
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqmill.data.classes import Classes, write_classes
-from seqmill.data.corpora.labelled.labels import number_of, plain_label
+from seqmill.data.alterations import Alteration
+from seqmill.data.classes import Classes
 from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.data.dataset import Dataset, Example, Windows
+from seqmill.data.part import Assets
+from seqmill.data.pretrained.classes import class_names
 from seqmill.data.pretrained.folder import Pretrained
 from seqmill.data.pretrained.library import quietly, transformers
-from seqmill.data.pretrained.tokens import SEGMENT, Speller, warn_once
-from seqmill.errors import UserError
-from seqmill.families.family import Assets
-from seqmill.models.hardware.devices import to_device
+from seqmill.data.pretrained.tokens import SEGMENT, Speller
+from seqmill.models.hardware.devices import device_of, to_device
 from seqmill.models.model import Loss
 from seqmill.models.pretrained.model import PretrainedModel, groups_of, text_inputs
-from seqmill.models.settings.pretrained import ClassSettings
-from seqmill.models.settings.tree_lstm import ClassesJob
-from seqmill.search.search import Output, Search
-from seqmill.tasks.alterations import Alteration, alteration_files
-from seqmill.wording import counted
-
-HEAD = "ForSequenceClassification"
-
-
-def encode_sentences(trees: Iterable[Tree], assets: Assets) -> Iterator[Example]:
-    speller, classes = Speller(Pretrained.of(assets)), Classes(assets["classes"])
-    told = set[Alteration]()
-    for tree in classes.as_inputs(trees):
-        label = [classes.index[root]] if (root := tree.labels[-1]) in classes.index else []
-        tokens, alterations = speller.read(*tree.sentences())
-        warn_once(alterations, told)
-        yield {"tokens": tokens, "label": np.array(label, np.int32)}
-
-
-def name_classes(job: ClassesJob, inputs: Mapping[str, Path], out: Path) -> None:
-    """The classes of a model that is used as it is: its own, unless the experiment renames them."""
-    pretrained = Pretrained(inputs["pretrained"])
-    if not pretrained.has_head(HEAD):
-        raise UserError(
-            f"{pretrained.name} has not been trained to classify. Fine-tune it with `train.epochs` "
-            "above 0, or name a fine-tuned model."
-        )
-    own = _labels_of(pretrained.config)
-    names = list(job.classes or own)
-    if len(names) != len(own):
-        raise UserError(
-            f"`classes` has {counted(len(names), 'label')}, but with `epochs: 0` it must name each "
-            f"of the model's {len(own)} outputs, in their order: {', '.join(own)}"
-        )
-    numbers = list(map(number_of, names))
-    scale = "places" if job.classes else None
-    if None not in numbers and names == sorted(names, key=float):
-        scale = "numbers"
-    write_classes(out, names, scale, {scope: [0] * len(names) for scope in ("root", "all")})
-
-
-def _labels_of(config: Any) -> list[str]:
-    return [plain_label(str(config.id2label[index])) for index in range(config.num_labels)]
 
 
 @torch.no_grad()
@@ -88,13 +42,14 @@ def _harmless_padding(network: Any, speller: Speller) -> str | None:
 
 class ClassModel(PretrainedModel):
     length_fields = ("tokens",)
+    labels_phrases = False
 
-    def __init__(self, settings: ClassSettings, assets: Assets) -> None:
+    def __init__(self, settings: Any, assets: Assets) -> None:
         pretrained, classes = Pretrained.of(assets), Classes(assets["classes"])
         pretrained.change_config(settings.model.config)
         config, tokenizer = pretrained.config, pretrained.tokenizer
         # A head that already has these classes keeps its order, whatever theirs is.
-        own = [label.casefold() for label in _labels_of(config)]
+        own = [label.casefold() for label in class_names(config)]
         wanted = [name.casefold() for name in classes.names]
         is_same = sorted(own) == sorted(set(wanted)) == sorted(wanted)
         outputs = list(map(own.index, wanted)) if is_same else list(range(len(wanted)))
@@ -115,7 +70,7 @@ class ClassModel(PretrainedModel):
         self._reads_types = "token_type_ids" in inspect.signature(network.forward).parameters
         self._most_tokens = pretrained.most_tokens
 
-    def prepare_export(self, settings: ClassSettings) -> list[str]:
+    def prepare_export(self, settings: Any) -> list[str]:
         self.save_with_tokenizer(padding_side=self._padding_side or self.tokenizer.padding_side)
         if self._most_tokens:
             self.save_with_tokenizer(model_max_length=self._most_tokens)
@@ -143,6 +98,14 @@ class ClassModel(PretrainedModel):
         logits = torch.cat([self.call(**inputs).logits for inputs in calls])
         return logits[:, to_device(torch.tensor(self._outputs), logits.device)].float()
 
+    def class_probabilities(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        calls, order = self.texts(examples)
+        rows = self.logits(to_device(calls, device_of(self))).softmax(1).cpu().numpy()
+        return list(rows[np.argsort(order), None])
+
+    def alterations(self, item: Tree) -> set[Alteration]:
+        return self.speller.read(*item.sentences()).alterations
+
     def collate(self, examples: Sequence[Example]) -> Any:
         calls, order = self.texts(examples)
         return calls, torch.tensor([int(examples[index]["label"][0]) for index in order])
@@ -153,35 +116,3 @@ class ClassModel(PretrainedModel):
         total = nn.functional.cross_entropy(logits, labels, reduction="sum")
         hits = (logits.argmax(dim=1) == labels).sum()
         return Loss(total, count, {"root_accuracy": (100 * hits, count)})
-
-
-@dataclass
-class Classification(Output):
-    probabilities: np.ndarray
-    """[classes]"""
-
-
-class Classifier(Search):
-    model: ClassModel
-
-    def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Classification]:
-        calls, order = self.model.texts(examples)
-        rows = self.model.logits(to_device(calls, self.device)).softmax(1).cpu().numpy()
-        names = self.model.classes.names
-        return [Classification(names[row.argmax()], row) for row in rows[np.argsort(order)]]
-
-    def files(self, number: int, item: Tree, output: Classification) -> dict[str, str]:
-        classes = self.model.classes
-        rounded = [round(probability, 6) for probability in output.probabilities.tolist()]
-        details: dict[str, object] = {
-            "probabilities": dict(zip(classes.names, rounded, strict=True)),
-            "labels": [output.text],
-        }
-        if classes.polarities.any():
-            details["polarities"] = [int(classes.polarity_of(output.probabilities))]
-        alterations = self.model.speller.read(*item.sentences()).alterations
-        return {
-            **super().files(number, item, output),
-            "jsonl": json.dumps(details) + "\n",
-            **alteration_files(number, alterations),
-        }

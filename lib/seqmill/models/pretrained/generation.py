@@ -4,9 +4,10 @@ import copy
 import json
 from typing import Any, Literal
 
+from seqmill.data.alterations import Alteration
 from seqmill.data.pretrained.library import quietly
 from seqmill.errors import UserError
-from seqmill.models.settings.pretrained import GENERATION_KEYS, GenerationSettings
+from seqmill.models.settings.pretrained import GENERATION_KEYS
 
 _TOKEN_BANS = ("suppress_tokens", "begin_suppress_tokens")
 _OUTPUT_BANS = (
@@ -43,7 +44,7 @@ def without_bans(own: Any, tokenizer: Any) -> Any:
     return config
 
 
-def with_settings(own: Any, decode: GenerationSettings, room: int | None) -> Any:
+def with_settings(own: Any, decode: Any, room: int | None) -> Any:
     """The generation config for this `decode` section, and for at most `room` tokens."""
     config = copy.deepcopy(own)
     _unset(config, _OTHER_SEARCHES)
@@ -117,3 +118,7 @@ def _unset(config: Any, keys: tuple[str, ...]) -> None:
     for key in keys:
         if hasattr(config, key):
             setattr(config, key, None)
+
+
+def cut_output(written: list[int], config: Any) -> set[Alteration]:
+    return {Alteration.CUT_OUTPUT} if is_cut(written, config) else set()

@@ -25,7 +25,6 @@ from seqmill.models.pretrained.generation import (
     without_bans,
 )
 from seqmill.models.pretrained.lora import add_adapters
-from seqmill.models.settings.pretrained import GenerationSettings, HuggingFaceSettings
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +47,7 @@ class PretrainedModel(Model):
     lora: Any
     """peft's handle on the adapters, or None."""
 
-    def __init__(
-        self, pretrained: Pretrained, network: Any, new: set[str], settings: HuggingFaceSettings
-    ) -> None:
+    def __init__(self, pretrained: Pretrained, network: Any, new: set[str], settings: Any) -> None:
         """`new` names the parameters that the pretrained weights did not fill."""
         super().__init__()
         self._name, self._new = pretrained.name, sorted(new)
@@ -114,7 +111,7 @@ class PretrainedModel(Model):
             return True
         return any(each.any() for name, each in self.named_parameters() if ".lora_B." in name)
 
-    def generation(self, decode: GenerationSettings, room: int | None) -> Any:
+    def generation(self, decode: Any, room: int | None) -> Any:
         """The generation config of a search for at most `room` tokens."""
         check_tokens(decode.generation, self.network.config.get_text_config().vocab_size)
         own = self.network.generation_config

@@ -1,57 +1,40 @@
 """Whisper, on clips that are padded to 30 s or that keep their real length."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.dataset import Dataset, Example, Windows
+from seqmill.data.part import Assets
 from seqmill.data.pretrained.folder import Pretrained
 from seqmill.data.pretrained.library import transformers
-from seqmill.data.pretrained.tokens import AS_SPELLED
-from seqmill.data.views.waveforms import Recognized, WaveformSearch, Word, waveform_of
+from seqmill.data.views.waveforms import Waveform, waveform_of
 from seqmill.errors import UserError, did_you_mean
-from seqmill.families.speech.search import Transcript
-from seqmill.models.hardware.devices import to_device
 from seqmill.models.model import Loss
-from seqmill.models.pretrained.generation import is_cut
 from seqmill.models.pretrained.model import NO_LABEL, PretrainedModel, padded
-from seqmill.models.settings.pretrained import SpeechDecodeSettings, SpeechSettings
 
 FRAMES_PER_POSITION = 2
 # In frames of 10 ms. Whisper takes the silence after speech as its cue to stop. Lengths are rounded
 # up to a step, so that clips can share a batch and still get the output that they would get alone.
 SILENCE, LENGTH_STEP = 50, 20
-MOST_CLIPS_AT_ONCE = 16
 LONGEST_PROMPT = 4  # The start, the language, the task and `no timestamps`.
-
-
-def whisper_speller(pretrained: Pretrained) -> Callable[[str], list[int]]:
-    def spell(text: str) -> list[int]:
-        spaced = f" {text}" if text else ""  # As all of Whisper's own transcripts begin.
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        return pretrained.tokenizer(spaced, **options).input_ids
-
-    return spell
 
 
 class WhisperModel(PretrainedModel):
     length_fields = ("frames",)
     length_unit = "frames"
 
-    def __init__(self, pretrained: Pretrained, settings: SpeechSettings) -> None:
+    def __init__(self, pretrained: Pretrained, settings: Any, assets: Assets) -> None:
         network, new = pretrained.network(transformers.AutoModelForSpeechSeq2Seq)
         network.model.encoder.embed_positions.requires_grad_(False)  # They are fixed sinusoids.
         super().__init__(pretrained, network, new, settings)
         self.tokenizer, self.extractor = pretrained.tokenizer, pretrained.feature_extractor
         self.preprocessors = [self.tokenizer, self.extractor]
-        self.real_length = settings.model.real_length
+        self.waveform, self.real_length = Waveform(settings, assets), settings.model.real_length
         self._most_frames = FRAMES_PER_POSITION * network.config.max_source_positions
         self.most_labels = network.config.max_target_positions - LONGEST_PROMPT
         if torch.get_default_device().type != "meta":  # An outline has no generation config.
@@ -81,7 +64,7 @@ class WhisperModel(PretrainedModel):
         generation.forced_decoder_ids = None
         return [start, codes[language], generation.task_to_id["transcribe"], plain]
 
-    def prepare_export(self, settings: SpeechSettings) -> list[str]:
+    def prepare_export(self, settings: Any) -> list[str]:
         self.network.generation_config = self.generation(settings.decode, self.most_labels)
         self.save_with_tokenizer(clean_up_tokenization_spaces=False)
         if self.real_length:
@@ -125,6 +108,10 @@ class WhisperModel(PretrainedModel):
             "a transcript longer than Whisper allows": data.lengths("labels") > self.most_labels,
         }
 
+    def augment(self, example: Example, random: np.random.Generator) -> Example:
+        augmented = self.waveform.augment(example, random)
+        return augmented if len(augmented["frames"]) <= self._most_frames else example
+
     def collate(self, examples: Sequence[Example]) -> Any:
         if (prompt := self._prompt) is None:
             raise UserError("to train a multilingual Whisper, set `language`, as in `language: en`")
@@ -144,84 +131,3 @@ class WhisperModel(PretrainedModel):
         logits = self.network.proj_out(states.flatten(0, 1)[places])  # [labels, vocabulary]
         total = nn.functional.cross_entropy(logits.float(), labels, reduction="sum")
         return Loss(total, len(labels))
-
-
-class WhisperRecognizer(WaveformSearch):
-    model: WhisperModel
-
-    def __init__(self, model: WhisperModel, decode: SpeechDecodeSettings) -> None:
-        super().__init__(model, decode.batch_tokens)
-        self._generation = model.generation(decode, model.most_labels)
-        self.needs_word_times = decode.word_times
-        # Padded, a short piece costs as much as a long one, and has less context. But a model that
-        # was fine-tuned on single utterances stops writing after the first in a piece.
-        self.prefers_long_pieces = not model.real_length and not model.is_fine_tuned
-
-    def files(self, number: int, item: Utterance, output: Transcript) -> dict[str, str]:
-        files = super().files(number, item, output)
-        del files["jsonl"]  # It is there for its confidences, and Whisper's words have none.
-        if not self.needs_word_times:
-            del files["ctm"]
-        return files
-
-    def recognize(self, waveforms: list[np.ndarray]) -> list[Recognized]:
-        if self.needs_word_times:  # One by one, as a batch's padding would shift the alignment.
-            return list(map(self._timed_words, waveforms))
-        by_length = defaultdict(list)
-        for index, waveform in enumerate(waveforms):
-            by_length[self.model.padded_frames(len(waveform))].append(index)
-        written: dict[int, list[int]] = {}
-        for alike in by_length.values():
-            for first in range(0, len(alike), MOST_CLIPS_AT_ONCE):
-                batch = alike[first : first + MOST_CLIPS_AT_ONCE]
-                found = self._generate([waveforms[index] for index in batch])
-                written.update(zip(batch, found.tolist(), strict=True))
-        return [
-            Recognized(
-                list(map(Word, self._text(tokens).split())), is_cut(tokens, self._generation)
-            )
-            for _, tokens in sorted(written.items())
-        ]
-
-    def _generate(self, waveforms: list[np.ndarray], **options: Any) -> Any:
-        model = self.model
-        inputs = to_device(model.features(waveforms), self.device)
-        with model.reading(inputs["input_features"]):
-            return model.generate(self._generation, **inputs, **options)
-
-    def _text(self, tokens: list[int]) -> str:
-        return self.model.tokenizer.decode(tokens, **AS_SPELLED)
-
-    def _timed_words(self, waveform: np.ndarray) -> Recognized:
-        """Times by dynamic time warping over the cross-attention, which gives each token's end."""
-        config, generation = self.model.network.config, self._generation
-        if not getattr(generation, "alignment_heads", None):
-            layers = range(config.decoder_layers // 2, config.decoder_layers)
-            heads = range(config.decoder_attention_heads)
-            generation.alignment_heads = [[layer, head] for layer in layers for head in heads]
-        shortest = 2 * FRAMES_PER_POSITION * self.model.extractor.hop_length  # To align with.
-        waveform = np.pad(waveform, (0, max(0, shortest - len(waveform))))
-        found = self._generate([waveform], return_token_timestamps=True)
-        tokens, edges_s = (
-            found["sequences"][0].tolist(),
-            [0, *found["token_timestamps"][0].tolist()],
-        )
-        starts = [i for i, token in enumerate(tokens) if i and self._text([token]).startswith(" ")]
-        words = []
-        for first, last in pairwise([0, *starts, len(tokens)]):
-            texts, times_s = self._text(tokens[first:last]).split(), edges_s[first : last + 1]
-            parts = self._parts(tokens[first:last], times_s) if len(texts) == 1 else ()
-            words += [Word(text, times_s[0], max(times_s), parts=parts) for text in texts]
-        return Recognized(words, is_cut(tokens, generation))
-
-    def _parts(
-        self, tokens: list[int], edges_s: list[float]
-    ) -> tuple[tuple[str, float, float], ...]:
-        """A token may hold only some bytes of a character, and is then joined with the next."""
-        parts, first = [], 0
-        for last in range(1, len(tokens) + 1):
-            text = self._text(tokens[first:last]).strip()
-            if last == len(tokens) or not text.endswith("\ufffd"):
-                parts += [(text, edges_s[first], max(edges_s[first : last + 1]))] * bool(text)
-                first = last
-        return tuple(parts)

@@ -1,26 +1,12 @@
-"""The sections of a `deepspeech2` experiment."""
+"""The `model` section of a `deepspeech2` experiment."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
-
-from seqmill.data.audio.settings import FeatureSettings
-from seqmill.data.text.settings import BpeSettings, LanguageModelSettings
-from seqmill.families.speech.settings import SpeechSettings
 from seqmill.models.settings.own import ExtensibleModelSettings
 from seqmill.settings import Positive, Proportion, Settings
 
 Size = TypeVar("Size", bound=Any)
 """A number, or an array of them."""
-
-
-OptionalLanguageModel = Annotated[
-    LanguageModelSettings | None,
-    BeforeValidator(
-        lambda given: None if given is False else given,
-        json_schema_input_type=LanguageModelSettings | Literal[False],
-    ),
-]
 
 
 class ConvolutionSettings(Settings):
@@ -58,58 +44,6 @@ class ModelSettings(ExtensibleModelSettings):
     DeepSpeech2, each utterance's loss is divided by its output frames, and the utterances are
     averaged."""
 
-
-class TuningSettings(Settings):
-    """The search on dev for the `alpha` and `beta` with the fewest errors."""
-
-    alphas: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = (0.25, 0.5, 1, 1.5, 2, 3)
-    """The values to try. The default ones are extended while the lowest or highest is best."""
-    betas: Annotated[tuple[float, ...], Field(min_length=1)] = (-1, 0, 1, 2, 3)
-    """The values of beta to try. Each is tried with each alpha. The default ones are extended
-    likewise."""
-    beam: Positive = 32
-    """The beam while tuning."""
-    utterances: Positive = 500
-    """Tune on at most about this many utterances, spread evenly over dev."""
-
-
-class DecodeSettings(Settings):
-    unhashed = frozenset({"batch_tokens"})
-
-    beam: Positive = 64
-    """The beam size. With 1, or if no language model helps on dev, the search is greedy."""
-    alpha: NonNegativeFloat | None = None
-    """The weight of the language model's log10 probability. By default, the value tuned on dev."""
-    beta: float | None = None
-    """The word insertion bonus. By default, the value tuned on dev."""
-    cutoff_top_n: Positive = 40
-    """Extend hypotheses by only this many of each frame's likeliest units."""
-    nbest: Positive | None = None
-    """Write up to this many different transcripts of each utterance to `<split>.nbest`."""
-    batch_tokens: Positive = 8000
-    """Frames decoded at a time. Not hashed."""
-
-    @model_validator(mode="after")
-    def _beam_holds_the_list(self) -> Self:
-        if self.nbest and self.beam < max(2, self.nbest):
-            raise ValueError(
-                f"`nbest: {self.nbest}` needs a `beam` of {max(2, self.nbest)} or more"
-            )
-        return self
-
-
-class DeepSpeech2Settings(SpeechSettings):
-    bpe: BpeSettings | None = None
-    """Use BPE subwords as units. By default, the units are characters."""
-    model: ModelSettings = ModelSettings()
-    language_model: OptionalLanguageModel = LanguageModelSettings()
-    """With `false`, there is none."""
-    tuning: TuningSettings = TuningSettings()
-    decode: DecodeSettings = DecodeSettings()
-
-
-class TuningJob(Settings):
-    family: str = "deepspeech2"
-    model: ModelSettings = ModelSettings()
-    features: FeatureSettings = FeatureSettings()
-    tuning: TuningSettings = TuningSettings()
+    def dropout_sites(self) -> list[str]:
+        recurrent = (f"recurrent.{index}.dropout" for index in range(self.layers))
+        return [*recurrent, "output_dropout"]

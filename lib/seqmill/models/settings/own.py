@@ -47,6 +47,10 @@ class ExtensibleModelSettings(Settings):
     losses: Annotated[dict[PartName, LossTerm], BeforeValidator(_without_nulls)] = {}
     """Terms of your own that are added to the training loss. Each is a curve, `<name>_loss`."""
 
+    def dropout_sites(self) -> list[str] | None:
+        """The names of the network's dropout sites, if they are known before it is built."""
+        return None
+
 
 def own_parts_of(settings: Settings) -> ExtensibleModelSettings:
     """The `model` section of these settings, or an empty one if it takes no parts of one's own."""

@@ -1,19 +1,12 @@
-"""The sections of a `huggingface` experiment. Which it has depends on its corpus."""
+"""The `model` section of a `huggingface` experiment, and what it can tell transformers' search."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, TypeAdapter, ValidationError
 
-from seqmill.data.text.normalization import Normalization
-from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.errors import did_you_mean
-from seqmill.families.family import FamilySettings
-from seqmill.models.settings.transformer import ScoreSettings
-from seqmill.models.settings.tree_lstm import ClassList
-from seqmill.settings import File, Positive, Proportion, Settings
-from seqmill.training.settings import Beta, TrainSettings
-
-Task = Literal["speech", "translation", "classes", "dialogue"]
+from seqmill.models.settings.own import ExtensibleModelSettings
+from seqmill.settings import Positive, Proportion, Settings
 
 GENERATION_KEYS: dict[str, Any] = {
     "repetition_penalty": PositiveFloat,
@@ -74,7 +67,7 @@ class LoraSettings(Settings):
     default, all but the output layers."""
 
 
-class ModelSettings(Settings):
+class ModelSettings(ExtensibleModelSettings):
     config: dict[str, Any] = {}
     """Values that replace those of the model's `config.json`, such as `{dropout: 0.1}`."""
     lora: LoraSettings | None = None
@@ -90,137 +83,3 @@ class SpeechModelSettings(ModelSettings):
     real_length: bool = False
     """Whisper reads each clip with half a second of silence after it, instead of padded to 30 s.
     That is many times faster on short clips, but the model needs fine-tuning to work so."""
-
-
-class FineTuningSettings(TrainSettings):
-    unhashed = TrainSettings.unhashed | {"gradient_checkpointing"}
-
-    batch_tokens: Positive | None = None
-    """The most tokens (or frames of 10 ms) in a batch, counting padding."""
-    max_seqs: Positive | None = 16
-    """The maximum number of examples in a batch."""
-    learning_rate: PositiveFloat = 5e-5
-    """The peak learning rate. LoRA needs about ten times as much."""
-    betas: tuple[Beta, Beta] = (0.9, 0.999)
-    """Adam's decay rates."""
-    gradient_checkpointing: bool = False
-    """Save memory by computing each layer again in the backward pass. Not hashed."""
-
-
-class TextTrainSettings(FineTuningSettings):
-    unhashed = FineTuningSettings.unhashed | {"allow_lost_characters"}
-
-    allow_lost_characters: bool = False
-    """Train although the tokenizer lacks characters of the training data, which the model can then
-    neither read nor write. Not hashed."""
-
-
-class ClassTrainSettings(TextTrainSettings):
-    select_by: str = "root_accuracy"
-    """The dev statistic that ranks epochs: `loss`, or `root_accuracy`."""
-
-
-class DecodeSettings(Settings):
-    unhashed = frozenset({"batch_tokens"})
-
-    batch_tokens: Positive = 2000
-    """Input tokens decoded at a time. Not hashed."""
-
-
-class GenerationSettings(DecodeSettings):
-    beam: Positive | None = None
-    """The beam size. 1 is greedy search. By default, the value in the model's generation config."""
-    length_penalty: float | None = None
-    """Hypotheses are ranked by log probability / length ^ `length_penalty`. By default, the value
-    in the model's generation config."""
-    max_length: Positive = 512
-    """The most tokens in an output, unless the model's own limit is lower."""
-    generation: Generation = {}
-    """Values that replace those of the model's `generation_config.json`, such as
-    `{repetition_penalty: 1.2, min_length: null}`. `null` turns a setting off."""
-
-
-class SpeechDecodeSettings(GenerationSettings):
-    batch_tokens: Positive = 12_000
-    """Frames of 10 ms decoded at a time. Not hashed."""
-    word_times: bool = False
-    """Have Whisper write `<split>.ctm`, which is slower. A CTC model always does."""
-
-
-class ReplySettings(DecodeSettings):
-    temperature: PositiveFloat | None = None
-    """Sample replies at this temperature. By default the search is greedy."""
-    max_length: Positive = 40
-    """The most tokens in a reply."""
-    seed: NonNegativeInt = 1
-    """The random seed for sampling."""
-    generation: Generation = {}
-    """Values that replace those of the model's `generation_config.json`, such as
-    `{repetition_penalty: 1.2}`. `null` turns a setting off."""
-
-
-class HuggingFaceSettings(FamilySettings):
-    pretrained: File | None = None
-    """The model: `{hf: owner/name}`, or a folder that `from_pretrained` opens. It is required,
-    unless `train.init_from` brings it."""
-    model: ModelSettings = ModelSettings()
-    train: FineTuningSettings = FineTuningSettings()
-
-    @property
-    def is_used_as_it_is(self) -> bool:
-        """Whether nothing about the model comes from a training split."""
-        return self.train.epochs == 0 and not self.train.init_from
-
-
-class SpeechSettings(HuggingFaceSettings):
-    language: str | None = None
-    """The spoken language, such as `en`, for a multilingual Whisper. Training needs it. Without it,
-    decoding detects the language of each clip."""
-    text: Normalization = Normalization()
-    """Applies to the transcripts that are learned, and to both sides in scoring."""
-    model: SpeechModelSettings = SpeechModelSettings()
-    decode: SpeechDecodeSettings = SpeechDecodeSettings()
-    score: ScoreNormalization = ScoreNormalization()
-    """Applies to references and output after `text`. Changing it retrains nothing."""
-
-
-class TextSettings(HuggingFaceSettings):
-    model: TextModelSettings = TextModelSettings()
-    train: TextTrainSettings = TextTrainSettings()
-
-
-class TranslationSettings(TextSettings):
-    prefix: str = ""
-    """Text to put before each source, followed by a space: `translate English to German:` for T5,
-    or `>>deu<<` for a Marian model with several target languages."""
-    source_language: str | None = None
-    """For mBART, M2M100 and NLLB, the model's own code, such as `en_XX`, `en` or `eng_Latn`."""
-    target_language: str | None = None
-    """The same for the target."""
-    decode: GenerationSettings = GenerationSettings()
-    score: ScoreSettings = ScoreSettings()
-
-
-class ClassSettings(TextSettings):
-    classes: ClassList | None = None
-    """The labels, from the most negative to the most positive. By default, those of the training
-    data. With `epochs: 0`, what the corpus calls each of the model's outputs, in their order."""
-    train: ClassTrainSettings = ClassTrainSettings()
-    decode: DecodeSettings = DecodeSettings()
-
-
-class DialogueSettings(HuggingFaceSettings):
-    decode: ReplySettings = ReplySettings()
-
-
-class PretrainedJob(Settings):
-    task: Task
-    folder: File | None = None
-
-
-class CharactersJob(Settings):
-    """The tokenizer and the training data alone decide which characters are added."""
-
-
-class AlphabetJob(Settings):
-    text: Normalization = Normalization()

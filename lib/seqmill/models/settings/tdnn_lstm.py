@@ -1,4 +1,4 @@
-"""The sections of a `tdnn-lstm` experiment."""
+"""The `model` and `objective` sections of a `tdnn-lstm` experiment."""
 
 from collections import Counter
 from itertools import pairwise
@@ -9,20 +9,13 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     NonNegativeInt,
-    PositiveFloat,
     model_validator,
 )
 
-from seqmill.data.audio.settings import FeatureSettings
-from seqmill.data.text.normalization import Normalization
-from seqmill.data.text.settings import LanguageModelSettings
-from seqmill.families.speech.settings import SpeechSettings
-from seqmill.files.lines import Encoding
+from seqmill.data.graphs.settings import Objective
 from seqmill.models.settings.own import ExtensibleModelSettings
-from seqmill.settings import File, Positive, Proportion, Settings
-from seqmill.training.settings import TrainSettings
+from seqmill.settings import Positive, Proportion, Settings
 
-Objective = Literal["lf-mmi", "ctc"]
 Offsets = tuple[int, ...]
 
 
@@ -36,26 +29,6 @@ def _checked_layer(given: Any) -> Any:
 
 
 Layer = Annotated[Offsets | Literal["lstm"], BeforeValidator(_checked_layer)]
-
-
-class UnitSettings(Settings):
-    """How words become the units that the network scores."""
-
-    lexicon: File | None = None
-    """The pronunciation lexicon: a word and its phones on each line, as in Kaldi or CMUdict.
-    Without one, the units are letters."""
-    encoding: Encoding | None = None
-    """The lexicon's encoding, if it is not Unicode."""
-    biphones: NonNegativeInt = 0
-    """This many of the most frequent left biphones get their own pdf-ids. The others share their
-    monophone's."""
-    silence_at_edges: Proportion = 0.8
-    """The probability of optional silence before the first word, and after the last."""
-    silence_between_words: Proportion = 0.1
-    """The probability of optional silence between two words."""
-    long_histories: NonNegativeInt = 1000
-    """The number of 4-gram histories that are added to the denominator's unsmoothed trigram of
-    units."""
 
 
 class ObjectiveSettings(Settings):
@@ -139,63 +112,6 @@ class ModelSettings(ExtensibleModelSettings):
             raise ValueError("`dropout` acts on the gates of LSTMs, and `layers` has none")
         return self
 
-
-class TdnnLstmTrainSettings(TrainSettings):
-    rate_scale: dict[str, NonNegativeFloat] = {"output*": 5}
-    """Factors on the learning rate, by parameter pattern. The output layers get a higher rate
-    because they start at zero."""
-
-
-class TuningSettings(Settings):
-    """The search on dev for the language model's weight with the fewest errors."""
-
-    lm_weights: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.5, 0.7, 1, 1.4, 2)
-    """The values to try. The default ones are extended while the lowest or highest is best."""
-    utterances: Positive = 500
-    """Tune on at most about this many utterances, spread evenly over dev."""
-
-
-class DecodeSettings(Settings):
-    unhashed = frozenset({"batch_tokens"})
-
-    beam: PositiveFloat = 15.0
-    """Keep the paths whose cost is within this of the best one's."""
-    max_active: Annotated[int, Field(ge=2, lt=2**31)] = 7000
-    """The most states to keep at each frame."""
-    lm_weight: PositiveFloat | None = None
-    """The language model weight. The network's scores are divided by it, so 1 corresponds to
-    Kaldi's 10. By default, the value tuned on dev."""
-    nbest: Positive | None = None
-    """Write up to this many different transcripts of each utterance to `<split>.nbest`."""
-    lattice_beam: PositiveFloat = 8.0
-    """For `nbest`, keep the transcripts whose cost is within this of the best one's."""
-    batch_tokens: Positive = 8000
-    """Frames decoded at a time. Not hashed."""
-
-
-class TdnnLstmSettings(SpeechSettings):
-    speaker_vector_size: NonNegativeInt = 0
-    """The size of the corpus's `speaker_vectors`, which the first layer then reads."""
-    units: UnitSettings = UnitSettings()
-    objective: ObjectiveSettings = ObjectiveSettings()
-    model: ModelSettings = ModelSettings()
-    train: TdnnLstmTrainSettings = TdnnLstmTrainSettings()
-    language_model: LanguageModelSettings = LanguageModelSettings()
-    tuning: TuningSettings = TuningSettings()
-    decode: DecodeSettings = DecodeSettings()
-
-
-class GraphsJob(Settings):
-    text: Normalization = Normalization()
-    units: UnitSettings = UnitSettings()
-    objective: Objective = "lf-mmi"
-
-
-class TuningJob(Settings):
-    family: str = "tdnn-lstm"
-    features: FeatureSettings = FeatureSettings()
-    text: Normalization = Normalization()
-    speaker_vector_size: NonNegativeInt = 0
-    objective: ObjectiveSettings = ObjectiveSettings()
-    model: ModelSettings = ModelSettings()
-    tuning: TuningSettings = TuningSettings()
+    def dropout_sites(self) -> list[str]:
+        layers = self.named_layers
+        return [f"{name}.dropout" for name, layer in layers.items() if layer == "lstm"]

@@ -1,31 +1,11 @@
-"""The sections of a `transformer` experiment."""
+"""The `model` section of a `transformer` experiment."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, model_validator
 
-from seqmill.data.text.settings import BpeSettings
-from seqmill.families.family import FamilySettings
 from seqmill.models.settings.own import ExtensibleModelSettings
 from seqmill.settings import Positive, Proportion, Settings
-
-
-class PairBpeSettings(BpeSettings):
-    joint: bool = True
-    """Whether source and target share one vocabulary."""
-    target_size: Positive | None = None
-    """The size of the target's own vocabulary. By default, `size`."""
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """BPE-dropout: cut each training sentence anew in each epoch, and skip each merge with this
-    probability. Dev and test sentences are always cut in the usual way."""
-    target_dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
-    """The BPE-dropout of the target side. By default, `dropout`."""
-
-    @model_validator(mode="after")
-    def _target_has_a_vocabulary(self) -> Self:
-        if self.joint and self.target_size:
-            raise ValueError("`target_size` needs `joint: false`")
-        return self
 
 
 class HmmSettings(Settings):
@@ -85,51 +65,26 @@ class ModelSettings(ExtensibleModelSettings):
             raise ValueError("`hmm` has no effect without `output: hmm`")
         return self
 
-
-class DecodeSettings(Settings):
-    unhashed = frozenset({"batch_tokens"})
-
-    beam: Positive = 5
-    """The beam size. 1 is greedy search."""
-    length_penalty: NonNegativeFloat = 1.0
-    """Hypotheses are ranked by log probability / length ^ `length_penalty`."""
-    max_length_ratio: PositiveFloat = 3.0
-    """An output has at most this many subwords per source subword."""
-    nbest: Positive | None = None
-    """Write this many hypotheses or samples per sentence to `<split>.nbest`."""
-    sampling: bool = False
-    """Draw each subword from the model's distribution instead of searching."""
-    temperature: PositiveFloat = 1.0
-    """Divides log probabilities before sampling."""
-    top_k: Positive | None = None
-    """Sample among this many likeliest subwords only."""
-    seed: NonNegativeInt = 1
-    """The random seed for sampling."""
-    alignments: bool = False
-    """Write word alignments to `<split>.align`. Needs `model.output: hmm`."""
-    batch_tokens: Positive = 2000
-    """Source subwords searched at a time. Not hashed."""
-
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        if not self.sampling and (self.temperature != 1 or self.top_k):
-            raise ValueError("`temperature` and `top_k` have no effect without `sampling: true`")
-        if not self.sampling and (self.nbest or 1) > self.beam:
-            raise ValueError(f"`nbest` ({self.nbest}) cannot exceed `beam` ({self.beam})")
-        return self
-
-
-class ScoreSettings(Settings):
-    tokenize: Literal["auto", "13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none"] = "auto"
-    """sacreBLEU's tokenizer for BLEU. `auto` chooses by the language of the references."""
-    language: str | None = None
-    """The references' language code. If unset, it is detected from their script."""
-    lowercase: bool = False
-    """Ignore case in BLEU and chrF, as TER always does."""
-
-
-class TransformerSettings(FamilySettings):
-    bpe: PairBpeSettings = PairBpeSettings()
-    model: ModelSettings = ModelSettings()
-    decode: DecodeSettings = DecodeSettings()
-    score: ScoreSettings = ScoreSettings()
+    def dropout_sites(self) -> list[str]:
+        stacks = {
+            "encoder": (self.layers, ["self_attention"]),
+            "decoder": (
+                self.decoder_layers or self.layers,
+                ["self_attention", "cross_attention"],
+            ),
+        }
+        sites = []
+        for stack, (layers, attentions) in stacks.items():
+            within = [f"{sublayer}.dropout" for sublayer in (*attentions, "feed_forward")]
+            if self.attention_dropout is not None:
+                within += [f"{attention}.attention_dropout" for attention in attentions]
+            if self.activation_dropout is not None:
+                within.append("feed_forward.activation_dropout")
+            if self.dropout_on_embeddings:
+                sites.append(f"{stack}.embedding.dropout")
+            sites += [
+                f"{stack}.layers.{index}.{site}" for index in range(layers) for site in within
+            ]
+        if self.hmm.source_word:
+            sites.append("hmm.dropout")
+        return sites

@@ -16,11 +16,11 @@ from seqmill.engine.steps.score import score_split
 from seqmill.engine.store.folder import ITEM_SCORES_FILE
 from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError
-from seqmill.families.family import Scores
 from seqmill.results.compare.systems import System
 from seqmill.results.scorers import mixed_scorers, scorer_of
 from seqmill.scoring.bootstrap import ItemStatistics, statistics_behind, take_resamples
 from seqmill.scoring.item_scores import read_item_scores, rounded_item_scores
+from seqmill.tasks.task import Scores
 
 
 def items_of(pipeline: Pipeline, split: str, store: Freshness) -> ParsedSplit[Any]:

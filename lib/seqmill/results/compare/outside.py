@@ -23,7 +23,7 @@ def score_outside(system: System, like: System, split: str, store: Freshness) ->
     """Score the file that `system` is named after by the settings of `like`, and add the result
     to `system`. The file has one line per item: in order, or each after its item's id."""
     path, task = path_for_split(system.name, split), scoring_task(like.pipelines[0], split, store)
-    if not task.family.scores_lines:
+    if not task.family.task.scores_lines:
         raise UserError(
             f"the family `{task.family.name}` is not scored by its lines of output, so {path} "
             "cannot be compared with it"

@@ -209,7 +209,7 @@ def _test_set(pipeline: Pipeline, split: str, store: Freshness) -> str:
     # By content where it is known, so that a compressed copy is the same test set.
     content = record and {name: file for name, file in record.wrote.items() if name != SUMMARY}
     scored = pipeline.scored[split]
-    way = pipeline.variant.family.way_of_scoring(
+    way = pipeline.variant.family.task.way_of_scoring(
         scored.settings["sections"], store.folder(scored.address).out
     )
     return hash_of([content or parsed.hash, way])

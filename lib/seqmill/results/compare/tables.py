@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from seqmill.data.alterations import describe_alterations
 from seqmill.engine.plan.variant import SEED
 from seqmill.files.tsv import printable
 from seqmill.results.compare.metrics import spelled, with_direction
 from seqmill.results.compare.ranking import BETTER, WORSE, Comparison, Row
 from seqmill.results.compare.systems import System
 from seqmill.results.scores import decimals, overlap_note, shown_overlap
-from seqmill.tasks.alterations import describe_alterations
 
 MARKS = {BETTER: "†", WORSE: "‡"}
 NO_SCORE = "–"

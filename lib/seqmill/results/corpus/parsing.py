@@ -19,7 +19,6 @@ from seqmill.engine.plan.resources import Site, grant
 from seqmill.engine.plan.schedule import awaited_by, must_run
 from seqmill.engine.runner.execution import carry_out
 from seqmill.engine.runner.logs import job_log
-from seqmill.engine.store.code import is_seqmills
 from seqmill.engine.store.folder import INVOCATION_VARIABLE, JobFolder, invocation_lock
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job, JobSpec
@@ -28,6 +27,7 @@ from seqmill.engine.store.sharing import is_read_only, writing_to
 from seqmill.engine.store.upgrade import upgrade_store
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
+from seqmill.own_code import is_seqmills
 
 # Any other job may need a GPU, the cluster or an environment of its own, which snakemake provides.
 STEPS_RUN_HERE = ("download", "digest", "parse", "prepare")

@@ -82,7 +82,7 @@ def outputs_side_by_side(
 
     # A lone system's output is marked where it differs from the reference, the last given text.
     # A chatbot is scored by its probabilities, and its sample reply has no right answer.
-    has_reference = systems[0].pipelines[0].variant.family.scores_lines
+    has_reference = systems[0].pipelines[0].variant.family.task.scores_lines
     references = [["", *item["given"].values()][-1] for item in shown]
     rivals = [references if has_reference else outputs[0], *outputs[1:]]
     any_pair = next(iter(pairs.values()))

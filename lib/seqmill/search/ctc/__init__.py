@@ -1,1 +1,1 @@
-"""DeepSpeech2 (Amodei et al., 2016): convolutions and bidirectional recurrence, trained by CTC."""
+"""Greedy and prefix search over a CTC model's frames."""

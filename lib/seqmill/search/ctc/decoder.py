@@ -14,8 +14,8 @@ BEAM_THRESHOLD = 50.0
 class BeamOptions:
     beam: int
     cutoff_top_n: int
-    alpha: float
-    beta: float
+    alpha: float = 0.0
+    beta: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""CTC beam search with an n-gram model, by flashlight's decoders or, without them, by our own."""
+"""CTC prefix beam search. With an n-gram model it runs flashlight's decoders, or else our own."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -10,6 +10,7 @@ from types import ModuleType
 import numpy as np
 
 from seqmill.data.text.bpe import END
+from seqmill.data.text.ctc_paths import best_path_of
 from seqmill.data.text.language_model import LanguageModel, has_flashlight
 from seqmill.data.text.units import Characters, Units
 from seqmill.errors import UserError
@@ -22,9 +23,9 @@ log = logging.getLogger(__name__)
 IMPOSSIBLE = -1000.0
 
 
-class BeamSearch(ABC):
+class PrefixSearch(ABC):
     @staticmethod
-    def open(language_model: Path, units: Units) -> "BeamSearch":
+    def open(language_model: Path, units: Units) -> "PrefixSearch":
         model = LanguageModel(language_model)
         return WordSearch(model, units) if model.unit == "words" else CharacterSearch(model, units)
 
@@ -33,17 +34,58 @@ class BeamSearch(ABC):
         """The final beam, best first, from log probabilities [frames, units + 1] with the blank
         last. It is never empty."""
 
-    def best_path(self, emissions: np.ndarray, options: BeamOptions) -> np.ndarray:
-        return next(self.paths(emissions, options)).path
+    def length_of(self, path: np.ndarray, words: list[str], blank: int) -> int:
+        """What `beta` is a bonus for."""
+        return len(words)
 
 
-class WordSearch(BeamSearch):
+class PlainSearch(PrefixSearch):
+    """Without a language model. A prefix has the summed probability of all its paths."""
+
+    def paths(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
+        blank, prefixes = emissions.shape[1] - 1, [tuple[int, ...]()]
+        # The log probabilities of the paths that end in a blank, and in the prefix's last unit.
+        closed, open_ = np.zeros(1), np.full(1, -np.inf)
+        for frame in emissions:
+            units = np.argsort(-frame[:blank])[: options.cutoff_top_n]
+            last = np.array([prefix[-1] if prefix else blank for prefix in prefixes])
+            totals = np.logaddexp(closed, open_)
+            # [prefixes, units]. A repeated unit needs a blank between.
+            longer = (
+                np.where(last[:, None] == units, closed[:, None], totals[:, None]) + frame[units]
+            )
+            closed, open_ = totals + frame[blank], open_ + frame[last]
+            places = {prefix: place for place, prefix in enumerate(prefixes)}
+            for place, prefix in enumerate(prefixes):  # An extension may be in the beam already.
+                if prefix and (parent := places.get(prefix[:-1])) is not None:
+                    same = units == prefix[-1]
+                    open_[place] = np.logaddexp.reduce([open_[place], *longer[parent, same]])
+                    longer[parent, same] = -np.inf
+            closed, open_ = (
+                np.append(closed, np.full(longer.size, -np.inf)),
+                np.append(open_, longer),
+            )
+            totals, count = np.logaddexp(closed, open_), len(prefixes)
+            kept = [n for n in np.argsort(-totals)[: options.beam].tolist() if totals[n] > -np.inf]
+            prefixes = [
+                prefixes[n]
+                if n < count
+                else (*prefixes[(n - count) // len(units)], int(units[(n - count) % len(units)]))
+                for n in kept
+            ]
+            closed, open_ = closed[kept], open_[kept]
+        for prefix, total in zip(prefixes, np.logaddexp(closed, open_).tolist(), strict=True):
+            path = best_path_of(prefix, emissions)
+            assert path is not None
+            yield ScoredPath(path, 0.0, total)
+
+
+class WordSearch(PrefixSearch):
     """Spells only the language model's words."""
 
     def __init__(self, model: LanguageModel, units: Units) -> None:
         vocabulary = model.vocabulary()
-        spelled = ((word, units.encode(word).tolist()) for word in vocabulary)
-        spellings = {word: ids for word, ids in spelled if units.decode(ids) == word}
+        spellings = {word: ids for word in vocabulary if (ids := units.spelling(word))}
         if not spellings:
             raise UserError("the model can spell no word of the language model. Check `text`.")
         if left_out := len(vocabulary) - len(spellings):
@@ -77,7 +119,7 @@ class WordSearch(BeamSearch):
             yield found._replace(path=found.path[:-1])
 
 
-class CharacterSearch(BeamSearch):
+class CharacterSearch(PrefixSearch):
     """Spells anything. `beta` is a bonus for each frame that is no blank."""
 
     def __init__(self, model: LanguageModel, units: Units) -> None:
@@ -87,6 +129,9 @@ class CharacterSearch(BeamSearch):
 
     def paths(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
         return _decode(self._decoder, emissions + options.beta * self._is_no_blank, options)
+
+    def length_of(self, path: np.ndarray, words: list[str], blank: int) -> int:
+        return int(np.count_nonzero(path != blank))
 
 
 def _decoders() -> ModuleType:

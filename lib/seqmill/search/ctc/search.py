@@ -1,102 +1,94 @@
-"""From examples to words with their times."""
+"""From a CTC model's frame scores to words with their times."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from seqmill.data.dataset import Example
-from seqmill.data.text.ctc_paths import labels_of, words_of
+from seqmill.data.part import Assets
+from seqmill.data.text.ctc_paths import labels_of
 from seqmill.data.text.language_model import LanguageModel
-from seqmill.errors import UserError
-from seqmill.families.family import Assets
-from seqmill.families.speech.search import TUNED_FILE, Hypothesis, SpeechSearch, Transcript
-from seqmill.files.atomic import read_json
-from seqmill.models.deepspeech2 import DeepSpeech2
-from seqmill.models.ensemble import log_mean_exp, members_of
-from seqmill.models.hardware.devices import device_of, to_device
-from seqmill.models.settings.deepspeech2 import DeepSpeech2Settings
+from seqmill.models.ensemble import members_of
 from seqmill.search.ctc.decoder import BeamOptions, ScoredPath
-from seqmill.search.ctc.prefix import BeamSearch, WordSearch
+from seqmill.search.ctc.prefix import PlainSearch, PrefixSearch
+from seqmill.search.ctc.words import words_of
+from seqmill.search.speech import SpeechSearch
+from seqmill.search.tuning import Grid, grid_of, read_tuned, scaled, shifted, weights_for
+from seqmill.tasks.outputs import NbestEntry, Transcript
 
 
-@torch.inference_mode()
-def emissions_of(model: nn.Module, examples: Sequence[Example]) -> list[np.ndarray]:
-    """For each example, log probabilities [frames, units + 1]. An ensemble's are of the mean."""
-    members: list[DeepSpeech2] = members_of(model)
-    batch = to_device(members[0].collate(examples), device_of(model))
-    found = [member.emissions(batch.features, batch.lengths) for member in members]
-    padded, lengths = log_mean_exp([emissions for emissions, _ in found]), found[0][1]
-    rows = zip(padded.transpose(0, 1).cpu().numpy(), lengths.tolist(), strict=True)
-    return [emissions[:length] for emissions, length in rows]
+class CtcSearch(SpeechSearch):
+    """Prefix beam search, with the language model if there is one and it helped on dev."""
 
-
-def deciding_rates(assets: Assets) -> tuple[str, str]:
-    """The error rate that tuning minimises, and the one that breaks ties."""
-    is_of_words = LanguageModel(assets["language-model"]).unit == "words"
-    return ("wer", "cer") if is_of_words else ("cer", "wer")
-
-
-def does_harm(tuned: dict[str, Any], assets: Assets) -> bool:
-    """Whether greedy search beat the language model on dev, even with its best weights."""
-    rate = deciding_rates(assets)[0]
-    return tuned[rate] > tuned["greedy"][rate]
-
-
-class Recognizer(SpeechSearch):
-    """Beam search if the assets hold a language model that helped on dev, and otherwise greedy."""
-
-    def __init__(self, model: nn.Module, settings: DeepSpeech2Settings, assets: Assets) -> None:
-        decode = settings.decode
+    def __init__(self, model: nn.Module, settings: Any, assets: Assets) -> None:
+        self._decode = decode = settings.decode
         super().__init__(model, decode.batch_tokens)
-        self._units, self._nbest = members_of(model)[0].units, decode.nbest
-        tuned = read_json(assets["tuning"] / TUNED_FILE) if "tuning" in assets else None
+        self._units, self.nbest, self._beam = members_of(model)[0].units, decode.nbest, decode.beam
+        self._language_model = assets.get("language-model")
+        self.weights, tuned = weights_for(decode, assets, "alpha", "beta"), read_tuned(assets)
         why_greedy = None
-        if not tuned:
+        if not (self._language_model or decode.nbest or decode.has_plain_beam):
             why_greedy = "the model has no `language_model`"
         elif decode.beam == 1:
             why_greedy = "`beam` is 1"
-        elif decode.alpha is None and decode.beta is None and does_harm(tuned, assets):
+        elif tuned and decode.alpha is None and decode.beta is None and self._does_harm(tuned):
             why_greedy = "the language model did harm on dev. Set `alpha` to use it anyway."
+        self._is_greedy = bool(why_greedy)
         if why_greedy:
             unused = ["alpha", "beta", "cutoff_top_n", *["beam"] * (decode.beam > 1)]
             self.ignored = dict.fromkeys(unused, f"the search is greedy: {why_greedy}")
-        self._is_greedy, self._beam_search = bool(why_greedy), None
-        if tuned and (decode.nbest or not self._is_greedy):
-            alpha = tuned["alpha"] if decode.alpha is None else decode.alpha
-            beta = tuned["beta"] if decode.beta is None else decode.beta
-            self._options = BeamOptions(decode.beam, decode.cutoff_top_n, alpha, beta)
-            self._beam_search = BeamSearch.open(assets["language-model"], self._units)
-        elif decode.nbest:
-            raise UserError("`decode.nbest` needs a model with a `language_model`")
+        self._prefixes: PrefixSearch = PlainSearch()
+        if self._language_model and (decode.nbest or not why_greedy):
+            self._prefixes = PrefixSearch.open(self._language_model, self._units)
 
-    def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Transcript]:
-        return list(map(self._transcript, emissions_of(self.model, examples)))
+    @cached_property
+    def _deciding_rates(self) -> tuple[str, str]:
+        """The error rate that tuning minimises, and the one that breaks ties."""
+        is_of_words = self._language_model and LanguageModel(self._language_model).unit == "words"
+        return ("wer", "cer") if is_of_words else ("cer", "wer")
+
+    def _does_harm(self, tuned: dict[str, Any]) -> bool:
+        return tuned[self._deciding_rates[0]] > tuned["greedy"][self._deciding_rates[0]]
+
+    def start_tuning(self, tuning: Any) -> Grid:
+        self._beam = tuning.beam
+        grid = grid_of(tuning, itemgetter(*self._deciding_rates), alpha=scaled, beta=shifted)
+        grid.baselines["greedy"] = {}
+        return grid
+
+    def transcribe(self, examples: Sequence[Example]) -> Callable[[], list[Transcript]]:
+        emissions = self.model.frame_scores(examples)
+        return lambda: list(map(self._transcript, emissions))
 
     def _transcript(self, emissions: np.ndarray) -> Transcript:
         greedy = emissions.argmax(axis=1)
-        if not self._beam_search:
+        if (self._is_greedy and not self.nbest) or (self._language_model and not self.weights):
             return Transcript.of(words_of(greedy, emissions, self._units))
-        paths = self._beam_search.paths(emissions, self._options)
+        options = BeamOptions(self._beam, self._decode.cutoff_top_n, **self.weights)
+        paths = self._prefixes.paths(emissions, options)
         best = next(paths)
         path = greedy if self._is_greedy else best.path
         transcript = Transcript.of(words_of(path, emissions, self._units))
-        if self._nbest:
-            by_text: dict[str, Hypothesis] = {}  # Several paths may spell the same words.
-            for hypothesis in map(self._hypothesis, [best, *paths]):
-                by_text.setdefault(hypothesis.text, hypothesis)
-            transcript.hypotheses = list(by_text.values())[: self._nbest]
+        if self.nbest:
+            by_text: dict[str, NbestEntry] = {}  # Several paths may spell the same words.
+            for found in chain([best], paths):
+                entry = self._entry(found, options)
+                by_text.setdefault(entry.text, entry)
+                if len(by_text) == self.nbest:
+                    break
+            transcript.nbest_entries = list(by_text.values())
         return transcript
 
-    def _hypothesis(self, found: ScoredPath) -> Hypothesis:
+    def _entry(self, found: ScoredPath, options: BeamOptions) -> NbestEntry:
         blank = len(self._units)
         words = self._units.decode(labels_of(found.path, blank)).split()
-        is_by_word = isinstance(self._beam_search, WordSearch)
-        length = len(words) if is_by_word else int(np.count_nonzero(found.path != blank))
+        length = self._prefixes.length_of(found.path, words, blank)
         # The total sums over paths, so the acoustic score cannot be read off this one path.
-        alpha, beta = self._options.alpha, self._options.beta
-        acoustic = found.score - alpha * found.language_model - beta * length
+        acoustic = found.score - options.alpha * found.language_model - options.beta * length
         features = {"acoustic": acoustic, "language_model": found.language_model, "length": length}
-        return Hypothesis(" ".join(words), features, found.score)
+        return NbestEntry(" ".join(words), features, found.score)

@@ -1,1 +1,1 @@
-"""Kaldi's TDNN+LSTM, trained by flat-start lattice-free MMI (Hadian et al., 2018)."""
+"""Viterbi search in a graph of lexicon and language model, as in Kaldi."""

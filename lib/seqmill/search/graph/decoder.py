@@ -14,20 +14,20 @@ from kaldi_decoder import (
 
 from seqmill.data.graphs.lexicon import SILENCE, Lexicon
 from seqmill.data.graphs.training_graphs import TrainingGraphs
+from seqmill.data.part import Assets
 from seqmill.errors import UserError, check_format
-from seqmill.families.family import Assets
-from seqmill.families.speech.search import Hypothesis
 from seqmill.files.atomic import read_json
-from seqmill.models.settings.tdnn_lstm import DecodeSettings
 from seqmill.scoring.nist import TimedWord
 from seqmill.search.graph.decoding_graph import DECODING_GRAPH_FORMAT, GRAPH_FILE, WORDS_FILE
 from seqmill.search.graph.lattice import best_word_sequences
+from seqmill.search.settings import GraphDecodeSettings
+from seqmill.tasks.outputs import NbestEntry
 
 LEAST_ACTIVE = 200
 
 
 class GraphDecoder:
-    def __init__(self, assets: Assets, settings: DecodeSettings) -> None:
+    def __init__(self, assets: Assets, settings: GraphDecodeSettings) -> None:
         folder, self._graphs = assets["decoding-graph"], TrainingGraphs(assets["graphs"])
         stored = read_json(folder / WORDS_FILE)
         check_format(stored["format"], DECODING_GRAPH_FORMAT, folder)
@@ -40,14 +40,14 @@ class GraphDecoder:
         self._decoder = FasterDecoder(self._graph, options)
         self._lattice_options = LatticeSimpleDecoderConfig(settings.beam, settings.lattice_beam)
 
-    def hypotheses(self, scores: np.ndarray, lm_weight: float, count: int) -> list[Hypothesis]:
+    def hypotheses(self, scores: np.ndarray, lm_weight: float, count: int) -> list[NbestEntry]:
         """The best different transcripts, from a second search that keeps a lattice."""
         scaled = np.ascontiguousarray(scores / lm_weight, np.float32)
         decoder = LatticeSimpleDecoder(self._graph, self._lattice_options)
         decoder.decode(DecodableCtc(scaled))
         is_found, lattice = decoder.get_raw_lattice()
         return [
-            Hypothesis(
+            NbestEntry(
                 " ".join(self._words[label - 1] for label in labels),
                 {"acoustic": -cost.acoustic * lm_weight, "graph": -cost.graph},
                 -cost.total,

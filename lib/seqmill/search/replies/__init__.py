@@ -1,1 +1,1 @@
-"""chatbot-rnn: a recurrent language model of transcripts, whose reply is its next line."""
+"""Replies in a conversation."""

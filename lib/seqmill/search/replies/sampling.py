@@ -1,62 +1,59 @@
-"""From the network's logits to replies."""
+"""chatbot-rnn's replies: a sampled beam over a model's step scorer."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import nn
 
-from seqmill.models.char_rnn import Predictor
+from seqmill.data.corpora.dialogue.conversation import turns_answered
+from seqmill.data.dataset import Example
+from seqmill.data.part import Assets
+from seqmill.models.ensemble import members_of
 from seqmill.models.hardware.devices import to_device
-from seqmill.models.settings.char_rnn import DecodeSettings
+from seqmill.models.scorers import StepScorer
+from seqmill.search.fusion import WeightedSum
+from seqmill.search.replies.display import displayed
 from seqmill.search.replies.sampled_beam import SampledBeam
+from seqmill.search.replies.search import Drawn, ReplySearch
 
 
-class Sampler:
-    """Its states are [hypotheses, views, ...]. The first view knows the whole conversation. With
-    `relevance` there is a second, which knows the current line alone."""
+class Sampler(ReplySearch):
+    def __init__(self, model: nn.Module, settings: Any, assets: Assets) -> None:
+        super().__init__(model, settings.decode)
+        self.vocabulary = members_of(model)[0].vocabulary
 
-    def __init__(self, model: Predictor, settings: DecodeSettings) -> None:
-        self._model, self._settings, self._vocabulary = model, settings, model.vocabulary
+    def draw(self, examples: Sequence[Example], draws: list[np.random.Generator]) -> list[Drawn]:
+        words, prompts = self.vocabulary, [self._prompt(each["tokens"]) for each in examples]
+        beams = list(map(self.beam, draws))
+        for _ in self.grow(prompts, beams):
+            pass
+        return [
+            Drawn(
+                displayed(words.decode(beam.settled)),
+                np.append(prompt, words.marker),
+                [*beam.settled, words.newline],
+            )
+            for prompt, beam in zip(prompts, beams, strict=True)
+        ]
 
     def beam(self, random: np.random.Generator) -> SampledBeam:
-        settings = self._settings
-        return SampledBeam(settings.beam, self._vocabulary.newline, settings.max_length, random)
-
-    def start(self, contexts: Tensor) -> tuple[np.ndarray, Tensor]:
-        """For states between lines, the probabilities of a reply's first unit, and the states."""
-        states = torch.stack([contexts] * (2 if self._settings.relevance else 1), dim=1)
-        for token in (self._vocabulary.newline, *self._vocabulary.marker):
-            probabilities, states = self.step([token] * len(states), states)
-        return probabilities, states
-
-    def step(self, tokens: Sequence[int], states: Tensor) -> tuple[np.ndarray, Tensor]:
-        """Read one token for each hypothesis. Returns [hypotheses, units] and the next states."""
-        ids, views = to_device(torch.tensor(tokens), states.device), states.shape[1]
-        if views > 1:
-            states = states.clone()
-            ends_line = (ids == self._vocabulary.newline).view(-1, *[1] * (states.ndim - 2))
-            states[:, 1].masked_fill_(ends_line, 0)
-        logits, after = self._model.predict(
-            ids.repeat_interleave(views)[None], states.flatten(0, 1)
+        return SampledBeam(
+            self.decode.beam, self.vocabulary.newline, self.decode.max_length, random
         )
-        by_view = logits.view(len(ids), views, -1).cpu().numpy().astype(np.float64)
-        return self._probabilities(by_view), after.view_as(states)
 
-    def _probabilities(self, logits: np.ndarray) -> np.ndarray:
-        """Logits are log probabilities but for a constant, so one normalisation at the end does."""
-        settings = self._settings
-        scores = logits[:, 0] - settings.relevance * logits[:, -1]
-        scores[:, self._vocabulary.unsaid] = -np.inf
-        if 0 < settings.top_n < scores.shape[1]:
-            unlikely = np.argpartition(-scores, settings.top_n)[:, settings.top_n :]
-            np.put_along_axis(scores, unlikely, -np.inf, axis=1)
-        weights = np.exp((scores - scores.max(axis=1, keepdims=True)) / settings.temperature)
-        return weights / weights.sum(axis=1, keepdims=True)
-
-    def reply(self, contexts: Tensor, beams: Sequence[SampledBeam]) -> Iterator[None]:
-        """Grow one beam from each context, all in one batch, and pause after each unit."""
-        probabilities, states = self.start(contexts)
+    def grow(
+        self, prompts: list[np.ndarray], beams: Sequence[SampledBeam], memory: dict | None = None
+    ) -> Iterator[None]:
+        """Grow one beam after each prompt, all in one batch, and pause after each unit."""
+        scorer = self.model.step_scorer([{"tokens": each} for each in prompts], memory=memory)
+        if relevance := self.decode.relevance:
+            alone = self.model.step_scorer([{"tokens": each[:0]} for each in prompts], forgets=True)
+            scorer = WeightedSum((1, scorer), (-relevance, alone))
+        rows = list(range(len(prompts)))
+        for token in (self.vocabulary.newline, *self.vocabulary.marker):
+            probabilities = self.step(scorer, [token] * len(rows), rows)
         while beams:
             rows, tokens, first = list[int](), list[int](), 0
             for beam in beams:
@@ -68,5 +65,20 @@ class Sampler:
                 first = end
             yield
             if beams := [beam for beam in beams if not beam.is_done]:
-                continued = states[to_device(torch.tensor(rows), states.device)]
-                probabilities, states = self.step(tokens, continued)
+                probabilities = self.step(scorer, tokens, rows)
+
+    def step(self, scorer: StepScorer, tokens: list[int], parents: list[int]) -> np.ndarray:
+        """[hypotheses, units]: the probabilities with which each one's next unit is drawn."""
+        found = scorer.step(*to_device(torch.tensor([tokens, parents])[..., None], self.device))
+        scores, top_n = found[:, 0].cpu().numpy().astype(np.float64), self.decode.top_n
+        scores[:, self.vocabulary.unsaid] = -np.inf
+        if 0 < top_n < scores.shape[1]:
+            np.put_along_axis(scores, np.argpartition(-scores, top_n)[:, top_n:], -np.inf, axis=1)
+        weights = np.exp((scores - scores.max(axis=1, keepdims=True)) / self.decode.temperature)
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def _prompt(self, tokens: np.ndarray) -> np.ndarray:
+        """The turns to reply to."""
+        ends = 1 + np.flatnonzero(tokens == self.vocabulary.newline)
+        is_closed = len(ends) > 1 and ends[-2] + 1 == ends[-1]  # By an empty line.
+        return tokens[: ends[(turns_answered(len(ends) - 1) if is_closed else len(ends)) - 1]]

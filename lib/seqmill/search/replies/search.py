@@ -1,62 +1,50 @@
-"""Decoding: what each conversation costs the model, and a sample reply from its middle."""
+"""What a conversation costs a model, and the replies that it draws in its middle."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Sequence, Set
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import nn
 
-from seqmill.data.corpora.dialogue.conversation import MARKER, Conversation, turns_answered
+from seqmill.data.alterations import Alteration
 from seqmill.data.dataset import Example
-from seqmill.families.char_rnn.reading import read, start_state
-from seqmill.families.family import Assets
-from seqmill.models.char_rnn import predictor_of
-from seqmill.models.settings.char_rnn import CharRnnSettings
-from seqmill.search.replies.display import displayed
-from seqmill.search.replies.sampling import Sampler
-from seqmill.search.search import Output, Search
-
-TURNS_SHOWN = 3
+from seqmill.search.search import Search
+from seqmill.tasks.outputs import NbestEntry, Reply
 
 
-@dataclass
-class Reply(Output):
-    bits: float
-    """Of the whole conversation."""
+class Drawn(NamedTuple):
+    text: str
+    prompt: np.ndarray
+    tokens: list[int]
+    """Those that follow the prompt, with the one that ends the reply."""
+    alterations: Set[Alteration] = frozenset()
 
 
-def reply_files(item: Conversation, output: Reply) -> dict[str, str]:
-    prompt = item.turns[: turns_answered(len(item.turns))][-TURNS_SHOWN:]
-    sample = "".join(f"{MARKER}{turn}\n" for turn in prompt) + f"model: {output.text}\n\n"
-    return {"bits": f"{output.bits:.4f}\n", "samples.txt": sample}
+class ReplySearch(Search):
+    def __init__(self, model: nn.Module, decode: Any) -> None:
+        super().__init__(model, decode.batch_tokens)
+        self.decode = decode
 
-
-class Responder(Search):
-    def __init__(self, model: nn.Module, settings: CharRnnSettings, assets: Assets) -> None:
-        super().__init__(model, settings.decode.batch_tokens)
-        self._predictor = predictor_of(model)
-        self._sampler, self._seed = Sampler(self._predictor, settings.decode), settings.decode.seed
+    @abstractmethod
+    def draw(self, examples: Sequence[Example], draws: list[np.random.Generator]) -> list[Drawn]:
+        """One reply for each example, each by its own generator."""
 
     def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Reply]:
-        model = self._predictor
-        prompts, rests = zip(*(self._halves(each["tokens"]) for each in examples), strict=True)
-        start = start_state(model).repeat_interleave(len(examples), dim=0)
-        nats, contexts = read(model, prompts, start)
-        bits = (nats + read(model, rests, contexts)[0]) / math.log(2)
+        draws = [np.random.default_rng([self.decode.seed, number]) for number in numbers]
+        rounds = [self.draw(examples, draws) for _ in range(self.decode.nbest or 1)]
+        replies = [
+            Reply(drawn.text, -float(scores.sum()) / math.log(2), alterations=drawn.alterations)
+            for drawn, scores in zip(rounds[0], self.model.token_scores(examples), strict=True)
+        ]
+        if self.decode.nbest:
+            for reply, *entries in zip(replies, *map(self._entries, rounds), strict=True):
+                reply.nbest_entries = entries
+        return replies
 
-        beams = [self._sampler.beam(np.random.default_rng([self._seed, n])) for n in numbers]
-        for _ in self._sampler.reply(contexts, beams):
-            pass
-        texts = (displayed(model.vocabulary.decode(beam.settled)) for beam in beams)
-        return list(map(Reply, texts, bits.tolist()))
-
-    def files(self, number: int, item: Conversation, output: Reply) -> dict[str, str]:
-        return {**super().files(number, item, output), **reply_files(item, output)}
-
-    def _halves(self, tokens: np.ndarray) -> list[np.ndarray]:
-        """The turns to reply to, and the rest."""
-        ends = 1 + np.flatnonzero(tokens == self._predictor.vocabulary.newline)
-        is_closed = len(ends) > 1 and ends[-2] + 1 == ends[-1]  # By an empty line.
-        answered = turns_answered(len(ends) - 1) if is_closed else len(ends)
-        return np.split(tokens, [ends[answered - 1]])
+    def _entries(self, replies: list[Drawn]) -> list[NbestEntry]:
+        whole = [{"tokens": np.append(reply.prompt, reply.tokens)} for reply in replies]
+        scored = zip(replies, self.model.token_scores(whole), strict=True)
+        totals = [(reply.text, float(each[-len(reply.tokens) :].sum())) for reply, each in scored]
+        return [NbestEntry(text, {"log_probability": total}, total) for text, total in totals]

@@ -1,0 +1,1 @@
+"""Lexicons, and the graphs that LF-MMI trains on."""

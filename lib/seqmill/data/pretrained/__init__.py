@@ -1,0 +1,1 @@
+"""A pretrained model's files and its tokenizer."""

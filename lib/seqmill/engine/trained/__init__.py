@@ -1,0 +1,1 @@
+"""Trained models: their folders, and loading, combining and tuning them."""

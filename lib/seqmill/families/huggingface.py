@@ -1,0 +1,191 @@
+"""`huggingface`: a pretrained model. It is one family to a config, and one class for each task."""
+
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar
+
+from seqmill.data.audio.augmentation_settings import Augmentations
+from seqmill.data.classes import ClassList
+from seqmill.data.part import Preparation
+from seqmill.data.text.normalization import Normalization
+from seqmill.data.text.settings import OptionalLanguageModel
+from seqmill.data.text.whisper_normalizers import ScoreNormalization
+from seqmill.data.views.pretrained import (
+    PretrainedLabels,
+    PretrainedPair,
+    PretrainedSentence,
+    PretrainedTurns,
+)
+from seqmill.data.views.waveforms import Waveform
+from seqmill.errors import UserError
+from seqmill.families.family import Family, FamilySettings
+from seqmill.families.speech import AUGMENTS, TEXT
+from seqmill.models.settings.pretrained import ModelSettings, SpeechModelSettings, TextModelSettings
+from seqmill.scoring.settings import BleuSettings
+from seqmill.search.methods import BestClass
+from seqmill.search.pretrained.settings import (
+    Generate,
+    GenerateOrCtc,
+    GenerateReplies,
+    GenerationSettings,
+    ReplySettings,
+    SpeechDecodeSettings,
+    SpeechTuningSettings,
+)
+from seqmill.search.settings import DecodeSettings, FusionTuningSettings
+from seqmill.settings import PREPARED, Affects, File
+from seqmill.tasks.classification import Classification
+from seqmill.tasks.dialogue import Dialogue
+from seqmill.tasks.recognition import Recognition
+from seqmill.tasks.translation import Translation
+from seqmill.training.fine_tuning import ClassTrainSettings, FineTuningSettings, TextTrainSettings
+
+LANGUAGES = ("source_language", "target_language")
+LANGUAGE_CODE = Affects("encode", "train", "package")
+
+
+class HuggingFaceSettings(FamilySettings):
+    pretrained: Annotated[File | None, PREPARED] = None
+    """The model: `{hf: owner/name}`, or a folder that `from_pretrained` opens. It is required,
+    unless `train.init_from` brings it."""
+    model: ModelSettings = ModelSettings()
+    train: FineTuningSettings = FineTuningSettings()
+
+    @property
+    def is_used_as_it_is(self) -> bool:
+        """Whether nothing about the model comes from a training split."""
+        return self.train.epochs == 0 and not self.train.init_from
+
+
+class PretrainedSpeechSettings(HuggingFaceSettings):
+    language: Annotated[str | None, Affects("train", "package")] = None
+    """The spoken language, such as `en`, for a multilingual Whisper. Training needs it. Without it,
+    decoding detects the language of each clip."""
+    text: Annotated[Normalization, TEXT] = Normalization()
+    """Applies to the transcripts that are learned, and to both sides in scoring."""
+    augment: Annotated[Augmentations, AUGMENTS] = ()
+    """Augmentation of the training waveforms: a list, or the path of DeepSpeech2's JSON file."""
+    model: SpeechModelSettings = SpeechModelSettings()
+    language_model: Annotated[OptionalLanguageModel, PREPARED] = None
+    """An n-gram model for the search. With `{}`, it has the defaults."""
+    tuning: Annotated[SpeechTuningSettings, PREPARED] = SpeechTuningSettings()
+    decode: SpeechDecodeSettings = SpeechDecodeSettings()
+    score: ScoreNormalization = ScoreNormalization()
+    """Applies to references and output after `text`. Changing it retrains nothing."""
+
+
+class TextSettings(HuggingFaceSettings):
+    model: TextModelSettings = TextModelSettings()
+    train: TextTrainSettings = TextTrainSettings()
+
+
+class TranslationSettings(TextSettings):
+    prefix: Annotated[str, Affects("encode", "package")] = ""
+    """Text to put before each source, followed by a space: `translate English to German:` for T5,
+    or `>>deu<<` for a Marian model with several target languages."""
+    source_language: Annotated[str | None, LANGUAGE_CODE] = None
+    """For mBART, M2M100 and NLLB, the model's own code, such as `en_XX`, `en` or `eng_Latn`."""
+    target_language: Annotated[str | None, LANGUAGE_CODE] = None
+    """The same for the target."""
+    language_model: Annotated[OptionalLanguageModel, PREPARED] = None
+    """A model of the target language's words for the search. With `{}`, it has the defaults."""
+    tuning: Annotated[FusionTuningSettings, PREPARED] = FusionTuningSettings()
+    decode: GenerationSettings = GenerationSettings()
+    score: BleuSettings = BleuSettings()
+
+
+class ClassSettings(TextSettings):
+    classes: Annotated[ClassList | None, PREPARED] = None
+    """The labels, from the most negative to the most positive. By default, those of the training
+    data. With `epochs: 0`, what the corpus calls each of the model's outputs, in their order."""
+    train: ClassTrainSettings = ClassTrainSettings()
+    decode: DecodeSettings = DecodeSettings()
+
+
+class DialogueSettings(HuggingFaceSettings):
+    decode: ReplySettings = ReplySettings()
+
+
+class PretrainedFamily(Family):
+    """What the four tasks share."""
+
+    extra = "pretrained"
+    exporter = "seqmill.models.pretrained.export:export_to_transformers"
+    may_change: ClassVar[tuple[str, ...]] = (
+        # These describe the data that is trained on now, or apply in training only.
+        *("language", *LANGUAGES, "prefix", "text", "augment"),
+        *("model.config.apply_spec_augment", "model.config.ctc_zero_infinity"),
+        *(
+            f"model.config.mask_{axis}_{key}"
+            for axis in ("time", "feature")
+            for key in ("prob", "length", "min_masks")
+        ),
+    )
+
+    def check_origin(self, before: Any, now: Any) -> None:
+        if bool(before.model.lora) != bool(now.model.lora):
+            raise UserError(
+                "a training keeps the `model.lora` of the model that it starts from. To add or "
+                "remove adapters, `seqmill export` that model and name the export in `pretrained`."
+            )
+
+    def check_averaging(self, settings: HuggingFaceSettings) -> None:
+        if settings.model.lora:
+            raise UserError(
+                "models with `model.lora` cannot be averaged: an adapter is the product of two "
+                "matrices, and the product of their means is not the mean of the adapters. Keep "
+                "one epoch, with `train.keep: best` or `last`, and do not use `combine: weights`."
+            )
+
+    def preparations(self, settings: HuggingFaceSettings) -> dict[str, Preparation]:
+        jobs = super().preparations(settings)
+        if not settings.train.epochs:  # Its corpus may have test sets alone.
+            jobs.pop("baselines", None)
+            if "language-model" in jobs and settings.language_model.file:  # type: ignore[attr-defined]
+                jobs["language-model"] = replace(jobs["language-model"], reads=())
+            if not self.method.uses_tuning(settings):
+                jobs.pop("tuning", None)
+        return jobs
+
+    def check_training(self, settings: HuggingFaceSettings) -> None:
+        super().check_training(settings)
+        if settings.train.order == "stream":
+            raise UserError("`train.order: stream` is for recurrent models")
+        if settings.train.keep not in ("best", "last"):
+            self.check_averaging(settings)
+
+
+class PretrainedSpeechFamily(PretrainedFamily):
+    name, settings = "huggingface-speech", PretrainedSpeechSettings
+    task, views, search = Recognition, (Waveform, PretrainedLabels), GenerateOrCtc
+    model = "seqmill.models.pretrained.speech:build_recognizer"
+
+
+class PretrainedTranslationFamily(PretrainedFamily):
+    name, settings = "huggingface-translation", TranslationSettings
+    task, views, search = Translation, (PretrainedPair,), Generate
+    model = "seqmill.models.pretrained.translation:TranslationModel"
+
+
+class PretrainedClassesFamily(PretrainedFamily):
+    name, settings = "huggingface-classes", ClassSettings
+    task, views, search = Classification, (PretrainedSentence,), BestClass
+    model = "seqmill.models.pretrained.classes:ClassModel"
+    statistics = ("loss", "root_accuracy")
+    score_names = ("root_accuracy", "root_binary_accuracy")
+
+
+class PretrainedDialogueFamily(PretrainedFamily):
+    name, settings = "huggingface-dialogue", DialogueSettings
+    task, views, search = Dialogue, (PretrainedTurns,), GenerateReplies
+    model = "seqmill.models.pretrained.dialogue:DialogueModel"
+    chat = "seqmill.engine.trained.chat:Chat"
+
+
+class HuggingFaceFamily(Family):
+    name, settings = "huggingface", HuggingFaceSettings
+    subfamilies = (
+        PretrainedSpeechFamily,
+        PretrainedTranslationFamily,
+        PretrainedClassesFamily,
+        PretrainedDialogueFamily,
+    )

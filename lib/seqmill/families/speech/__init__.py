@@ -1,1 +1,0 @@
-"""What the families that recognise speech share."""

@@ -1,1 +1,0 @@
-"""A pre-norm Transformer for translation, with a softmax or an HMM-factorised output."""

@@ -1,1 +1,0 @@
-"""The binary Tree-LSTM of TensorFlow Fold, which labels every node of a tree."""

@@ -1,0 +1,1 @@
+"""An encoder maps inputs and their lengths to states and their lengths."""

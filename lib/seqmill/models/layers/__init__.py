@@ -1,0 +1,1 @@
+"""The layers of encoders, heads and whole models."""

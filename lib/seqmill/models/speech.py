@@ -1,0 +1,97 @@
+"""A speech model that is put together from an encoder and heads."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqmill.data.dataset import Dataset, Example, Windows
+from seqmill.data.part import Assets
+from seqmill.data.views.features import Features
+from seqmill.data.views.labels import Labels
+from seqmill.errors import UserError
+from seqmill.models.encoders.encoder import SpeechEncoder
+from seqmill.models.hardware.devices import device_of, rows_on_host, to_device
+from seqmill.models.heads.ctc import CtcHead
+from seqmill.models.model import Loss, Model
+
+# In frames. An encoder is tried on such inputs to see how it subsamples, and treats padding.
+LONG_PROBE, SHORT_PROBE = 480, 101
+
+
+class SpeechBatch(NamedTuple):
+    features: Tensor
+    """[batch, frames, size], padded with zeros."""
+    lengths: Tensor
+    targets: dict[str, Any]
+    """By head."""
+
+
+class EncoderWithHeads(Model):
+    length_fields = ("features",)
+    length_unit = "frames"
+    not_hidden = ("heads.*.output*", "*embedding*")
+
+    def __init__(self, settings: Any, assets: Assets, encoder: type[SpeechEncoder]) -> None:
+        super().__init__()
+        self.features, self.units = Features(settings, assets), Labels(settings, assets).units
+        self.encoder = encoder(self.features.size, settings.model)
+        if not isinstance(getattr(self.encoder, "width", None), int):
+            raise UserError(f"`{encoder.__name__}` must set `self.width`, the size of its states")
+        self.heads: Any = nn.ModuleDict({"ctc": CtcHead(self.encoder.width, self.units)})
+
+    def advance_to(self, fraction: float) -> None:
+        vars(self).pop("_ignores_padding", None)  # New weights may show what zeros hid.
+
+    def augment(self, example: Example, random: np.random.Generator) -> Example:
+        return self.features.augment(example, random)
+
+    def collate(self, examples: Sequence[Example]) -> SpeechBatch:
+        targets = {name: head.collate(examples) for name, head in self.heads.items()}
+        return SpeechBatch(*self._inputs(examples), targets)
+
+    def forward(self, batch: SpeechBatch, state: Tensor | None = None) -> Loss:
+        states, lengths = self.encoder(batch.features, batch.lengths)
+        return self.heads["ctc"].loss(states, lengths, batch.targets["ctc"])
+
+    def unusable(self, data: Dataset | Windows) -> dict[str, np.ndarray]:
+        assert isinstance(data, Dataset)
+        frames = data.lengths("features") * (len(self._probe(LONG_PROBE)) / LONG_PROBE)
+        too_short = np.ceil(frames) < data.values["frames_needed"]
+        return {"too few frames for the transcript after the encoder's subsampling": too_short}
+
+    def frame_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        if len(examples) > 1 and not self._ignores_padding:
+            return [self.frame_scores([example])[0] for example in examples]
+        states, lengths = self.encoder(*to_device(self._inputs(examples), device_of(self)))
+        return rows_on_host(self.heads["ctc"].scores(states), lengths)
+
+    def _inputs(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
+        features, lengths = self.features.collate(examples)
+        return torch.from_numpy(features), torch.from_numpy(lengths)
+
+    @cached_property
+    def _ignores_padding(self) -> bool:
+        """If not, each utterance is decoded alone, so that no output depends on its batch."""
+        alone, beside = self._probe(SHORT_PROBE), self._probe(SHORT_PROBE, LONG_PROBE)
+        return alone.shape == beside.shape and torch.allclose(alone, beside, atol=1e-4, rtol=1e-4)
+
+    @torch.no_grad()
+    def _probe(self, *lengths: int) -> Tensor:
+        """[frames, width]: the states of the first of some made-up utterances."""
+        size, was_training = self.features.size, self.encoder.training
+        noises = (np.random.default_rng(n).standard_normal((n, size), np.float32) for n in lengths)
+        inputs = to_device(self._inputs([{"features": each} for each in noises]), device_of(self))
+        with torch.random.fork_rng(devices=[]):
+            states, found = self.encoder.eval()(*inputs)
+        self.encoder.train(was_training)
+        if states.ndim != 3 or len(states) != len(lengths) or found.max() > states.shape[1]:
+            raise UserError(
+                f"for features {list(inputs[0].shape)}, the encoder gives states "
+                f"{list(states.shape)} with the lengths {found.tolist()}. They must be [batch, "
+                "frames, width], and an encoder that subsamples must shorten the lengths too."
+            )
+        return states[0, : found[0]]

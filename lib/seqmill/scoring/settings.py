@@ -1,0 +1,14 @@
+"""How translations are scored. Planning reads this."""
+
+from typing import Literal
+
+from seqmill.settings import Settings
+
+
+class BleuSettings(Settings):
+    tokenize: Literal["auto", "13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none"] = "auto"
+    """sacreBLEU's tokenizer for BLEU. `auto` chooses by the language of the references."""
+    language: str | None = None
+    """The references' language code. If unset, it is detected from their script."""
+    lowercase: bool = False
+    """Ignore case in BLEU and chrF, as TER always does."""

@@ -1,0 +1,120 @@
+"""What planning knows of each search. Their code is named, as it needs torch."""
+
+from typing import Any, ClassVar
+
+from seqmill.data.part import Part, Preparation
+from seqmill.data.text.normalization import Normalization
+from seqmill.data.text.settings import LanguageModelJob
+from seqmill.errors import UserError
+from seqmill.settings import Settings
+
+
+class SearchMethod(Part):
+    code: ClassVar[str]
+    """The `Search`, which is built as `Search(model, settings, assets)`."""
+    greedy_decode: ClassVar[dict[str, Any]] = {}
+    """The `decode` settings with which dev is decoded during training."""
+    decode_for_files: ClassVar[tuple[str, ...]] = ("nbest",)
+    """The `decode` settings that only ask for files beside `hyp`."""
+    weights: ClassVar[tuple[str, ...]] = ()
+    """The `decode` settings that are tuned on dev if there is a language model."""
+    tuning_kind: ClassVar[str] = "search-tuning"
+    """The name of that preparation in hashes."""
+
+    @classmethod
+    def uses_tuning(cls, settings: Any) -> bool:
+        """Whether this `decode` section needs the preparations that read the weights."""
+        return not cls.weights or any(getattr(settings.decode, key) is None for key in cls.weights)
+
+    @classmethod
+    def runs_on_cpu(cls, settings: Any) -> bool:
+        """Whether most of decoding is a search that no GPU speeds up."""
+        return False
+
+    @classmethod
+    def check_training(cls, settings: Any) -> None:
+        for key in cls.weights:
+            if getattr(settings.decode, key) is not None and not settings.language_model:
+                raise UserError(f"`decode.{key}` needs a `language_model`")
+
+
+def language_model_preparation(
+    settings: Any, side: str, serves: tuple[str, ...] = ("package",)
+) -> dict[str, Preparation]:
+    if not settings.language_model:
+        return {}
+    text = getattr(settings, "text", Normalization())
+    job = LanguageModelJob(text=text, language_model=settings.language_model, side=side)
+    build = "seqmill.data.text.language_model:build_language_model"
+    return {"language-model": Preparation("language-model", build, job, serves=serves)}
+
+
+def need_words(settings: Any, search: str) -> None:
+    if settings.language_model and settings.language_model.unit != "words":
+        raise UserError(f"`language_model.unit`: {search} needs a model of `words`")
+
+
+class Beam(SearchMethod):
+    code = "seqmill.search.stepwise:StepwiseSearch"
+    greedy_decode: ClassVar[dict[str, Any]] = {"beam": 1}
+    decode_for_files = ("nbest", "alignments")
+    weights = ("lm_weight",)
+
+    @classmethod
+    def preparations(cls, settings: Any) -> dict[str, Preparation]:
+        return language_model_preparation(settings, "target")
+
+    @classmethod
+    def check(cls, settings: Any) -> None:
+        need_words(settings, "beam search")
+
+
+class CtcPrefix(SearchMethod):
+    code = "seqmill.search.ctc.search:CtcSearch"
+    greedy_decode: ClassVar[dict[str, Any]] = {"beam": 1}
+    weights: ClassVar[tuple[str, ...]] = ("alpha", "beta")
+    tuning_kind = "ctc-tuning"
+
+    @classmethod
+    def preparations(cls, settings: Any) -> dict[str, Preparation]:
+        return language_model_preparation(settings, "text")
+
+    @classmethod
+    def uses_tuning(cls, settings: Any) -> bool:
+        return settings.decode.beam > 1 and super().uses_tuning(settings)
+
+    @classmethod
+    def runs_on_cpu(cls, settings: Any) -> bool:
+        return bool(settings.language_model) and settings.decode.beam > 1
+
+
+class Viterbi(SearchMethod):
+    code = "seqmill.search.graph.search:GraphSearch"
+    greedy_decode: ClassVar[dict[str, Any]] = {"lm_weight": 1}  # Tuning comes after training.
+    decode_for_files = ("nbest", "lattice_beam")
+    weights = ("lm_weight",)
+    tuning_kind = "graph-tuning"
+
+    @classmethod
+    def preparations(cls, settings: Any) -> dict[str, Preparation]:
+        build = "seqmill.search.graph.decoding_graph:build_decoding_graph"
+        reads = ("graphs", "language-model")
+        graph = Preparation("decoding-graph", build, Settings(), reads, serves=("package",))
+        return language_model_preparation(settings, "text", serves=()) | {"decoding-graph": graph}
+
+    @classmethod
+    def check(cls, settings: Any) -> None:
+        need_words(settings, "this family's graph")
+
+    @classmethod
+    def runs_on_cpu(cls, settings: Any) -> bool:
+        return True
+
+
+class BestClass(SearchMethod):
+    code = "seqmill.search.classes:ClassSearch"
+
+
+class SampledBeams(SearchMethod):
+    code = "seqmill.search.replies.sampling:Sampler"
+    greedy_decode: ClassVar[dict[str, Any]] = {"beam": 1, "top_n": 1}
