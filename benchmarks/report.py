@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from seqmill.engine.store.freshness import Freshness
 from seqmill.results.report import REPORT_FILE, update_report
 from tests.project import run_in_process
-from tests.reporting.systems import translation_project
+from tests.results.systems import translation_project
 
 CASES = ((2, 20_000), (120, 50))  # Systems, and items in the test set.
 

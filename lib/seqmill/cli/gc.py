@@ -156,7 +156,7 @@ def _list_jobs(garbage: list["Garbage"]) -> None:
 def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path) -> None:
     """List the unneeded trainings, each with how long it took and why no config needs it."""
     from seqmill.engine.plan.outlook import Outlook
-    from seqmill.results.reasons import Reasons
+    from seqmill.results.status.reasons import Reasons
 
     store = Freshness(results)
     reasons = Reasons(store, Outlook(store))

@@ -62,7 +62,7 @@ def _plan_with(experiment: str) -> "Plan | None":
     from seqmill.engine.plan.config_file import ConfigSource
     from seqmill.engine.plan.plan import Plan
     from seqmill.engine.plan.registry import configs_of_this_project
-    from seqmill.results.names import config_behind
+    from seqmill.results.links.names import config_behind
 
     results = results_folder()
     ran, owner = configs_of_this_project(results), config_behind(results, experiment)
@@ -84,8 +84,8 @@ def _plan_with(experiment: str) -> "Plan | None":
 
 def _model_as_planned(plan: "Plan", name: str) -> tuple[Path, dict[str, Any]]:
     from seqmill.engine.plan.outlook import Outlook
-    from seqmill.results.model_views import decoding_of
-    from seqmill.results.reasons import Reasons
+    from seqmill.results.links.model_folders import decoding_of
+    from seqmill.results.status.reasons import Reasons
 
     if name not in plan.by_name:
         variants = [each.variant.name for each in plan.of_targets([name.partition("/")[0]])]

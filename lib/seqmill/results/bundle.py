@@ -38,9 +38,9 @@ from seqmill.files.atomic import replacing
 from seqmill.files.streams import list_files
 from seqmill.own_code import is_seqmills
 from seqmill.results.links import SCORES_FORMAT, link_targets
-from seqmill.results.model_views import decoding_of
-from seqmill.results.releases import release_notices
+from seqmill.results.links.model_folders import decoding_of
 from seqmill.results.scores import fresh_scores
+from seqmill.results.status.releases import release_notices
 
 Contents = dict[str, Path | str]
 """A file to copy or a text to write, by its name in the archive."""

@@ -36,13 +36,13 @@ from seqmill.engine.store.sharing import is_read_only, writing_to
 from seqmill.engine.store.upgrade import upgrade_store
 from seqmill.errors import UserError
 from seqmill.results.links import Links
+from seqmill.results.links.names import Names
 from seqmill.results.mlflow.runs import announce_run, pending_runs
-from seqmill.results.names import Names
-from seqmill.results.reasons import announce_trainings
-from seqmill.results.releases import release_notices
 from seqmill.results.report import REPORT_FILE, update_report
-from seqmill.results.table import print_scores
+from seqmill.results.status.reasons import announce_trainings
+from seqmill.results.status.releases import release_notices
 from seqmill.results.terminal import say
+from seqmill.results.terminal.scores import print_scores
 from seqmill.snakemake.invocation import Invocation
 from seqmill.snakemake.join import jobs_under_way
 

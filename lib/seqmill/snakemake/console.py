@@ -17,8 +17,8 @@ from seqmill.engine.plan.settings import RULE_NAMES
 from seqmill.engine.runner.logs import BRIEF, DISPLAY_VARIABLE, LIVE
 from seqmill.engine.store.folder import INVOCATION_VARIABLE, JobFolder
 from seqmill.progress import ERASE_BELOW
-from seqmill.results.display import Display, can_draw
-from seqmill.results.job_logs import LogReader
+from seqmill.results.terminal.display import Display, can_draw
+from seqmill.results.terminal.job_logs import LogReader
 from seqmill.snakemake.engine import Engine
 from seqmill.snakemake.join import JOINED
 

@@ -10,7 +10,7 @@ from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job
 from seqmill.errors import UserError, did_you_mean
 from seqmill.results.links import link_targets
-from seqmill.results.names import Names
+from seqmill.results.links.names import Names
 
 
 @dataclass(frozen=True)

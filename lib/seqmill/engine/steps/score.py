@@ -128,7 +128,7 @@ def _training_data(task: Task) -> list[Path]:
 
 def score_split(task: Task, items: Iterable[Any], decoded: Path, out: Path) -> Scores:
     """The family's scores of the outputs in `decoded`, and then those of `score.metrics`."""
-    from seqmill.scoring.libraries import libraries_behind
+    from seqmill.engine.store.scorer_libraries import libraries_behind
     from seqmill.scoring.own_metrics import OwnMetric
 
     scores = task.family.score_outputs(items, decoded, task.family_settings, task.assets, out)

@@ -8,8 +8,8 @@ from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import hash_of, with_ancestors
 from seqmill.files.atomic import write_text
-from seqmill.results.releases import release_notices
 from seqmill.results.report.failures import failures_of
+from seqmill.results.status.releases import release_notices
 
 REPORT_FILE = "report.html"
 REPORT_VERSION = 3

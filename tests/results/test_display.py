@@ -8,9 +8,9 @@ import pytest
 from seqmill.engine.runner.logs import BRIEF, DISPLAY_VARIABLE, job_log
 from seqmill.engine.store.folder import JobFolder
 from seqmill.progress import Progress
-from seqmill.results.display import Display
-from seqmill.results.job_logs import LogReader
 from seqmill.results.terminal import print_table
+from seqmill.results.terminal.display import Display
+from seqmill.results.terminal.job_logs import LogReader
 
 log = logging.getLogger("seqmill.test")
 

@@ -16,7 +16,7 @@ from seqmill.results.mlflow.sync import sync
 from seqmill.training.metrics import read_metrics
 from tests.project import wait_until
 from tests.released.test_released import ARCHIVES, unpacked
-from tests.reporting.conftest import COMMIT, HOSTILE
+from tests.results.conftest import COMMIT, HOSTILE
 from tests.tracking import client_of, curve, free_port, runs_of, serving
 
 

@@ -17,8 +17,8 @@ from rich.cells import cell_len, set_cell_size
 
 from seqmill.files.tsv import printable
 from seqmill.progress import ERASE_BELOW, clock
-from seqmill.results.job_logs import PROGRESS_LINE, LogReader
 from seqmill.results.terminal import LINE_WIDTH, shortened, write_line
+from seqmill.results.terminal.job_logs import PROGRESS_LINE, LogReader
 from seqmill.wording import counted
 
 DRAW_EVERY_S = 0.5

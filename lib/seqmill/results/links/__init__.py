@@ -14,8 +14,8 @@ from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job
 from seqmill.files.atomic import link, write_json, write_text
 from seqmill.files.tsv import tsv
-from seqmill.results.model_views import model_view
-from seqmill.results.names import SUMMARY, Names
+from seqmill.results.links.model_folders import model_view
+from seqmill.results.links.names import SUMMARY, Names
 from seqmill.results.scores import Scores, fresh_scores
 from seqmill.results.terminal import say
 

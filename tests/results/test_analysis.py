@@ -20,7 +20,7 @@ from seqmill.results.compare.differences import mark_differences
 from seqmill.results.compare.grouping import read_tags
 from seqmill.scoring.accuracy import Accuracy
 from seqmill.scoring.error_rates import Errors, summarize
-from tests.reporting.systems import LABEL, MARKUP, speech_project, translation_project, write_lines
+from tests.results.systems import LABEL, MARKUP, speech_project, translation_project, write_lines
 
 SEVERAL = ("--split=test,news", "--metric=BLEU,chrf", "--metric=ter")
 OWN_METRIC = """

@@ -22,9 +22,9 @@ from seqmill.engine.store.provenance import baseline_file
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
 from seqmill.progress import clock, duration
-from seqmill.results.job_logs import PROGRESS_LINE, LogReader
-from seqmill.results.reasons import Reasons
-from seqmill.results.releases import release_notices
+from seqmill.results.status.reasons import Reasons
+from seqmill.results.status.releases import release_notices
+from seqmill.results.terminal.job_logs import PROGRESS_LINE, LogReader
 from seqmill.wording import counted
 
 DONE, RUNNING, FAILED, TO_DO = "done", "running", "failed", "to do"

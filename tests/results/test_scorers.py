@@ -7,8 +7,8 @@ from unittest import mock
 import pytest
 
 from seqmill.errors import UserError
-from tests.reporting.pretend import pretend_project, pretend_to_train, rows_of, trained
-from tests.reporting.systems import speech_project, translation_project
+from tests.results.pretend import pretend_project, pretend_to_train, rows_of, trained
+from tests.results.systems import speech_project, translation_project
 
 REFUSAL = r"version:1\.0\.0.*cannot be compared.*-R score"
 METRIC = """
@@ -105,7 +105,7 @@ def test_a_library_of_a_users_metric_has_one_version(tmp_path):
     project.write("mine.py", METRIC)
     for experiment in project.config["experiments"].values():
         experiment["score"] = {"metrics": ["mine:exact"]}
-    with mock.patch("seqmill.scoring.libraries.version", return_value="0.1"):
+    with mock.patch("seqmill.engine.store.scorer_libraries.version", return_value="0.1"):
         project.run("base")
     project.run()
     with pytest.raises(UserError, match=r"regex 0\.1 for `base`, and with regex 20"):

@@ -12,8 +12,8 @@ import soundfile
 
 from seqmill.engine.store.record import write_record
 from tests.project import Project
-from tests.reporting.pretend import pretend_project, pretend_to_train, rows_of, trained
-from tests.reporting.systems import write_lines
+from tests.results.pretend import pretend_project, pretend_to_train, rows_of, trained
+from tests.results.systems import write_lines
 from tests.sounds import audio_file, spoken, write_manifest
 
 WORDS = ["ab", "cad", "bc", "dab"]

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.reporting.pretend import pretend_project, pretend_to_train, rows_of, trained
+from tests.results.pretend import pretend_project, pretend_to_train, rows_of, trained
 
 SEEDS = [1, 2, 3]
 EACH_SEED = [f"base/train.seed={seed}" for seed in SEEDS]

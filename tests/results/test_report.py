@@ -18,7 +18,7 @@ from seqmill.engine.runner.execution import run_job
 from seqmill.errors import UserError
 from seqmill.results.report import outputs, scores
 from seqmill.training.metrics import read_metrics
-from tests.reporting.systems import LABEL, MARKUP, speech_project, translation_project, write_lines
+from tests.results.systems import LABEL, MARKUP, speech_project, translation_project, write_lines
 from tests.tree_lstm.tiny import opinions, write_trees
 
 expect.set_options(timeout=20_000)

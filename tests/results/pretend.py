@@ -10,7 +10,7 @@ from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.engine.steps import STEPS
 from tests import cheap
 from tests.project import Project
-from tests.reporting.systems import garbled
+from tests.results.systems import garbled
 from tests.tiny import number_pairs, write_pairs
 
 SIZES = {"train": 4, "dev": 4, "test": 40}
