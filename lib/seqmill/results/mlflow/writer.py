@@ -28,7 +28,7 @@ LAYOUT, LAYOUT_TAG = 2, "seqmill.format"
 1: seqmill 0.1.0. A final score on dev is the last point of the training curve of the same name.
 2: That curve has a key of its own. The run also has previews, tables and a logged model.
 """
-STORE_TAG = "seqmill.engine.store"
+STORE_TAG = "seqmill.store"
 # MLflow's limits.
 METRICS_PER_CALL, PARAMETERS_PER_CALL, LONGEST_VALUE, LONGEST_KEY = 1000, 100, 6000, 250
 
