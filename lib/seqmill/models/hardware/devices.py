@@ -168,3 +168,14 @@ def rows_on_host(padded: Tensor, lengths: Tensor) -> list[np.ndarray]:
     """[batch, frames, ...] as one array for each row, without its padding."""
     rows = zip(padded.cpu().numpy(), lengths.tolist(), strict=True)
     return [row[:length] for row, length in rows]
+
+
+def at_least_float32(values: Tensor) -> Tensor:
+    return values if values.dtype == torch.float64 else values.float()
+
+
+def in_autocast_type(weights: Tensor) -> Tensor:
+    """Cast once what autocast would cast again for every product."""
+    device = weights.device.type
+    is_cast = torch.is_autocast_enabled(device) and weights.dtype != torch.float64
+    return weights.to(torch.get_autocast_dtype(device)) if is_cast else weights

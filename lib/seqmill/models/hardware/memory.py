@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import torch
+from torch import nn
 
 from seqmill.errors import UserError
 from seqmill.models.hardware.devices import memory_of
-from seqmill.models.model import Model
 
 # In float32: the weight, its gradient and Adam's two moments.
 BYTES_PER_PARAMETER = 16
@@ -28,26 +28,28 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def count_parameters(model: Model, *, frozen_only: bool = False) -> int:
+def count_parameters(model: nn.Module, *, frozen_only: bool = False) -> int:
     parameters = model.parameters()
     return sum(each.numel() for each in parameters if not (frozen_only and each.requires_grad))
 
 
-def bytes_to_train(model: Model) -> int:
+def bytes_to_train(model: nn.Module) -> int:
     return sum(
         each.numel() * (BYTES_PER_PARAMETER if each.requires_grad else BYTES_PER_FROZEN_PARAMETER)
         for each in model.parameters()
     )
 
 
-def estimate(model: Model) -> str:
+def estimate(model: nn.Module) -> str:
     return (
         f"its {count_parameters(model):,} parameters need about {bytes_to_train(model) / 1e9:,.1f} "
         "GB with their gradients and optimizer state"
     )
 
 
-def check_model_fits(build: Callable[[], Model], device: torch.device, granted: int | None) -> None:
+def check_model_fits(
+    build: Callable[[], nn.Module], device: torch.device, granted: int | None
+) -> None:
     """Refuse a model that cannot be trained here, without allocating it.
 
     `granted` is the main memory in bytes that the job asked for, if it is held to that.

@@ -9,7 +9,7 @@ Graphs are walked in tiles of a fixed size, so a larger graph needs no more regi
 nothing. Offsets that grow with the batch or its frames have 64 bits.
 """
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 import triton
@@ -17,10 +17,6 @@ import triton.language as tl
 from torch import Tensor
 
 from seqmill.data.graphs.graph import NEVER
-
-if TYPE_CHECKING:
-    from seqmill.models.heads.denominator import Denominator
-    from seqmill.models.heads.numerator import Numerators
 
 # A tile has a state for each of the 512 threads. With one stage, Triton fetches nothing ahead of
 # a loop's turn, and so nothing from beyond a barrier.
@@ -197,7 +193,7 @@ def denominator_backward(
         tl.debug_barrier()
 
 
-def sum_numerators(graphs: "Numerators", emitted: Tensor, lengths: Tensor) -> Tensor:
+def sum_numerators(graphs: Any, emitted: Tensor, lengths: Tensor) -> Tensor:
     """As `Numerators._sum_paths`, except in the frames after an utterance's end."""
     emitted, sums = emitted.contiguous(), emitted.clone(memory_format=torch.contiguous_format)
     sums[0].add_(graphs.start)
@@ -210,7 +206,7 @@ def sum_numerators(graphs: "Numerators", emitted: Tensor, lengths: Tensor) -> Te
     return sums
 
 
-def run_denominator(graph: "Denominator", scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+def run_denominator(graph: Any, scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """As `Denominator.forward_backward`."""
     (num_frames, batch_size, num_outputs), num_states = scores.shape, graph.num_states
     emissions, lengths = scores.exp().contiguous(), lengths.long().contiguous()

@@ -19,8 +19,8 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from seqmill.errors import UserError
-from seqmill.models.hardware.devices import without_autocast
-from seqmill.models.heads.softmax import at_least_float32, in_autocast_type, rows_per_chunk
+from seqmill.models.hardware.devices import at_least_float32, in_autocast_type, without_autocast
+from seqmill.models.heads.softmax import rows_per_chunk
 from seqmill.models.layers.dropout import Dropout
 from seqmill.models.layers.transformer import linear
 from seqmill.models.settings.transformer import ModelSettings

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from seqmill.models.hardware.devices import at_least_float32, in_autocast_type
+
 # Logits per chunk of rows: few enough for a CPU's last cache, or enough to fill a GPU.
 CPU_CHUNK, GPU_CHUNK = 2**22, 2**27
 # A megabyte of logits for each thread.
@@ -13,17 +15,6 @@ ROWS_PER_TILE, WORDS_PER_TILE = 1024, 256
 
 def rows_per_chunk(table: Tensor) -> int:
     return max(64, (CPU_CHUNK if table.is_cpu else GPU_CHUNK) // len(table))
-
-
-def at_least_float32(values: Tensor) -> Tensor:
-    return values if values.dtype == torch.float64 else values.float()
-
-
-def in_autocast_type(weights: Tensor) -> Tensor:
-    """Cast once what autocast would cast again for every product."""
-    device = weights.device.type
-    is_cast = torch.is_autocast_enabled(device) and weights.dtype != torch.float64
-    return weights.to(torch.get_autocast_dtype(device)) if is_cast else weights
 
 
 def plain_cross_entropy(states: Tensor, table: Tensor, labels: Tensor, smoothing: float) -> Tensor:

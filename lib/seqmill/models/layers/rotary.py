@@ -9,7 +9,7 @@ Shapes: N tokens, D width, H heads of size E.
 import torch
 from torch import Tensor
 
-from seqmill.models.heads.softmax import at_least_float32
+from seqmill.models.hardware.devices import at_least_float32
 from seqmill.models.settings.transformer import ModelSettings
 
 
