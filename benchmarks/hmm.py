@@ -9,20 +9,22 @@ from torch import Tensor
 from benchmarks.multi30k import TINY, first_batches, run_of, trainer_for, updates_on
 from benchmarks.timing import seconds_by_turns
 from seqmill.families.transformer import TransformerSettings
+from seqmill.models.heads.attention import Source
 from seqmill.models.heads.hmm import plain_log_lexicon
-from seqmill.models.transformer import Pairs, Transformer
+from seqmill.models.layers.packing import Sentences
+from seqmill.models.transformer import Transformer
 from seqmill.settings import merged
 
 BATCHES, ROUNDS = 4, 2
 
 
 class NaiveTransformer(Transformer):
-    def mixture_terms(self, batch: Pairs) -> tuple[Tensor, Tensor, Tensor]:
-        log_alignment, *sides = self.mixture(batch)
+    def mixture_terms(self, source: Source, target: Sentences) -> tuple[Tensor, Tensor, Tensor]:
+        log_alignment, *sides = self.mixture(source, target)
         lexicon = plain_log_lexicon(*sides, self.output_table)  # [B, I, J, V]
-        labels = batch.target.pad(batch.target.tokens)[:, :, None, None]
+        labels = target.pad(target.tokens)[:, :, None, None]
         of_labels = torch.take_along_dim(lexicon, labels, dim=3)[..., 0]
-        pack = batch.target.pack
+        pack = target.pack
         return pack(log_alignment), pack(of_labels), pack(lexicon.mean(3))
 
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from benchmarks.full_size import WMT_TARGET_WORDS, Recipe, chosen_recipes
-from seqmill.data.views.subwords import vocabularies
+from seqmill.data.views.subwords import SubwordPair
 from seqmill.models.heads import softmax
 from seqmill.wording import counted
 from tests.gpu.counting import TOKEN_STEPS, count_tokens, count_update
@@ -27,7 +27,7 @@ def with_chunks_of_full_size(workload: Workload) -> AbstractContextManager:
     """The Transformer's output layer works in chunks, which must be as many as with WMT's words."""
     if workload.family.name != "transformer":
         return nullcontext()
-    words = len(vocabularies(workload.assets)[1])
+    words = len(SubwordPair(workload.settings, workload.assets).target)
     return patch.object(softmax, "GPU_CHUNK", softmax.GPU_CHUNK * words // WMT_TARGET_WORDS)
 
 

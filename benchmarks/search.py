@@ -23,7 +23,9 @@ def main() -> None:
     model = seqmill.load(output_of("model"))
     sentences = [pair.source for pair in ParsedSplit(output_of("parsed.dev"), Pair)]
     with tempfile.TemporaryDirectory() as folder:
-        to_ctranslate2(model, Path(folder), "float32")
+        to_ctranslate2(
+            model.model, model.folder.settings(), model.folder.assets, Path(folder), "float32"
+        )
         translator = ctranslate2.Translator(folder, intra_threads=1, compute_type="float32")
         subwords = SentencePieceProcessor(f"{folder}/source.spm", num_threads=1)
     outputs: dict[str, list[str]] = {}

@@ -6,18 +6,31 @@ import sys
 
 import pytest
 import torch
-from seqmill.families.char_rnn.reading import read, start_state
 
 import seqmill
 from seqmill.data.corpora.dialogue.conversation import Conversation
-from seqmill.engine.trained.chat import Chat
+from seqmill.engine.trained.chatbot import ChatbotChat
+from seqmill.models.char_rnn import CharRnn
 
 COMMAND = [sys.executable, "-m", "seqmill", "chat", "--temperature", "0.1"]
 
 
 @pytest.fixture
 def chat(counter):
-    return Chat(seqmill.load(counter.model), {"temperature": 0.1})
+    return ChatbotChat(seqmill.load(counter.model), {"temperature": 0.1})
+
+
+@pytest.fixture
+def steps(chat, monkeypatch):
+    """The tokens and the state of each call of the network."""
+    calls, predict = [], CharRnn.predict
+
+    def noted(model, tokens, state):
+        calls.append((tokens, state if state is None else state.clone()))
+        return predict(model, tokens, state)
+
+    monkeypatch.setattr(CharRnn, "predict", noted)
+    return calls
 
 
 def answer(chat, line):
@@ -37,10 +50,9 @@ def answer(chat, line):
         ("--reset", "[Model state reset]"),
     ],
 )
-def test_commands_answer_as_the_original_and_reach_no_model(chat, line, expected):
-    before = chat.state
+def test_commands_answer_as_the_original_and_reach_no_model(chat, steps, line, expected):
     assert answer(chat, line) == expected
-    assert torch.equal(chat.state, before)
+    assert not steps and not len(chat.said)
 
 
 @pytest.mark.parametrize(
@@ -61,15 +73,36 @@ def test_a_command_changes_the_replies(chat):
 
 
 @torch.inference_mode()
-def test_replies_stream_and_the_state_is_that_of_the_transcript(counter, chat):
+def test_replies_stream_and_start_from_the_state_of_the_transcript(counter, chat, steps):
+    model = seqmill.load(counter.model).model
+
+    def assert_answers(line, reply, after):
+        steps.clear()
+        assert answer(chat, line) == reply
+        # The last newline to be read by itself is the first step of the reply.
+        state = [state for tokens, state in steps if tokens.tolist() == [[newline]]][-1]
+        said = model.vocabulary.encode(Conversation.from_input([*after, line]))
+        torch.testing.assert_close(state, model.step_scorer([{"tokens": said}]).state)
+
+    newline = model.vocabulary.newline
     answer(chat, "--beam_width 1")
     assert list(chat.respond("four")) == ["f", "i", "v", "e", " 😀"]
-    assert answer(chat, "six") == "one"
-    model = seqmill.load(counter.model).model
-    said = model.vocabulary.encode(Conversation.from_input(["four", "five 😀", "six", "one"]))
-    torch.testing.assert_close(chat.state, read(model, [said], start_state(model))[1])
+    assert_answers("six", "one", after=["four", "five 😀"])
+    broken_off = chat.respond("two")
+    assert next(broken_off) == "t"
+    assert_answers("one", "two", after=["four", "five 😀", "six", "one"])
     answer(chat, "--reset")
-    assert torch.equal(chat.state, start_state(model))
+    assert_answers("six", "one", after=[])
+
+
+def test_an_answer_costs_no_more_as_the_conversation_grows(chat, steps):
+    answer(chat, "--beam_width 1")
+    costs = []
+    for line in ["one", "três", "five 😀"] * 3:
+        steps.clear()
+        answer(chat, line)
+        costs.append(sum(tokens.numel() for tokens, _ in steps))
+    assert costs[3:6] == costs[6:]
 
 
 def test_lines_from_a_pipe_get_one_line_each_in_any_locale(counter):

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from seqmill.errors import UserError
-from seqmill.families.char_rnn import CharRnnFamily, CharRnnSettings, reading
+from seqmill.families.char_rnn import CharRnnFamily, CharRnnSettings
 from seqmill.models.hardware.memory import check_model_fits, count_parameters
 from seqmill.models.layers.dropout import dropout_sites
 
@@ -80,11 +80,11 @@ def test_carrying_the_state_over_batches_equals_one_long_pass(build, cell):
 def test_texts_cost_the_same_together_in_pieces_and_alone(build, monkeypatch, cell):
     model = build(cell=cell, **SMALL)
     texts = [TOKENS[:length, row].numpy() for row, length in enumerate([3, 25, 1, 11])]
-    monkeypatch.setattr(reading, "TOKENS_PER_PASS", 7)
-    nats, states = reading.read(model, texts, model.zero_state(4))
-    for text, own, state in zip(texts, nats, states, strict=True):
+    monkeypatch.setattr("seqmill.models.char_rnn.TOKENS_PER_PASS", 7)
+    scores, states = model._read(texts, model.zero_state(4))
+    for text, own, state in zip(texts, scores, states, strict=True):
         alone = model(torch.tensor(np.append(model.vocabulary.newline, text))[:, None])
-        assert own == pytest.approx(alone.total.item(), rel=1e-5)
+        assert -own.sum() == pytest.approx(alone.total.item(), rel=1e-5)
         torch.testing.assert_close(state, alone.state[0])
 
 

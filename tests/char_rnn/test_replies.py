@@ -1,16 +1,15 @@
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from seqmill.families.char_rnn.reading import read, start_state
 
 import seqmill
 from seqmill.data.corpora.dialogue.conversation import Conversation
 from seqmill.errors import UserError
 from seqmill.search.replies.sampled_beam import SampledBeam
 from seqmill.search.replies.sampling import Sampler
-from seqmill.search.settings import DecodeSettings
 from tests.char_rnn.tiny import NUMBERS, following
 
 
@@ -20,58 +19,65 @@ def trained(counter):
 
 
 @pytest.fixture
-@torch.inference_mode()
-def context(trained):
-    prompt = trained.model.vocabulary.encode(Conversation.from_input(["one", "two"]))
-    return read(trained.model, [prompt], start_state(trained.model))[1]
+def prompt(trained):
+    return trained.model.vocabulary.encode(Conversation.from_input(["one", "two"]))
 
 
 @pytest.fixture
-def first_unit(trained, context):
-    """The distribution of a reply's first unit."""
+def unit_after(trained, prompt):
+    """The distribution of the unit that follows these in a reply."""
 
     @torch.inference_mode()
-    def probabilities(**decode):
-        return Sampler(trained.model, DecodeSettings(**decode)).start(context)[0][0]
+    def probabilities(*units, **decode):
+        seen, rest = [], list(units)
+
+        def advance(rows):
+            seen.append(rows[0])
+            beam.is_done = not rest
+            return [0], [rest.pop(0)] if rest else []
+
+        beam = SimpleNamespace(tails=[[]], advance=advance)
+        list(trained.search(decode).grow([prompt], [beam]))
+        return seen[-1]
 
     return probabilities
 
 
-def test_relevance_gives_a_distribution_that_no_temperature_gives(first_unit):
+def test_relevance_gives_a_distribution_that_no_temperature_gives(unit_after):
     def order(**decode):
-        return np.argsort(first_unit(**decode)).tolist()
+        return np.argsort(unit_after(**decode)).tolist()
 
     assert order(temperature=0.5) == order(temperature=1 / 0.6) == order()
     assert order(relevance=0.4) != order(), "and no temperature changes the order"
 
 
 @torch.inference_mode()
-def test_relevance_divides_by_a_model_that_knows_the_current_line_alone(trained, context):
+def test_relevance_divides_by_a_model_that_knows_the_current_line_alone(
+    trained, prompt, unit_after
+):
     model, vocabulary = trained.model, trained.model.vocabulary
-    sampler = Sampler(model, DecodeSettings(relevance=0.4, temperature=2))
+    context = model.step_scorer([{"tokens": prompt}]).state
     start = [vocabulary.newline, *vocabulary.marker]
     line = vocabulary.encode(Conversation.from_input("f")).tolist()[:-1]
     more = [*line[len(vocabulary.marker) :], vocabulary.newline, *line]
-    _, states = sampler.start(context)
-    for token in more:
-        found, states = sampler.step([token], states)
+    found = unit_after(*more, relevance=0.4, temperature=2)
 
     def after(tokens, state):
         return model.predict(torch.tensor(tokens)[:, None], state)[0][-1, 0].double().softmax(0)
 
     expected = (after(start + more, context) / after([start[0], *line], None) ** 0.4) ** 0.5
     expected[vocabulary.unsaid] = 0
-    np.testing.assert_allclose(found[0], expected / expected.sum(), rtol=1e-4)
+    np.testing.assert_allclose(found, expected / expected.sum(), rtol=1e-4)
 
 
-def test_temperature_and_top_n(trained, first_unit):
-    plain = first_unit()
+def test_temperature_and_top_n(trained, unit_after):
+    plain = unit_after()
     assert plain[trained.model.vocabulary.unsaid] == 0
-    np.testing.assert_allclose(first_unit(temperature=0.5), plain**2 / (plain**2).sum())
+    np.testing.assert_allclose(unit_after(temperature=0.5), plain**2 / (plain**2).sum())
     top = np.where(plain >= np.sort(plain)[-3], plain, 0)
-    np.testing.assert_allclose(first_unit(top_n=3), top / top.sum())
-    np.testing.assert_allclose(first_unit(top_n=999), plain)
-    assert first_unit(temperature=0.001).max() == 1
+    np.testing.assert_allclose(unit_after(top_n=3), top / top.sum())
+    np.testing.assert_allclose(unit_after(top_n=999), plain)
+    assert unit_after(temperature=0.001).max() == 1
 
 
 def outcomes(width, *steps, trials=3000):
@@ -115,3 +121,36 @@ def test_replies_depend_on_the_seed_and_not_on_the_batch(trained):
     assert replies == trained.predict(NUMBERS, batch_tokens=1, **wild)
     assert replies != trained.predict(NUMBERS, seed=2, **wild)
     assert max(map(len, trained.predict(NUMBERS, **wild | {"temperature": 99}))) in range(9, 13)
+
+
+@torch.inference_mode()
+def test_an_nbest_list_holds_draws_with_their_log_probabilities(trained):
+    model, turns = trained.model, [["one"], ["two", "três"], ["six"]]
+    examples = [
+        {"tokens": model.vocabulary.encode(Conversation.from_input(each))} for each in turns
+    ]
+
+    def replies(**decode):
+        settings = trained.folder.settings({"beam": 1, "temperature": 1.5, **decode})
+        return list(Sampler(model, settings, {}).run(examples))
+
+    def texts(outputs):
+        return [[entry.text for entry in output.nbest_entries] for output in outputs]
+
+    def log_probability(turns):
+        tokens = model.vocabulary.encode(Conversation.from_input(turns)).tolist()
+        return -model(torch.tensor([model.vocabulary.newline] * 2 + tokens)[:, None]).total.item()
+
+    listed = replies(nbest=6, max_length=9)
+    assert [each[0] for each in texts(listed)] == [each.text for each in replies(max_length=9)]
+    assert all(len(each) == 6 and len(set(each)) > 1 for each in texts(listed))
+    assert texts(listed) == texts(replies(nbest=6, max_length=9, batch_tokens=1))
+    for said, reply in zip(turns, replies(nbest=2, temperature=0.1), strict=True):
+        for text, features, score in reply.nbest_entries:
+            assert text == following(said[-1]) and features == {"log_probability": score}
+            # The `> ` that starts the reply does not count.
+            expected = log_probability([*said, text]) - log_probability(said)
+            whole = {"tokens": model.vocabulary.encode(Conversation.from_input([*said, text]))}
+            start = len(model.vocabulary.encode(Conversation.from_input(said)))
+            expected -= model.token_scores([whole])[0][start : start + 2].sum()
+            assert score == pytest.approx(expected, abs=1e-4)

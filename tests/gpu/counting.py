@@ -12,7 +12,7 @@ from tests.gpu.workloads import first_update
 
 _GENERATE = ("transformers:GenerationMixin", "_update_model_kwargs_for_generation")
 TOKEN_STEPS = {
-    "transformer": ("seqmill.models.heads.stepper:EnsembleStepper", "step"),
+    "transformer": ("seqmill.models.heads.stepper:Stepper", "step"),
     "char-rnn": ("seqmill.search.replies.sampling:Sampler", "step"),
     "huggingface-translation": _GENERATE,
     "huggingface-dialogue": _GENERATE,

@@ -17,7 +17,7 @@ from seqmill.data.graphs.training_graphs import TrainingGraphs
 from seqmill.data.text.alphabet import Vocabulary
 from seqmill.data.text.bpe import END
 from seqmill.data.text.vocabulary import Vocabulary as TreeVocabulary
-from seqmill.data.views.subwords import vocabularies
+from seqmill.data.views.subwords import SubwordPair
 from seqmill.engine.trained.folder import WEIGHTS_FILE
 from seqmill.families import find_family
 from seqmill.files.atomic import read_json
@@ -66,7 +66,8 @@ def released(family, sections, folder, lengths):
 
 
 def _pairs(lengths, workload, random):
-    source, target = map(len, vocabularies(workload.assets))
+    words = SubwordPair(workload.settings, workload.assets)
+    source, target = len(words.source), len(words.target)
     return [
         {
             "source": np.append(random.integers(3, source, length - 1), END),

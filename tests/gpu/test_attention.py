@@ -5,9 +5,9 @@ import torch
 
 from seqmill.models.hardware import kernels
 from seqmill.models.hardware.devices import autocast, to_device
-from seqmill.models.heads.stepper import EnsembleStepper
+from seqmill.models.heads.stepper import Stepper
 from seqmill.models.layers import unpadded
-from seqmill.search.pretrained.translator import Translator
+from seqmill.search.stepwise import StepwiseSearch
 from tests.gpu.made_up import made_up, released_assets
 
 SIZES = {"layers": 2, "width": 16, "heads": 2, "feed_forward": 24, "dropout": 0}
@@ -65,16 +65,17 @@ def test_search_with_the_hmm_output_equals_the_cpus(gpu, workload, monkeypatch, 
     model.hmm.from_decoder.weight.data *= scale
 
     def best(model):
-        search = Translator(model.eval(), workload.settings, workload.assets)
-        return [output.hypotheses[0] for output in search.run(examples)]
+        search = StepwiseSearch(model.eval(), workload.settings, workload.assets)
+        with torch.inference_mode():
+            return [each[0] for each in search.hypotheses(examples, range(len(examples)))]
 
     expected = best(model)
 
-    answers, underflowed = [], EnsembleStepper.underflowed
+    answers, is_spoilt = [], Stepper.is_spoilt
     monkeypatch.setattr(
-        EnsembleStepper,
-        "underflowed",
-        lambda self: answers.append(underflowed(self)) or answers[-1],
+        Stepper,
+        "is_spoilt",
+        lambda self: answers.append(is_spoilt(self)) or answers[-1],
     )
     found = best(model.to(gpu))
     assert answers == ([True, False] if scale > 1 else [False])

@@ -4,7 +4,7 @@ import torch
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.text.bpe import learn_bpe
 from seqmill.data.text.settings import BpeJob
-from seqmill.data.views.subwords import encode_pairs
+from seqmill.data.views.subwords import SubwordPair
 from seqmill.families.transformer import TransformerSettings
 from seqmill.models.transformer import Transformer
 from tests.tiny import number_pairs
@@ -21,7 +21,7 @@ def assets(tmp_path_factory):
 
 @pytest.fixture
 def examples(assets):
-    return list(encode_pairs(PAIRS[:7], None, assets))
+    return list(map(SubwordPair(None, assets).encode, PAIRS[:7]))
 
 
 @pytest.fixture

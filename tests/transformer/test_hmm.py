@@ -9,9 +9,13 @@ from seqmill.models.heads.hmm import log_mixture, plain_log_lexicon, shifted_exp
 from seqmill.search.alignment import align_words
 
 
+def mixture(model, batch):
+    return model.mixture(model.encode(batch.source), batch.target)
+
+
 def naive_loss(model, batch):
     """From the whole [sentences, I, J, V] array."""
-    log_alignment, *sides = model.mixture(batch)
+    log_alignment, *sides = mixture(model, batch)
     lexicon = batch.target.pack(plain_log_lexicon(*sides, model.output_table))  # [N, J, V]
     log_alignment, labels = batch.target.pack(log_alignment), batch.target.tokens
     of_labels = lexicon[torch.arange(len(labels)), :, labels]
@@ -38,7 +42,7 @@ def test_the_loss_and_its_gradients_equal_the_naive_ones(
     gradients = [torch.autograd.grad(loss, parameters) for loss in (factorised, naive)]
     torch.testing.assert_close(*gradients, rtol=1e-7, atol=1e-9 * scale)
 
-    _, source, target = model.mixture(batch)
+    _, source, target = mixture(model, batch)
     z = shifted_exp(target, model.output_table)[0] @ shifted_exp(source, model.output_table)[0].mT
     assert bool((z == 0).any()) == (scale > 1), "the extreme case must defeat the short cut"
 
@@ -50,7 +54,7 @@ def test_probabilities_sum_to_the_weight_that_is_kept(build, examples, scale, to
     model = with_logits_scaled(build(output="hmm", hmm={"width": 20, "top_k": top_k}), scale)
     table, (log_alignment, source, target) = (
         model.output_table,
-        model.mixture(model.collate(examples)),
+        mixture(model, model.collate(examples)),
     )
     words = log_mixture(source, shifted_exp(source, table)[0], target, log_alignment, table).exp()
     naive = (log_alignment[..., None] + plain_log_lexicon(source, target, table)).logsumexp(2)
@@ -68,7 +72,7 @@ def test_the_output_layer_sees_the_chosen_previous_word(build, previous_word, fi
     model.hmm.from_decoder.weight.data.zero_()
     targets = [[5, 6, 7, 8, 9, 0], [5, 6, 11, 8, 9, 0]]
     pairs = [{"source": np.array([3, 0]), "target": np.array(target)} for target in targets]
-    one, other = model.mixture(model.collate(pairs))[2]
+    one, other = mixture(model, model.collate(pairs))[2]
     assert (one != other).any(1).nonzero().tolist() == [[first_to_notice]]
     assert bool(one[0].any()) == (previous_word == 1)
 
@@ -79,7 +83,7 @@ def test_a_source_word_reaches_the_softmax_of_its_own_position(build, source_wor
     model.hmm.from_encoder.weight.data.zero_()
     sources = [[5, 6, 7, 0], [5, 11, 7, 0]]
     pairs = [{"source": np.array(source), "target": np.array([3, 0])} for source in sources]
-    one, other = model.mixture(model.collate(pairs))[1]
+    one, other = mixture(model, model.collate(pairs))[1]
     assert (one != other).any(1).nonzero().tolist() == changed
 
 

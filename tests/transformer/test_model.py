@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 import torch
 from torch import nn
@@ -156,4 +154,4 @@ def test_a_linear_layer_with_many_rows_equals_torchs(bias):
 )
 def test_export_refuses_what_it_would_get_wrong(build, tmp_path, options, message):
     with pytest.raises(UserError, match=message):
-        to_ctranslate2(SimpleNamespace(model=build(**options)), tmp_path, "float32")
+        to_ctranslate2(build(**options), None, {}, tmp_path, "float32")

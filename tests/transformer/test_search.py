@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from seqmill.data.text.bpe import END, UNKNOWN
 from seqmill.families.transformer import TransformerSettings
-from seqmill.models.heads.hmm import plain_log_lexicon
 from seqmill.models.heads.shortlist import Shortlist, words_at
 from seqmill.search.beam import top_words
-from seqmill.search.pretrained.translator import Translator
+from seqmill.search.stepwise import StepwiseSearch
+from tests.transformer.plain_search import hypotheses_of, next_words
 
 OUTPUTS = [
     {},
@@ -27,21 +27,9 @@ def translator(build, assets):
         model = build(tie_embeddings=False, **(model or {})).eval()
         model.output_table.data[END] *= 3  # So that hypotheses end at various lengths.
         settings = TransformerSettings(decode={"max_length_ratio": 0.7, **decode})
-        return Translator(model, settings, assets)
+        return StepwiseSearch(model, settings, assets)
 
     return translator
-
-
-@torch.no_grad()
-def next_words(model, source, prefix):
-    """[V], computed over the whole prefix with no cache."""
-    batch = model.collate([{"source": source, "target": np.array([*prefix, END])}])
-    if model.hmm:
-        log_alignment, *sides = model.mixture(batch)
-        lexicon = plain_log_lexicon(*sides, model.output_table)[0, -1]
-        return (log_alignment[0, -1, :, None] + lexicon).logsumexp(0)
-    states, _ = model.decode(batch)
-    return (model.output_table @ states[-1]).log_softmax(0)
 
 
 def plain_beam_search(model, source, beam, limit, length_penalty):
@@ -66,20 +54,20 @@ def test_batched_search_equals_a_plain_search_of_each_sentence(
     translator, examples, model, beam, length_penalty
 ):
     search = translator(model, beam=beam, length_penalty=length_penalty)
-    for example, output in zip(examples, search.run(examples), strict=True):
+    for example, found in zip(examples, hypotheses_of(search, examples), strict=True):
         limit = np.ceil(0.7 * (len(example["source"]) - 1) - 1e-6)
         plain = plain_beam_search(search.model, example["source"], beam, limit, length_penalty)
-        assert [hypothesis[:2] for hypothesis in output.hypotheses] == plain
+        assert found == plain
 
 
 @pytest.mark.parametrize("model", OUTPUTS[:2])
-@pytest.mark.parametrize("decode", [{"beam": 60}, {"sampling": True, "nbest": 3}])
+@pytest.mark.parametrize("decode", [{"beam": 60, "nbest": 60}, {"sampling": True, "nbest": 3}])
 def test_batches_of_one_give_the_same_output(translator, examples, model, decode):
-    def tokens(batch_tokens):
+    def texts(batch_tokens):
         outputs = translator(model, batch_tokens=batch_tokens, **decode).run(examples)
-        return [[hypothesis.tokens for hypothesis in output.hypotheses] for output in outputs]
+        return [[entry.text for entry in output.nbest_entries] for output in outputs]
 
-    assert tokens(1) == tokens(1000)
+    assert texts(1) == texts(1000)
 
 
 def test_an_empty_line_is_translated_as_an_empty_line(translator, examples):
@@ -91,8 +79,8 @@ def test_an_empty_line_is_translated_as_an_empty_line(translator, examples):
 def test_samples_follow_the_models_distribution(translator, temperature, top_k):
     search = translator(sampling=True, nbest=4000, temperature=temperature, top_k=top_k)
     source = np.array([7, END])
-    (output,) = search.run([{"source": source}])
-    counts = Counter([*hypothesis.tokens, END][0] for hypothesis in output.hypotheses)
+    (found,) = hypotheses_of(search, [{"source": source}])
+    counts = Counter([*tokens, END][0] for tokens, _ in found)
     scores = next_words(search.model, source, [])
     scores[UNKNOWN] = -torch.inf
     if top_k:
@@ -149,17 +137,15 @@ def test_there_is_no_shortlist_where_exp_would_leave_its_range(logit):
 
 
 def test_the_fast_paths_of_a_large_search_change_nothing(translator, examples, monkeypatch):
-    def hypotheses(search):
-        outputs = search.run(examples)
-        return [[hypothesis[:2] for hypothesis in output.hypotheses] for output in outputs]
-
-    plain = hypotheses(translator(beam=2))
+    plain = hypotheses_of(translator(beam=2), examples)
     small = {"WORDS_PER_BLOCK": 2, "WORDS_PER_TILE": 6, "FEWEST_ROWS": 5}
     for name, value in small.items():
         monkeypatch.setattr(f"seqmill.models.heads.shortlist.{name}", value)
     monkeypatch.setattr("seqmill.search.stepwise.MANY_TOKENS", 1)
     search = translator(beam=2)
-    assert search._shortlist is not None
+    listed, of = [], Shortlist.of
+    monkeypatch.setattr(Shortlist, "of", lambda *given: listed.append(of(*given)) or listed[-1])
     expected = [[(tokens, pytest.approx(total)) for tokens, total in each] for each in plain]
-    assert hypotheses(search) == expected
+    assert hypotheses_of(search, examples) == expected
+    assert any(listed)
     assert all(weight.is_contiguous() for weight in search.model.parameters())

@@ -6,7 +6,7 @@ from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.data.text.settings import VectorsJob, VocabularyJob
 from seqmill.data.text.vocabulary import learn_vocabulary
 from seqmill.data.text.word_vectors import store_vectors
-from seqmill.data.views.trees import encode_trees
+from seqmill.data.views.trees import LabelledTree
 from seqmill.families.tree_lstm import TreeLstmSettings
 from seqmill.models.tree_lstm import TreeLstm
 
@@ -30,6 +30,7 @@ def build(tmp_path_factory):
         torch.manual_seed(0)
         model = TreeLstm(TreeLstmSettings(**sections), assets)
         model.assets = assets
-        return model, lambda trees: model.collate(list(encode_trees(trees, None, assets)))
+        view = LabelledTree(None, assets)
+        return model, lambda trees: model.collate(list(map(view.encode, trees)))
 
     return model_of

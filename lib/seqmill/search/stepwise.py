@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,12 +31,8 @@ class StepwiseSearch(Search):
     def __init__(self, model: nn.Module, settings: Any, assets: Assets) -> None:
         self.settings = decode = settings.decode
         super().__init__(model, decode.batch_tokens)
-        self._words = members_of(model)[0].words
+        self._words, self._assets = members_of(model)[0].words, assets
         self.weights = weights_for(decode, assets, "lm_weight")
-        if folder := assets.get("language-model"):
-            self._word_model = WordModel(
-                folder, self._words.target.spellings(), END, Normalization()
-            )
         if decode.sampling:
             self.ignored = {"beam": "`sampling` draws outputs without a beam"}
         else:
@@ -45,14 +42,7 @@ class StepwiseSearch(Search):
         return grid_of(tuning, dev_error, lm_weight=scaled)
 
     def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Output]:
-        lengths = torch.tensor([len(example["source"]) for example in examples])
-        is_worth_it = not is_gpu(self.device) and lengths.sum() >= MANY_TOKENS
-        # The end token does not count, so an empty line is translated as an empty line.
-        limits = to_device(
-            ((lengths - 1) * self.settings.max_length_ratio).ceil().long(), self.device
-        )
-        with weights_by_column(self.model) if is_worth_it else nullcontext():
-            found = self.hypotheses(examples, numbers, limits)
+        found = self.hypotheses(examples, numbers)
         if not all(found):
             raise UserError("the model's probabilities are not finite, so its training diverged")
         outputs = [Output(self._words.target.decode(each[0].tokens)) for each in found]
@@ -64,23 +54,36 @@ class StepwiseSearch(Search):
         return outputs
 
     def hypotheses(
-        self, examples: Sequence[Example], numbers: Sequence[int], limits: torch.Tensor
+        self, examples: Sequence[Example], numbers: Sequence[int]
     ) -> list[list[Hypothesis]]:
         """Best first, or in the order in which they were drawn."""
         settings, weight = self.settings, self.weights.get("lm_weight")
+        lengths = torch.tensor([len(example["source"]) for example in examples])
+        # The end token does not count, so an empty line is translated as an empty line.
+        limits = to_device(((lengths - 1) * settings.max_length_ratio).ceil().long(), self.device)
         best = None if weight or settings.sampling else settings.beam
-        # On a GPU, the rare underflow of the HMM output is looked for only after the search.
-        for is_careful in (limits.is_cpu, True):
-            scorer = self.model.step_scorer(examples, is_careful=is_careful, best=best)
-            if weight:
-                scorer = WeightedSum((1, scorer), (weight, WordSteps(self._word_model)))
-            choose = (
-                samples(settings, numbers) if settings.sampling else best_continuations(settings)
-            )
-            found = generate(scorer, limits, choose, settings.length_penalty)
-            if not scorer.is_spoilt():
-                break
+        is_large = not is_gpu(self.device) and lengths.sum() >= MANY_TOKENS
+        with weights_by_column(self.model) if is_large else nullcontext():
+            # On a GPU, the rare underflow of the HMM output is looked for only after the search.
+            for is_careful in (limits.is_cpu, True):
+                scorer = self.model.step_scorer(examples, is_careful=is_careful, best=best)
+                if weight:
+                    scorer = WeightedSum((1, scorer), (weight, WordSteps(self._word_model)))
+                choose = (
+                    samples(settings, numbers)
+                    if settings.sampling
+                    else best_continuations(settings)
+                )
+                found = generate(scorer, limits, choose, settings.length_penalty)
+                if not scorer.is_spoilt():
+                    break
         return found
+
+    @cached_property
+    def _word_model(self) -> WordModel:
+        """Loading takes time, which a weight of 0 saves."""
+        pieces = self._words.target.spellings()
+        return WordModel(self._assets["language-model"], pieces, END, Normalization())
 
     def _entry(self, hypothesis: Hypothesis) -> NbestEntry:
         features = {"log_probability": hypothesis.log_probability}
