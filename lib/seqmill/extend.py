@@ -1,7 +1,7 @@
 """The public API for your own code. These names keep working in later releases."""
 
 from seqmill.data.corpora.dialogue.conversation import Conversation
-from seqmill.data.corpora.format import Part as Format
+from seqmill.data.corpora.format import Format
 from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.corpora.speech.utterance import Utterance

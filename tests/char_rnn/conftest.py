@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from seqmill.data.corpora.dialogue.conversation import Conversation
-from seqmill.data.text.alphabet import learn_alphabet
+from seqmill.data.views.alphabet import learn_alphabet
 from seqmill.families.char_rnn import CharRnnSettings
 from seqmill.models.char_rnn import CharRnn
 from tests.project import run_in_process

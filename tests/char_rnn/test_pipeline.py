@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import seqmill
-from seqmill.data.text.alphabet import learn_alphabet
+from seqmill.data.views.alphabet import learn_alphabet
 from seqmill.engine.plan.plan import Plan
 from seqmill.errors import UserError
 from seqmill.models.char_rnn import CharRnn

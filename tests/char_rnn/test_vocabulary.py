@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqmill.data.corpora.dialogue.conversation import Conversation
-from seqmill.data.text.alphabet import Characters, Pieces, learn_alphabet
 from seqmill.data.text.bpe import learn_bpe
 from seqmill.data.text.settings import AlphabetSettings, BpeJob
+from seqmill.data.views.alphabet import Characters, Pieces, learn_alphabet
 from seqmill.search.replies.display import displayed
 from tests.char_rnn.tiny import counting
 

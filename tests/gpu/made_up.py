@@ -14,9 +14,9 @@ import numpy as np
 
 from seqmill.data.audio.front_end import STATISTICS_FILE
 from seqmill.data.graphs.training_graphs import TrainingGraphs
-from seqmill.data.text.alphabet import Vocabulary
 from seqmill.data.text.bpe import END
 from seqmill.data.text.vocabulary import Vocabulary as TreeVocabulary
+from seqmill.data.views.alphabet import Vocabulary
 from seqmill.data.views.subwords import SubwordPair
 from seqmill.engine.trained.folder import WEIGHTS_FILE
 from seqmill.families import find_family

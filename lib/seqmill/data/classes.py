@@ -11,8 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from seqmill.data.corpora.labelled.labels import number_of, plain_label
 from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.data.corpora.tables.labels import number_of, plain_label
 from seqmill.errors import UserError, check_format, did_you_mean
 from seqmill.files.atomic import read_json, write_json
 from seqmill.names import meant_by, plain_name

@@ -17,6 +17,9 @@ from seqmill.files.streams import open_binary
 
 MAX_LINE_CHARS = 16_000_000
 
+# All that `str.splitlines` breaks at, with tabs, NULs and the byte order marks of joined files.
+BREAKS = "\t\n\v\f\r\x1c\x1d\x1e\x85\u2028\u2029\0\ufeff"
+_BREAK = re.compile(f"[{BREAKS}]")
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",  # Before UTF-16's mark, which is a prefix of this one.
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -38,6 +41,11 @@ def check_encoding(name: str) -> str:
 
 
 Encoding = Annotated[str, AfterValidator(check_encoding)]
+
+
+def one_line(text: str) -> str:
+    """The text with nothing that any tool takes for a line or column break, and no outer space."""
+    return (text if text.isprintable() else _BREAK.sub(" ", text)).strip()
 
 
 def read_lines(

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from seqmill.data.dataset import Example
 from seqmill.data.part import Assets
-from seqmill.data.text.alphabet import Vocabulary
+from seqmill.data.views.alphabet import Vocabulary
 from seqmill.models.hardware.devices import device_of, to_device
 from seqmill.models.hardware.memory import estimate
 from seqmill.models.layers.dropout import Dropout

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from seqmill.data.classes import Classes
-from seqmill.data.corpora.labelled.labels import plain_label
 from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.data.corpora.tables.labels import plain_label
 from seqmill.data.part import Assets
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_text

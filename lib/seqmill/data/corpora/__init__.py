@@ -6,7 +6,7 @@ from seqmill.data.corpora.dialogue.conversations import Conversations
 from seqmill.data.corpora.dialogue.cornell import Cornell
 from seqmill.data.corpora.dialogue.reddit import Reddit
 from seqmill.data.corpora.dialogue.transcript import Transcript
-from seqmill.data.corpora.format import Part
+from seqmill.data.corpora.format import Format
 from seqmill.data.corpora.labelled.sentences import LabelledSentences
 from seqmill.data.corpora.labelled.treebank import Treebank
 from seqmill.data.corpora.parallel.gettext import Gettext
@@ -27,7 +27,7 @@ from seqmill.data.corpora.speech.table import AudioTable
 from seqmill.errors import UserError, did_you_mean
 from seqmill.own_code import import_own
 
-FORMATS: dict[str, type[Part]] = {
+FORMATS: dict[str, type[Format]] = {
     "parallel-text": ParallelText,
     "parallel-table": ParallelTable,
     "tsv": Tsv,
@@ -53,7 +53,7 @@ FORMATS: dict[str, type[Part]] = {
 }
 
 
-def find_format(name: str) -> type[Part]:
+def find_format(name: str) -> type[Format]:
     """The built-in format of this name, or the user's own if the name is `module:Class`."""
     if name in FORMATS:
         return FORMATS[name]
@@ -61,7 +61,7 @@ def find_format(name: str) -> type[Part]:
         fault = f"there is no format `{name}`" if name else "this key is required"
         raise UserError(f"{fault}. {did_you_mean(name, FORMATS)}")
     cls = import_own(name)
-    if not (isinstance(cls, type) and issubclass(cls, Part)):
+    if not (isinstance(cls, type) and issubclass(cls, Format)):
         raise UserError(f"`{name}` is not a subclass of `seqmill.extend.Format`")
     if not hasattr(cls, "item") or inspect.isabstract(cls):
         raise UserError(f"`{name}` must set `item`, and have a method `read`")

@@ -121,7 +121,7 @@ class Workspace:
             self.on_broken(error)
 
 
-class Part(Settings):
+class Format(Settings):
     """One part of a split. Each format is a subclass, with its files as `File` fields."""
 
     item: ClassVar[type[Item]]
@@ -151,7 +151,7 @@ class Part(Settings):
         return self.read(skipped)
 
 
-class RecordPart(Part):
+class RecordFormat(Format):
     """A part whose records can be read one by one, so that a broken one need not end it."""
 
     def read(self, skipped: Counter[str]) -> Iterator[Any]:

@@ -9,14 +9,14 @@ from typing import Any
 
 import msgspec
 
-from seqmill.data.corpora.format import Part, Workspace
+from seqmill.data.corpora.format import Format, Workspace
 from seqmill.data.corpora.splits import filtered_batches
 from seqmill.files.journal import append_pieces, read_pieces
 
 COUNTS_FILE = "counts.json"
 
 
-def copy_part(part: Part, filtered: bool, workspace: Workspace, folder: Path) -> None:
+def copy_part(part: Format, filtered: bool, workspace: Workspace, folder: Path) -> None:
     workspace = replace(workspace, tallies=defaultdict(Counter), warnings={})
     dropped, skipped = Counter[str](), Counter[str]()
     batches = filtered_batches(part, filtered, workspace, dropped, skipped)
@@ -26,7 +26,7 @@ def copy_part(part: Part, filtered: bool, workspace: Workspace, folder: Path) ->
 
 
 def copied_batches(
-    folder: Path, part: Part, workspace: Workspace, dropped: Counter[str], skipped: Counter[str]
+    folder: Path, part: Format, workspace: Workspace, dropped: Counter[str], skipped: Counter[str]
 ) -> Iterator[list[Any]]:
     """Replay what `filtered_batches` yielded in the shard, and add the shard's counts to these."""
     decoder = msgspec.msgpack.Decoder(list[part.item])  # type: ignore[name-defined]

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from seqmill.data.corpora.broken import BrokenRecords
-from seqmill.data.corpora.format import Item, Part, RecordPart, Workspace
+from seqmill.data.corpora.format import Format, Item, RecordFormat, Workspace
 from seqmill.data.text.hashes import HASH_TYPE, Hashes, contains, hash_texts, unit_interval
 from seqmill.errors import UserError
 from seqmill.settings import detach_files
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 ItemT = TypeVar("ItemT", bound=Item)
 Share = tuple[float, ...]
 """The low and high end of one range of [0, 1), or of several in a row."""
-PartReader = Callable[[Part, bool, Workspace, Counter[str], Counter[str]], Iterator[list[Any]]]
+PartReader = Callable[[Format, bool, Workspace, Counter[str], Counter[str]], Iterator[list[Any]]]
 
 ITEMS = "items.jsonl"
 KEYS = "keys.u64"
@@ -59,7 +59,7 @@ class Destination:
 
 
 def write_split(
-    parts: Sequence[Part],
+    parts: Sequence[Format],
     folder: Path,
     *,
     filtered: bool,
@@ -157,7 +157,7 @@ class _Writer:
         self.is_share = destination.share is not None
         self.accounts: list[_Account] = []
 
-    def start_part(self, part: Part) -> None:
+    def start_part(self, part: Format) -> None:
         repeats = self._destination.repeats
         self.accounts.append(_Account(repeats[len(self.accounts)] if repeats else part.repeat))
         self._starts = {file: file.tell() for file in (self._items, self._keys)}
@@ -212,12 +212,12 @@ class _Writer:
 
 
 def filtered_batches(
-    part: Part, filtered: bool, workspace: Workspace, dropped: Counter[str], skipped: Counter[str]
+    part: Format, filtered: bool, workspace: Workspace, dropped: Counter[str], skipped: Counter[str]
 ) -> Iterator[list[Any]]:
     """The items that a part's filters leave. The counts are complete once all are read."""
     broken = BrokenRecords(part.filters.max_broken if filtered else None)
     stream = part.read_in(replace(workspace, on_broken=broken.add), skipped)
-    if isinstance(part, RecordPart):
+    if isinstance(part, RecordFormat):
         stream = broken.count_good(stream)
     if filtered:
         stream = part.filters.apply(stream, dropped)
@@ -228,7 +228,7 @@ def filtered_batches(
 
 
 def _write_part(
-    part: Part,
+    part: Format,
     writers: list[_Writer],
     read: Callable[[Counter[str], Counter[str]], Iterator[list[Any]]],
 ) -> None:
@@ -269,7 +269,7 @@ def _log_tally(name: str, counts: Counter[str]) -> None:
     )
 
 
-def _describe(part: Part, account: _Account) -> str:
+def _describe(part: Format, account: _Account) -> str:
     facts = [f"read {account.read:,}"]
     for verb, counts in (("skipped", account.skipped), ("dropped", account.dropped)):
         if counts:

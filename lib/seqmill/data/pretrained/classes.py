@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.data.classes import ClassesJob, write_classes
-from seqmill.data.corpora.labelled.labels import number_of, plain_label
+from seqmill.data.corpora.tables.labels import number_of, plain_label
 from seqmill.data.pretrained.folder import Pretrained
 from seqmill.errors import UserError
 from seqmill.wording import counted

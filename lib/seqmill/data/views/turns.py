@@ -13,7 +13,7 @@ from seqmill.errors import UserError
 
 class Turns(View):
     def __init__(self, settings: Any, assets: Assets) -> None:
-        from seqmill.data.text.alphabet import Vocabulary
+        from seqmill.data.views.alphabet import Vocabulary
 
         self._vocabulary = Vocabulary.open(assets)
 
@@ -21,7 +21,7 @@ class Turns(View):
     def preparations(cls, settings: Any) -> dict[str, Preparation]:
         if settings.bpe:
             return {"bpe": bpe_preparation(BpeJob(**dict(settings.bpe)))}
-        learn = "seqmill.data.text.alphabet:learn_alphabet"
+        learn = "seqmill.data.views.alphabet:learn_alphabet"
         return {"alphabet": Preparation("alphabet", learn, settings.alphabet)}
 
     @classmethod

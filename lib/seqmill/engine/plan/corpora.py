@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from seqmill.data.corpora import FORMATS, find_format
-from seqmill.data.corpora.format import Item, Part
+from seqmill.data.corpora.format import Format, Item
 from seqmill.engine.plan.settings import Name
 from seqmill.engine.plan.shares import Share, ShareKey, assign_shares
 from seqmill.errors import UserError, did_you_mean
@@ -35,7 +35,7 @@ class CorpusKeys(Settings):
 
 @dataclass(frozen=True)
 class Split:
-    parts: tuple[tuple[str, Part], ...]
+    parts: tuple[tuple[str, Format], ...]
     """Each part with the name of its format."""
     filtered: bool
     share: Share | None = None
@@ -175,7 +175,7 @@ def _splits_by_hash(keys: CorpusKeys, defaults: PartKeys, place: str) -> dict[st
 
 def _check_parts(
     parts: list[PartKeys], defaults: PartKeys, place: str
-) -> tuple[tuple[str, Part], ...]:
+) -> tuple[tuple[str, Format], ...]:
     checked_parts = []
     for index, own in enumerate(parts):
         here = f"{place}.{index}" if len(parts) > 1 else place
@@ -187,7 +187,7 @@ def _check_parts(
     return tuple(checked_parts)
 
 
-def _format(name: str, place: str) -> type[Part]:
+def _format(name: str, place: str) -> type[Format]:
     try:
         return find_format(name)
     except UserError as error:

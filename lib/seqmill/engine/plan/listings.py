@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqmill.data.corpora.speech.part import SpeechPart
+from seqmill.data.corpora.speech.format import SpeechFormat
 from seqmill.data.part import reference_to
 from seqmill.engine.step import output_of
 from seqmill.engine.store.freshness import Freshness
@@ -30,7 +30,7 @@ class ListFile:
     to."""
 
     file: File
-    part: SpeechPart
+    part: SpeechFormat
 
 
 def with_lists(
@@ -52,7 +52,7 @@ def with_lists(
     return marked
 
 
-def _check_audio_is_downloaded(part: SpeechPart, downloads: list[str]) -> None:
+def _check_audio_is_downloaded(part: SpeechFormat, downloads: list[str]) -> None:
     """Planning cannot read a list that is yet to be downloaded, and so cannot hash local audio."""
     if getattr(part, "audio_folder", None) or not part.audio_location.endswith("download"):
         homes = {"audio_folder"}
@@ -66,8 +66,8 @@ def _check_audio_is_downloaded(part: SpeechPart, downloads: list[str]) -> None:
         )
 
 
-def _parts_within(value: Any, place: str) -> Iterator[tuple[str, SpeechPart]]:
-    if isinstance(value, SpeechPart):
+def _parts_within(value: Any, place: str) -> Iterator[tuple[str, SpeechFormat]]:
+    if isinstance(value, SpeechFormat):
         yield place, value
     elif isinstance(value, Settings | tuple):
         for key, inner in value if isinstance(value, Settings) else enumerate(value):
@@ -85,7 +85,7 @@ class Listings:
     def __init__(self, graph: "Graph") -> None:
         self._graph, self._local = graph, graph.local_files
         self._store = Freshness(self._local.digests.results)
-        self._known: dict[SpeechPart, tuple[LocalFile, list[Job | Path]]] = {}
+        self._known: dict[SpeechFormat, tuple[LocalFile, list[Job | Path]]] = {}
 
     def supply(self, job: Job, role: str, listed: ListFile) -> None:
         if listed.part not in self._known:

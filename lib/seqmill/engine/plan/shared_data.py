@@ -7,7 +7,7 @@ jobs that train and score are told to look for it (see `runner/separation.py`).
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from seqmill.data.corpora.format import Part
+from seqmill.data.corpora.format import Format
 from seqmill.engine.plan.corpora import Corpus
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.runner.separation import KEPT_APART, same_data_error
@@ -56,7 +56,7 @@ def _refuse_shared_part(plan: Plan, corpus: Corpus, pair: Mapping[str, Job]) -> 
 
 
 class _PlannedPart:
-    def __init__(self, job: Job, index: int, format_name: str, part: Part) -> None:
+    def __init__(self, job: Job, index: int, format_name: str, part: Format) -> None:
         self._job, self._prefix = job, f"{index}."
         plain, self._files = detach_files(part)
         # Other settings, such as `speakers` or `subset`, may select other items of the same files.

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seqmill.data.corpora import find_format
-from seqmill.data.corpora.format import Item, Part, Workspace
+from seqmill.data.corpora.format import Format, Item, Workspace
 from seqmill.engine.step import Shard, Step, Task
 from seqmill.engine.store.code import fingerprints
 from seqmill.engine.store.handover import Handover
@@ -128,7 +128,7 @@ class Parse(Step):
         )
 
 
-def _parts(task: Task) -> list[Part]:
+def _parts(task: Task) -> list[Format]:
     return [
         checked(find_format(part["format"]), part["settings"]) for part in task.settings["parts"]
     ]

@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from seqmill.data.corpora.parallel.pair import one_line
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.engine.trained.recordings import Piece
 from seqmill.errors import UserError
+from seqmill.files.lines import one_line
 from seqmill.scoring.nist import TimedWord, ctm_lines
 from seqmill.tasks.outputs import Output, Transcript
 

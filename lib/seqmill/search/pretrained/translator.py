@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from seqmill.data.alterations import AlterationWarnings
-from seqmill.data.corpora.parallel.pair import one_line
 from seqmill.data.dataset import Example
 from seqmill.data.part import Assets
+from seqmill.files.lines import one_line
 from seqmill.models.hardware.devices import to_device
 from seqmill.models.pretrained.generation import cut_output, sees_padding
 from seqmill.models.pretrained.model import groups_of

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Self
 
-from seqmill.data.corpora.format import Filters, Item, Part
-from seqmill.data.corpora.parallel.pair import one_line
+from seqmill.data.corpora.format import Filters, Format, Item
 from seqmill.errors import UserError
-from seqmill.files.lines import Encoding
+from seqmill.files.lines import Encoding, one_line
 from seqmill.settings import Positive
 
 MARKER = "> "
@@ -110,7 +109,7 @@ class ConversationFilters(Filters):
                 yield conversation
 
 
-class DialoguePart(Part):
+class DialogueFormat(Format):
     """A part whose items are conversations."""
 
     item: ClassVar[type[Item]] = Conversation

@@ -6,10 +6,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from seqmill.data.corpora.dialogue.conversation import Conversation, DialoguePart
+from seqmill.data.corpora.dialogue.conversation import Conversation, DialogueFormat
 from seqmill.data.corpora.format import Workspace
 from seqmill.data.corpora.tables.columns import Column, Wanted, as_it_is, as_text
-from seqmill.data.corpora.tables.part import TablePart
+from seqmill.data.corpora.tables.format import TableFormat
 from seqmill.errors import UserError
 from seqmill.files.lines import read_blocks
 from seqmill.files.records import parse_json, read_values
@@ -35,7 +35,7 @@ SKIPPED_ROLES = {
 _REMEDY = "Each line needs a conversation, or the file one list of them."
 
 
-class Conversations(DialoguePart, TablePart):
+class Conversations(DialogueFormat, TableFormat):
     """One conversation a line or row, or one document that holds them all."""
 
     every_file_counts = True

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from seqmill.data.corpora.dialogue.conversation import Conversation, DialoguePart
+from seqmill.data.corpora.dialogue.conversation import Conversation, DialogueFormat
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 from seqmill.files.streams import list_files
@@ -23,7 +23,7 @@ _WINDOWS_PUNCTUATION = {
 }
 
 
-class Cornell(DialoguePart):
+class Cornell(DialogueFormat):
     """Dialogue from film scripts."""
 
     folder: File

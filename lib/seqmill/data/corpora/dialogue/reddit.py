@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from seqmill.data.corpora.dialogue.conversation import Conversation, DialoguePart
+from seqmill.data.corpora.dialogue.conversation import Conversation, DialogueFormat
 from seqmill.data.corpora.dialogue.reddit_rules import CommentRules
 from seqmill.data.corpora.format import Workspace
 from seqmill.settings import File, Proportion
@@ -21,7 +21,7 @@ Files = Annotated[
 ]
 
 
-class Reddit(DialoguePart):
+class Reddit(DialogueFormat):
     """Chains of replies. Each comment keeps one reply, as in chatbot-rnn."""
 
     dumps: Files

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from seqmill.data.corpora.dialogue.conversation import Conversation, DialoguePart
+from seqmill.data.corpora.dialogue.conversation import Conversation, DialogueFormat
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 from seqmill.files.streams import list_files
@@ -20,7 +20,7 @@ MOST_TURNS = 1000
 _SUBREDDIT_HEADING = re.compile(r"/r/\S+")
 
 
-class Transcript(DialoguePart):
+class Transcript(DialogueFormat):
     """Transcripts as chatbot-rnn's parser writes them."""
 
     file: File

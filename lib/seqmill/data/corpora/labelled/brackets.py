@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from seqmill.data.corpora.labelled.labels import plain_label
+from seqmill.data.corpora.tables.labels import plain_label
 from seqmill.data.text.words import spelling
 from seqmill.errors import UserError
 

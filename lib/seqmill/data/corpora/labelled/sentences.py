@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pydantic import field_validator
 
 from seqmill.data.corpora.format import Workspace
-from seqmill.data.corpora.labelled.labels import number_of, plain_label
-from seqmill.data.corpora.labelled.tree import Tree, TreePart
+from seqmill.data.corpora.labelled.tree import Tree, TreeFormat
 from seqmill.data.corpora.tables.columns import Column, Columns, Wanted
-from seqmill.data.corpora.tables.part import TablePart
+from seqmill.data.corpora.tables.format import TableFormat
+from seqmill.data.corpora.tables.labels import number_of, plain_label
 from seqmill.errors import UserError
 
 HIDDEN_LABEL = -1  # As in the test sets of GLUE and Hugging Face.
@@ -19,7 +19,7 @@ HIDDEN_LABEL = -1  # As in the test sets of GLUE and Hugging Face.
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 
 
-class LabelledSentences(TreePart, TablePart):
+class LabelledSentences(TreeFormat, TableFormat):
     """Sentences without a parse. Each gets a balanced tree, with its label at the root."""
 
     text_column: Columns = "text"

@@ -7,12 +7,11 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
-from seqmill.data.corpora.format import Filters, Item, Part
+from seqmill.data.corpora.format import Filters, Format, Item
 from seqmill.data.corpora.labelled.brackets import MAX_WORDS, NO_LABEL, bracketed, parse_trees
-from seqmill.data.corpora.parallel.pair import one_line
 from seqmill.data.text.words import spelling, split_words
 from seqmill.errors import UserError
-from seqmill.files.lines import Encoding
+from seqmill.files.lines import Encoding, one_line
 
 # A bracket that opens with another, or with a label that is a number or `_`.
 _TREE_START = re.compile(r"\([^\s()]*\s*\(|\((-?\d+|_)\s[^()]*(\(|\)$)")
@@ -133,7 +132,7 @@ class TreeFilters(Filters):
                 yield tree
 
 
-class TreePart(Part):
+class TreeFormat(Format):
     """A part whose items are trees."""
 
     item: ClassVar[type[Item]] = Tree

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Literal
 
 from seqmill.data.corpora.labelled.brackets import parse_trees
-from seqmill.data.corpora.labelled.tree import Tree, TreePart
+from seqmill.data.corpora.labelled.tree import Tree, TreeFormat
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 from seqmill.settings import File
 
 
-class Treebank(TreePart):
+class Treebank(TreeFormat):
     """Trees such as `(3 (2 It) (4 works))`. Those that are not binary are made so."""
 
     file: File

@@ -11,9 +11,9 @@ import polib
 
 from seqmill.data.corpora.parallel.languages import is_variety, language_code
 from seqmill.data.corpora.parallel.markup import unescape, unwrap
-from seqmill.data.corpora.parallel.pair import BREAKS, Pair, PairPart
+from seqmill.data.corpora.parallel.pair import Pair, PairFormat
 from seqmill.errors import UserError
-from seqmill.files.lines import declared_encoding, read_text
+from seqmill.files.lines import BREAKS, declared_encoding, read_text
 from seqmill.files.streams import is_pattern, list_files, open_binary
 from seqmill.settings import File
 
@@ -30,7 +30,7 @@ _ODD_BREAK = re.compile(f"(?!\n)[{BREAKS}]")
 _TIGHT_COMMENT = re.compile(r"^(#[.:,]?+)(?=[^\s|~#])", re.MULTILINE)
 
 
-class Gettext(PairPart):
+class Gettext(PairFormat):
     """Message catalogues. Untranslated, fuzzy and obsolete messages are skipped and counted."""
 
     file: File

@@ -4,7 +4,7 @@ import html
 import re
 from html.entities import html5
 
-from seqmill.data.corpora.parallel.pair import BREAKS
+from seqmill.files.lines import BREAKS
 from seqmill.files.xml_units import referenced_text
 
 _SPACES = re.compile(f"[ {BREAKS}]+")

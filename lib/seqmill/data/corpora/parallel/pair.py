@@ -9,14 +9,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from seqmill.data.corpora.format import Filters, Item, Part
+from seqmill.data.corpora.format import Filters, Format, Item
 from seqmill.errors import UserError
-from seqmill.files.lines import Encoding
+from seqmill.files.lines import Encoding, one_line
 from seqmill.settings import File, Positive
-
-# All that `str.splitlines` breaks at, with tabs, NULs and the byte order marks of joined files.
-BREAKS = "\t\n\v\f\r\x1c\x1d\x1e\x85\u2028\u2029\0\ufeff"
-_BREAK = re.compile(f"[{BREAKS}]")
 
 _PLACEHOLDER = re.compile(
     r"""
@@ -27,11 +23,6 @@ _PLACEHOLDER = re.compile(
     re.VERBOSE,
 )
 _MARKUP = re.compile(r"<[/!]?[A-Za-z][^<>]*>|&(?:[A-Za-z]{2,8}|#\d+|#x[0-9A-Fa-f]+);")
-
-
-def one_line(text: str) -> str:
-    """The text with nothing that any tool takes for a line or column break, and no outer space."""
-    return (text if text.isprintable() else _BREAK.sub(" ", text)).strip()
 
 
 class Pair(Item):
@@ -146,7 +137,7 @@ class PairFilters(Filters):
                 yield pair
 
 
-class PairPart(Part):
+class PairFormat(Format):
     """A part whose items are pairs."""
 
     item: ClassVar[type[Item]] = Pair
@@ -171,7 +162,7 @@ ReferenceFiles = Annotated[
 ]
 
 
-class FilesPart(PairPart):
+class FilesFormat(PairFormat):
     """A part with a file for each side."""
 
     source: File

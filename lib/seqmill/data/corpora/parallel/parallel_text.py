@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-from seqmill.data.corpora.parallel.pair import BREAKS, FilesPart, Pair, one_line
+from seqmill.data.corpora.parallel.pair import FilesFormat, Pair
 from seqmill.errors import UserError
 from seqmill.files.kinds import refuse_other_format
-from seqmill.files.lines import read_blocks, read_lines
+from seqmill.files.lines import BREAKS, one_line, read_blocks, read_lines
 
 _BATCH_LINES = 1024
 _ROW = re.compile(r'\s*[\[{]\s*["{]|[^\n]*\S\t\S')
 
 
-class ParallelText(FilesPart):
+class ParallelText(FilesFormat):
     """Text files with one sentence a line."""
 
     def read(self, skipped: Counter[str]) -> Iterator[Pair]:

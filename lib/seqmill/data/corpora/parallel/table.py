@@ -7,19 +7,19 @@ from itertools import islice
 from typing import Any, ClassVar, Literal
 
 from seqmill.data.corpora.format import Workspace
-from seqmill.data.corpora.labelled.labels import number_of
-from seqmill.data.corpora.parallel.pair import Pair, PairPart, one_line
+from seqmill.data.corpora.parallel.pair import Pair, PairFormat
 from seqmill.data.corpora.tables.columns import Column, Columns, Wanted, as_text
-from seqmill.data.corpora.tables.part import TablePart
+from seqmill.data.corpora.tables.format import TableFormat
+from seqmill.data.corpora.tables.labels import number_of
 from seqmill.errors import UserError
-from seqmill.files.lines import read_lines
+from seqmill.files.lines import one_line, read_lines
 
 ROWS_SAMPLED = 200
 
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}([-_][A-Za-z]{2,4})?")
 
 
-class ParallelTable(PairPart, TablePart):
+class ParallelTable(PairFormat, TableFormat):
     """A table with one pair a row."""
 
     blank_rows_are_pairs: ClassVar[bool] = False

@@ -9,13 +9,13 @@ from pydantic import model_validator
 
 from seqmill.data.corpora.parallel.inline import segment_text
 from seqmill.data.corpora.parallel.languages import is_variety, language_code
-from seqmill.data.corpora.parallel.pair import Pair, PairPart
+from seqmill.data.corpora.parallel.pair import Pair, PairFormat
 from seqmill.errors import UserError
 from seqmill.files.xml_units import XML_LANG, read_units
 from seqmill.settings import File
 
 
-class Tmx(PairPart):
+class Tmx(PairFormat):
     """A translation memory, from which two languages are taken."""
 
     file: File

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seqmill.data.corpora.parallel.markup import unescape, unwrap
-from seqmill.data.corpora.parallel.pair import FilesPart, Pair
+from seqmill.data.corpora.parallel.pair import FilesFormat, Pair
 from seqmill.errors import UserError
 from seqmill.files.kinds import refuse_other_format
 from seqmill.files.lines import declared_encoding, read_text
@@ -35,7 +35,7 @@ class _Place(NamedTuple):
 Segments = dict[_Place, str]
 
 
-class WmtSgml(FilesPart):
+class WmtSgml(FilesFormat):
     """Files of `<doc>` and `<seg>` elements, matched by their ids."""
 
     def read(self, skipped: Counter[str]) -> Iterator[Pair]:

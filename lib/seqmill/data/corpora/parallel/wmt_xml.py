@@ -6,14 +6,14 @@ from xml.etree.ElementTree import Element
 
 from seqmill.data.corpora.parallel.languages import LanguageChoice
 from seqmill.data.corpora.parallel.markup import unwrap
-from seqmill.data.corpora.parallel.pair import Pair, PairPart
+from seqmill.data.corpora.parallel.pair import Pair, PairFormat
 from seqmill.errors import UserError, did_you_mean
 from seqmill.files.xml_units import read_units
 from seqmill.names import meant_by
 from seqmill.settings import File
 
 
-class WmtXml(PairPart):
+class WmtXml(PairFormat):
     """Each `<seg>` of a `<src>`, with that of each `<ref>`. Systems' `<hyp>` are left out."""
 
     file: File

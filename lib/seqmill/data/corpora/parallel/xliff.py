@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from seqmill.data.corpora.parallel.inline import segment_text
 from seqmill.data.corpora.parallel.languages import LanguageChoice
-from seqmill.data.corpora.parallel.pair import Pair, PairPart
+from seqmill.data.corpora.parallel.pair import Pair, PairFormat
 from seqmill.errors import UserError
 from seqmill.files.streams import list_files
 from seqmill.files.xml_units import read_units
@@ -18,7 +18,7 @@ _SUFFIXES = ("xlf", "xliff")  # With those of tools, such as .sdlxliff and .mqxl
 _Segment = tuple[Element | None, Element | None]
 
 
-class Xliff(PairPart):
+class Xliff(PairFormat):
     """Each segment with a translation is a pair. The others are skipped and counted."""
 
     file: File

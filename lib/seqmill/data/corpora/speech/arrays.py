@@ -6,14 +6,14 @@ from typing import Any
 from zipfile import BadZipFile
 
 from seqmill.data.corpora.format import Workspace
-from seqmill.data.corpora.speech.part import Entry, SpeechPart
+from seqmill.data.corpora.speech.format import Entry, SpeechFormat
 from seqmill.data.corpora.speech.sources import InMemory
 from seqmill.errors import UserError, did_you_mean
 from seqmill.settings import File
 from seqmill.wording import counted
 
 
-class FeatureArrays(SpeechPart):
+class FeatureArrays(SpeechFormat):
     """All frames in one array, with a length and a label for each utterance."""
 
     audio_location = "in its file"

@@ -8,12 +8,12 @@ from functools import cache, partial
 from pathlib import Path
 
 from seqmill.data.corpora.format import Workspace
-from seqmill.data.corpora.labelled.labels import number_of
-from seqmill.data.corpora.speech.part import CommandPart, Entry
+from seqmill.data.corpora.speech.format import CommandFormat, Entry
 from seqmill.data.corpora.speech.paths import AudioPaths
 from seqmill.data.corpora.speech.selection import listed_channels
 from seqmill.data.corpora.speech.sources import ArkEntry, MissingFile, Source, WholeFile
 from seqmill.data.corpora.speech.tables import Row, read_table
+from seqmill.data.corpora.tables.labels import number_of
 from seqmill.errors import UserError
 from seqmill.settings import File
 
@@ -22,7 +22,7 @@ _QUOTED = re.compile(r"""(["'])(.+)\1""")
 _SOUND_LISTS = ("wav.scp", "feats.scp")
 
 
-class KaldiDirectory(CommandPart):
+class KaldiDirectory(CommandFormat):
     """wav.scp or feats.scp, with text, and perhaps segments and utt2spk."""
 
     audio_location = "anywhere, or within a download"

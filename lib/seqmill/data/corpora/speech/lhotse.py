@@ -9,7 +9,7 @@ import msgspec
 from pydantic import model_validator
 
 from seqmill.data.corpora.format import Workspace
-from seqmill.data.corpora.speech.part import CommandPart, Entry
+from seqmill.data.corpora.speech.format import CommandFormat, Entry
 from seqmill.data.corpora.speech.paths import AudioPaths
 from seqmill.data.corpora.speech.sources import Source, WholeFile
 from seqmill.errors import UserError
@@ -60,7 +60,7 @@ class _Cut(msgspec.Struct):
     recording: _Recording | None = None
 
 
-class Lhotse(CommandPart):
+class Lhotse(CommandFormat):
     """Each supervision is an utterance."""
 
     cuts: File | None = None

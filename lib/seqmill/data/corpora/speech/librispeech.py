@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from seqmill.data.corpora.format import Workspace
-from seqmill.data.corpora.speech.part import Entry, SpeechPart
+from seqmill.data.corpora.speech.format import Entry, SpeechFormat
 from seqmill.data.corpora.speech.paths import AUDIO_SUFFIXES
 from seqmill.data.corpora.speech.sources import WholeFile
 from seqmill.data.corpora.speech.tables import read_table
@@ -13,7 +13,7 @@ from seqmill.files.streams import list_files
 from seqmill.settings import File
 
 
-class LibriSpeech(SpeechPart):
+class LibriSpeech(SpeechFormat):
     """`<speaker>-<chapter>.trans.txt` beside `<speaker>-<chapter>-<number>.flac`."""
 
     audio_location = "in its folder"

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 
 from seqmill.data.corpora.format import Workspace
-from seqmill.data.corpora.speech.part import Entry, RowPart
+from seqmill.data.corpora.speech.format import Entry, RowFormat
 from seqmill.data.corpora.speech.paths import AudioPaths, stem_of
 from seqmill.data.corpora.speech.selection import (
     Field,
@@ -45,7 +45,7 @@ class _Line(msgspec.Struct):
     shard_id: int | None = None
 
 
-class Manifest(RowPart):
+class Manifest(RowFormat):
     """One JSON object for each utterance."""
 
     manifest: File

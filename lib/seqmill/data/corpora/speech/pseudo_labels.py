@@ -7,8 +7,8 @@ from itertools import zip_longest
 import msgspec
 
 from seqmill.data.corpora.format import Workspace
+from seqmill.data.corpora.speech.format import Entry
 from seqmill.data.corpora.speech.manifest import Manifest
-from seqmill.data.corpora.speech.part import Entry
 from seqmill.errors import UserError
 from seqmill.files.records import read_records
 from seqmill.settings import File, Proportion

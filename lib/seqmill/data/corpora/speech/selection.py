@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
-from seqmill.data.corpora.labelled.labels import number_of
+from seqmill.data.corpora.tables.labels import number_of
 from seqmill.errors import UserError
 from seqmill.files.audio_headers import MAX_OVERSHOOT_S
 from seqmill.names import plain_name

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 
 from seqmill.data.corpora.format import Workspace
-from seqmill.data.corpora.speech.part import Entry, SpeechPart
+from seqmill.data.corpora.speech.format import Entry, SpeechFormat
 from seqmill.data.corpora.speech.paths import AUDIO_SUFFIXES
 from seqmill.data.corpora.speech.sources import WholeFile
 from seqmill.errors import UserError, did_you_mean
@@ -21,7 +21,7 @@ _TRANSCRIPT = re.compile(r"(?P<words>.*)\((?P<id>[^()]+)\)")
 _NO_WORD = re.compile(r"</?s>|<sil>|(?<=\S)\(\d+\)")  # The last picks a pronunciation: A(2).
 
 
-class Sphinx(SpeechPart):
+class Sphinx(SpeechFormat):
     """etc/<subset>.fileids, etc/<subset>.transcription and wav/. A speaker is a folder of wav/."""
 
     audio_location = "in its folder"

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from seqmill.data.corpora.format import Workspace
-from seqmill.data.corpora.speech.part import Entry, RowPart
+from seqmill.data.corpora.speech.format import Entry, RowFormat
 from seqmill.data.corpora.speech.paths import AudioPaths, stem_of
 from seqmill.data.corpora.speech.selection import (
     FIELD_NAMES,
@@ -22,7 +22,7 @@ from seqmill.data.corpora.speech.selection import (
 from seqmill.data.corpora.speech.sources import DigestOf, InMemory, Source, WholeFile
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.corpora.tables.columns import Column, Wanted, as_it_is, as_text
-from seqmill.data.corpora.tables.part import TablePart, warn_of_mixed_splits
+from seqmill.data.corpora.tables.format import TableFormat, warn_of_mixed_splits
 from seqmill.errors import UserError
 from seqmill.settings import File
 
@@ -39,7 +39,7 @@ AUDIO_FOLDERS = ("clips", "wavs", "audio", "wav")
 """Where a bare file name is also looked for, beside the table."""
 
 
-class AudioTable(RowPart, TablePart):
+class AudioTable(RowFormat, TableFormat):
     """A table with the path of each recording, or in Parquet the recording itself."""
 
     audio_location = "anywhere, or within a download"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from seqmill.data.corpora.labelled.labels import number_of
+from seqmill.data.corpora.tables.labels import number_of
 from seqmill.names import SUMMARY_NAME
 
 Cells = Sequence[str]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from seqmill.data.corpora.dialogue.dumps.comments import Comment
 from seqmill.data.corpora.dialogue.reddit_rules import CommentRules
-from seqmill.data.corpora.parallel.pair import one_line
+from seqmill.files.lines import one_line
 
 LENGTH, SUBREDDIT, SUBSTRING = "comment's length", "subreddit", "blacklisted substring"
 # A user's profile is a subreddit with this prefix and the user's name.

@@ -15,7 +15,7 @@ import msgspec
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from seqmill.data.corpora.broken import HOPELESS
-from seqmill.data.corpora.format import Filters, Item, RecordPart, Workspace
+from seqmill.data.corpora.format import Filters, Item, RecordFormat, Workspace
 from seqmill.data.corpora.speech.paths import AudioPaths
 from seqmill.data.corpora.speech.selection import (
     DURATION_TOLERANCE_S,
@@ -110,7 +110,7 @@ class DurationFilters(Filters):
                 yield utterance
 
 
-class SpeechPart(RecordPart):
+class SpeechFormat(RecordFormat):
     """A part whose items are utterances."""
 
     item: ClassVar[type[Item]] = Utterance
@@ -307,7 +307,7 @@ def _vector_of(entry: Entry, vectors: dict[str, Vector]) -> Vector:
     )
 
 
-class ListPart(SpeechPart):
+class ListFormat(SpeechFormat):
     """A part that lists the paths of its audio files."""
 
     audio_folder: File | None = None
@@ -321,7 +321,7 @@ class ListPart(SpeechPart):
         return AudioPaths(listed_in, folder, workspace.downloaded, folders_first)
 
 
-class RowPart(ListPart):
+class RowFormat(ListFormat):
     """A part whose rows may have times and channels, under any of their usual names."""
 
     time_unit: TimeUnit | None = None
@@ -331,7 +331,7 @@ class RowPart(ListPart):
     """Take each file whole, whatever times, durations or channels are listed."""
 
 
-class CommandPart(ListPart):
+class CommandFormat(ListFormat):
     """A part that may get its audio from shell commands."""
 
     allow_commands: bool = False

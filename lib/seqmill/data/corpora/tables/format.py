@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from seqmill.data.corpora.format import RecordPart, Workspace
+from seqmill.data.corpora.format import RecordFormat, Workspace
 from seqmill.data.corpora.tables.columns import Row, Wanted
 from seqmill.data.corpora.tables.delimited import Delimited
 from seqmill.data.corpora.tables.json_rows import json_rows
@@ -26,7 +26,7 @@ _NO_TABLE = re.compile(r"(dataset_(infos?|dict)\.json|state\.json|readme\.|licen
 _SPLIT_NAME = re.compile(r"(?<![a-z])(train|dev|validation|test)(?![a-z])")
 
 
-class TablePart(RecordPart):
+class TableFormat(RecordFormat):
     """A part whose items are the rows of tables."""
 
     every_file_counts: ClassVar[bool] = False
