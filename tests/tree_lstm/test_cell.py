@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy, pad
 
 from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.families import find_family
+from seqmill.families.tree_lstm import TreeLstmSettings
 from seqmill.models.layers.dropout import dropout_sites
 
 SMALL = {"width": 4, "embedding": 3}
@@ -94,7 +95,7 @@ def test_outputs_and_gradients_equal_plain_recursion(small, dropout, trees):
 
 
 def test_the_family_names_the_three_sites_of_its_model(small):
-    named = find_family("tree-lstm").dropout_sites(None)
+    named = find_family("tree-lstm").dropout_sites(TreeLstmSettings())
     assert named == list(dropout_sites(small[0])) and len(named) == 3
 
 

@@ -79,9 +79,8 @@ class CharRnn(Model):
         return self.output(values), torch.stack(states, dim=1).to(state.dtype)
 
     def token_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
-        return self._read([example["tokens"] for example in examples], self._start(len(examples)))[
-            0
-        ]
+        texts = [example["tokens"] for example in examples]
+        return self._read(texts, self._start(len(texts)))[0]
 
     def step_scorer(
         self, examples: Sequence[Example], forgets: bool = False, memory: dict | None = None

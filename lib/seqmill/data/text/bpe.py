@@ -118,5 +118,11 @@ class Subwords:
         return [self.processor.id_to_piece(int(index)) for index in ids]
 
     def spellings(self) -> list[str]:
-        """The text of each subword, with a leading space if it starts a word."""
-        return [piece.replace("\u2581", " ") for piece in self.pieces(range(len(self)))]
+        """The text of each subword, with a leading space if it starts a word. A byte that is no
+        character is written as by Python's `surrogateescape`."""
+        return [
+            bytes.fromhex(piece[3:5]).decode(errors="surrogateescape")
+            if self.processor.is_byte(index)
+            else piece.replace("\u2581", " ")
+            for index, piece in enumerate(self.pieces(range(len(self))))
+        ]

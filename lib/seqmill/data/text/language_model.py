@@ -12,6 +12,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from seqmill.data.text.arpa import END, START, UNKNOWN, copy_for_kenlm, read_arpa
 from seqmill.data.text.kneser_ney import estimate_arpa
 from seqmill.data.text.ngram_model import NgramModel
@@ -33,9 +35,9 @@ MOST_UNKNOWN = 0.5
 
 def build_language_model(job: LanguageModelJob, inputs: Mapping[str, Any], out: Path) -> None:
     settings = job.language_model
-    transcripts = (item.texts().get(job.side, "") for item in inputs.get("parsed.train", ()))
+    of_items = (item.texts().get(job.side, "") for item in inputs.get("parsed.train", ()))
     texts = chain(
-        transcripts, *(read_lines(file.local, settings.encoding) for file in settings.extra_text)
+        of_items, *(read_lines(file.local, settings.encoding) for file in settings.extra_text)
     )
     sentences = filter(None, (tokens_of(job.text.apply(text), settings.unit) for text in texts))
     write_json(out / DESCRIPTION_FILE, {"unit": settings.unit})
@@ -50,7 +52,7 @@ def build_language_model(job: LanguageModelJob, inputs: Mapping[str, Any], out: 
             model.load_kenlm([])
         else:
             model.load_arpa()
-        _check_coverage(model, Counter(chain.from_iterable(sentences)))
+        _check_coverage(model, Counter(chain.from_iterable(sentences)), job.side)
     except UserError as error:
         raise UserError(f"{settings.file.local}: {error}") from None
 
@@ -82,6 +84,10 @@ class LanguageModel:
             words = [word for _, word, _ in next(read_arpa(self.path)[1])]
         return [word for word in words if word not in MARKERS]
 
+    def word_scorer(self, vocabulary: Sequence[str]) -> "NgramModel | KenLmWords":
+        has_kenlm = self._is_binary and has_flashlight()
+        return KenLmWords(self, vocabulary) if has_kenlm else self.load_arpa()
+
     def load_arpa(self) -> NgramModel:
         if self._is_binary:
             raise UserError(
@@ -105,6 +111,23 @@ class LanguageModel:
             raise UserError(f"KenLM cannot load this language model. It says: {said}") from None
 
 
+class KenLmWords:
+    """A binary model, with the `start` and `score_words` of an `NgramModel`."""
+
+    def __init__(self, model: LanguageModel, vocabulary: Sequence[str]) -> None:
+        self._ids = {word: index for index, word in enumerate([*vocabulary, END, UNKNOWN])}
+        self._kenlm = model.load_kenlm(list(self._ids))
+
+    def start(self, *, is_sentence: bool) -> Any:
+        """A state holds all that have followed it, so it should not outlive its search."""
+        return self._kenlm.start(not is_sentence)
+
+    def score_words(self, states: Sequence[Any], words: Sequence[str]) -> tuple[np.ndarray, Any]:
+        found = map(self._kenlm.score, states, [self._ids[word] for word in words])
+        after, scores = zip(*found, strict=True)
+        return np.array(scores), after
+
+
 def _copy_model(source: Path, encoding: str | None, out: Path) -> None:
     with open_binary(source) as stream:
         if stream.peek().startswith(KENLM_MARK):
@@ -114,16 +137,19 @@ def _copy_model(source: Path, encoding: str | None, out: Path) -> None:
     copy_for_kenlm(source, encoding, out / ARPA_FILE)
 
 
-def _check_coverage(model: LanguageModel, tokens: Counter[str]) -> None:
+def _check_coverage(model: LanguageModel, tokens: Counter[str], side: str) -> None:
     known = set(model.vocabulary())
     unknown = Counter({token: count for token, count in tokens.items() if token not in known})
     share = unknown.total() / max(1, tokens.total())
-    facts = f"the language model lacks {share:.1%} of the training transcripts' {model.unit}"
-    if share > MOST_UNKNOWN:
-        raise UserError(
-            f"{facts}, such as `{unknown.most_common(1)[0][0]}`. Set `text.case` and "
-            "`language_model.unit` to match it."
+    texts, remedy = "transcripts", "Set `text.case` and `language_model.unit` to match it"
+    if side == "target":
+        texts, remedy = (
+            "translations",
+            "Give a model of the target language, as it is written there",
         )
+    facts = f"the language model lacks {share:.1%} of the training {texts}' {model.unit}"
+    if share > MOST_UNKNOWN:
+        raise UserError(f"{facts}, such as `{unknown.most_common(1)[0][0]}`. {remedy}.")
     log.info(facts)
 
 

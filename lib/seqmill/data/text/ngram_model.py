@@ -43,6 +43,14 @@ class NgramModel:
             self._add_order(length, ngrams)
         self.start_state = int(self.score(np.array([NO_CONTEXT]), self.word_ids([START]))[1][0])
 
+    def start(self, *, is_sentence: bool) -> int:
+        return self.start_state if is_sentence else NO_CONTEXT
+
+    def score_words(
+        self, states: Sequence[int], words: Sequence[str]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.score(np.array(states), self.word_ids(words))
+
     def word_ids(self, words: Sequence[str]) -> np.ndarray:
         unknown = self._word_ids[UNKNOWN]
         return np.array([self._word_ids.get(word, unknown) for word in words], np.int64)

@@ -112,12 +112,7 @@ class Pieces(Vocabulary):
     def __init__(self, folder: Path) -> None:
         self._subwords = Subwords(folder)
         self.size, self.newline = len(self._subwords), END
-        self._bytes = [
-            bytes.fromhex(piece[3:5])
-            if self._subwords.processor.is_byte(index)
-            else piece.replace("\u2581", " ").encode()
-            for index, piece in enumerate(self._subwords.pieces(range(self.size)))
-        ]
+        self._bytes = [each.encode(errors="surrogateescape") for each in self._subwords.spellings()]
         self._bytes[END] = b"\n"
         self.marker = self._subwords.encode(MARKER)[:-1].tolist()
         self.unsaid = [UNKNOWN, *(index for index, own in enumerate(self._bytes) if b">" in own)]
