@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from benchmarks.timing import seconds_by_turns
 from seqmill.data.dataset import Dataset
-from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.folder import JobFolder, results_folder
 from seqmill.models.hardware.devices import open_device

@@ -12,7 +12,7 @@ from statistics import median
 from benchmarks.processes import in_own_process
 from benchmarks.reddit import write_dump
 from seqmill.data.corpora.splits import write_split
-from seqmill.engine.plan.config_file import ConfigSource
+from seqmill.engine.plan.config.source import ConfigSource
 from seqmill.engine.plan.plan import CheckedConfig
 from seqmill.files.mirror import find_in_mirror
 from seqmill.results.corpus.parsing import parsed_splits

@@ -20,7 +20,7 @@ from benchmarks.multi30k import first_batches, updates_on
 from benchmarks.peers.tree_lstm import import_treelstm
 from benchmarks.timing import seconds_by_turns
 from seqmill.data.dataset import Dataset, Example
-from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.config.source import read_config
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.folder import JobFolder, results_folder
 from seqmill.files.atomic import write_json

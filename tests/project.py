@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 from seqmill.cli import app
 from seqmill.cli.init import WRITTEN
-from seqmill.engine.plan.config_file import ConfigSource
+from seqmill.engine.plan.config.source import ConfigSource
 from seqmill.engine.plan.plan import CheckedConfig, Plan
 from seqmill.engine.plan.resources import Site, grant
 from seqmill.engine.runner.execution import carry_out
@@ -27,7 +27,7 @@ from seqmill.engine.store.folder import JobFolder, results_folder
 from seqmill.engine.store.job import JobSpec, with_ancestors
 from seqmill.engine.store.sharing import writing_to
 from seqmill.results.mlflow.sync import sync, warn_of
-from seqmill.snakemake.command import Command, Request
+from seqmill.snakemake.command import Command, CommandOptions
 from seqmill.snakemake.invocation import Invocation
 from tests.tiny import tiny_config
 
@@ -119,7 +119,7 @@ class Project:
         self.notices = result.stderr
         return result.stdout
 
-    def run(self, *targets, force=(), **request):
+    def run(self, *targets, force=(), **options):
         """As `snakemake <targets> -R <force>`, but in this process and one job at a time.
 
         Returns the sorted steps of the jobs that computed. `output` gets what was printed.
@@ -134,7 +134,7 @@ class Project:
                 mock.patch.object(Invocation, "follow_with_tracking"),
                 mock.patch.object(Invocation, "finish_tracking", lambda _: self._sync()),
             ):
-                self.last = _run(targets or ["all"], force, request)
+                self.last = _run(targets or ["all"], force, options)
         finally:
             self.output = printed.getvalue()
         return sorted(step for step, *_ in self.computations() - before)
@@ -206,18 +206,18 @@ class Project:
         return path.read_bytes()
 
 
-def _run(targets, force, request):
-    source = ConfigSource(overrides=request.pop("overrides", {}))
+def _run(targets, force, options):
+    source = ConfigSource(overrides=options.pop("overrides", {}))
 
     def is_forced(job):
         return job.options.get("name", job.step) in force
 
-    request = Request(source, is_forced=is_forced, **request)
-    run = Command(CheckedConfig(source.read()), results_folder(), request)
+    options = CommandOptions(source, is_forced=is_forced, **options)
+    run = Command(CheckedConfig(source.read()), results_folder(), options)
 
     def make(wanted):
         for job in run.schedule(wanted):
-            if request.executes:
+            if options.executes:
                 folder = run.store.folder(job.address)
                 with writing_to(folder.results), job_log(folder.log, job.label):
                     carry_out(folder, folder.spec(run.invocation.id))
@@ -232,7 +232,7 @@ def _run(targets, force, request):
             run.make_plan(blockers)
         make(run.plan.jobs_of(targets))
     finally:
-        if request.executes:
+        if options.executes:
             run.end()
     return run
 

@@ -6,8 +6,8 @@ import pytest
 
 from seqmill.data.classes import Classes, ClassesJob, count_classes
 from seqmill.data.corpora.labelled.tree import Tree
-from seqmill.engine.plan.config_file import read_config
-from seqmill.engine.plan.corpora import check_corpus
+from seqmill.engine.plan.config.corpora import check_corpus
+from seqmill.engine.plan.config.source import read_config
 from seqmill.errors import UserError
 from seqmill.names import meant_by
 from tests.sounds import audio_file, tone

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic_core import to_jsonable_python
 
 from seqmill.data.corpora import FORMATS
-from seqmill.engine.plan.corpora import CorpusKeys
-from seqmill.engine.plan.settings import Config, ExperimentKeys, MetricKeys, Resources
+from seqmill.engine.plan.config.corpora import CorpusKeys
+from seqmill.engine.plan.config.keys import Config, ExperimentKeys, MetricKeys, Resources
 from seqmill.families import RUNNABLE_FAMILIES
 from seqmill.families.family import FamilySettings
 from seqmill.models.settings.own import ExtensibleModelSettings

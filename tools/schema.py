@@ -5,8 +5,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from seqmill.data.corpora import FORMATS
-from seqmill.engine.plan.corpora import CorpusKeys
-from seqmill.engine.plan.settings import Config, ExperimentKeys, MetricKeys
+from seqmill.engine.plan.config.corpora import CorpusKeys
+from seqmill.engine.plan.config.keys import Config, ExperimentKeys, MetricKeys
 from seqmill.families import FAMILIES, RUNNABLE_FAMILIES
 from seqmill.settings import File, Settings
 from tools.descriptions import description_of

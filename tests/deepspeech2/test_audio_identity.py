@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seqmill.engine.plan import listings
+from seqmill.engine.plan.jobs import listings
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.plan.schedule import awaited_by
 from seqmill.engine.runner.preflight import check_files
@@ -83,7 +83,7 @@ def test_after_a_move_one_command_digests_a_large_corpus_goes_on_and_retrains_no
     run_in_process(tmp_path, project.config)
     move_audio(tmp_path)
     after_import(
-        project, "seqmill.engine.plan.listings", "MOST_BYTES_READ = 100_000"
+        project, "seqmill.engine.plan.jobs.listings", "MOST_BYTES_READ = 100_000"
     )  # Dev has fewer.
     project.base["score"] = {"case": "upper"}
     assert project.computed_by("all") == ["digest", "score"]

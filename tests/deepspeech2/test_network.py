@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.config.source import read_config
 from seqmill.families.deepspeech2 import DeepSpeech2Family
 from seqmill.models.hardware.memory import count_parameters
 from seqmill.models.layers.dropout import dropout_sites

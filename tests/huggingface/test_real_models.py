@@ -18,7 +18,7 @@ import transformers
 from seqmill.data.corpora.labelled.tree import running_text
 from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.data.text.whisper_normalizers import ScoreNormalization
-from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.config.source import read_config
 from seqmill.errors import UserError
 from tests.project import CHECKOUT, run_in_process
 

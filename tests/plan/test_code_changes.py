@@ -7,7 +7,7 @@ import pytest
 import seqmill
 from seqmill.cli.models import find_model
 from seqmill.engine.steps import STEPS
-from seqmill.engine.store import code
+from seqmill.engine.store.code import fingerprints as code
 from seqmill.errors import UserError
 from tests import cheap as cheap_steps
 from tests.project import block
@@ -67,7 +67,11 @@ def checkout(monkeypatch):
             return {name: mark + edits.get(name.rpartition(".")[2], "") for name, mark in found}
 
         monkeypatch.setattr(code, "fingerprints", fingerprints)
-        for user in ("plan.editions", "store.provenance", "workflow.invocation"):
+        for user in (
+            "engine.plan.jobs.code_versions",
+            "engine.store.provenance",
+            "snakemake.invocation",
+        ):
             monkeypatch.setattr(f"seqmill.{user}.this_release", lambda: release)
 
     return pretend
@@ -226,8 +230,8 @@ def test_seqmills_own_code_counts_within_a_release(done, checkout):
     release = done.jobs("train")[0].record().release
     checkout(release, beam="edit")
     assert done.run() == ["decode"]
-    checkout(release, layers="edit")
-    assert "train" in done.run() and "transformer/layers.py has changed" in done.output
+    checkout(release, dropout="edit")
+    assert "train" in done.run() and "layers/dropout.py has changed" in done.output
     checkout(release)
     assert (
         done.run() == []
@@ -236,11 +240,11 @@ def test_seqmills_own_code_counts_within_a_release(done, checkout):
 
 
 def test_an_upgrade_is_no_edit_but_an_edit_after_it_is(done, checkout):
-    checkout("9.0", layers="upgrade", trainer="upgrade")
+    checkout("9.0", dropout="upgrade", trainer="upgrade")
     assert done.run() == []
-    checkout("9.0", layers="upgrade and edit", trainer="upgrade")
+    checkout("9.0", dropout="upgrade and edit", trainer="upgrade")
     assert "train" in done.run()
-    checkout("9.0", layers="upgrade", trainer="upgrade")
+    checkout("9.0", dropout="upgrade", trainer="upgrade")
     assert done.run() == []
 
 
@@ -248,10 +252,10 @@ def test_an_upgrade_is_no_edit_but_an_edit_after_it_is(done, checkout):
 def test_after_an_upgrade_the_nearest_version_is_served(done, checkout, edit):
     release, trained = done.jobs("train")[0].record().release, {}
     for each in ("", "edit"):
-        checkout(release, layers=each)
+        checkout(release, dropout=each)
         done.run()
         trained[each] = done.last.plan.pipelines["base"].weights.address
-    checkout("9.0", layers=edit, trainer="upgrade")
+    checkout("9.0", dropout=edit, trainer="upgrade")
     assert done.run() == [] and done.last.plan.pipelines["base"].weights.address == trained[edit]
 
 

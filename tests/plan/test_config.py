@@ -1,6 +1,6 @@
 import pytest
 
-from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.config.source import read_config
 from seqmill.engine.plan.plan import Plan
 from seqmill.errors import UserError, did_you_mean
 from seqmill.settings import merged

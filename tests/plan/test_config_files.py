@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from seqmill.engine.plan.config_file import ConfigSource, read_config
+from seqmill.engine.plan.config.source import ConfigSource, read_config
 from seqmill.errors import UserError
 from seqmill.settings import merged
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from seqmill.engine.plan.config_file import ConfigSource
+from seqmill.engine.plan.config.source import ConfigSource
 from seqmill.engine.plan.plan import CheckedConfig
 from seqmill.errors import UserError
-from seqmill.snakemake.command import Command, Request
+from seqmill.snakemake.command import Command, CommandOptions
 from tests.tiny import number_pairs, write_pairs
 
 
@@ -75,8 +75,8 @@ def test_an_override_is_refused_and_another_config_is_not(divided):
     divided.write("other.yaml", divided.read("config/config.yaml"))
 
     def plan(source):
-        request = Request(source, executes=False)
-        command = Command(CheckedConfig(source.read()), Path("results"), request)
+        options = CommandOptions(source, executes=False)
+        command = Command(CheckedConfig(source.read()), Path("results"), options)
         command.make_plan()
         return command.plan.graph.parsed["tiny", "test"].settings["share"]
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.config.source import read_config
 from tests.project import CHECKOUT
 from tools.reference import settings_reference
 from tools.schema import config_schema

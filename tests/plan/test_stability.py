@@ -11,7 +11,7 @@ import pytest
 from pydantic_core import to_jsonable_python
 
 from seqmill.data.corpora import FORMATS
-from seqmill.engine.plan.corpora import CorpusKeys
+from seqmill.engine.plan.config.corpora import CorpusKeys
 from seqmill.engine.plan.plan import Plan
 from seqmill.families import RUNNABLE_FAMILIES
 from seqmill.settings import flattened

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from seqmill.data.corpora.parallel.table import ParallelTable
+from seqmill.engine.plan.config.shares import assign_shares
 from seqmill.engine.plan.plan import Plan
-from seqmill.engine.plan.shares import assign_shares
 from seqmill.errors import UserError
 from tests.project import command, run_in_process
 from tests.sounds import audio_file, tone

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from seqmill.engine.plan.config_file import read_value
+from seqmill.engine.plan.config.source import read_value
 from seqmill.engine.steps import STEPS
 from seqmill.errors import UserError
 from tests import cheap as cheap_steps

@@ -64,7 +64,7 @@ def test_a_stopped_job_goes_on_where_it_was(finished, monkeypatch, step):
 
         append_pieces(folder, counted())
 
-    monkeypatch.setattr("seqmill.engine.piecewise.append_pieces", stop_after_two)
+    monkeypatch.setattr("seqmill.engine.steps.piecewise.append_pieces", stop_after_two)
     with pytest.raises(Interrupted) as stop:
         finished.run(force=[step])
     assert stop.value.advanced
@@ -83,7 +83,7 @@ def stop_decoding(project, monkeypatch, is_time):
                 raise Interrupted
 
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        patch.setattr("seqmill.engine.piecewise.append_pieces", append_until)
+        patch.setattr("seqmill.engine.steps.piecewise.append_pieces", append_until)
         project.run(force=["decode"])
 
 

@@ -1,4 +1,4 @@
-from seqmill.engine.store.code import fingerprint, fingerprints
+from seqmill.engine.store.code.fingerprints import fingerprint, fingerprints
 
 SOURCE = """
 def greet(name, times=0, *, loud=False):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from seqmill.data.corpora.speech.utterance import Utterance
-from seqmill.engine.plan.outlook import Outlook, Prospect
+from seqmill.engine.plan.forecast import Forecast, Prediction
 from seqmill.engine.plan.schedule import must_run
 from seqmill.engine.store.corrections import suspected_fault
 from seqmill.engine.store.folder import JobFolder
@@ -119,7 +119,7 @@ def test_a_suspect_result_is_redone_and_what_reads_it_only_if_it_changes(
 
     write_record(folder.path, replace(folder.record(), corrections=0))
     assert must_run([last], (), Freshness(plan.results))[0] is parse
-    assert Outlook(Freshness(plan.results)).of(parse) == Prospect.COMPUTES
+    assert Forecast(Freshness(plan.results)).of(parse) == Prediction.COMPUTES
     run_in_process(tmp_path, config)
     assert not must_run([last], (), Freshness(plan.results))
     assert ((out(last) / "time").read_bytes() != before) == comes_out_different

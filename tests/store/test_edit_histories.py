@@ -65,7 +65,7 @@ def expected(state, folder):
 def test_every_linked_result_is_that_of_an_empty_store(cheap, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # No power is cut here.
     monkeypatch.setattr(
-        "seqmill.engine.plan.config_file._load", json.loads
+        "seqmill.engine.plan.config.source._load", json.loads
     )  # It is many times faster.
     monkeypatch.setattr("seqmill.engine.runner.execution.check_libraries", lambda spec: None)
     draw, project = random.Random(seed), new_project(tmp_path / "history")

@@ -158,7 +158,7 @@ def test_results_are_right_or_reported_and_no_training_runs_twice(
 ):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # No power is cut here.
     monkeypatch.setattr(
-        "seqmill.engine.plan.config_file._load", json.loads
+        "seqmill.engine.plan.config.source._load", json.loads
     )  # It is many times faster.
     monkeypatch.setattr("seqmill.engine.runner.execution.check_libraries", lambda spec: None)
     draw = random.Random(seed)

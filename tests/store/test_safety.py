@@ -335,7 +335,7 @@ LAB = 54320
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 def test_a_group_shares_a_store_whatever_the_umask_and_others_may_read_it(done, monkeypatch):
     # Other users may not be able to read the checkout, in which jobs look at their code.
-    monkeypatch.setattr("seqmill.engine.store.code.fingerprints", lambda modules: {})
+    monkeypatch.setattr("seqmill.engine.store.code.fingerprints.fingerprints", lambda modules: {})
     monkeypatch.setattr("seqmill.snakemake.invocation.source_files", lambda modules: {})
     done.command("gc", "--delete", "--optimizer-states")  # Imports all that the users will need.
     done.command("status")

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from seqmill.data.dataset import Dataset
-from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.config.source import read_config
 from seqmill.engine.plan.plan import Plan
 from seqmill.models.hardware.memory import count_parameters
 from seqmill.models.transformer import Transformer

@@ -57,7 +57,7 @@ def read_plan(
     accepting: bool = False,
 ) -> "Plan":
     """Plan the config, and check that it has these experiments, variants or steps."""
-    from seqmill.engine.plan.config_file import ConfigSource
+    from seqmill.engine.plan.config.source import ConfigSource
     from seqmill.engine.plan.plan import Plan
 
     source = ConfigSource(configfiles or [], parse_overrides(overrides))

@@ -37,7 +37,7 @@ def data(
     config: OverridesOption = None,
 ) -> None:
     """Show a corpus's statistics and samples, and what looks wrong. Parses it first if needed."""
-    from seqmill.engine.plan.config_file import ConfigSource
+    from seqmill.engine.plan.config.source import ConfigSource
     from seqmill.engine.plan.plan import CheckedConfig
     from seqmill.results.corpus.overview import overview, overview_lines
     from seqmill.results.corpus.parsing import parsed_splits

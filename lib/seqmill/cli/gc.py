@@ -155,11 +155,11 @@ def _list_jobs(garbage: list["Garbage"]) -> None:
 
 def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path) -> None:
     """List the unneeded trainings, each with how long it took and why no config needs it."""
-    from seqmill.engine.plan.outlook import Outlook
+    from seqmill.engine.plan.forecast import Forecast
     from seqmill.results.status.reasons import Reasons
 
     store = Freshness(results)
-    reasons = Reasons(store, Outlook(store))
+    reasons = Reasons(store, Forecast(store))
     planned = {
         f"train {name}": pipeline.weights
         for plan in plans

@@ -59,7 +59,7 @@ def find_model(name: str) -> tuple[Path, dict[str, Any] | None]:
 def _plan_with(experiment: str) -> "Plan | None":
     """Plan this project's config as it is now. The links would not do, as they change only when
     `snakemake` runs. Of several configs with this experiment, the last one that ran counts."""
-    from seqmill.engine.plan.config_file import ConfigSource
+    from seqmill.engine.plan.config.source import ConfigSource
     from seqmill.engine.plan.plan import Plan
     from seqmill.engine.plan.registry import configs_of_this_project
     from seqmill.results.links.names import config_behind
@@ -83,7 +83,7 @@ def _plan_with(experiment: str) -> "Plan | None":
 
 
 def _model_as_planned(plan: "Plan", name: str) -> tuple[Path, dict[str, Any]]:
-    from seqmill.engine.plan.outlook import Outlook
+    from seqmill.engine.plan.forecast import Forecast
     from seqmill.results.links.model_folders import decoding_of
     from seqmill.results.status.reasons import Reasons
 
@@ -98,7 +98,7 @@ def _model_as_planned(plan: "Plan", name: str) -> tuple[Path, dict[str, Any]]:
         remedy = f" If the edit changes no result, `seqmill accept {name}` keeps the old model."
         raise UserError(
             f"`{name}` has no finished model for the config and the code as they are now: "
-            f"{Reasons(store, Outlook(store)).of(job)[0]}. Run `snakemake --cores all "
+            f"{Reasons(store, Forecast(store)).of(job)[0]}. Run `snakemake --cores all "
             f"{pipeline.variant.name}`.{remedy * bool(job.edits)}"
         )
     return model.out, decoding_of(pipeline, store)

@@ -80,7 +80,7 @@ def predict(
 
 
 def _read_changes(changes: list[str]) -> dict[str, Any]:
-    from seqmill.engine.plan.config_file import read_value
+    from seqmill.engine.plan.config.source import read_value
 
     decode = {}
     for change in changes:

@@ -13,7 +13,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from seqmill.engine.plan.bundled_data import (
+from seqmill.engine.plan.checks.bundled_data import (
     BUNDLE_FORMAT,
     Entry,
     data_of,
@@ -23,15 +23,15 @@ from seqmill.engine.plan.bundled_data import (
     opened_files,
 )
 from seqmill.engine.plan.excerpt import excerpt_of
-from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.steps.download import BUNDLE_FILE, commit_of
-from seqmill.engine.store.code import git_commit, source_files
+from seqmill.engine.store.code.fingerprints import git_commit, source_files
+from seqmill.engine.store.code.release import this_release
 from seqmill.engine.store.folder import SCORES_FILE
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.integrity import check_served
 from seqmill.engine.store.job import CODE_ROLE, Job, with_ancestors
-from seqmill.engine.store.release import this_release
 from seqmill.engine.trained.folder import decoding_files
 from seqmill.errors import UserError
 from seqmill.files.atomic import replacing

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from seqmill.data.part import reference_to
-from seqmill.engine.plan.variant import Variant
+from seqmill.engine.plan.config.variant import Variant
 from seqmill.own_code import is_seqmills, metric_name
 
 CODE = "code"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.store.folder import SCORES_FILE
 from seqmill.engine.store.freshness import Freshness
 from seqmill.files.atomic import read_json

@@ -9,17 +9,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.plan.config_file import ConfigSource
-from seqmill.engine.plan.data_checks import check_data
-from seqmill.engine.plan.editions import request_of
-from seqmill.engine.plan.local_files import RuleFinder
-from seqmill.engine.plan.outlook import Outlook, Prospect
-from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.checks import check_data
+from seqmill.engine.plan.config.keys import Placement
+from seqmill.engine.plan.config.source import ConfigSource
+from seqmill.engine.plan.forecast import Forecast, Prediction
+from seqmill.engine.plan.jobs.code_versions import sources_of
+from seqmill.engine.plan.jobs.local_files import RuleFinder
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import CheckedConfig, Plan
 from seqmill.engine.plan.registry import KnownConfig, register_config
 from seqmill.engine.plan.resources import Site, grant
-from seqmill.engine.plan.schedule import awaited_by, foundations, must_run, shortcut_of
-from seqmill.engine.plan.settings import Placement
+from seqmill.engine.plan.schedule import awaited_by, must_run, reuse_of, upstream_of_trainings
 from seqmill.engine.plan.shards import shards_of
 from seqmill.engine.steps import STEPS
 from seqmill.engine.store.corrections import remember_inspections
@@ -31,9 +31,9 @@ from seqmill.engine.store.integrity import (
     set_aside_damaged_extras,
 )
 from seqmill.engine.store.job import Job, JobSpec, with_ancestors
+from seqmill.engine.store.old_formats.format_1 import upgrade_store
 from seqmill.engine.store.provenance import baseline_file
 from seqmill.engine.store.sharing import is_read_only, writing_to
-from seqmill.engine.store.upgrade import upgrade_store
 from seqmill.errors import UserError
 from seqmill.results.links import Links
 from seqmill.results.links.names import Names
@@ -48,7 +48,7 @@ from seqmill.snakemake.join import jobs_under_way
 
 
 @dataclass(frozen=True)
-class Request:
+class CommandOptions:
     """What the command line says, and what machine this is."""
 
     source: ConfigSource = field(default_factory=ConfigSource)
@@ -68,9 +68,9 @@ class Command:
 
     plan: Plan
 
-    def __init__(self, config: CheckedConfig, results: Path, request: Request) -> None:
-        self._config, self._results, self._request = config, results, request
-        self._writes = request.executes and not is_read_only(results)
+    def __init__(self, config: CheckedConfig, results: Path, options: CommandOptions) -> None:
+        self._config, self._results, self._options = config, results, options
+        self._writes = options.executes and not is_read_only(results)
         self.invocation = Invocation(results)
         self.jobs: dict[str, Job] = {}
         """The jobs of every plan that this command has made so far, by hash."""
@@ -83,10 +83,10 @@ class Command:
         self._finished: set[str] = set()
         self._forced: set[str] = set()
         self._final: set[str | Path] = set()  # Awaited jobs and files that are now up to date.
-        self._prospects: dict[str, Prospect] = {}  # Of the scheduled trainings.
+        self._predictions: dict[str, Prediction] = {}  # Of the scheduled trainings.
         self._is_upgrade_new = not baseline_file(results).exists()
         self._said: set[str] = set()
-        self._settled: dict[str, Job] = {}  # By first hash. A later plan keeps their editions.
+        self._settled: dict[str, Job] = {}  # By first hash. A later plan keeps their code.
         self._look_again()
 
     def make_plan(self, now_final: Iterable[Job | Path] = ()) -> None:
@@ -97,7 +97,7 @@ class Command:
         """
         self._look_again()
         self._final.update(each if isinstance(each, Path) else each.address for each in now_final)
-        source, as_written = self._request.source, None
+        source, as_written = self._options.source, None
         if source.overrides:
             with suppress(UserError):  # The files alone may not be a whole config.
                 as_written = self._plan_of(replace(source, overrides={}).read())
@@ -119,7 +119,7 @@ class Command:
                 self._links.update(self.store)
 
     def _plan_of(self, config: CheckedConfig | dict[str, Any]) -> Plan:
-        find_rule = self._request.find_rule
+        find_rule = self._options.find_rule
         return Plan(config, self._results, find_rule, store=self.store, settled=self._settled)
 
     def blockers(self, jobs: Iterable[Job]) -> list[Job | Path]:
@@ -148,8 +148,8 @@ class Command:
         reached = with_ancestors(wanted)
         self._settled |= {job.first_hash: job for job in reached}
         unplanned = [job for job in reached if job.address not in self.scheduled]
-        self._forced.update(job.address for job in unplanned if self._request.is_forced(job))
-        if self._request.on_slurm:
+        self._forced.update(job.address for job in unplanned if self._options.is_forced(job))
+        if self._options.on_slurm:
             folders = {job: self.store.folder(job.address) for job in unplanned}
             self.joined.update(job.address for job in jobs_under_way(folders))
         jobs = [job for job in self.would_run(wanted) if job.address not in self.scheduled]
@@ -162,7 +162,7 @@ class Command:
                 self._place(jobs)
                 self._track(wanted)
                 for job in reached:
-                    self.plan.editions.note_use(job)
+                    self.plan.code_versions.note_use(job)
         return jobs
 
     def granted(self, job: Job) -> dict[str, Any]:
@@ -179,9 +179,9 @@ class Command:
             request = placement | {key: request[key] for key in kept if key in request}
             request |= {"gpus": 0, "threads": 1}
         site = Site(
-            self._request.on_cluster,
-            self._request.cores,
-            self._request.gpus,
+            self._options.on_cluster,
+            self._options.cores,
+            self._options.gpus,
             trainings=self._count_trainings() if STEPS[job.step].distributed else 1,
             grace_s=self._config.keys.cluster.grace,
         )
@@ -192,7 +192,7 @@ class Command:
         return granted
 
     def needs_no_computing(self, job: Job) -> bool:
-        return job.address not in self._forced and shortcut_of(job, self.store) is not None
+        return job.address not in self._forced and reuse_of(job, self.store) is not None
 
     def note_finished(self, job: Job) -> None:
         self._finished.add(job.address)
@@ -232,7 +232,7 @@ class Command:
 
     def _write_last_state(self) -> None:
         remember_inspections(self._results)
-        self.invocation.withdraw(self._request.on_slurm)
+        self.invocation.withdraw(self._options.on_slurm)
         tracking = self._config.keys.tracking
         if tracking.enabled and not self.scheduled and pending_runs(self._results, self.store):
             self.invocation.follow_with_tracking(tracking.every)
@@ -258,7 +258,7 @@ class Command:
             return []
         self.shards[job.address] = shards
         self.jobs |= {shard.hash: shard for shard in shards}
-        if self._request.on_slurm:
+        if self._options.on_slurm:
             folders = {shard: self.store.folder(shard.address) for shard in shards}
             self.joined.update(shard.address for shard in jobs_under_way(folders))
         for shard in shards:
@@ -266,7 +266,7 @@ class Command:
             folder = self.store.folder(shard.address)
             if record and (
                 record.code != job.code
-                or self.plan.edits.in_folder(folder, record, request_of(job))
+                or self.plan.edits.in_folder(folder, record, sources_of(job))
             ):
                 self._forced.add(shard.address)  # One result must not mix two versions of the code.
             elif record and record.forced_by and STEPS[job.step].resumes:
@@ -277,13 +277,13 @@ class Command:
 
     def _look_again(self) -> None:
         self.store = Freshness(self._results, remember=self._writes)
-        self._outlook = Outlook(self.store, self._forced - self._finished)
+        self._forecast = Forecast(self.store, self._forced - self._finished)
 
     def _is_yet_to_be_redone(self, job: Job) -> bool:
         is_forced = (
             job.address in self.joined
             or job.address in self._forced
-            or self._request.is_forced(job)
+            or self._options.is_forced(job)
         )
         return is_forced and job.address not in self._finished
 
@@ -294,20 +294,20 @@ class Command:
 
     def _count_trainings(self) -> int:
         """How many trainings compute in this command. One that reuses a result needs no core."""
-        for address, prospect in self._prospects.items():
-            if prospect == Prospect.DEPENDS and address not in self._finished:
-                self._prospects[address] = self._outlook.of(self.scheduled[address])
-        return sum(prospect != Prospect.REUSES for prospect in self._prospects.values())
+        for address, prediction in self._predictions.items():
+            if prediction == Prediction.DEPENDS and address not in self._finished:
+                self._predictions[address] = self._forecast.of(self.scheduled[address])
+        return sum(prediction != Prediction.REUSES for prediction in self._predictions.values())
 
     def _register(self) -> None:
-        config, files = KnownConfig.of(self._request.source, self._results), self.plan.local_files
+        config, files = KnownConfig.of(self._options.source, self._results), self.plan.local_files
         jobs = self.plan.graph.jobs.values()
         register_config(
             config, self._results, jobs, files.seen, is_provisional=files.is_provisional
         )
 
     def _check_can_run(self, jobs: list[Job]) -> None:
-        if jobs and self._request.executes and not self._writes:
+        if jobs and self._options.executes and not self._writes:
             raise UserError(
                 f"`{jobs[0].label}` must run, but you cannot write to {self._results}. Ask its "
                 "owner for `chmod -R g+rwX` on it, or copy it and set SEQMILL_RESULTS."
@@ -323,9 +323,9 @@ class Command:
         for notice in release_notices(left_alone, self.store) if self._is_upgrade_new else ():
             self._say_once(notice)
         trainings = [job for job in jobs if job.step == "train" and job.address not in self.joined]
-        self._outlook = Outlook(self.store, self._forced - self._finished)
-        self._prospects |= {job.address: self._outlook.of(job) for job in trainings}
-        if announcement := announce_trainings(trainings, self.store, self._outlook):
+        self._forecast = Forecast(self.store, self._forced - self._finished)
+        self._predictions |= {job.address: self._forecast.of(job) for job in trainings}
+        if announcement := announce_trainings(trainings, self.store, self._forecast):
             say(announcement)
         for job in jobs:
             if job.address in self.joined:
@@ -344,7 +344,7 @@ class Command:
     def _place(self, jobs: list[Job]) -> None:
         if not jobs:
             return
-        fixed = foundations(self.plan.graph.jobs.values(), self.store)
+        fixed = upstream_of_trainings(self.plan.graph.jobs.values(), self.store)
         for job in jobs:
             folder = self.store.folder(job.address)
             if job.address in self.joined:

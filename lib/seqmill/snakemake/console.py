@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 from snakemake.logging import logger
 
-from seqmill.engine.plan.settings import RULE_NAMES
+from seqmill.engine.plan.config.keys import RULE_NAMES
 from seqmill.engine.runner.logs import BRIEF, DISPLAY_VARIABLE, LIVE
 from seqmill.engine.store.folder import INVOCATION_VARIABLE, JobFolder
 from seqmill.progress import ERASE_BELOW

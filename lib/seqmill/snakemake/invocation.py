@@ -11,12 +11,12 @@ from functools import cache
 from pathlib import Path
 
 from seqmill.engine.runner.liveness import Liveness
-from seqmill.engine.store.code import code_of, git_commit, source_files
+from seqmill.engine.store.code.fingerprints import code_of, git_commit, source_files
+from seqmill.engine.store.code.release import this_release
+from seqmill.engine.store.code.snapshots import freeze_own_files, freeze_package
 from seqmill.engine.store.folder import INVOCATION_VARIABLE, JobFolder, invocation_lock
-from seqmill.engine.store.frozen import freeze_own_files, freeze_package
 from seqmill.engine.store.job import JobSpec
 from seqmill.engine.store.locks import delete_lock, locked
-from seqmill.engine.store.release import this_release
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
 from seqmill.own_code import is_seqmills

@@ -14,17 +14,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.plan.config_file import ConfigSource
+from seqmill.engine.plan.config.keys import RULE_NAMES
+from seqmill.engine.plan.config.source import ConfigSource
 from seqmill.engine.plan.plan import CheckedConfig
 from seqmill.engine.plan.schedule import awaited_by
-from seqmill.engine.plan.settings import RULE_NAMES
 from seqmill.engine.runner import slurm
 from seqmill.engine.runner.gpus import local_gpus
 from seqmill.engine.store.job import Job, hash_of, with_ancestors
 from seqmill.errors import UserError, explain
 from seqmill.results.terminal import say
 from seqmill.snakemake.cluster import Executor
-from seqmill.snakemake.command import Command, Request
+from seqmill.snakemake.command import Command, CommandOptions
 from seqmill.snakemake.console import Console
 from seqmill.snakemake.engine import Engine, ancient, exit_with, pending_checkpoint
 from seqmill.snakemake.files import ResultFile
@@ -92,7 +92,7 @@ class Session(RuleSupport):
         if engine.executes:
             self._console.show_jobs_briefly(self.targets)
         self._forced_rules, self._forced_files = engine.forced_rules_and_files()
-        request = Request(
+        options = CommandOptions(
             self._source,
             engine.executes,
             self._is_forced,
@@ -102,7 +102,7 @@ class Session(RuleSupport):
             engine.on_cluster,
             engine.on_slurm,
         )
-        self._command = Command(self._config, self.results, request)
+        self._command = Command(self._config, self.results, options)
         self._make_plan([])
         engine.pass_checkpoints_in_order(self._open_checkpoints, self._plan_again)
         engine.redirect_files(self._link_marker_of)

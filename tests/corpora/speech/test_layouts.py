@@ -11,7 +11,7 @@ import pytest
 from seqmill.data.corpora import FORMATS
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.corpora.splits import ParsedSplit
-from seqmill.engine.plan.config_file import read_config
+from seqmill.engine.plan.config.source import read_config
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.digests import sha256
 from seqmill.errors import UserError

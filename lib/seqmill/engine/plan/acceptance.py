@@ -1,6 +1,6 @@
 """For `seqmill accept`: lets stored results hold for code that has been edited since."""
 
-from seqmill.engine.plan.editions import request_of
+from seqmill.engine.plan.jobs.code_versions import sources_of
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.plan.registry import last_used
 from seqmill.engine.store.folder import JobFolder
@@ -19,11 +19,11 @@ def accept_edits(plan: Plan, targets: list[str]) -> list[tuple[Job, JobFolder, l
         # same, they take their predecessors' results, provided that those hold for the new code.
         folders = [own] if _attempt_in(own) else [each for each in before if _precedes(each, job)]
         for folder in folders:
-            provenances, request = provenances_of(folder, folder.record()), request_of(job)
+            provenances, sources = provenances_of(folder, folder.record()), sources_of(job)
             if (attempt := _attempt_in(folder)) and (
-                edits := plan.edits.fewest(provenances, request)
+                edits := plan.edits.fewest(provenances, sources)
             ):
-                note_provenance(folder, attempt, plan.edits.as_now(provenances[0], request))
+                note_provenance(folder, attempt, plan.edits.as_now(provenances[0], sources))
                 accepted.append((job, folder, edits))
     return accepted
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from seqmill.engine.plan.config.variant import Variant
 from seqmill.engine.plan.plan import CheckedConfig
-from seqmill.engine.plan.variant import Variant
 from seqmill.settings import Settings, detach_files
 
 Entry = tuple[str, str]

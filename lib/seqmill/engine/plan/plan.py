@@ -8,15 +8,15 @@ from typing import Any
 
 from seqmill.data.corpora.export import EXPORT_FILE, export_items
 from seqmill.data.part import Preparation
-from seqmill.engine.plan.config_file import ConfigSource
-from seqmill.engine.plan.corpora import check_corpus
-from seqmill.engine.plan.editions import Editions
-from seqmill.engine.plan.experiments import Experiments
-from seqmill.engine.plan.graph import Graph
-from seqmill.engine.plan.local_files import LocalFiles, RuleFinder
-from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.config.corpora import check_corpus
+from seqmill.engine.plan.config.experiments import Experiments
+from seqmill.engine.plan.config.keys import Config, Placement, Resources
+from seqmill.engine.plan.config.source import ConfigSource
+from seqmill.engine.plan.jobs.code_versions import CodeVersions
+from seqmill.engine.plan.jobs.graph import Graph
+from seqmill.engine.plan.jobs.local_files import LocalFiles, RuleFinder
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.resources import check_resources
-from seqmill.engine.plan.settings import Config, Placement, Resources
 from seqmill.engine.steps.own import OwnStep
 from seqmill.engine.steps.package import Package
 from seqmill.engine.steps.prepare import Prepare
@@ -57,16 +57,16 @@ class Plan:
         settled: Mapping[str, Job] | None = None,
         accepting: bool = False,
     ) -> None:
-        """`Editions` explains `settled` and `accepting`."""
+        """`CodeVersions` explains `settled` and `accepting`."""
         self.checked = config if isinstance(config, CheckedConfig) else CheckedConfig(config)
         self.config, self.results = self.checked.keys, results
         self.local_files = LocalFiles(results, find_rule)
         self.store = store or Freshness(results)
-        self.editions = editions = Editions(
+        self.code_versions = code_versions = CodeVersions(
             self.local_files.digests, self.store, settled, accepting=accepting
         )
-        self.edits = editions.edits
-        self.graph = Graph(self.local_files, self._find_output, editions)
+        self.edits = code_versions.edits
+        self.graph = Graph(self.local_files, self._find_output, code_versions)
         self.pipelines: dict[str, Pipeline] = {
             variant.name: Pipeline(variant, self.graph, lambda name: self.pipelines[name])
             for variant in self.checked.variants

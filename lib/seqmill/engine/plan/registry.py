@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.plan.config_file import ConfigSource
+from seqmill.engine.plan.config.source import ConfigSource
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import STORE_FORMAT, Job, hash_of
 from seqmill.engine.store.locks import locked

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from seqmill.engine.plan.settings import Config, ExperimentKeys
+from seqmill.engine.plan.config.keys import Config, ExperimentKeys
 from seqmill.engine.steps import STEPS
 from seqmill.errors import UserError
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from seqmill.engine.runner.shortcuts import Shortcut, find_shortcut
+from seqmill.engine.runner.reuse import Reuse, find_reuse
 from seqmill.engine.steps import STEPS
 from seqmill.engine.store.corrections import possible_fault
 from seqmill.engine.store.freshness import Freshness
@@ -29,12 +29,12 @@ def record_is_accepted(job: Job, store: Freshness) -> bool:
     return record.has_checksum(job.options.get("sha256"))
 
 
-def shortcut_of(job: Job, store: Freshness) -> Shortcut | None:
+def reuse_of(job: Job, store: Freshness) -> Reuse | None:
     """How the job could become fresh without computing, given its inputs' records as they are."""
-    return find_shortcut(store.folder(job.address), JobSpec.of(job, {}))
+    return find_reuse(store.folder(job.address), JobSpec.of(job, {}))
 
 
-def foundations(jobs: Iterable[Job], store: Freshness) -> set[Job]:
+def upstream_of_trainings(jobs: Iterable[Job], store: Freshness) -> set[Job]:
     """The jobs that a finished training depends on. If one of their results is lost and rebuilt, it
     must be identical, or the training would be repeated without the user asking for that."""
     finished = [job for job in jobs if job.step == "train" and store.record(job.address)]
@@ -48,7 +48,7 @@ def must_run(wanted: Collection[Job], forced: Collection[Job], store: Freshness)
     """
     jobs = with_ancestors(wanted)
     running = {job for job in jobs if job in forced or not record_is_accepted(job, store)}
-    needed, repeatable = set(wanted) | running, foundations(jobs, store)
+    needed, repeatable = set(wanted) | running, upstream_of_trainings(jobs, store)
     while True:
         changing: set[Job] = set()  # Jobs whose result may get a new digest.
         # Trainings that can be restored from copies, without their data.
@@ -85,13 +85,13 @@ def _is_repaired(job: Job, store: Freshness) -> bool:
     if job.step != "train" or not store.folder(job.address).out.is_dir():
         return False
     inputs_hold = all(store.is_consistent(earlier.address) for earlier in job.inputs.values())
-    shortcut = inputs_hold and shortcut_of(job, store)
-    return bool(shortcut and shortcut.is_repair)
+    reuse = inputs_hold and reuse_of(job, store)
+    return bool(reuse and reuse.is_repair)
 
 
-def _must_reproduce_digest(job: Job, store: Freshness, is_foundation: bool) -> bool:
+def _must_reproduce_digest(job: Job, store: Freshness, is_upstream: bool) -> bool:
     """Whether a rerun is checked to reproduce the old digest, so that later jobs stay fresh."""
-    is_checked = STEPS[job.step].bulky or (is_foundation and store.record(job.address) is not None)
+    is_checked = STEPS[job.step].bulky or (is_upstream and store.record(job.address) is not None)
     return is_checked and store.is_consistent(job.address) and record_is_accepted(job, store)
 
 

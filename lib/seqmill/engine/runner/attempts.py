@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.engine.steps import STEPS
+from seqmill.engine.store.code.release import this_release
 from seqmill.engine.store.folder import JobFolder, scratch_name
 from seqmill.engine.store.index import content_key, jobs_with_key, stored_key
 from seqmill.engine.store.job import JobSpec
-from seqmill.engine.store.provenance import Edits, Request, copy_provenances, provenances_of_attempt
-from seqmill.engine.store.release import this_release
+from seqmill.engine.store.provenance import Edits, Sources, copy_provenances, provenances_of_attempt
 from seqmill.files.atomic import link, link_or_copy, write_json
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ def home_of(folder: JobFolder, spec: JobSpec) -> Path:
     return Path(scratch).expanduser().absolute() / scratch_name(folder.results) / folder.address
 
 
-def open_attempt(folder: JobFolder, spec: JobSpec, read: dict[str, str], request: Request) -> str:
+def open_attempt(folder: JobFolder, spec: JobSpec, read: dict[str, str], sources: Sources) -> str:
     """Prepare `work/`, and return the id of the attempt that it belongs to."""
     step, work = STEPS[spec.step], _link_work(folder, spec)
     attempt = folder.attempt() if step.resumes else None
@@ -34,17 +34,19 @@ def open_attempt(folder: JobFolder, spec: JobSpec, read: dict[str, str], request
         "id": secrets.token_hex(8),
         "read": read,
         "forced_by": spec.forced_by,
-        "code": request.code,
+        "code": sources.code,
         "release": spec.release or this_release(),
     }
     if step.resumes and not attempt and not spec.forced_by:
         attempt = (
-            new if _is_damaged(folder) else _copy_attempt_of_twin(folder, spec, read, request, work)
+            new
+            if _is_damaged(folder)
+            else _copy_attempt_of_equivalent(folder, spec, read, sources, work)
         )
     if (
         attempt
-        and _may_resume(attempt, spec, read, request.code)
-        and _holds(folder, attempt, request)
+        and _may_resume(attempt, spec, read, sources.code)
+        and _holds(folder, attempt, sources)
     ):
         shutil.rmtree(work / "out", ignore_errors=True)
     else:
@@ -94,9 +96,9 @@ def _may_resume(
     return spec.forced_by in (None, attempt["forced_by"]) or is_repeated
 
 
-def _holds(folder: JobFolder, attempt: dict[str, Any], request: Request) -> bool:
+def _holds(folder: JobFolder, attempt: dict[str, Any], sources: Sources) -> bool:
     """Whether the attempt began with the same code and files."""
-    return not Edits(folder.results).fewest(provenances_of_attempt(folder, attempt), request)
+    return not Edits(folder.results).fewest(provenances_of_attempt(folder, attempt), sources)
 
 
 def _is_damaged(folder: JobFolder) -> bool:
@@ -107,28 +109,30 @@ def _is_damaged(folder: JobFolder) -> bool:
     return True
 
 
-def _copy_attempt_of_twin(
-    folder: JobFolder, spec: JobSpec, read: dict[str, str], request: Request, work: Path
+def _copy_attempt_of_equivalent(
+    folder: JobFolder, spec: JobSpec, read: dict[str, str], sources: Sources, work: Path
 ) -> dict[str, Any] | None:
-    """Copy the unfinished attempt of a twin: a job with the same settings and input data. So an
-    upstream edit that does not change the data does not restart an interrupted training."""
+    """Copy the unfinished attempt of a job with the same settings and input data. So an upstream
+    edit that does not change the data does not restart an interrupted training."""
     key = content_key(spec, read)
-    twins = [
-        twin
-        for twin in (jobs_with_key(folder, key) if STEPS[spec.step].reusable else ())
-        if (attempt := twin.attempt())
-        and stored_key(twin, attempt["read"]) == key
-        and _holds(twin, attempt, request)
+    equivalents = [
+        equivalent
+        for equivalent in (jobs_with_key(folder, key) if STEPS[spec.step].reusable else ())
+        if (attempt := equivalent.attempt())
+        and stored_key(equivalent, attempt["read"]) == key
+        and _holds(equivalent, attempt, sources)
     ]
-    if not twins:
+    if not equivalents:
         return None
-    twin = max(twins, key=lambda twin: (twin.work / "attempt.json").stat().st_mtime)
-    log.info(f"resuming from the unfinished {twin.address}, which has the same data")
+    equivalent = max(
+        equivalents, key=lambda equivalent: (equivalent.work / "attempt.json").stat().st_mtime
+    )
+    log.info(f"resuming from the unfinished {equivalent.address}, which has the same data")
     _set_aside(work)
     left_out = shutil.ignore_patterns("attempt.json", "out", "*.lock*")
-    shutil.copytree(twin.work, work, ignore=left_out, copy_function=_share_or_copy)
-    copy_provenances(twin, folder)
-    return {**(twin.attempt() or {}), "read": read, "forced_by": None}
+    shutil.copytree(equivalent.work, work, ignore=left_out, copy_function=_share_or_copy)
+    copy_provenances(equivalent, folder)
+    return {**(equivalent.attempt() or {}), "read": read, "forced_by": None}
 
 
 def _share_or_copy(source: str, destination: str) -> None:

@@ -12,23 +12,23 @@ from seqmill.engine.runner.attempts import home_of, open_attempt
 from seqmill.engine.runner.gpus import claim_gpus
 from seqmill.engine.runner.logs import job_log
 from seqmill.engine.runner.preflight import check_files, check_inputs, check_libraries
+from seqmill.engine.runner.reuse import find_reuse, input_digests, replace_equivalents
 from seqmill.engine.runner.separation import refuse_copied_splits
 from seqmill.engine.runner.shards import clear_shards, finished_shards
-from seqmill.engine.runner.shortcuts import find_shortcut, input_digests, replace_twins
 from seqmill.engine.runner.watching import watching
-from seqmill.engine.step import Task
 from seqmill.engine.steps import STEPS
+from seqmill.engine.store.code.release import this_release
+from seqmill.engine.store.code.snapshots import import_from_copies
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.corrections import suspected_fault
 from seqmill.engine.store.folder import JobFolder, invocation_lock
-from seqmill.engine.store.frozen import import_from_copies
 from seqmill.engine.store.index import add_to_index, content_key, key_folder
 from seqmill.engine.store.job import JobSpec, hash_of
 from seqmill.engine.store.locks import is_locked, locked, try_lock
-from seqmill.engine.store.opened_journal import read_opened
-from seqmill.engine.store.provenance import Edits, Provenance, Request, note_provenance
+from seqmill.engine.store.opened.journal import read_opened
+from seqmill.engine.store.provenance import Edits, Provenance, Sources, note_provenance
 from seqmill.engine.store.publishing import describe_files, publish
 from seqmill.engine.store.record import CORRECTIONS, Record
-from seqmill.engine.store.release import this_release
 from seqmill.errors import Interrupted, ProcessLost, UserError, explain
 from seqmill.files.atomic import write_json
 
@@ -75,23 +75,23 @@ def carry_out(folder: JobFolder, spec: JobSpec) -> bool:
             locked(folder.lock, "another process is running this job; waiting for it")
         )
         folder.failure.unlink(missing_ok=True)
-        shortcut = find_shortcut(folder, spec)
+        reuse = find_reuse(folder, spec)
         if (
-            not shortcut
+            not reuse
             and STEPS[spec.step].can_reuse(spec)
             and (read := input_digests(folder, spec)) is not None
         ):
-            key, code = content_key(spec, read), Request.of(spec).code
-            twins = key_folder(folder.results, key) / f"lock-{hash_of(code)}"
+            key, code = content_key(spec, read), Sources.of(spec).code
+            equivalents = key_folder(folder.results, key) / f"lock-{hash_of(code)}"
             locks.enter_context(
-                locked(twins, "a job with the same data is running; waiting for it")
+                locked(equivalents, "a job with the same data is running; waiting for it")
             )
-            shortcut = find_shortcut(folder, spec)
-        if shortcut:
-            shortcut.take()
+            reuse = find_reuse(folder, spec)
+        if reuse:
+            reuse.take()
         else:
             _compute(folder, spec)
-    return not shortcut
+    return not reuse
 
 
 def finish_without_computing(folder: JobFolder, invocation: str) -> bool:
@@ -101,9 +101,9 @@ def finish_without_computing(folder: JobFolder, invocation: str) -> bool:
     if lock is None:
         return False
     with lock, job_log(folder.log, spec.label):
-        if not (shortcut := find_shortcut(folder, spec)):
+        if not (reuse := find_reuse(folder, spec)):
             return False
-        shortcut.take()
+        reuse.take()
     folder.spec_path(invocation).unlink(missing_ok=True)
     return True
 
@@ -133,71 +133,73 @@ def _after_stop(spec: JobSpec, error: BaseException) -> str:
 def _compute(folder: JobFolder, spec: JobSpec) -> None:
     started, step = time.monotonic(), STEPS[spec.step]
     read = check_inputs(folder, spec)
-    request = Request.of(spec)
-    _check_replaces_nothing(folder, spec, request)
+    sources = Sources.of(spec)
+    _check_replaces_nothing(folder, spec, sources)
     check_files(folder, spec)
     shards = finished_shards(folder, spec, read)
     key = content_key(spec, read)
-    attempt = open_attempt(folder, spec, read, request)
+    attempt = open_attempt(folder, spec, read, sources)
     if step.can_reuse(spec):
         add_to_index(folder, key)
-    task = Task(folder, spec)
+    context = JobContext(folder, spec)
     try:
         with ExitStack() as claims:
             claim_gpus(spec.resources, claims)
             claims.enter_context(watching(folder, spec))
             if not shards:  # Merging needs no torch.
                 check_libraries(spec)
-            _run(task)
+            _run(context)
         check_files(folder, spec, quiet=True)  # Again, in case a file was edited while the job ran.
     except BaseException:
-        shutil.rmtree(task.out, ignore_errors=True)
+        shutil.rmtree(context.out, ignore_errors=True)
         raise
 
-    wrote = describe_files(task.out)
+    wrote = describe_files(context.out)
     seconds = round(time.monotonic() - started + sum(shard.seconds for shard in shards), 2)
     opened = read_opened(folder.work)
     for shard in shards:
         opened |= shard.opened
-    made = Provenance(spec.release or this_release(), request.code, opened)
+    made = Provenance(spec.release or this_release(), sources.code, opened)
     record = Record(
         hash_of(wrote), read, wrote, made.code, attempt, spec.forced_by, seconds, made.release
     )
     record = replace(record, key=key, corrections=CORRECTIONS, opened=opened)
     before = folder.record()
     is_corrected = before and suspected_fault(folder, before)
-    if (step.bulky or spec.must_repeat) and not (spec.forced_by or is_corrected or task.shard):
+    if (step.bulky or spec.must_repeat) and not (spec.forced_by or is_corrected or context.shard):
         _check_rebuilt_alike(spec, before, record)
     publish(folder, home_of(folder, spec), record)
     if spec.step == "train":  # Its record can be rebuilt, but needs this.
         note_provenance(folder, attempt, made)
     clear_shards(folder, spec)
     if spec.forced_by:
-        replace_twins(folder, record, request)
+        replace_equivalents(folder, record, sources)
     log.info(f"finished in {seconds:,.1f} s", extra={"log_file_only": True})
 
 
-def _check_replaces_nothing(folder: JobFolder, spec: JobSpec, request: Request) -> None:
+def _check_replaces_nothing(folder: JobFolder, spec: JobSpec, sources: Sources) -> None:
     """Planning gives other code another folder. But two commands may choose one at once."""
     record = None if spec.forced_by else folder.record()
-    if record and (edits := Edits(folder.results).in_folder(folder, record, request)):
+    if record and (edits := Edits(folder.results).in_folder(folder, record, sources)):
         raise UserError(
             f"its folder holds a result that was made with another version of {edits[0]}. Run the "
             "pipeline again, which keeps that result and makes a new one."
         )
 
 
-def _run(task: Task) -> None:
-    step = STEPS[task.spec.step]
-    refuse_copied_splits(task)
-    if task.spec.shards:
-        step.merge(task, [task.folder.sibling(address).out for address in task.spec.shards])
-    elif step.distributed and task.processes > 1:
+def _run(context: JobContext) -> None:
+    step = STEPS[context.spec.step]
+    refuse_copied_splits(context)
+    if context.spec.shards:
+        step.merge(
+            context, [context.folder.sibling(address).out for address in context.spec.shards]
+        )
+    elif step.distributed and context.processes > 1:
         from seqmill.engine.runner.torchrun import run_in_processes
 
-        run_in_processes(task)
+        run_in_processes(context)
     else:
-        step.run(task)
+        step.run(context)
 
 
 def _check_rebuilt_alike(spec: JobSpec, before: Record | None, now: Record) -> None:

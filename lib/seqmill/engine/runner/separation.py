@@ -1,7 +1,7 @@
 """Stops a training or a scoring if one split of its corpus turns out to be a copy of another."""
 
 from seqmill.data.corpora.format import Item
-from seqmill.engine.step import Task
+from seqmill.engine.store.context import JobContext
 from seqmill.errors import UserError
 
 KEPT_APART = "kept_apart"
@@ -17,16 +17,16 @@ def same_data_error(corpus: str, first: str, second: str, *, fault: str) -> User
     )
 
 
-def refuse_copied_splits(task: Task) -> None:
+def refuse_copied_splits(context: JobContext) -> None:
     """A training may start before a test set is parsed. Scoring that set checks it in any case."""
-    for corpus, addresses in task.spec.options.get(KEPT_APART, ()):
+    for corpus, addresses in context.spec.options.get(KEPT_APART, ()):
         from seqmill.data.corpora.copies import copied_items
         from seqmill.data.corpora.splits import KEYS, ParsedSplit
 
-        item: type[Item] = task.family.item
+        item: type[Item] = context.family.item
         splits = []
         for name, address in addresses.items():
-            job = task.folder.sibling(address)
+            job = context.folder.sibling(address)
             # The keys of text outlive a purge. Speech is compared by its sound, which does not.
             folder = job.out if job.out.is_dir() or item.comes_as_file else job.kept
             if (record := job.record()) and (folder / KEYS).exists():

@@ -16,10 +16,10 @@ from typing import NoReturn
 
 from seqmill.engine.runner.logs import job_log
 from seqmill.engine.runner.watching import watching
-from seqmill.engine.step import Task
 from seqmill.engine.steps import STEPS
+from seqmill.engine.store.code.snapshots import import_from_copies
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.folder import JobFolder
-from seqmill.engine.store.frozen import import_from_copies
 from seqmill.engine.store.job import JobSpec
 from seqmill.errors import Interrupted, ProcessLost, UserError, explain
 from seqmill.files.atomic import read_json, read_json_object, write_json
@@ -32,19 +32,19 @@ _LOST_PEER = re.compile("gloo|NCCL|Connection (reset|closed|refused)|Broken pipe
 _THIS_MODULE = (sys.executable, "-P", "-m", "seqmill.engine.runner.torchrun")
 
 
-def run_in_processes(task: Task) -> None:
-    write_json(task.work / SPEC_FILE, asdict(task.spec))
-    for earlier in (*task.work.glob(OUTCOMES.format("*")), task.work / STOP_FILE):
+def run_in_processes(context: JobContext) -> None:
+    write_json(context.work / SPEC_FILE, asdict(context.spec))
+    for earlier in (*context.work.glob(OUTCOMES.format("*")), context.work / STOP_FILE):
         earlier.unlink(missing_ok=True)
-    nodes = task.processes // task.spec.resources["processes"]
-    command = _torchrun(task.folder, task.spec, ["--standalone", "--local-addr=127.0.0.1"])
+    nodes = context.processes // context.spec.resources["processes"]
+    command = _torchrun(context.folder, context.spec, ["--standalone", "--local-addr=127.0.0.1"])
     if nodes > 1:
         command = [
             *("srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"),
-            *(f"--cpus-per-task={task.spec.resources['threads']}", "--kill-on-bad-exit=1"),
-            *("--export=ALL", *_THIS_MODULE, str(task.folder.path), str(_free_port())),
+            *(f"--cpus-per-context={context.spec.resources['threads']}", "--kill-on-bad-exit=1"),
+            *("--export=ALL", *_THIS_MODULE, str(context.folder.path), str(_free_port())),
         ]
-    with StopRequest() as stop, task.folder.log.open("ab") as log_file:
+    with StopRequest() as stop, context.folder.log.open("ab") as log_file:
         # The launchers' own reports go to the log. The processes write to the terminal by stdout.
         launcher = subprocess.Popen(command, stdout=sys.stderr, stderr=log_file)
         while not _has_ended(launcher):
@@ -52,10 +52,10 @@ def run_in_processes(task: Task) -> None:
             # only 30 s to save, and srun no time at all. Rank 0 runs on this node, sees the file at
             # once, and tells the others.
             if stop.is_made():
-                (task.work / STOP_FILE).touch()
+                (context.work / STOP_FILE).touch()
 
     outcomes = [
-        read_json_object(task.work / OUTCOMES.format(rank)) for rank in range(task.processes)
+        read_json_object(context.work / OUTCOMES.format(rank)) for rank in range(context.processes)
     ]
     # When one process fails, the others fail with connection errors. Report the original error.
     faults = [each for each in outcomes if "error" in each and not each["lost_peer"]]
@@ -66,7 +66,7 @@ def run_in_processes(task: Task) -> None:
         return
     if stop.is_made() or (launcher.returncode == 0 and "advanced" in outcomes[0]):
         raise Interrupted(outcomes[0].get("advanced", False))
-    if nodes > 1 and _count_loss(task) < MOST_LOSSES:
+    if nodes > 1 and _count_loss(context) < MOST_LOSSES:
         raise ProcessLost
     said = next((f" ({each['error']})" for each in outcomes if "error" in each), "")
     raise UserError(
@@ -74,11 +74,11 @@ def run_in_processes(task: Task) -> None:
     )
 
 
-def _count_loss(task: Task) -> int:
+def _count_loss(context: JobContext) -> int:
     """Count one more lost process, and return how many were lost since the last checkpoint."""
-    newest = max((path.name for path in task.work.glob("checkpoints/checkpoint-*")), default="")
-    count = read_json_object(task.work / LOSSES_FILE).get(newest, 0) + 1
-    write_json(task.work / LOSSES_FILE, {newest: count})
+    newest = max((path.name for path in context.work.glob("checkpoints/checkpoint-*")), default="")
+    count = read_json_object(context.work / LOSSES_FILE).get(newest, 0) + 1
+    write_json(context.work / LOSSES_FILE, {newest: count})
     return count
 
 
@@ -127,7 +127,7 @@ def _run_as_worker(folder: JobFolder) -> int:
             logger.setLevel(logging.ERROR)
         try:
             with watching(folder, spec):
-                STEPS[spec.step].run(Task(folder, spec))
+                STEPS[spec.step].run(JobContext(folder, spec))
         except Interrupted as stop:
             outcome = {"advanced": stop.advanced}
         except Exception as error:

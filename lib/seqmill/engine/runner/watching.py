@@ -13,17 +13,17 @@ from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.store.code import source_files
+from seqmill.engine.store.code.fingerprints import source_files
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import JobSpec
-from seqmill.engine.store.mentions import files_mentioned, texts_in
-from seqmill.engine.store.observer import Observer
-from seqmill.engine.store.opened import (
+from seqmill.engine.store.opened.files import (
     is_written_by_a_job,
     paths_given,
     paths_named_in,
     texts_given,
 )
+from seqmill.engine.store.opened.mentions import files_mentioned, texts_in
+from seqmill.engine.store.opened.observer import Observer
 from seqmill.own_code import is_seqmills
 
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from seqmill.engine.scripts.placeholders import Command, is_script
 from seqmill.engine.scripts.shell import words_read
-from seqmill.engine.store.code import imports_of, source_files
+from seqmill.engine.store.code.fingerprints import imports_of, source_files
 from seqmill.errors import UserError
 from seqmill.files.streams import list_files
 from seqmill.own_code import allow_own_modules, is_seqmills

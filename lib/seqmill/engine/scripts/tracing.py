@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from seqmill.engine.store.mentions import SCRIPT_SUFFIXES, texts_in
-from seqmill.engine.store.observer import Observer
-from seqmill.engine.store.opened import is_users, library_folders
+from seqmill.engine.store.opened.files import is_users, library_folders
+from seqmill.engine.store.opened.mentions import SCRIPT_SUFFIXES, texts_in
+from seqmill.engine.store.opened.observer import Observer
 
 # With -D the command stays our own child, with its own exit status. -y shows the path behind each
 # file descriptor, and -xx writes all text in hexadecimal, so that no name needs quoting.

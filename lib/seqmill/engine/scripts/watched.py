@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.engine.scripts.process import Launch, run_command
-from seqmill.engine.scripts.stand_in import stand_in_project, undeclared_in
+from seqmill.engine.scripts.sandbox import sandboxed_project, undeclared_in
 from seqmill.engine.scripts.tracing import (
     left_behind,
     needs_privileges,
@@ -13,9 +13,9 @@ from seqmill.engine.scripts.tracing import (
     report_accesses,
     tracer,
 )
-from seqmill.engine.store.mentions import files_mentioned, texts_in, words_in
-from seqmill.engine.store.observer import Observer
-from seqmill.engine.store.opened import paths_given, paths_named_in, texts_given
+from seqmill.engine.store.opened.files import paths_given, paths_named_in, texts_given
+from seqmill.engine.store.opened.mentions import files_mentioned, texts_in, words_in
+from seqmill.engine.store.opened.observer import Observer
 from seqmill.errors import UserError
 
 
@@ -28,7 +28,7 @@ def run_watched(launch: Launch, settings: dict[str, Any], observer: Observer) ->
     if not _run_traced(launch, observer):
         files = filter(Path.is_file, paths_named_in(words))
         named = [*paths_given(settings), *files, *files_mentioned(observer.hashed_files)]
-        _run_in_stand_in(launch, named, observer)
+        _run_in_sandbox(launch, named, observer)
 
 
 def _run_traced(launch: Launch, observer: Observer) -> bool:
@@ -53,11 +53,11 @@ def _run_traced(launch: Launch, observer: Observer) -> bool:
     return True
 
 
-def _run_in_stand_in(launch: Launch, named: list[Path], observer: Observer) -> None:
+def _run_in_sandbox(launch: Launch, named: list[Path], observer: Observer) -> None:
     for path in named:
         observer.named(path)
     folder, results = launch.folder.work.absolute() / "project", launch.folder.results.absolute()
-    with stand_in_project(folder, [*named, *observer.hashed_files], results, observer.wrote):
+    with sandboxed_project(folder, [*named, *observer.hashed_files], results, observer.wrote):
         try:
             run_command(launch, working_folder=folder)
         except UserError as error:

@@ -3,8 +3,8 @@
 from importlib import import_module
 from pkgutil import iter_modules
 
-from seqmill.engine.step import Step
+from seqmill.engine.steps.step import Step
 
 _modules = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
 
-STEPS: dict[str, Step] = {module.STEP.name: module.STEP for module in _modules}
+STEPS: dict[str, Step] = {each.STEP.name: each.STEP for each in _modules if hasattr(each, "STEP")}

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 import msgspec
 
 from seqmill.data.part import Preparation
-from seqmill.engine.piecewise import Choice, PiecewiseStep, Worker
-from seqmill.engine.step import Task
+from seqmill.engine.steps.piecewise import Choice, PiecewiseStep, Worker
 from seqmill.engine.steps.prepare import Prepare
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.corrections.models import divergence_behind
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import Job
@@ -22,7 +22,7 @@ from seqmill.tasks.given_outputs import OutputsJob, take_outputs
 from seqmill.training.divergence import REMEDY, TO_USE_IT
 
 if TYPE_CHECKING:
-    from seqmill.engine.plan.pipeline import Pipeline
+    from seqmill.engine.plan.jobs.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class Decode(PiecewiseStep):
             pipeline.graph, preparation, inputs, variant.family, label
         )
 
-    def prepare_workers(self, task: Task) -> tuple[int, Worker]:
+    def prepare_workers(self, context: JobContext) -> tuple[int, Worker]:
         """One process for each GPU, or else for each core. Each computes on a single thread, so
         that not even rounding depends on their number."""
         from seqmill.data.corpora.splits import ParsedSplit
@@ -75,19 +75,19 @@ class Decode(PiecewiseStep):
         from seqmill.models.hardware.devices import describe_device, open_device
         from seqmill.search.search import SplitSearch
 
-        how = divergence_behind(task.folder.sibling(task.spec.inputs["model"]))
-        if how and not task.settings.get("may_diverge"):
+        how = divergence_behind(context.folder.sibling(context.spec.inputs["model"]))
+        if how and not context.settings.get("may_diverge"):
             raise UserError(f"the model's training diverged: {how}. {REMEDY} {TO_USE_IT}")
-        resources = task.spec.resources
+        resources = context.spec.resources
         on_cpu = resources["device"] == "cpu"
 
         @cache
         def open_search(gpu: int) -> SplitSearch:
             device = open_device(resources["device"], 1, gpu, resources["gpus"])
             log.info(f"device: {describe_device(device)}")
-            model = TrainedModel(task.inputs["model"], device, task.settings["sections"])
-            items = ParsedSplit(task.inputs["parsed"], task.family.item)
-            return SplitSearch(model.search({}), items, Dataset(task.inputs["encoded"]))
+            model = TrainedModel(context.inputs["model"], device, context.settings["sections"])
+            items = ParsedSplit(context.inputs["parsed"], context.family.item)
+            return SplitSearch(model.search({}), items, Dataset(context.inputs["encoded"]))
 
         def decode(worker: int, choose: Choice) -> Iterator[tuple[int, bytes]]:
             search, progress, done = open_search(0 if on_cpu else worker), Progress("items"), 0
@@ -104,7 +104,7 @@ class Decode(PiecewiseStep):
             return min(resources["threads"], len(open_search(0).batches)), decode
         return resources["gpus"], decode
 
-    def assemble(self, task: Task, pieces: Iterator[bytes]) -> None:
+    def assemble(self, context: JobContext, pieces: Iterator[bytes]) -> None:
         from seqmill.data.corpora.splits import ParsedSplit
 
         waiting: dict[int, dict[str, str]] = {}  # Batches hold their items out of order.
@@ -116,11 +116,11 @@ class Decode(PiecewiseStep):
                 while written in waiting:
                     for suffix, text in waiting.pop(written).items():
                         if suffix not in files:
-                            path = task.out / suffix
+                            path = context.out / suffix
                             files[suffix] = stack.enter_context(path.open("w", encoding="utf-8"))
                         files[suffix].write(text)
                     written += 1
-        if waiting or written != len(ParsedSplit(task.inputs["parsed"], task.family.item)):
+        if waiting or written != len(ParsedSplit(context.inputs["parsed"], context.family.item)):
             raise UserError(
                 "the job's saved batches do not hold each item exactly once. Redo the step with "
                 "`-R decode`."
@@ -134,7 +134,7 @@ def decoding_beside(model: Path) -> dict[str, Any] | None:
         for job in filter(None, map(JobFolder.holding, model.parent.glob("*.hyp"))):
             spec = job.last_spec()
             if spec and job.sibling(spec.inputs.get("model", "")) == JobFolder.holding(model):
-                return Task(job, spec).settings["sections"]
+                return JobContext(job, spec).settings["sections"]
     return None
 
 

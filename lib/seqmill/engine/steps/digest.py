@@ -2,7 +2,8 @@
 
 import logging
 
-from seqmill.engine.step import Step, Task
+from seqmill.engine.steps.step import Step
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.digests import sha256
 from seqmill.engine.store.listings import IDENTITY_FILE, Listing
 from seqmill.files.atomic import write_text
@@ -16,10 +17,10 @@ class Digest(Step):
     name = "digest"
     reusable = False
 
-    def run(self, task: Task) -> None:
-        log.info(f"reading {task.spec.options['bytes'] / 1e9:,.1f} GB")
-        listing = Listing(**task.spec.files["list"]["listing"])
-        write_text(task.out / IDENTITY_FILE, listing.identity(sha256))
+    def run(self, context: JobContext) -> None:
+        log.info(f"reading {context.spec.options['bytes'] / 1e9:,.1f} GB")
+        listing = Listing(**context.spec.files["list"]["listing"])
+        write_text(context.out / IDENTITY_FILE, listing.identity(sha256))
 
 
 STEP = Digest()

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.step import Step, Task
+from seqmill.engine.steps.step import Step
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.publishing import describe_files
 from seqmill.errors import UserError
@@ -49,35 +50,35 @@ class Download(Step):
     resumes = True
     reusable = False
 
-    def run(self, task: Task) -> None:
+    def run(self, context: JobContext) -> None:
         from seqmill.files.archives import extract
 
-        settings, bundled = task.settings, task.spec.options.get(BUNDLED, [])
+        settings, bundled = context.settings, context.spec.options.get(BUNDLED, [])
         if "hf" in settings:
             commit = commit_of(bundled[0]) if len(bundled) == 1 else None
-            fetch_from_hub(File(**settings | ({"revision": commit} if commit else {})), task.out)
+            fetch_from_hub(File(**settings | ({"revision": commit} if commit else {})), context.out)
         elif "member" in settings:
-            extract(Path(settings["archive"]), settings["member"], task.out)
+            extract(Path(settings["archive"]), settings["member"], context.out)
         else:
-            self._fetch(task, bundled)
+            self._fetch(context, bundled)
         if bundled:
             remedy = f"Put the original in {MIRROR_VARIABLE}"
-            check_bundled(task.spec.label, describe_files(task.out), bundled, remedy)
+            check_bundled(context.spec.label, describe_files(context.out), bundled, remedy)
 
-    def _fetch(self, task: Task, bundled: list[Checksums]) -> None:
+    def _fetch(self, context: JobContext, bundled: list[Checksums]) -> None:
         from seqmill.files.transfer import fetch
 
-        options = task.spec.options
-        file = File(**task.settings, sha256=options.get("sha256"), name=options.get("name"))
+        options = context.spec.options
+        file = File(**context.settings, sha256=options.get("sha256"), name=options.get("name"))
         for checksum in (each for version in bundled for each in version.values()):
             # A bundle's checksum vouches for a file in the mirror, as the config's does.
             if not file.sha256 and verified_copy(
                 vouched := file.model_copy(update={"sha256": checksum})
             ):
                 file = vouched
-        specs = (job.last_spec() for job in JobFolder.all_in(task.folder.results, self.name))
+        specs = (job.last_spec() for job in JobFolder.all_in(context.folder.results, self.name))
         urls = [spec.settings["url"] for spec in specs if spec and "url" in spec.settings]
-        fetch(file, task.out, task.work / "partial", urls)
+        fetch(file, context.out, context.work / "partial", urls)
 
 
 STEP = Download()

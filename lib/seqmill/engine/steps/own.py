@@ -14,16 +14,17 @@ from seqmill.engine.scripts.placeholders import command_line, placeholder_values
 from seqmill.engine.scripts.process import Launch, environment_for
 from seqmill.engine.scripts.shares import write_shares
 from seqmill.engine.scripts.watched import run_watched
-from seqmill.engine.step import Step, Task
+from seqmill.engine.steps.step import Step
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.job import CODE_ROLE, Job
-from seqmill.engine.store.observer import Observer
-from seqmill.engine.store.opened import is_written_by_a_job
+from seqmill.engine.store.opened.files import is_written_by_a_job
+from seqmill.engine.store.opened.observer import Observer
 from seqmill.errors import UserError
 from seqmill.settings import File, detach_files
 
 if TYPE_CHECKING:
-    from seqmill.engine.plan.graph import Graph
-    from seqmill.engine.plan.settings import StepKeys
+    from seqmill.engine.plan.config.keys import StepKeys
+    from seqmill.engine.plan.jobs.graph import Graph
 
 JOINABLE_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 """Files with these kinds of compression can be concatenated, and then decompress as one."""
@@ -53,39 +54,41 @@ class OwnStep(Step):
         job = Job(self.name, {}, plain, label=f"step {name}", options=options)
         return graph.add(job, inputs | files)
 
-    def run(self, task: Task) -> None:
-        settings, out = task.settings, task.out.absolute()
+    def run(self, context: JobContext) -> None:
+        settings, out = context.settings, context.out.absolute()
         inputs = {name: _absolute(paths) for name, paths in settings.get("inputs", {}).items()}
-        if task.shard:
+        if context.shard:
             divided = {name: Path(inputs[name]) for name in settings["by_line"]}
-            if not (shares := write_shares(divided, *task.shard, task.work.absolute())):
+            if not (shares := write_shares(divided, *context.shard, context.work.absolute())):
                 return
             inputs |= {name: str(path) for name, path in shares.items()}
-        params, threads = settings.get("params", {}), task.spec.resources["threads"]
-        store = (task.folder.results / "store").absolute()
-        copies = {Path(path): store / copy for path, copy in task.spec.frozen.items()}
-        environment = environment_for(threads, in_conda=task.spec.options["conda"])
+        params, threads = settings.get("params", {}), context.spec.resources["threads"]
+        store = (context.folder.results / "store").absolute()
+        copies = {Path(path): store / copy for path, copy in context.spec.frozen.items()}
+        environment = environment_for(threads, in_conda=context.spec.options["conda"])
         if "command" in settings:
             values = placeholder_values(inputs, params, out, threads)
-            words, variables = command_line(task.spec.settings["command"], values, copies)
+            words, variables = command_line(context.spec.settings["command"], values, copies)
             environment |= variables
         else:
             call = {"function": settings["function"], "inputs": inputs, "params": params}
             call |= {"out": str(out), "folder": str(_frozen_working_folder(copies))}
-            (task.work / "call.json").write_text(json.dumps(call), encoding="utf-8")
-            python = "python" if task.spec.options["conda"] else sys.executable
-            words = [python, call_function.__file__, str(task.work.absolute() / "call.json")]
-        observer = Observer(task.folder, task.spec)
-        run_watched(Launch(words, environment, task.folder, copies), task.spec.settings, observer)
+            (context.work / "call.json").write_text(json.dumps(call), encoding="utf-8")
+            python = "python" if context.spec.options["conda"] else sys.executable
+            words = [python, call_function.__file__, str(context.work.absolute() / "call.json")]
+        observer = Observer(context.folder, context.spec)
+        run_watched(
+            Launch(words, environment, context.folder, copies), context.spec.settings, observer
+        )
         _make_self_contained(out, observer)
-        if not task.shard:  # A single shard may have nothing to write.
+        if not context.shard:  # A single shard may have nothing to write.
             _require_a_file(out)
 
-    def merge(self, task: Task, shards: list[Path]) -> None:
+    def merge(self, context: JobContext, shards: list[Path]) -> None:
         """Files of the same name are joined in the order of the shards."""
         for shard in shards:
             for path in sorted(path for path in shard.rglob("*") if path.is_file()):
-                joined = task.out / path.relative_to(shard)
+                joined = context.out / path.relative_to(shard)
                 joined.parent.mkdir(parents=True, exist_ok=True)
                 if joined.exists() and path.stat().st_size and not _can_append_to(joined):
                     raise UserError(
@@ -95,7 +98,7 @@ class OwnStep(Step):
                     )
                 with path.open("rb") as piece, joined.open("ab") as whole:
                     shutil.copyfileobj(piece, whole)
-        _require_a_file(task.out)
+        _require_a_file(context.out)
 
 
 def _can_append_to(path: Path) -> bool:

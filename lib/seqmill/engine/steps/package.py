@@ -7,10 +7,11 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from seqmill.data.part import Preparation
-from seqmill.engine.plan.retuning import UNTUNED, plan_tuning, untuned
-from seqmill.engine.step import Step, Task
+from seqmill.engine.plan.jobs.retuning import UNTUNED, plan_tuning, untuned
 from seqmill.engine.steps.prepare import Prepare
+from seqmill.engine.steps.step import Step
 from seqmill.engine.steps.train import save_epochs
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job
@@ -29,7 +30,7 @@ from seqmill.search.tuning import dev_error, read_tuned
 from seqmill.settings import File
 
 if TYPE_CHECKING:
-    from seqmill.engine.plan.pipeline import Pipeline
+    from seqmill.engine.plan.jobs.pipeline import Pipeline
 
 COMBINATION = "seqmill.engine.trained.combination"
 
@@ -130,31 +131,40 @@ class Package(Step):
     def links(self, folder: JobFolder, record: Record, split: str) -> dict[str, Path]:
         return {"model": folder.out}
 
-    def run(self, task: Task) -> None:
-        if "combine" in task.settings:
-            _combine_members(task)
-        elif UNTUNED in task.inputs:
-            share_model_folder(task.inputs[UNTUNED], task.out, _best_assets(task))
-        elif "decoding" in task.settings:
-            share_model_folder(task.inputs["model"], task.out, {})
-            write_decoding(task.out, task.family, task.settings["decoding"])
+    def run(self, context: JobContext) -> None:
+        if "combine" in context.settings:
+            _combine_members(context)
+        elif UNTUNED in context.inputs:
+            share_model_folder(context.inputs[UNTUNED], context.out, _best_assets(context))
+        elif "decoding" in context.settings:
+            share_model_folder(context.inputs["model"], context.out, {})
+            write_decoding(context.out, context.family, context.settings["decoding"])
         else:
-            _package_training(task)
+            _package_training(context)
 
 
-def _package_training(task: Task) -> None:
-    weights, inheritance = task.inputs["weights"] / WEIGHTS_FILE, task.spec.options["heritage"]
+def _package_training(context: JobContext) -> None:
+    weights, inheritance = (
+        context.inputs["weights"] / WEIGHTS_FILE,
+        context.spec.options["heritage"],
+    )
     # What a built-in family needs of its own files is among its assets.
-    is_own = bool(task.family.own_modules())
-    files = {role: path for role, path in task.files.items() if is_own or ".params." in role}
+    is_own = bool(context.family.own_modules())
+    files = {role: path for role, path in context.files.items() if is_own or ".params." in role}
     write_model_folder(
-        task.out, task.family, task.family_settings, weights, task.assets, inheritance, files
+        context.out,
+        context.family,
+        context.family_settings,
+        weights,
+        context.assets,
+        inheritance,
+        files,
     )
 
 
-def _best_assets(task: Task) -> dict[str, Path]:
+def _best_assets(context: JobContext) -> dict[str, Path]:
     choices: dict[str, dict[str, Path]] = defaultdict(dict)
-    for role, folder in task.inputs.items():
+    for role, folder in context.inputs.items():
         number, _, name = role.partition(":")
         if role != UNTUNED:
             choices[number][name] = folder
@@ -163,7 +173,7 @@ def _best_assets(task: Task) -> dict[str, Path]:
         # A tie is decided by the content, so that the order of `models` does not matter.
         records = (JobFolder(folder.parent).record() for folder in assets.values())
         return dev_error(tuned) if (
-            tuned := task.family.method.weights and read_tuned(assets)
+            tuned := context.family.method.weights and read_tuned(assets)
         ) else 0.0, sorted(each.digest for each in records if each)
 
     return min(choices.values(), key=rank)
@@ -207,17 +217,19 @@ def _may_be_equal(pipeline: "Pipeline", one: Job | Path | None, other: Job | Pat
     return len(set(map(digests.of, folders))) == 1
 
 
-def _combine_members(task: Task) -> None:
+def _combine_members(context: JobContext) -> None:
     members = []
-    for number, name in enumerate(task.spec.options["names"]):
+    for number, name in enumerate(context.spec.options["names"]):
         role = f"model:{number}"
-        folder = task.inputs.get(role) or Path(task.spec.files[role]["path"])
-        training = task.inputs.get(f"training:{number}")
-        members.append((name, ModelFolder.open(folder), training, task.settings["epochs"][number]))
+        folder = context.inputs.get(role) or Path(context.spec.files[role]["path"])
+        training = context.inputs.get(f"training:{number}")
+        members.append(
+            (name, ModelFolder.open(folder), training, context.settings["epochs"][number])
+        )
     # Imported by name, so that an ordinary package job neither loads torch nor counts this module
     # as its code.
     combine = resolve_name(f"{COMBINATION}:combine_models")
-    combine(members, task.settings["combine"] == "weights", task.work, task.out)
+    combine(members, context.settings["combine"] == "weights", context.work, context.out)
 
 
 STEP = Package()

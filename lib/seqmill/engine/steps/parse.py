@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from seqmill.data.corpora import find_format
 from seqmill.data.corpora.format import Format, Item, Workspace
-from seqmill.engine.step import Shard, Step, Task
-from seqmill.engine.store.code import fingerprints
-from seqmill.engine.store.handover import Handover
+from seqmill.engine.steps.step import Step
+from seqmill.engine.store.code.fingerprints import fingerprints
+from seqmill.engine.store.context import JobContext, Shard
 from seqmill.engine.store.job import Job, hash_of
+from seqmill.engine.store.shared_parse import SharedParse
 from seqmill.own_code import is_seqmills
 from seqmill.progress import Progress
 from seqmill.settings import File, checked, detach_files
@@ -17,10 +18,10 @@ from seqmill.wording import counted
 
 if TYPE_CHECKING:
     from seqmill.data.corpora.splits import Destination
-    from seqmill.engine.plan.corpora import Corpus
-    from seqmill.engine.plan.graph import Graph
-    from seqmill.engine.plan.listings import ListFile
-    from seqmill.engine.plan.pipeline import Pipeline
+    from seqmill.engine.plan.config.corpora import Corpus
+    from seqmill.engine.plan.jobs.graph import Graph
+    from seqmill.engine.plan.jobs.listings import ListFile
+    from seqmill.engine.plan.jobs.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -68,79 +69,83 @@ class Parse(Step):
         job."""
         return 1 if "share" in job.settings else len(job.settings["parts"])
 
-    def run(self, task: Task) -> None:
+    def run(self, context: JobContext) -> None:
         from seqmill.data.corpora.splits import SUMMARY, Destination, ParsedSplit
 
-        if task.shard:
-            self._copy_parts(task, task.shard)
+        if context.shard:
+            self._copy_parts(context, context.shard)
             return
-        if not (partners := task.spec.options.get("other_splits")):
-            self._parse(task, [])
+        if not (partners := context.spec.options.get("other_splits")):
+            self._parse(context, [])
             return
-        handover = Handover(task.folder, task.spec, partners)
-        with handover.turn():
-            if handover.take(task.out):
-                items = len(ParsedSplit(task.out, Item))
+        shared = SharedParse(context.folder, context.spec, partners)
+        with shared.turn():
+            if shared.take(context.out):
+                items = len(ParsedSplit(context.out, Item))
                 log.info(
                     f"kept {counted(items, 'item')}, which the job of another split has already "
                     "parsed"
                 )
                 return
-            waiting, others = handover.waiting(), {}
+            waiting, others = shared.waiting(), {}
             for address, spec in waiting.items():
                 repeats = [part["settings"].get("repeat", 1) for part in spec.settings["parts"]]
-                others[address] = Destination(task.work / address, spec.settings["share"], repeats)
-            self._parse(task, list(others.values()))
+                others[address] = Destination(
+                    context.work / address, spec.settings["share"], repeats
+                )
+            self._parse(context, list(others.values()))
             for address, other in others.items():
                 # A split with no summary is empty. Its own job will report that.
                 if (other.folder / SUMMARY).exists():
-                    handover.give(address, waiting[address], other.folder)
+                    shared.give(address, waiting[address], other.folder)
 
-    def merge(self, task: Task, shards: list[Path]) -> None:
+    def merge(self, context: JobContext, shards: list[Path]) -> None:
         from seqmill.data.corpora.part_copies import copied_batches
         from seqmill.data.corpora.splits import write_split
 
-        parts = _parts(task)
+        parts = _parts(context)
         folders = iter([shards[index % len(shards)] / str(index) for index in range(len(parts))])
         write_split(
             parts,
-            task.out,
-            filtered=task.settings["filtered"],
+            context.out,
+            filtered=context.settings["filtered"],
             read_part=lambda part, _, *counts: copied_batches(next(folders), part, *counts),
         )
 
-    def _copy_parts(self, task: Task, shard: Shard) -> None:
+    def _copy_parts(self, context: JobContext, shard: Shard) -> None:
         from seqmill.data.corpora.part_copies import copy_part
 
-        for index, part in list(enumerate(_parts(task)))[shard.number :: shard.of]:
-            copy_part(part, task.settings["filtered"], _workspace(task), task.out / str(index))
+        for index, part in list(enumerate(_parts(context)))[shard.number :: shard.of]:
+            copy_part(
+                part, context.settings["filtered"], _workspace(context), context.out / str(index)
+            )
 
-    def _parse(self, task: Task, others: "list[Destination]") -> None:
+    def _parse(self, context: JobContext, others: "list[Destination]") -> None:
         from seqmill.data.corpora.splits import write_split
 
         write_split(
-            _parts(task),
-            task.out,
-            filtered=task.settings["filtered"],
-            share=task.settings.get("share"),
-            workspace=_workspace(task),
+            _parts(context),
+            context.out,
+            filtered=context.settings["filtered"],
+            share=context.settings.get("share"),
+            workspace=_workspace(context),
             others=others,
         )
 
 
-def _parts(task: Task) -> list[Format]:
+def _parts(context: JobContext) -> list[Format]:
     return [
-        checked(find_format(part["format"]), part["settings"]) for part in task.settings["parts"]
+        checked(find_format(part["format"]), part["settings"]) for part in context.settings["parts"]
     ]
 
 
-def _workspace(task: Task) -> Workspace:
-    addresses = task.spec.inputs
+def _workspace(context: JobContext) -> Workspace:
+    addresses = context.spec.inputs
     downloads = [
-        out for role, out in task.inputs.items() if addresses[role].startswith("download/")
+        out for role, out in context.inputs.items() if addresses[role].startswith("download/")
     ]
-    threads = task.spec.resources["threads"]
-    return Workspace(task.work, threads, _PartProgress().advance, downloaded=tuple(downloads))
+    threads = context.spec.resources["threads"]
+    return Workspace(context.work, threads, _PartProgress().advance, downloaded=tuple(downloads))
 
 
 class _PartProgress:

@@ -4,7 +4,8 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from seqmill.data.part import Preparation, reference_to
-from seqmill.engine.step import Step, Task
+from seqmill.engine.steps.step import Step
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.job import Job
 from seqmill.families import find_family
 from seqmill.families.family import Family
@@ -12,8 +13,8 @@ from seqmill.models.settings.own import own_modules
 from seqmill.settings import checked
 
 if TYPE_CHECKING:
-    from seqmill.engine.plan.corpora import Corpus
-    from seqmill.engine.plan.graph import Graph
+    from seqmill.engine.plan.config.corpora import Corpus
+    from seqmill.engine.plan.jobs.graph import Graph
 
 
 class Prepare(Step):
@@ -54,21 +55,21 @@ class Prepare(Step):
         )
         return graph.add(job, files)
 
-    def run(self, task: Task) -> None:
+    def run(self, context: JobContext) -> None:
         from seqmill.data.corpora.splits import ParsedSplit
         from seqmill.data.dataset import Dataset
 
-        options = task.spec.options
+        options = context.spec.options
         inputs: dict[str, Any] = (
             {"family": find_family(name)} if (name := options["family"]) else {}
         )
-        for role, folder in task.inputs.items():
+        for role, folder in context.inputs.items():
             if role.startswith("parsed."):
                 inputs[role] = ParsedSplit(folder, resolve_name(options["item"]))
             else:
                 inputs[role] = Dataset(folder) if role.startswith("encoded.") else folder
-        settings = checked(resolve_name(options["settings_class"]), task.settings["settings"])
-        resolve_name(options["function"])(settings, inputs, task.out)
+        settings = checked(resolve_name(options["settings_class"]), context.settings["settings"])
+        resolve_name(options["function"])(settings, inputs, context.out)
 
 
 STEP = Prepare()

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from seqmill.data.alterations import count_alterations, describe_alterations
 from seqmill.data.text.whisper_normalizers import NormalizerName
-from seqmill.engine.step import Step, Task
 from seqmill.engine.steps.decode import Decode
-from seqmill.engine.store.code import fingerprints
+from seqmill.engine.steps.step import Step
+from seqmill.engine.store.code.fingerprints import fingerprints
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.folder import ITEM_SCORES_FILE, RESAMPLES_FILE, SCORES_FILE, JobFolder
 from seqmill.engine.store.integrity import KEPT_FILES, is_whole
 from seqmill.engine.store.job import Job, hash_of
@@ -25,7 +26,7 @@ from seqmill.tasks.task import Scores
 from seqmill.wording import counted
 
 if TYPE_CHECKING:
-    from seqmill.engine.plan.pipeline import Pipeline
+    from seqmill.engine.plan.jobs.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -68,26 +69,28 @@ class Score(Step):
         reports = record.wrote.keys() - {SCORES_FILE, RESAMPLES_FILE, ITEM_SCORES_FILE}
         return {f"{split}.{name}": folder.out / name for name in reports}
 
-    def run(self, task: Task) -> None:
+    def run(self, context: JobContext) -> None:
         from seqmill.data.corpora.overlap import measure_overlap
         from seqmill.data.corpora.splits import ParsedSplit
         from seqmill.scoring.bootstrap import statistics_behind, take_resamples
         from seqmill.scoring.item_scores import write_item_scores
 
-        items = ParsedSplit(task.inputs["parsed"], task.family.item)
-        scores = score_split(task, items, task.inputs["decoded"], task.out)
+        items = ParsedSplit(context.inputs["parsed"], context.family.item)
+        scores = score_split(context, items, context.inputs["decoded"], context.out)
         resamples = take_resamples(scores)
-        write_json(task.out / RESAMPLES_FILE, resamples)
-        write_item_scores(task.out / ITEM_SCORES_FILE, statistics_behind(resamples, len(items)))
-        if trained_on := [ParsedSplit(each, task.family.item) for each in _training_data(task)]:
-            is_complete = "some_training_data_is_unknown" not in task.settings
+        write_json(context.out / RESAMPLES_FILE, resamples)
+        write_item_scores(context.out / ITEM_SCORES_FILE, statistics_behind(resamples, len(items)))
+        if trained_on := [
+            ParsedSplit(each, context.family.item) for each in _training_data(context)
+        ]:
+            is_complete = "some_training_data_is_unknown" not in context.settings
             scores["overlap"] = measure_overlap(items, trained_on, is_complete)
         else:
             next(iter(scores.values()))["items"] = len(items)
-        if altered := count_alterations(task.inputs["decoded"]):
+        if altered := count_alterations(context.inputs["decoded"]):
             next(iter(scores.values()))["altered"] = altered
             log.warning(f"of {counted(len(items), 'item')}: {describe_alterations(altered)}")
-        write_json(task.out / SCORES_FILE, scores)
+        write_json(context.out / SCORES_FILE, scores)
         log.info("  ".join(f"{name} {score['value']:.2f}" for name, score in scores.items()))
 
 
@@ -110,14 +113,14 @@ def _add_ancestors_data(
     return files, is_complete
 
 
-def _training_data(task: Task) -> list[Path]:
+def _training_data(context: JobContext) -> list[Path]:
     """A folder for each parsed split. Its keys will do for text, and must where it is purged."""
-    spec = task.spec
-    jobs = [task.folder.sibling(spec.inputs[r]) for r in spec.inputs if r.startswith(TRAINED_ON)]
+    spec = context.spec
+    jobs = [context.folder.sibling(spec.inputs[r]) for r in spec.inputs if r.startswith(TRAINED_ON)]
     keys = [Path(spec.files[r]["path"]) for r in spec.files if r.startswith(TRAINED_ON)]
 
     def has_sound(job: JobFolder) -> bool:
-        record = job.record() if task.family.item.comes_as_file else None
+        record = job.record() if context.family.item.comes_as_file else None
         return bool(record and is_whole(job, record, remember=True))
 
     return [
@@ -126,18 +129,23 @@ def _training_data(task: Task) -> list[Path]:
     ]
 
 
-def score_split(task: Task, items: Iterable[Any], decoded: Path, out: Path) -> Scores:
+def score_split(context: JobContext, items: Iterable[Any], decoded: Path, out: Path) -> Scores:
     """The family's scores of the outputs in `decoded`, and then those of `score.metrics`."""
     from seqmill.engine.store.scorer_libraries import libraries_behind
     from seqmill.scoring.own_metrics import OwnMetric
 
-    scores = task.family.score_outputs(items, decoded, task.family_settings, task.assets, out)
-    libraries = libraries_behind(task.family.modules_of("scorer"))
-    if getattr(getattr(task.family_settings, "score", None), "normalizer", None) in WHISPER_NAMES:
+    scores = context.family.score_outputs(
+        items, decoded, context.family_settings, context.assets, out
+    )
+    libraries = libraries_behind(context.family.modules_of("scorer"))
+    if (
+        getattr(getattr(context.family_settings, "score", None), "normalizer", None)
+        in WHISPER_NAMES
+    ):
         libraries["whisper-normalizer"] = version("whisper-normalizer")
     for score in scores.values():
         _note_libraries(score, libraries)
-    if references := task.settings.get("metrics"):
+    if references := context.settings.get("metrics"):
         outputs, items = read_outputs(decoded), list(items)
         for reference in references:
             if (name := metric_name(reference)) in scores:

@@ -9,8 +9,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
-from seqmill.engine.plan.retuning import untuned
-from seqmill.engine.step import Step, Task
+from seqmill.engine.plan.jobs.retuning import untuned
+from seqmill.engine.steps.step import Step
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import Job
 from seqmill.engine.store.locks import locked
@@ -23,7 +24,7 @@ from seqmill.training.state import Criterion
 
 if TYPE_CHECKING:
     from seqmill.data.dataset import Dataset
-    from seqmill.engine.plan.pipeline import Pipeline
+    from seqmill.engine.plan.jobs.pipeline import Pipeline
     from seqmill.training.process_group import ProcessGroup
     from seqmill.training.trainer import Trainer
 
@@ -87,7 +88,7 @@ class Train(Step):
     def links(self, folder: JobFolder, record: Record, split: str) -> dict[str, Path]:
         return {"train.log": folder.origin_log if record.origin else folder.log}
 
-    def run(self, task: Task) -> None:
+    def run(self, context: JobContext) -> None:
         """Train. In distributed training, every process calls this."""
         from seqmill.data.dataset import Dataset
         from seqmill.engine.trained.model import new_model
@@ -99,8 +100,11 @@ class Train(Step):
         from seqmill.training.trainer import Trainer
         from seqmill.training.untrained import write_untrained
 
-        resources, settings = task.spec.resources, task.family_settings
-        processes, world_size = resources["processes"], task.processes  # On this node, and on all.
+        resources, settings = context.spec.resources, context.family_settings
+        processes, world_size = (
+            resources["processes"],
+            context.processes,
+        )  # On this node, and on all.
         rank, local_rank = (
             int(os.environ[key]) if world_size > 1 else 0 for key in ("RANK", "LOCAL_RANK")
         )
@@ -110,43 +114,43 @@ class Train(Step):
         placement += f" on {world_size // processes} nodes" * (world_size > processes)
         log.info(f"device: {describe_device(device)}{placement}")
         sections = settings.model_dump(
-            mode="json", include=included(task.family.step_sections["train"])
+            mode="json", include=included(context.family.step_sections["train"])
         )
         for section, plain in sections.items():
             values = flattened(plain if isinstance(plain, dict) else {section: plain})
             log.info(f"{section}: " + " ".join(f"{k}={json.dumps(v)}" for k, v in values.items()))
 
-        build = partial(new_model, task.family, settings, task.assets)
+        build = partial(new_model, context.family, settings, context.assets)
         if not settings.train.epochs:
             if rank == 0:
-                write_untrained(build, settings.train.seed, _initial_weights(task), task.out)
+                write_untrained(build, settings.train.seed, _initial_weights(context), context.out)
             return
-        _check_items(task)
+        _check_items(context)
         granted = resources["memory_mb"] and resources["memory_mb"] * 10**6 // processes
         check_model_fits(lambda: freeze(build(), settings.train.freeze), device, granted)
         # A training process can briefly outlive a killed runner, whose job lock is then released.
         # So each rank takes its own lock.
         with (
-            locked(task.work / f"trainer-{rank}.lock", "waiting for an earlier trainer to end"),
+            locked(context.work / f"trainer-{rank}.lock", "waiting for an earlier trainer to end"),
             StopRequest(
                 follow_parent=world_size > 1,
-                file=task.work / STOP_FILE if world_size > 1 and not rank else None,
+                file=context.work / STOP_FILE if world_size > 1 and not rank else None,
             ) as stop,
         ):
             group = ProcessGroup.join(device) if world_size > 1 else ProcessGroup()
             # A barrier, so that no rank reads a checkpoint before rank 0 holds its lock.
             group.gather("ready")
-            splits = Dataset(task.inputs["train"]), Dataset(task.inputs["dev"])
+            splits = Dataset(context.inputs["train"]), Dataset(context.inputs["dev"])
             train = settings.train.model_copy(
                 update={
-                    "save_epochs": task.spec.options.get("save_epochs", ()),
-                    "may_diverge": task.spec.options.get("may_diverge", False),
+                    "save_epochs": context.spec.options.get("save_epochs", ()),
+                    "may_diverge": context.spec.options.get("may_diverge", False),
                 }
             )
-            criterion = _criterion(task, splits[1], group)
-            trainer = Trainer(build, train, *splits, task.work, device, group, criterion)
-            _take_origin(task, trainer)
-            trainer.run(task.out, stop.is_made)
+            criterion = _criterion(context, splits[1], group)
+            trainer = Trainer(build, train, *splits, context.work, device, group, criterion)
+            _take_origin(context, trainer)
+            trainer.run(context.out, stop.is_made)
             group.leave()
 
 
@@ -189,47 +193,47 @@ def _plan_selection(
     return {"sections": plain, "metric": metric}, modules
 
 
-def _check_items(task: Task) -> None:
+def _check_items(context: JobContext) -> None:
     from seqmill.data.corpora.splits import ParsedSplit
 
     # The items are not among the job's inputs, as only a refusal can come of them.
-    encoding = task.folder.sibling(task.spec.inputs["train"]).last_spec()
-    if encoding and (parsed := task.folder.sibling(encoding.inputs["parsed"]).out).is_dir():
-        items = ParsedSplit(parsed, task.family.item)
-        for part in task.family.parts:
-            part.check_training_items(items, task.family_settings, task.assets)
+    encoding = context.folder.sibling(context.spec.inputs["train"]).last_spec()
+    if encoding and (parsed := context.folder.sibling(encoding.inputs["parsed"]).out).is_dir():
+        items = ParsedSplit(parsed, context.family.item)
+        for part in context.family.parts:
+            part.check_training_items(items, context.family_settings, context.assets)
 
 
-def _criterion(task: Task, dev: "Dataset", group: "ProcessGroup") -> Criterion:
-    family, name = task.family, task.family_settings.train.select_by
-    if "selection" not in task.settings:
+def _criterion(context: JobContext, dev: "Dataset", group: "ProcessGroup") -> Criterion:
+    family, name = context.family, context.family_settings.train.select_by
+    if "selection" not in context.settings:
         return Criterion(name, family.is_lower_better(name))
     # Imported by name, so that this module counts as code only of trainings that decode dev.
     criterion_by_decoding = resolve_name("seqmill.engine.trained.selection:criterion_by_decoding")
-    selection = task.settings["selection"]
-    settings = checked(family.settings, selection["sections"] | task.settings["sections"])
+    selection = context.settings["selection"]
+    settings = checked(family.settings, selection["sections"] | context.settings["sections"])
     assets = {
         role.removeprefix(SELECTION_ROLE): folder
-        for role, folder in task.inputs.items()
+        for role, folder in context.inputs.items()
         if role.startswith(SELECTION_ROLE)
     }
-    parsed = task.inputs["parsed.dev"]
+    parsed = context.inputs["parsed.dev"]
     return criterion_by_decoding(family, settings, assets, parsed, dev, group, selection["metric"])
 
 
-def _take_origin(task: Task, trainer: "Trainer") -> None:
-    if "continued" in task.inputs:
+def _take_origin(context: JobContext, trainer: "Trainer") -> None:
+    if "continued" in context.inputs:
         trainer.continue_from(
-            task.inputs["continued"], task.spec.options.get("changes_network", False)
+            context.inputs["continued"], context.spec.options.get("changes_network", False)
         )
-    elif initial := _initial_weights(task):
+    elif initial := _initial_weights(context):
         trainer.start_from(initial)
 
 
-def _initial_weights(task: Task) -> Path | None:
-    if "initial" in task.inputs:
-        return task.inputs["initial"] / WEIGHTS_FILE
-    return Path(task.spec.files["initial"]["path"]) if "initial" in task.spec.files else None
+def _initial_weights(context: JobContext) -> Path | None:
+    if "initial" in context.inputs:
+        return context.inputs["initial"] / WEIGHTS_FILE
+    return Path(context.spec.files["initial"]["path"]) if "initial" in context.spec.files else None
 
 
 STEP = Train()

@@ -2,7 +2,7 @@
 
 A job's hash covers the hashes of the jobs that it reads, so an edit far upstream gives it a new
 address even when its input data comes out the same. Its content key covers the digests of that data
-instead, as in Bazel's action cache. Jobs with equal keys, called twins, may share a result.
+instead, as in Bazel's action cache. Jobs with equal keys are equivalent, and may share a result.
 
 `store/keys/<key>/<hash>` is an empty file for each job that has started under that key. The index
 is only a hint: after finding a job through it, check the key in that job's own files.

@@ -15,7 +15,7 @@ STORE_FORMAT = 3
 CODE_ROLE = "code:"
 """The start of the role of each file that is part of a step's code."""
 SHARED_DIGITS = 13
-"""The editions of a job share so many digits of their hashes, so a listing of names finds them."""
+"""The hashes of a job's code versions share so many digits, so a listing of names finds them."""
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
 
@@ -61,19 +61,19 @@ class Job:
     creates, or a job whose result planning reads. The job must wait for these."""
     code: dict[str, str] = field(default_factory=dict)
     """The fingerprint of each module that has a say in the result. They are not hashed."""
-    edition: int = 0
-    """Tells apart the results of different versions of that code (see `plan/editions.py`)."""
+    code_version: int = 0
+    """Tells apart the results of different versions of that code (see `code_versions.py`)."""
     edits: list[str] = field(default_factory=list)
-    """The files that have been edited since the most similar other edition ran."""
+    """The files that have been edited since the most similar other version ran."""
 
     @cached_property
     def hash(self) -> str:
-        return self.hash_of_edition(self.edition)
+        return self.hash_of_code_version(self.code_version)
 
-    def hash_of_edition(self, edition: int) -> str:
-        return f"{int(self.first_hash, 16) ^ edition:016x}"
+    def hash_of_code_version(self, code_version: int) -> str:
+        return f"{int(self.first_hash, 16) ^ code_version:016x}"
 
-    def edition_of_hash(self, other: str) -> int:
+    def code_version_of_hash(self, other: str) -> int:
         return int(self.first_hash, 16) ^ int(other, 16)
 
     @cached_property

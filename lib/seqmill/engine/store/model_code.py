@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from seqmill.engine.store.code import RememberedSources
+from seqmill.engine.store.code.fingerprints import RememberedSources
 from seqmill.engine.store.folder import INVOCATION_VARIABLE, JobFolder
-from seqmill.engine.store.provenance import Edits, Request, file_of
+from seqmill.engine.store.provenance import Edits, Sources, file_of
 from seqmill.engine.store.record import Record
 from seqmill.errors import UserError
 from seqmill.own_code import allow_own_modules, is_seqmills
@@ -25,11 +25,11 @@ def check_code_of_model(model: Path) -> None:
     for training, record in _trainings_behind(package):
         if (spec := training.last_spec()) is None:
             continue
-        request = Request.of(spec)
-        edits = Edits(package.results).in_folder(training, record, request)
+        sources = Sources.of(spec)
+        edits = Edits(package.results).in_folder(training, record, sources)
         # Outside the project its files are not found, and loading the model says so more clearly.
-        is_found = all(is_seqmills(name) or name in request.code for name in spec.modules)
-        modules = {file_of(name) for name in (*record.code, *request.code)}
+        is_found = all(is_seqmills(name) or name in sources.code for name in spec.modules)
+        modules = {file_of(name) for name in (*record.code, *sources.code)}
         code = [name for name in edits if name in modules or Path(name).exists()]
         if is_found and code:
             raise UserError(

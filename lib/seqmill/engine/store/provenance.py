@@ -11,12 +11,12 @@ from typing import Any
 
 import msgspec
 
-from seqmill.engine.store.code import code_of, fingerprints_of_seqmill, source_files
+from seqmill.engine.store.code.fingerprints import code_of, fingerprints_of_seqmill, source_files
+from seqmill.engine.store.code.release import this_release
 from seqmill.engine.store.digests import Digests
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import CODE_ROLE, JobSpec
-from seqmill.engine.store.mentions import files_mentioned
-from seqmill.engine.store.opened import (
+from seqmill.engine.store.opened.files import (
     ABSENT,
     READ,
     fingerprint_now,
@@ -25,9 +25,9 @@ from seqmill.engine.store.opened import (
     paths_given,
     place_of,
 )
-from seqmill.engine.store.opened_journal import read_opened
+from seqmill.engine.store.opened.journal import read_opened
+from seqmill.engine.store.opened.mentions import files_mentioned
 from seqmill.engine.store.record import Record
-from seqmill.engine.store.release import this_release
 from seqmill.files.atomic import read_json_object, write_json
 from seqmill.own_code import is_seqmills
 
@@ -44,7 +44,7 @@ class Provenance:
 
 
 @dataclass(frozen=True)
-class Request:
+class Sources:
     """What a job would be made with now."""
 
     code: dict[str, str]
@@ -53,7 +53,7 @@ class Request:
     settings: dict[str, Any]
 
     @classmethod
-    def of(cls, spec: JobSpec) -> "Request":
+    def of(cls, spec: JobSpec) -> "Sources":
         code = code_of(spec.step, spec.modules) if spec.code is None else spec.code
         files = {role: Path(file["path"]) for role, file in spec.files.items()}
         return cls(code, files, spec.settings)
@@ -118,33 +118,33 @@ class Edits:
         self._first_seen: dict[str, str] = {}
         self._mentions = cache(self._find_mentions)
 
-    def since(self, made: Provenance, request: Request) -> list[str]:
-        """The modules and files that differ. Empty if the result holds for the request."""
+    def since(self, made: Provenance, sources: Sources) -> list[str]:
+        """The modules and files that differ. Empty if the result holds for the sources."""
         if made.release != this_release():
-            made = self._in_this_release(made, request)
+            made = self._in_this_release(made, sources)
         modules = []
-        if made.code != request.code:
-            differing = {module for module, _ in made.code.items() ^ request.code.items()}
+        if made.code != sources.code:
+            differing = {module for module, _ in made.code.items() ^ sources.code.items()}
             modules = sorted(differing, key=lambda name: (is_seqmills(name), name))
-        files = [key for key, was in made.opened.items() if self._differs(key, was, request)]
-        paths = (path_at(key.partition(":")[2], request.files) for key in files)
+        files = [key for key, was in made.opened.items() if self._differs(key, was, sources)]
+        paths = (path_at(key.partition(":")[2], sources.files) for key in files)
         return list(dict.fromkeys([*map(file_of, modules), *map(_shown, paths)]))
 
-    def fewest(self, provenances: list[Provenance], request: Request) -> list[str]:
-        return min((self.since(each, request) for each in provenances), key=len, default=[])
+    def fewest(self, provenances: list[Provenance], sources: Sources) -> list[str]:
+        return min((self.since(each, sources) for each in provenances), key=len, default=[])
 
-    def in_folder(self, folder: JobFolder, record: Record | None, request: Request) -> list[str]:
+    def in_folder(self, folder: JobFolder, record: Record | None, sources: Sources) -> list[str]:
         if record and not self.since(
-            Provenance(record.release, record.code, record.opened), request
+            Provenance(record.release, record.code, record.opened), sources
         ):
             return []  # The usual case, which needs no further file.
-        return self.fewest(provenances_of(folder, record), request)
+        return self.fewest(provenances_of(folder, record), sources)
 
-    def as_now(self, made: Provenance, request: Request) -> Provenance:
+    def as_now(self, made: Provenance, sources: Sources) -> Provenance:
         """The provenance that the same work would have now."""
-        opened = self._in_this_release(made, request).opened
-        now = {key: self._fingerprint(key, request, was) for key, was in opened.items()}
-        return Provenance(this_release(), request.code, now)
+        opened = self._in_this_release(made, sources).opened
+        now = {key: self._fingerprint(key, sources, was) for key, was in opened.items()}
+        return Provenance(this_release(), sources.code, now)
 
     def is_baseline(self, code: dict[str, str]) -> bool:
         return code.items() <= self._baseline.items()
@@ -166,36 +166,36 @@ class Edits:
     def _at_first(self, name: str, now: str) -> str:
         return self._baseline.get(name) or self._first_seen.setdefault(name, now)
 
-    def _in_this_release(self, made: Provenance, request: Request) -> Provenance:
+    def _in_this_release(self, made: Provenance, sources: Sources) -> Provenance:
         # Releases also differ in the modules that they list, so only today's list counts.
         code = {
             name: self._at_first(name, now) if is_seqmills(name) else made.code.get(name, now)
-            for name, now in request.code.items()
+            for name, now in sources.code.items()
         }
         if made.release not in NOT_WATCHED_BY:
             return replace(made, code=code)
-        modules = tuple(name for name in request.code if not is_seqmills(name))
-        scripts = tuple(path for role, path in request.files.items() if role.startswith(CODE_ROLE))
-        named = [*paths_given(request.settings), *self._mentions(modules, scripts)]
+        modules = tuple(name for name in sources.code if not is_seqmills(name))
+        scripts = tuple(path for role, path in sources.files.items() if role.startswith(CODE_ROLE))
+        named = [*paths_given(sources.settings), *self._mentions(modules, scripts)]
         keys = [
-            f"{READ}:{place_of(path, {})}" for path in named if path not in request.files.values()
+            f"{READ}:{place_of(path, {})}" for path in named if path not in sources.files.values()
         ]
-        opened = {key: self._at_first(key, self._fingerprint(key, request)) for key in keys}
+        opened = {key: self._at_first(key, self._fingerprint(key, sources)) for key in keys}
         return replace(made, code=code, opened=opened)
 
-    def _fingerprint(self, key: str, request: Request, before: str = "") -> str:
+    def _fingerprint(self, key: str, sources: Sources, before: str = "") -> str:
         kind, _, place = key.partition(":")
-        return fingerprint_now(kind, path_at(place, request.files), self._digests, before)
+        return fingerprint_now(kind, path_at(place, sources.files), self._digests, before)
 
-    def _differs(self, key: str, was: str, request: Request) -> bool:
-        if (now := self._fingerprint(key, request, was)) == was:
+    def _differs(self, key: str, was: str, sources: Sources) -> bool:
+        if (now := self._fingerprint(key, sources, was)) == was:
             return False
         # A result stays valid when its raw data is moved away or lies on another machine, and when
         # a cache is deleted.
         place = key.partition(":")[2]
         return now != ABSENT or not (
             place.startswith("/")
-            or not all(map(Path.exists, request.files.values()))
+            or not all(map(Path.exists, sources.files.values()))
             or is_written_by_a_job(self._results, Path(place))
         )
 

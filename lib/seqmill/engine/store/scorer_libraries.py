@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import packages_distributions, version
 
-from seqmill.engine.store.code import imports_of, source_files
+from seqmill.engine.store.code.fingerprints import imports_of, source_files
 from seqmill.own_code import is_seqmills
 
 NOT_SCORERS = {"seqmill", "numpy", "torch", *sys.stdlib_module_names}

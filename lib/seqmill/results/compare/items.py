@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from seqmill.data.corpora.splits import ParsedSplit
-from seqmill.engine.plan.pipeline import Pipeline
-from seqmill.engine.step import Task
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.steps.score import score_split
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.folder import ITEM_SCORES_FILE
 from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError
@@ -33,9 +33,9 @@ def items_of(pipeline: Pipeline, split: str, store: Freshness) -> ParsedSplit[An
     return ParsedSplit(store.folder(parsed).out, pipeline.variant.family.item)
 
 
-def scoring_task(pipeline: Pipeline, split: str, store: Freshness) -> Task:
+def scoring_task(pipeline: Pipeline, split: str, store: Freshness) -> JobContext:
     folder = store.folder(pipeline.scored[split].address)
-    return Task(folder, folder.spec())
+    return JobContext(folder, folder.spec())
 
 
 def outputs_of(system: System, split: str, store: Freshness) -> list[str]:

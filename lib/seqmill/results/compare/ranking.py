@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from seqmill.engine.plan.variant import SEED
+from seqmill.engine.plan.config.variant import SEED
 from seqmill.errors import UserError, did_you_mean
 from seqmill.results.compare.seeds import Pairing
 from seqmill.results.compare.systems import System, mixed_scorers_of

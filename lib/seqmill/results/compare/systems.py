@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from seqmill.data.corpora.splits import SUMMARY
-from seqmill.engine.plan.pipeline import Pipeline
-from seqmill.engine.plan.variant import SEED, Variant, shown
+from seqmill.engine.plan.config.variant import SEED, Variant, shown
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.store.folder import RESAMPLES_FILE, SCORES_FILE
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import hash_of

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from seqmill.data.alterations import describe_alterations
-from seqmill.engine.plan.variant import SEED
+from seqmill.engine.plan.config.variant import SEED
 from seqmill.files.tsv import printable
 from seqmill.results.compare.metrics import spelled, with_direction
 from seqmill.results.compare.ranking import BETTER, WORSE, Comparison, Row

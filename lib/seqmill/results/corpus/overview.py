@@ -8,7 +8,7 @@ from seqmill.data.corpora.format import Item
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.data.text.normalization import Normalization
-from seqmill.engine.plan.corpora import Corpus
+from seqmill.engine.plan.config.corpora import Corpus
 from seqmill.files.tsv import printable
 from seqmill.results.corpus.checks import find_warnings, shown
 from seqmill.results.corpus.statistics import Statistics, percentiles

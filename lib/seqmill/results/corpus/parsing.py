@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.data.corpora.splits import ParsedSplit
-from seqmill.engine.plan.corpora import Corpus
-from seqmill.engine.plan.graph import Graph
-from seqmill.engine.plan.local_files import LocalFiles
+from seqmill.engine.plan.config.corpora import Corpus
+from seqmill.engine.plan.jobs.graph import Graph
+from seqmill.engine.plan.jobs.local_files import LocalFiles
 from seqmill.engine.plan.plan import CheckedConfig, Plan
 from seqmill.engine.plan.resources import Site, grant
 from seqmill.engine.plan.schedule import awaited_by, must_run
@@ -23,8 +23,8 @@ from seqmill.engine.store.folder import INVOCATION_VARIABLE, JobFolder, invocati
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job, JobSpec
 from seqmill.engine.store.locks import delete_lock, locked
+from seqmill.engine.store.old_formats.format_1 import upgrade_store
 from seqmill.engine.store.sharing import is_read_only, writing_to
-from seqmill.engine.store.upgrade import upgrade_store
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
 from seqmill.own_code import is_seqmills

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.folder import SCORES_FILE
 from seqmill.engine.store.freshness import Freshness

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.plan.pipeline import Pipeline
-from seqmill.engine.step import FILE_ROLE, Task
+from seqmill.engine.plan.jobs.pipeline import Pipeline
+from seqmill.engine.store.context import FILE_ROLE, JobContext
 from seqmill.engine.store.digests import Digests
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.integrity import stamp_files
@@ -25,7 +25,7 @@ def decoding_of(pipeline: Pipeline, store: Freshness) -> dict[str, Any]:
     job = next(iter(pipeline.decoded.values()), None)
     if job is None:
         return {}
-    return Task(store.folder(job.address), JobSpec.of(job, {})).settings["sections"]
+    return JobContext(store.folder(job.address), JobSpec.of(job, {})).settings["sections"]
 
 
 def model_view(pipeline: Pipeline, store: Freshness) -> Path | None:

@@ -18,7 +18,7 @@ from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 
 from seqmill.data.corpora.splits import ParsedSplit
-from seqmill.engine.step import Task
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.trained.folder import write_decoding
 from seqmill.errors import UserError
 from seqmill.files.atomic import link_or_copy, write_json, write_text
@@ -128,7 +128,9 @@ class RunArtifacts:
             folder = variant.store.folder(address)
             if variant.family and (spec := folder.last_spec()):
                 with suppress(UserError):
-                    write_decoding(out, variant.family, Task(folder, spec).settings["sections"])
+                    write_decoding(
+                        out, variant.family, JobContext(folder, spec).settings["sections"]
+                    )
                     return True
         return False
 

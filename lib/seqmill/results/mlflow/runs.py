@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.config.variant import shown
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
-from seqmill.engine.plan.variant import shown
 from seqmill.engine.runner.liveness import Liveness
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.freshness import Freshness

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.store.freshness import Freshness
 from seqmill.results.compare.metrics import spelled
 from seqmill.results.compare.systems import System

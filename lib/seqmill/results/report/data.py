@@ -8,7 +8,7 @@ from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.corpora.splits import SUMMARY
-from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.store.freshness import Freshness
 from seqmill.files.atomic import read_json
 from seqmill.results.compare.systems import System

@@ -11,9 +11,9 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from seqmill.engine.plan.plan import Plan
-from seqmill.engine.store.code import git_commit
+from seqmill.engine.store.code.fingerprints import git_commit
+from seqmill.engine.store.code.release import this_release
 from seqmill.engine.store.freshness import Freshness
-from seqmill.engine.store.release import this_release
 from seqmill.errors import UserError
 from seqmill.results.compare.ranking import by_test_set
 from seqmill.results.compare.systems import (

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from seqmill.engine.plan.outlook import Outlook
-from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.forecast import Forecast
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.plan.schedule import awaited_by, must_run
 from seqmill.engine.runner.liveness import Liveness
@@ -64,7 +64,7 @@ def status_lines(
         yield f"`{first[0].label}` must run first. Until then, the jobs after it count as new."
     scheduled, reasons = (
         set(must_run([*awaited, *wanted], (), store)),
-        Reasons(store, Outlook(store)),
+        Reasons(store, Forecast(store)),
     )
     liveness = Liveness()
 

@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.plan.outlook import Outlook, Prospect
-from seqmill.engine.plan.schedule import shortcut_of
-from seqmill.engine.plan.variant import shown
+from seqmill.engine.plan.config.variant import shown
+from seqmill.engine.plan.forecast import Forecast, Prediction
+from seqmill.engine.plan.schedule import reuse_of
 from seqmill.engine.store.corrections import possible_fault
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.integrity import DAMAGED, describe_faults, essential_files, find_faults
@@ -22,11 +22,11 @@ REASONS_SHOWN, TRAININGS_SHOWN = 3, 10
 ONLY_IF_DIFFERENT = "only if its data turns out different"
 
 
-def announce_trainings(trainings: Sequence[Job], store: Freshness, outlook: Outlook) -> str:
+def announce_trainings(trainings: Sequence[Job], store: Freshness, forecast: Forecast) -> str:
     """A message that lists the trainings that will compute, each with its reason and the time
     that it took before. It is empty if all of them reuse a result."""
-    reasons = Reasons(store, outlook)
-    computing = [job for job in trainings if outlook.of(job) != Prospect.REUSES]
+    reasons = Reasons(store, forecast)
+    computing = [job for job in trainings if forecast.of(job) != Prediction.REUSES]
     lines = []
     for job in computing[:TRAININGS_SHOWN]:
         why, seconds = reasons.of(job)
@@ -38,8 +38,8 @@ def announce_trainings(trainings: Sequence[Job], store: Freshness, outlook: Outl
 
 
 class Reasons:
-    def __init__(self, store: Freshness, outlook: Outlook) -> None:
-        self._store, self._outlook = store, outlook
+    def __init__(self, store: Freshness, forecast: Forecast) -> None:
+        self._store, self._forecast = store, forecast
         self.differences = cache(self._find_differences)
 
     def of(self, job: Job) -> tuple[str, float | None]:
@@ -47,18 +47,18 @@ class Reasons:
         found, seconds = self._causes(job)
         if len(found) > REASONS_SHOWN:
             found = [*found[:REASONS_SHOWN], f"{len(found) - REASONS_SHOWN} more"]
-        prospect = self._outlook.of(job)
-        if prospect == Prospect.REUSES:
-            shortcut = shortcut_of(job, self._store)
-            return (shortcut and shortcut.description) or "it reuses a finished result", 0.0
-        if prospect == Prospect.DEPENDS:
+        prediction = self._forecast.of(job)
+        if prediction == Prediction.REUSES:
+            reuse = reuse_of(job, self._store)
+            return (reuse and reuse.description) or "it reuses a finished result", 0.0
+        if prediction == Prediction.DEPENDS:
             return f"{ONLY_IF_DIFFERENT}: {'; '.join(found)}", seconds
         return "; ".join(found), seconds
 
     def _causes(self, job: Job) -> tuple[list[str], float | None]:
         if record := self._store.record(job.address):
             return [self._why_again(job)], record.seconds
-        specs = self._outlook.finished(job.step)
+        specs = self._forecast.finished(job.step)
         candidates = [
             address
             for address, spec in specs.items()
@@ -79,7 +79,7 @@ class Reasons:
         store = self._store
         record = store.record(job.address)
         assert record is not None
-        if self._outlook.is_forced(job):
+        if self._forecast.is_forced(job):
             return "it is forced"
         folder = store.folder(job.address)
         if faults := find_faults(folder, record, essential_files(folder, record)):
@@ -100,7 +100,7 @@ class Reasons:
         """In the job itself and in all that it reads, so that the first cause is named."""
         if job.address == address:
             return []
-        if not (old := self._outlook.spec_at(address)):
+        if not (old := self._forecast.spec_at(address)):
             return [f"`{job.label}` is new"]
         if ("combine" in old.settings) != ("combine" in job.settings):
             return [f"`{job.label}` is new"]  # An ensemble and a single model share no settings.
@@ -110,7 +110,7 @@ class Reasons:
         # Other settings may name other code, which is then no edit.
         is_alike = old.settings == job.settings
         found = [
-            *_edited(self._outlook.edits_since(job, address) if is_alike else job.edits),
+            *_edited(self._forecast.edits_since(job, address) if is_alike else job.edits),
             *_changes(_leaves(old_settings), _leaves(new_settings), "{}"),
             *_changes(old.versions, job.versions, "seqmill's version of {}"),
             *(

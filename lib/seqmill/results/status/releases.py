@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from seqmill.engine.store.code.release import this_release
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job
-from seqmill.engine.store.release import this_release
 from seqmill.wording import counted
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqmill.data.alterations import describe_alterations
-from seqmill.engine.plan.pipeline import Pipeline
+from seqmill.engine.plan.config.variant import SEED
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
-from seqmill.engine.plan.variant import SEED
 from seqmill.engine.store.freshness import Freshness
 from seqmill.results.scorers import mixed_scorers, scorer_of
 from seqmill.results.scores import decimals, fresh_scores, overlap_note, shown_overlap

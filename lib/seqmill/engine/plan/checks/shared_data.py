@@ -1,0 +1,100 @@
+"""Refuses splits that hold the same data: `train` and any other, or `dev` and a test set.
+
+Planning sees a part that two splits share. Any other copy shows only in the parsed items, so the
+jobs that train and score are told to look for it (see `runner/separation.py`).
+"""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from seqmill.data.corpora.format import Format
+from seqmill.engine.plan.config.corpora import Corpus
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.runner.separation import KEPT_APART, same_data_error
+from seqmill.engine.store.context import FILE_ROLE
+from seqmill.engine.store.job import Job
+from seqmill.files.streams import list_files
+from seqmill.settings import File, detach_files
+
+
+def keep_splits_apart(plan: Plan) -> None:
+    parsed = plan.graph.parsed
+    pairs = {
+        name: [
+            {split: parsed[name, split] for split in pair}
+            for pair in corpus.splits_to_keep_apart()
+            if all((name, split) in parsed for split in pair)
+        ]
+        for name, corpus in plan.checked.corpora.items()
+    }
+    for name, corpus in plan.checked.corpora.items():
+        for pair in pairs[name]:
+            _refuse_shared_part(plan, corpus, pair)
+    for pipeline in plan.pipelines.values():
+        name = pipeline.variant.corpus.name
+        for pair in pairs[name]:
+            note = [name, {split: job.address for split, job in pair.items()}]
+            jobs = [job for split, job in pipeline.scored.items() if split in pair]
+            for job in (*jobs, *([pipeline.weights] if pipeline.variant.trains else [])):
+                if note not in (notes := job.options.setdefault(KEPT_APART, [])):
+                    notes.append(note)
+
+
+def _refuse_shared_part(plan: Plan, corpus: Corpus, pair: Mapping[str, Job]) -> None:
+    first, second = (
+        [_PlannedPart(job, index, *part) for index, part in enumerate(corpus.splits[split].parts)]
+        for split, job in pair.items()
+    )
+    for one in first:
+        for other in second:
+            for inner, outer in ((one, other), (other, one)):
+                if inner.is_within(outer, plan):
+                    fault = f"`{inner.name}` is in both"
+                    if inner.name != outer.name:
+                        fault = f"all of `{inner.name}` is also in `{outer.name}`"
+                    raise same_data_error(corpus.name, *pair, fault=fault)
+
+
+class _PlannedPart:
+    def __init__(self, job: Job, index: int, format_name: str, part: Format) -> None:
+        self._job, self._prefix = job, f"{index}."
+        plain, self._files = detach_files(part)
+        # Other settings, such as `speakers` or `subset`, may select other items of the same files.
+        self._reading = (
+            format_name,
+            {k: v for k, v in plain.items() if k not in ("filters", "repeat")},
+        )
+
+    @property
+    def name(self) -> str:
+        names = (_name_of(file) for file in self._files.values())
+        return next(names, self._reading[0])
+
+    def is_within(self, outer: "_PlannedPart", plan: Plan) -> bool:
+        """Whether `outer` is read in the same way, and holds each of this part's files."""
+        return self._reading == outer._reading and all(
+            self._content(role) == outer._content(role)
+            or (self._is_one_file(role) and self._content(role) in outer._members(role, plan))
+            for role in self._files
+        )
+
+    def _content(self, role: str) -> object:
+        if self._files[role].is_output:  # It may be yet to be written.
+            return self._files[role]
+        local = self._job.files.get(self._prefix + role)
+        return local.digest if local else self._job.inputs[FILE_ROLE + self._prefix + role].hash
+
+    def _is_one_file(self, role: str) -> bool:
+        local = self._job.files.get(self._prefix + role)
+        return local is not None and Path(local.path).is_file()
+
+    def _members(self, role: str, plan: Plan) -> Iterator[object]:
+        """The digests of the files of a local folder or pattern."""
+        local = self._job.files.get(self._prefix + role)
+        if local and not (local.listing or local.missing or self._files[role].is_output):
+            yield from map(plan.local_files.digests.of, list_files(Path(local.path)))
+
+
+def _name_of(file: File) -> str:
+    names = (file.member, file.path, file.url, file.pypi, file.hf, file.output, file.step)
+    return next(filter(None, names), f"{file.corpus}.{file.split}")

@@ -1,0 +1,1 @@
+"""From a config file to checked corpora, experiments and variants."""

@@ -1,0 +1,273 @@
+"""The `experiments` section: inheritance, sweeps, and the models that experiments name."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from seqmill.engine.plan.config.corpora import Corpus
+from seqmill.engine.plan.config.keys import RULE_NAMES, ExperimentKeys
+from seqmill.engine.plan.config.members import Member, members_within
+from seqmill.engine.plan.config.origins import heritable, named_origin
+from seqmill.engine.plan.config.untrained import (
+    family_that_scores,
+    from_first_model,
+    trains_nothing,
+    without_training,
+)
+from seqmill.engine.plan.config.variant import SEED, Variant, check_variant, shown
+from seqmill.engine.store.model_code import check_code_of_model
+from seqmill.engine.trained.folder import ModelFolder
+from seqmill.errors import UserError, did_you_mean
+from seqmill.families import find_family
+from seqmill.settings import checked, expand_home, flattened, merged
+
+MOST_VARIANTS = 10_000
+EPOCH = re.compile(r"@([0-9]{1,9})$")
+
+
+class Experiments:
+    """Checks each experiment on first use, after the experiments that it depends on."""
+
+    def __init__(self, written: dict[str, dict[str, Any]], corpora: dict[str, Corpus]) -> None:
+        self._written, self._corpora = written, corpora
+        self._checked: dict[str, list[Variant]] = {}
+        self._under_way: list[str] = []
+
+    def variants(self, name: str) -> list[Variant]:
+        if name not in self._checked:
+            self._under_way.append(name)
+            self._checked[name] = [
+                self._variant(name, written, swept)
+                for written, swept in _sweep(name, self._written)
+            ]
+            self._under_way.pop()
+        return self._checked[name]
+
+    def resolved(self, name: str) -> dict[str, Any]:
+        """The experiment as it would be written without `extends`."""
+        written, first = _inherited(name, self._written, []), self.variants(name)[0]
+        if not first.trains:
+            kind = {key: first.written.get(key) for key in ("models", "outputs")}
+            kept = without_training(written | kind, first.family)
+            written = {key: value for key, value in written.items() if key in kept}
+        dropped = ("extends", "inherit_sweep", *["sweep"] * (not first.swept))
+        return {key: value for key, value in written.items() if key not in dropped}
+
+    def experiment_in(self, model: str) -> str | None:
+        """The experiment that an entry of `models` refers to, or None if it names a folder."""
+        experiment, _, swept = model.partition("/")
+        experiment = experiment if swept else EPOCH.sub("", experiment)
+        return experiment if experiment in self._written and (not swept or "=" in swept) else None
+
+    def warnings(self) -> Iterator[str]:
+        for name, written in self._written.items():
+            parent = written.get("extends")
+            if parent is None or written.get("inherit_sweep") is not None:
+                continue
+            lost = _sweep_to_inherit(_inherited(str(parent), self._written, []), written)
+            if lost and self.variants(name)[0].trains:
+                yield (
+                    f"experiments.{name}: `{parent}` sweeps {', '.join(lost)}, and `extends` does "
+                    "not inherit that. Add `inherit_sweep: true` to inherit the sweep, or "
+                    "`inherit_sweep: false` to silence this warning."
+                )
+
+    def _variant(self, name: str, written: dict[str, Any], swept: dict[str, Any]) -> Variant:
+        if trains_nothing(written):
+            return self._untrained_variant(name, written, swept)
+        origin = None
+        if named := named_origin(written):
+            origin = self._origin(f"experiments.{name}.train.{named[0]}", *named)
+            if isinstance(origin, Variant):
+                written = merged(heritable(origin.written), written)
+            else:
+                sections = origin.sections | origin.inheritance["sections"]
+                written = merged({"family": origin.family.name, **sections}, written)
+        return check_variant(name, written, swept, self._corpora, origin)
+
+    def _untrained_variant(
+        self, name: str, written: dict[str, Any], swept: dict[str, Any]
+    ) -> Variant:
+        place = f"experiments.{name}"
+        named = {key: written.get(key) for key in ("models", "outputs")}
+        keys = checked(ExperimentKeys, {"family": "", "corpus": "", **named}, place)
+        if keys.models and keys.outputs:
+            raise UserError(f"{place}: set only one of `models` and `outputs`")
+        members: list[Member] = []
+        below: dict[str, Any] = {}
+        for model in keys.models or ():
+            sources, epoch = self._sources(f"{place}.models", model)
+            below = below or from_first_model(sources[0])
+            with _errors_at(f"{place}.models"):
+                if isinstance(sources[0], ModelFolder):
+                    check_code_of_model(sources[0].path)
+                members += [each for source in sources for each in members_within(source, epoch)]
+        if keys.outputs and not written.get("family"):
+            corpus = str(written.get("corpus") or "")
+            if corpus not in self._corpora:
+                fault = f"there is no corpus `{corpus}`" if corpus else "this key is required"
+                raise UserError(f"{place}.corpus: {fault}. {did_you_mean(corpus, self._corpora)}")
+            with _errors_at(place):
+                below = {"family": family_that_scores(self._corpora[corpus])}
+        with _errors_at(place):
+            family = find_family(str(written.get("family") or below["family"]))
+            if known := self._corpora.get(str(written.get("corpus") or below.get("corpus"))):
+                family = family.for_items(known.item)
+            own_keys = [*self._written[name], *(key.partition(".")[0] for key in swept)]
+            written = merged(below, without_training(written, family, own_keys))
+        return check_variant(name, written, swept, self._corpora, members=tuple(members))
+
+    def _sources(self, place: str, model: str) -> tuple[list[Any], int | None]:
+        """The variants or the model folder that a name stands for, and the epoch that it names."""
+        # The name of a variant or a folder may itself end in `@<number>`, like `base@3`.
+        name, epoch = model, None
+        if found := EPOCH.search(model):
+            name, epoch = model[: found.start()], int(found[1])
+        if experiment := self.experiment_in(model):
+            if experiment in self._under_way:
+                circle = " -> ".join([*self._under_way, experiment])
+                raise UserError(f"{place}: {circle} goes in a circle")
+            variants = {variant.name: variant for variant in self.variants(experiment)}
+            by_name = {each: variant for variant in variants.values() for each in variant.names}
+            if name == experiment:
+                return list(variants.values()), epoch
+            if model in by_name:
+                return [by_name[model]], None
+            if name not in by_name:
+                raise UserError(f"{place}: name one variant. {did_you_mean(name, variants)}")
+            return [by_name[name]], epoch
+        if expand_home(model).is_dir():
+            name, epoch = model, None
+        if not (folder := expand_home(name)).is_dir():
+            known = self._written.keys() - set(self._under_way)
+            raise UserError(
+                f"{place}: `{name}` is neither an experiment nor a folder. "
+                f"{did_you_mean(name, known)}"
+            )
+        with _errors_at(place):
+            return [ModelFolder.open(folder)], epoch
+
+    def _origin(self, place: str, key: str, name: str) -> Variant | ModelFolder:
+        if key == "continue_from" and not self.experiment_in(name) and Path(name).is_dir():
+            raise UserError(f"{place}: a model folder has no optimizer state. Use `init_from`.")
+        sources, epoch = self._sources(place, name)
+        origin = sources[0]
+        if epoch is not None:
+            raise UserError(
+                f"{place}: to start from an epoch, name an experiment with `models: [{name}]`"
+            )
+        if isinstance(origin, Variant) and name not in origin.names:
+            variants = [each.name for each in sources]
+            raise UserError(f"{place}: name one variant. {did_you_mean(name, variants)}")
+        if origin.members if isinstance(origin, ModelFolder) else origin.is_ensemble:
+            raise UserError(f"{place}: `{name}` is an ensemble. Start from one of its members.")
+        if isinstance(origin, Variant) and origin.keys.outputs:
+            raise UserError(f"{place}: `{name}` has `outputs`, and no model")
+        if isinstance(origin, Variant) and origin.members and key == "continue_from":
+            raise UserError(f"{place}: `{name}` has no optimizer state. Use `init_from`.")
+        return origin
+
+
+@contextmanager
+def _errors_at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
+
+
+def _sweep(
+    name: str, experiments: dict[str, dict[str, Any]]
+) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """For each combination of swept values, yield (the experiment with those values, the
+    values)."""
+    place = f"experiments.{name}"
+    if name in RULE_NAMES:
+        raise UserError(
+            f"{place}: `{name}` is the name of a rule. Call the experiment anything but "
+            f"{', '.join(RULE_NAMES)}."
+        )
+    written = _inherited(name, experiments, [])
+    # `family` and `corpus` are required, but the sweep may be what sets them. So check it alone.
+    alone = {"sweep": written.get("sweep") or {}, "seeds": written.get("seeds")}
+    keys = checked(ExperimentKeys, {"family": "", "corpus": "", **alone}, place)
+    sweep = keys.sweep
+    if keys.seeds:
+        if trains_nothing(written):
+            raise UserError(f"{place}: `seeds` has no effect, as nothing is trained")
+        if _sets_seed(experiments[name]):
+            raise UserError(f"{place}: set only one of `seeds` and `{SEED}`")
+        sweep = sweep | {SEED: list(range(1, keys.seeds + 1))}
+    if (count := math.prod(map(len, sweep.values()))) > MOST_VARIANTS:
+        raise UserError(
+            f"{place}.sweep: it has {count:,} combinations, and the limit is {MOST_VARIANTS:,}"
+        )
+    for key, values in sweep.items():
+        if key.partition(".")[0] in ("extends", "sweep", "inherit_sweep", "seeds"):
+            raise UserError(f"{place}.sweep: `{key}` cannot be swept")
+        if len(set(map(shown, values))) < len(values):
+            raise UserError(f"{place}.sweep: `{key}` has the same value twice")
+
+    for combination in product(*sweep.values()):
+        swept = dict(zip(sweep, combination, strict=True))
+        yield _with_values(written, swept), swept
+
+
+def _inherited(name: str, experiments: dict[str, dict[str, Any]], heirs: list[str]) -> dict:
+    """The experiment merged with all that it `extends`. `heirs` is the chain so far, to find
+    cycles."""
+    written = experiments[name]
+    if written.get("extends") is None:
+        if written.get("inherit_sweep"):
+            raise UserError(f"experiments.{name}: `inherit_sweep` has no effect without `extends`")
+        return written
+    parent, place = str(written["extends"]), f"experiments.{name}.extends"
+    if parent not in experiments:
+        known = experiments.keys() - {name}
+        raise UserError(
+            f"{place}: there is no experiment `{parent}`. {did_you_mean(parent, known)}"
+        )
+    if parent in (*heirs, name):
+        raise UserError(f"{place}: {' -> '.join([*heirs, name, parent])} goes in a circle")
+    above = _inherited(parent, experiments, [*heirs, name])
+    sweep = _sweep_to_inherit(above, written) if written.get("inherit_sweep") else {}
+    dropped = ["label", "inherit_sweep"]
+    if _sets_seed(written) or trains_nothing(written):
+        dropped.append("seeds")
+    if written.get("outputs") is not None:
+        dropped += ["models", "combine"]
+    elif written.get("models") is not None:
+        dropped.append("outputs")
+    below = {key: value for key, value in above.items() if key not in dropped}
+    return merged(below | {"sweep": sweep}, written)
+
+
+def _sets_seed(written: dict[str, Any]) -> bool:
+    sweep = written.get("sweep")
+    return SEED in flattened(written) or (isinstance(sweep, dict) and SEED in sweep)
+
+
+def _sweep_to_inherit(parent: dict[str, Any], heir: dict[str, Any]) -> dict[str, Any]:
+    """The parent's sweep, without the keys that the heir sets or sweeps itself."""
+    sweep, own_sweep = parent.get("sweep"), heir.get("sweep")
+    if not isinstance(sweep, dict):
+        return {}
+    own = [*flattened(heir), *(own_sweep if isinstance(own_sweep, dict) else ())]
+    own += [SEED] * bool(heir.get("seeds"))
+    return {
+        key: values
+        for key, values in sweep.items()
+        if not any(f"{key}.".startswith(f"{each}.") for each in own)
+    }
+
+
+def _with_values(written: dict[str, Any], swept: dict[str, Any]) -> dict[str, Any]:
+    for dotted, value in swept.items():
+        for key in reversed(dotted.split(".")):
+            value = {key: value}
+        written = merged(written, value)
+    return written

@@ -1,0 +1,140 @@
+"""Checks that a variant's corpus, family, settings and initial model are compatible."""
+
+from typing import TYPE_CHECKING
+
+from seqmill.engine.plan.config.members import check_members
+from seqmill.engine.plan.config.origins import check_continuation, check_same_network
+from seqmill.engine.trained.folder import ModelFolder
+from seqmill.errors import UserError, did_you_mean
+from seqmill.families.family import FALLING_NAME, Family, FamilySettings
+from seqmill.models.layers.dropout_schedule import rule_of_each_site
+from seqmill.models.settings.own import own_references
+from seqmill.own_code import check_module_exists, is_seqmills, metric_name
+from seqmill.settings import Settings
+
+if TYPE_CHECKING:
+    from seqmill.engine.plan.config.variant import Variant
+
+
+def check_fit(variant: "Variant") -> None:
+    family, corpus = variant.family, variant.corpus
+    if not issubclass(corpus.item, family.item):
+        raise UserError(
+            f"the family `{family.name}` learns from {family.item.__name__} items, but the "
+            f"corpus `{corpus.name}` holds {corpus.item.__name__} items"
+        )
+    family.check(variant.settings)
+    if not is_seqmills(type(family).__module__):
+        _check_every_setting_is_hashed(family, variant.settings)
+    for key, reference in own_references(variant.settings).items():
+        check_module_exists(reference, key)
+    for reference in variant.metrics:
+        check_module_exists(reference, "score.metrics")
+    if variant.keys.combine == "weights" and not variant.members:
+        raise UserError("`combine` has no effect without `models`")
+    if variant.members:
+        check_members(variant.members, family, variant.keys.combine == "weights")
+        if corpus.splits.keys() == {"train"}:
+            raise UserError(f"the corpus `{corpus.name}` has no split to decode, only `train`")
+    elif variant.keys.outputs:
+        _check_outputs(variant)
+    else:
+        _check_training(variant)
+
+
+def _check_outputs(variant: "Variant") -> None:
+    if not variant.family.task.scores_lines:
+        raise UserError(
+            f"`outputs` cannot be used with the family `{variant.family.name}`, whose scores need "
+            "more than lines of output"
+        )
+    for split in variant.keys.outputs or ():
+        variant.corpus.check_has(split)
+        if split == "train" or not variant.corpus.splits[split].has_references:
+            raise UserError(
+                f"`outputs`: only a dev or test split with references is scored, not `{split}`"
+            )
+
+
+def _check_selection(variant: "Variant") -> None:
+    family, train = variant.family, variant.settings.train
+    known = [*family.statistics, *(family.score_names or ()), *map(metric_name, variant.metrics)]
+    if train.select_by not in known and family.score_names is not None:
+        raise UserError(
+            f"`train.select_by`: there is no statistic or score `{train.select_by}`. "
+            + did_you_mean(train.select_by, known)
+        )
+    name = train.select_by
+    is_declared = name in (*family.lower_is_better, *family.higher_is_better)
+    # Undeclared, a statistic is taken to fall and a metric to rise. The name must say the same.
+    is_in_doubt = family.is_lower_better(name) != bool(FALLING_NAME.search(name))
+    if is_in_doubt and not is_declared and not variant.selection_metric:
+        raise UserError(
+            f"`train.select_by`: it is not clear whether a lower or a higher `{name}` is better. "
+            "List it in the family's `lower_is_better` or `higher_is_better`."
+        )
+    if variant.decodes_dev:
+        try:
+            family.check(family.with_selection_decode(variant.settings))
+        except UserError as error:
+            raise UserError(f"`train.select_decode`: {error}") from None
+    elif (
+        train.select_decode
+        or train.select_items != type(train).model_fields["select_items"].default
+    ):
+        raise UserError(
+            f"`train.select_items` and `train.select_decode` have no effect with `select_by: "
+            f"{train.select_by}`, which the model reports on all of dev"
+        )
+
+
+def _check_training(variant: "Variant") -> None:
+    family, origin, train = variant.family, variant.origin, variant.settings.train
+    family.check_training(variant.settings)
+    if train.epochs:
+        variant.corpus.check_can_train()
+        _check_selection(variant)
+    elif train.continue_from:
+        raise UserError("`train.continue_from` needs `epochs` above 0")
+    if train.shrinkage.saturation is not None and "saturation" not in family.statistics:
+        raise UserError("`train.shrinkage.saturation`: the model reports no `saturation`")
+    # The user's own layers may add dropout sites, which are known only once the model is built.
+    if (
+        sites := family.dropout_sites(variant.settings)
+    ) is not None and not variant.own_layer_modules:
+        rule_of_each_site(train.dropout_schedule, sites)
+    if origin and origin.family.name != family.name:
+        raise UserError(f"a `{family.name}` model cannot start from a `{origin.family.name}` model")
+    if origin:
+        check_same_network(family, origin, variant.settings)
+    if train.continue_from and origin and not isinstance(origin, ModelFolder):
+        if not origin.settings.train.epochs:
+            raise UserError(f"`{origin.name}` has `epochs: 0`, so there is no training to continue")
+        check_continuation(origin.settings.train, train, variant.decodes_dev)
+
+
+def _check_every_setting_is_hashed(family: Family, settings: FamilySettings) -> None:
+    """Refuse a setting of a user's family that no step receives. Jobs see a section that is not in
+    the family's `sections` at its defaults, so the setting would silently be ignored."""
+    hashed = {section for sections in family.step_sections.values() for section in sections}
+    for name, field in type(settings).model_fields.items():
+        value, default = getattr(settings, name), field.get_default(call_default_factory=True)
+        if name in hashed or value == default or field.is_required():
+            continue
+        reverted = {name: default}
+        if isinstance(value, Settings) and type(default) is type(value):
+            reverted = {
+                f"{name}.{key}": value.model_copy(update={key: usual})
+                for key, usual in default
+                if getattr(value, key) != usual
+                and key not in value.unhashed
+                and f"{name}.{key}" not in hashed
+            }
+        for key, section in reverted.items():
+            without = settings.model_copy(update={name: section})
+            if family.preparations(without) == family.preparations(settings):
+                raise UserError(
+                    f"`{key}` would have no effect, because no step of `{family.name}` is given "
+                    f"the section `{name}`. Name the steps that read it with `extend.Affects`, "
+                    "or add it to the family's `sections`."
+                )

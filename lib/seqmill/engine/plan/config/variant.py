@@ -1,0 +1,202 @@
+"""One variant of an experiment, with its settings checked."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from seqmill.engine.plan.config.corpora import Corpus
+from seqmill.engine.plan.config.fit import check_fit
+from seqmill.engine.plan.config.keys import ExperimentKeys, MetricKeys
+from seqmill.engine.plan.config.members import Member
+from seqmill.engine.store.job import hash_of
+from seqmill.engine.trained.folder import ModelFolder
+from seqmill.errors import UserError, did_you_mean
+from seqmill.families import find_family
+from seqmill.families.family import Family, FamilySettings
+from seqmill.families.features import refuse_meaningless
+from seqmill.models.layers.dropout_schedule import schedule_warnings
+from seqmill.models.settings.own import own_modules
+from seqmill.own_code import metric_name
+from seqmill.settings import checked, configured, flattened
+
+LONGEST_FOLDER_NAME = 200
+SEED = "train.seed"
+
+
+@dataclass(frozen=True)
+class Variant:
+    """An experiment, or one combination of the values that it sweeps."""
+
+    experiment: str
+    swept: dict[str, Any]
+    keys: ExperimentKeys
+    family: Family
+    settings: FamilySettings
+    corpus: Corpus
+    written: dict[str, Any]
+    """The variant's raw config, including all that it inherits."""
+    origin: "Variant | ModelFolder | None"
+    """The model that its training starts from."""
+    members: tuple[Member, ...] = ()
+    """The models that its `models` key expands to."""
+    metrics: tuple[str, ...] = ()
+    """`score.metrics`, which is no part of the family's settings."""
+
+    @property
+    def trains(self) -> bool:
+        return not self.members and not self.keys.outputs
+
+    @property
+    def is_ensemble(self) -> bool:
+        return len(self.members) > 1 and self.keys.combine != "weights"
+
+    @property
+    def decodes_dev(self) -> bool:
+        """Whether training ranks its epochs by a score of decoded output."""
+        train = self.settings.train
+        return bool(train.epochs) and train.select_by not in self.family.statistics
+
+    @property
+    def selection_metric(self) -> str | None:
+        """The user's metric that `train.select_by` names, if it names one."""
+        name = self.settings.train.select_by
+        return next((each for each in self.metrics if metric_name(each) == name), None)
+
+    @property
+    def own_layer_modules(self) -> list[str]:
+        """The modules of the layers and loss terms that the user has put into its models."""
+        settings = [member.settings for member in self.members] or [self.settings]
+        return [module for each in settings for module in own_modules(each)]
+
+    def warnings(self) -> list[str]:
+        return schedule_warnings(self.settings.train.dropout_schedule) if self.trains else []
+
+    @cached_property
+    def name(self) -> str:
+        """The variant's name, which is also its folder in `results/experiments/`."""
+        return _variant_name(self.experiment, self.swept)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Its name and, for the first of an experiment's `seeds`, that name without the seed."""
+        if not self.keys.seeds or self.swept.get(SEED) != 1:
+            return (self.name,)
+        others = {key: value for key, value in self.swept.items() if key != SEED}
+        return self.name, _variant_name(self.experiment, others)
+
+    @cached_property
+    def parameters(self) -> dict[str, str]:
+        """Every setting as text, by dotted key."""
+        own = {"corpus": self.corpus.name, "revision": self.keys.revision}
+        if self.members:
+            own["models"] = ", ".join(member.name for member in self.members)
+        if len(self.members) > 1:
+            own["combine"] = self.keys.combine
+        known = None
+        if self.keys.outputs:
+            known = set(self.family.step_sections["score"])
+        elif self.members and isinstance(self.members[0].source, ModelFolder):
+            steps = ("package", "decode", "score")  # A folder does not say how it was trained.
+            known = {section for step in steps for section in self.family.step_sections[step]}
+        settings = flattened(self.settings.model_dump(mode="json", include=known))
+        return {key: shown(value) for key, value in (own | settings).items()}
+
+
+def _variant_name(experiment: str, swept: dict[str, Any]) -> str:
+    if not swept:
+        return experiment
+    values = ",".join(f"{key}={shown(value)}" for key, value in swept.items())
+    folder = re.sub(r"[/\x00-\x1f]", "_", values)
+    if folder != values or len(folder.encode()) > LONGEST_FOLDER_NAME:
+        start = folder.encode()[:LONGEST_FOLDER_NAME].decode(errors="ignore")
+        folder = f"{start}~{hash_of(values)[:8]}"
+    return f"{experiment}/{folder}"
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return _as_json(value) if isinstance(value, list | tuple | dict) else _scalar_as_json(value)
+
+
+_as_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+_scalar_as_json = lru_cache(typed=True, maxsize=4096)(_as_json)  # A sweep repeats most values.
+
+
+def check_variant(
+    name: str,
+    written: dict[str, Any],
+    swept: dict[str, Any],
+    corpora: dict[str, Corpus],
+    origin: Variant | ModelFolder | None = None,
+    members: tuple[Member, ...] = (),
+) -> Variant:
+    place = f"experiments.{name}"
+    sections = {k: v for k, v in written.items() if k not in ExperimentKeys.model_fields}
+    own = {k: v for k, v in written.items() if k not in sections and v is not None}
+    try:
+        family = find_family(str(own["family"])) if "family" in own else None
+        if family and family.subfamilies:
+            corpus_name = str(own.get("corpus", ""))
+            if corpus_name not in corpora:
+                raise UserError(
+                    f"its task follows from the `corpus`, but there is no corpus `{corpus_name}`. "
+                    + did_you_mean(corpus_name, corpora)
+                )
+            family = family.for_items(corpora[corpus_name].item)
+    except UserError as error:
+        raise UserError(f"{place}.family: {error}") from None
+    metrics = _take_metrics(sections, family, place) if family else ()
+    if family:
+        refuse_meaningless(family, sections, place)
+    for key in sections:
+        known = [*ExperimentKeys.model_fields, *(family.settings.model_fields if family else ())]
+        if key not in known and (family or did_you_mean(str(key), known).endswith("`family`?")):
+            raise UserError(f"{place}.{key}: unknown key. {did_you_mean(str(key), known)}")
+    keys = checked(ExperimentKeys, own, place)
+    assert family is not None
+    for key, value in sections.items():
+        if value is None and keys.extends and family.settings.model_fields[key].default is not None:
+            raise UserError(
+                f"{place}.{key}: an empty section would discard what `{keys.extends}` sets there. "
+                "Remove the line to inherit it."
+            )
+    settings = configured(family.settings, sections, place)
+
+    if keys.corpus not in corpora:
+        raise UserError(
+            f"{place}.corpus: there is no corpus `{keys.corpus}`. "
+            + did_you_mean(keys.corpus, corpora)
+        )
+    corpus = corpora[keys.corpus]
+    variant = Variant(
+        name, swept, keys, family, settings, corpus, written, origin, members, metrics
+    )
+    try:
+        check_fit(variant)
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
+    return variant
+
+
+def _take_metrics(sections: dict[str, Any], family: Family, place: str) -> tuple[str, ...]:
+    """Remove `score.metrics` from the sections and return it, so that it works with any family."""
+    score, field = sections.get("score"), family.settings.model_fields.get("score")
+    if not isinstance(score, dict) or "metrics" not in score:
+        return ()
+    if field and "metrics" in getattr(field.annotation, "model_fields", ()):
+        return ()  # A family of the user's own gives the key a meaning itself.
+    sections["score"] = {key: value for key, value in score.items() if key != "metrics"}
+    if not field and not sections["score"]:
+        del sections["score"]
+    listed = score["metrics"] or []
+    listed = [listed] if isinstance(listed, str) else listed
+    metrics = checked(MetricKeys, {"metrics": listed}, f"{place}.score").metrics
+    taken = ["overlap", *family.statistics, *(family.score_names or ())]
+    for name in map(metric_name, metrics):
+        if name in taken:
+            raise UserError(f"{place}.score.metrics: there is already a score called `{name}`")
+        taken.append(name)
+    return metrics

@@ -1,0 +1,1 @@
+"""From checked variants to the graph of hashed jobs."""

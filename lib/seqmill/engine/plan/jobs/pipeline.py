@@ -1,0 +1,222 @@
+"""The jobs of one variant. Each step declares its own inputs, and `Pipeline` connects them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+from seqmill.data.part import Preparation
+from seqmill.engine.plan.config.variant import Variant
+from seqmill.engine.plan.jobs.graph import Graph
+from seqmill.engine.steps import STEPS
+from seqmill.engine.steps.prepare import Prepare
+from seqmill.engine.steps.step import Step
+from seqmill.engine.store.context import ASSET_ROLE
+from seqmill.engine.store.job import Job, with_ancestors
+from seqmill.engine.trained.folder import ModelFolder
+from seqmill.engine.trained.inheritance import asset_copy, vocabulary_of
+from seqmill.errors import UserError
+from seqmill.settings import checked
+
+STEP_OF_PRODUCT = {step.product: step for step in STEPS.values() if step.product}
+
+
+class Result(NamedTuple):
+    """A job whose output a user sees. All others are needed only to make these."""
+
+    step: Step
+    split: str
+    job: Job
+
+
+class Pipeline:
+    """Builds each job when it is first asked for, with the jobs that it reads."""
+
+    def __init__(self, variant: Variant, graph: Graph, find: Callable[[str], "Pipeline"]) -> None:
+        self.variant, self.graph, self.find = variant, graph, find
+        self._family = variant.family
+        self._jobs: dict[str, Job] = {}
+        self._prepared: dict[str, Job] = {}
+        self.sections_of = cache(
+            lambda step: graph.for_job(variant.settings, self._family.step_sections[step])
+        )
+
+    def job(self, name: str) -> Job:
+        """The job for a product name, such as `weights` or `decoded.test`, or for a preparation."""
+        product, _, split = name.partition(".")
+        if product not in STEP_OF_PRODUCT:
+            return self.prepared(name)
+        if name not in self._jobs:
+            if split:
+                self.variant.corpus.check_has(split)
+            self._jobs[name] = STEP_OF_PRODUCT[product].plan(self, split)
+        return self._jobs[name]
+
+    @cached_property
+    def result_of(self) -> dict[Job, list[Result]]:
+        """The results by job, in dependency order. Splits with equal content share one job."""
+        found: dict[Job, list[Result]] = {}
+        for product, step in STEP_OF_PRODUCT.items():
+            for split in step.result_splits(self):
+                job = self.job(f"{product}.{split}" if split else product)
+                found.setdefault(job, []).append(Result(step, split, job))
+        return {job: found[job] for job in with_ancestors(found) if job in found}
+
+    @property
+    def results(self) -> list[Job]:
+        return list(self.result_of)
+
+    @property
+    def own_jobs(self) -> list[Job]:
+        """The variant's jobs, except those that only supply files, such as downloads."""
+        return [*self.results, *self._jobs.values(), *self._prepared.values()]
+
+    @property
+    def weights(self) -> Job:
+        return self.job("weights")
+
+    @property
+    def model(self) -> Job:
+        return self.job("model")
+
+    @property
+    def decoded(self) -> dict[str, Job]:
+        return {
+            split: self.job(f"decoded.{split}") for split in STEPS["decode"].result_splits(self)
+        }
+
+    @property
+    def scored(self) -> dict[str, Job]:
+        return {split: self.job(f"scored.{split}") for split in STEPS["score"].result_splits(self)}
+
+    @property
+    def origin(self) -> "Pipeline | None":
+        """The experiment whose model the training starts from."""
+        origin = self.variant.origin
+        return self.find(origin.name) if isinstance(origin, Variant) else None
+
+    @property
+    def first_model(self) -> "Pipeline | None":
+        """The pipeline of the first entry of `models`, whose vocabulary and training data apply
+        here."""
+        source = self.variant.members[0].source if self.variant.members else None
+        return self.find(source.name) if isinstance(source, Variant) else None
+
+    @property
+    def trainings(self) -> list[Job]:
+        """The training jobs behind this variant's model. A model folder has none."""
+        if self.variant.trains:
+            return [self.weights]
+        sources = (member.source for member in self.variant.members)
+        pipelines = (self.find(each.name) for each in sources if isinstance(each, Variant))
+        return list(dict.fromkeys(job for pipeline in pipelines for job in pipeline.trainings))
+
+    @property
+    def training_data(self) -> Job | None:
+        """The parsed split that the model was trained on, or else the corpus's `train`, if any."""
+        if self.first_model:
+            return self.first_model.training_data
+        return self.job("parsed.train") if "train" in self.variant.corpus.splits else None
+
+    @cached_property
+    def preparations(self) -> dict[str, Preparation]:
+        if self.first_model:
+            return self.first_model.preparations
+        if self.variant.members:
+            return self._preparations_of_folder(self.variant.members[0].source)
+        settings, origin = self.variant.settings, self.variant.origin
+        own = self._family.preparations(settings)
+        if origin is None:
+            return own
+        if isinstance(origin, ModelFolder):
+            inherited, sections = vocabulary_of(origin), origin.inheritance["sections"]
+            stored = checked(self._family.settings, sections)
+            before = settings.model_copy(update={key: getattr(stored, key) for key in sections})
+        else:
+            inherited, before = self.find(origin.name).vocabulary, origin.settings
+        if _vocabulary(own) != _vocabulary(self._family.preparations(before)):
+            name = settings.train.init_from or settings.train.continue_from
+            if not before.train.epochs and not before.train.init_from:
+                raise UserError(
+                    f"`{name}` has `epochs: 0`, and has learned nothing to start from. Write "
+                    f"`extends: {name}` instead of `train.init_from`, and set `train.epochs`."
+                )
+            raise UserError(
+                f"the experiment inherits {', '.join(inherited)} from `{name}`, so their settings "
+                "cannot change"
+            )
+        return inherited | {name: each for name, each in own.items() if not each.is_vocabulary}
+
+    def _preparations_of_folder(self, folder: Any) -> dict[str, Preparation]:
+        """The preparations that encoding and scoring need. They are copied from the model folder,
+        or else computed from the corpus's `train` split."""
+        found = {}
+        for name, preparation in self._family.preparations(self.variant.settings).items():
+            if "score" in preparation.serves and name in folder.assets:
+                found[name] = asset_copy(folder, name, preparation.serves)
+            elif "score" in preparation.serves and self.training_data:
+                found[name] = preparation
+        return found | vocabulary_of(folder)
+
+    @property
+    def vocabulary(self) -> dict[str, Preparation]:
+        """The preparations that the weights are tied to, such as subwords and feature
+        statistics."""
+        return _vocabulary(self.preparations)
+
+    def prepared(self, name: str) -> Job:
+        """The job of one of the family's preparations."""
+        if name not in self._prepared:
+            preparation, label = self.preparations[name], f"{name} {self.variant.name}"
+            if self.first_model:
+                job = self.first_model.prepared(name)
+            elif self.origin and preparation.is_vocabulary:
+                job = self.origin.prepared(name)
+            else:
+                inputs = {
+                    role: self.prepared(role) if role in self.preparations else self.job(role)
+                    for role in preparation.reads
+                }
+                job = Prepare().plan_preparation(
+                    self.graph, preparation, inputs, self._family, label
+                )
+            self._prepared[name] = job
+        return self._prepared[name]
+
+    def family_job(
+        self,
+        step: Step,
+        subject: str,
+        inputs: dict[str, Job],
+        more_files: Mapping[str, Any] | None = None,
+        more_modules: Iterable[str] = (),
+        **more: Any,
+    ) -> Job:
+        """A job of `step` with the family's settings for that step, and with the assets that serve
+        it."""
+        family = self._family
+        plain, unhashed, files = self.sections_of(step.name)
+        assets = {
+            ASSET_ROLE + name: self.prepared(name)
+            for name, preparation in self.preparations.items()
+            if step.name in preparation.serves
+        }
+        job = Job(
+            step.name,
+            versions={"family": family.versions.get(step.name, 1)},
+            settings={"family": family.name, "sections": plain, **more},
+            inputs=inputs | assets,
+            label=f"{step.name} {subject}",
+            options={"unhashed": {"sections": unhashed}},
+            modules=(
+                *(cls.__module__ for cls in type(family).__mro__[:-1]),
+                *family.own_modules(),
+                *(self.variant.own_layer_modules if "model" in step.family_parts else ()),
+                *more_modules,
+                *family.modules_of(*step.family_parts),
+            ),
+        )
+        return self.graph.add(job, {**files, **(more_files or {})})
+
+
+def _vocabulary(preparations: dict[str, Preparation]) -> dict[str, Preparation]:
+    return {name: each for name, each in preparations.items() if each.is_vocabulary}

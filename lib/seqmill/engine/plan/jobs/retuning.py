@@ -1,0 +1,123 @@
+"""Tuning on dev for an earlier epoch, an average or an ensemble.
+
+One package job combines the weights. The preparations that read weights then run on that folder,
+and a second package job puts their results into it.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from seqmill.data.part import Preparation, needs_weights
+from seqmill.engine.store.job import Job
+from seqmill.engine.trained.folder import MEMBERS, ModelFolder
+from seqmill.engine.trained.inheritance import asset_copy
+from seqmill.errors import UserError
+from seqmill.settings import checked
+
+if TYPE_CHECKING:
+    from seqmill.engine.plan.config.members import Member
+    from seqmill.engine.plan.jobs.pipeline import Pipeline
+
+UNTUNED = "model:untuned"
+"""The role by which the second package job reads the first."""
+
+PlanPreparation = Callable[[str, Preparation, dict[str, Job]], Job]
+"""Makes a job, given a preparation's name, the preparation and its inputs."""
+
+
+def untuned(model: Job) -> Job:
+    """The package job that made this model's weights. Jobs that need no more than those read it,
+    so that tuning is not in their hashes."""
+    return model.inputs.get(UNTUNED, model)
+
+
+def plan_tuning(pipeline: "Pipeline", combined: Job, plan: PlanPreparation) -> list[dict[str, Job]]:
+    """The jobs of the assets with which the combined model may decode: one set for each different
+    language model among its members, for example. Empty if there is nothing to tune."""
+    variant = pipeline.variant
+    members = [each for member in variant.members for each in _trained_behind(member)]
+    if (len(members) == 1 and not members[0].epoch) or not variant.family.method.uses_tuning(
+        variant.settings
+    ):
+        return []
+    if variant.is_ensemble and (copies := _copies_of_tuned_ensemble(members)):
+        return [{name: plan(name, copy, {}) for name, copy in copies.items()}]
+    found: list[dict[str, Job]] = []
+    for member in members:
+        assets = _plan_assets(pipeline, member.source, members, combined, plan)
+        found += [assets] if assets and assets not in found else []
+    return found
+
+
+def _trained_behind(member: "Member") -> Iterator["Member"]:
+    """The member, or those of the experiment with `models` that it names."""
+    if not member.source.members or isinstance(member.source, ModelFolder):
+        yield member
+    else:
+        yield from (each for inner in member.source.members for each in _trained_behind(inner))
+
+
+def _copies_of_tuned_ensemble(members: list["Member"]) -> dict[str, Preparation]:
+    """If the members are those of one ensemble's folder, the assets that were tuned for it."""
+    first = members[0].source
+    if not isinstance(first, ModelFolder) or first.path.parent.name != MEMBERS:
+        return {}
+    if not (first.path.parents[1] / "model.json").exists():
+        return {}
+    whole = ModelFolder.open(first.path.parents[1])
+    if [each.path for each in whole.members] != [getattr(m.source, "path", None) for m in members]:
+        return {}
+    own = [name for name, folder in whole.assets.items() if folder.parent == whole.path]
+    return {name: asset_copy(whole, name, ("package",)) for name in own}
+
+
+def _plan_assets(
+    pipeline: "Pipeline", source: Any, members: list["Member"], combined: Job, plan: PlanPreparation
+) -> dict[str, Job]:
+    """One member's assets for decoding, with those that read weights planned for `combined`."""
+    family, is_folder = pipeline.variant.family, isinstance(source, ModelFolder)
+    owner = pipeline if is_folder else pipeline.find(source.name)
+    if is_folder:
+        settings = checked(family.settings, source.inheritance["sections"] | source.sections)
+        preparations = family.preparations(settings)
+    else:
+        preparations = owner.preparations
+
+    @cache
+    def job(name: str) -> Job:
+        if name == "weights":
+            return combined
+        if name not in preparations:
+            return (_with_dev(pipeline, members) if name.endswith(".dev") else owner).job(name)
+        preparation = preparations[name]
+        if not needs_weights(name, preparations):
+            if not is_folder:
+                return owner.prepared(name)
+            if name in source.assets:
+                return plan(name, asset_copy(source, name, preparation.serves), {})
+        return plan(name, preparation, {role: job(role) for role in preparation.reads})
+
+    packaged = [
+        name
+        for name, each in preparations.items()
+        if "package" in each.serves and not each.is_vocabulary
+        if not is_folder or name in source.assets
+    ]
+    is_tuned = any(needs_weights(name, preparations) for name in packaged)
+    return {name: job(name) for name in packaged} if is_tuned else {}
+
+
+def _with_dev(pipeline: "Pipeline", members: list["Member"]) -> "Pipeline":
+    """The dev set on which the members were tuned, or the experiment's own if theirs differ."""
+    sources = (member.source for member in members)
+    theirs = [pipeline.find(each.name) for each in sources if not isinstance(each, ModelFolder)]
+    if len({each.job("parsed.dev") for each in theirs}) == 1:
+        return theirs[0]
+    if "dev" not in pipeline.variant.corpus.splits:
+        raise UserError(
+            "`models`: the weights of the search must be tuned for the combined model, but the "
+            f"corpus `{pipeline.variant.corpus.name}` has no split `dev`. Add one, or set those "
+            "weights in `decode`."
+        )
+    return pipeline

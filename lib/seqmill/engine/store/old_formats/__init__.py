@@ -1,0 +1,1 @@
+"""All that reads what earlier releases stored in another form."""

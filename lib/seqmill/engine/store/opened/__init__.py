@@ -1,0 +1,1 @@
+"""The files that the user's code opens, although no config names them."""
