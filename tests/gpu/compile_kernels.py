@@ -19,7 +19,6 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from seqmill.models.heads import graph_kernels
 from seqmill.models.heads.denominator import Denominator
 from seqmill.models.heads.numerator import Numerators
 from seqmill.models.layers import lstm_kernels
@@ -52,9 +51,9 @@ def call_all_kernels(frames, batch, size):
         lstm_kernels.run_steps(from_inputs, *map(torch.zeros, shapes))[0].sum().backward()
     scores, lengths = torch.zeros(frames, batch, NUM_OUTPUTS), torch.full([batch], frames)
     graphs = Numerators.of([random_numerator(size, np.random.default_rng(0))] * batch)
-    graph_kernels.sum_numerators(graphs, torch.zeros(frames, len(graphs.start)), lengths)
+    graphs._sum_paths_by_kernel(torch.zeros(frames, len(graphs.start)), lengths)
     denominator = Denominator(random_denominator(size), NUM_OUTPUTS, leak=0.1)
-    graph_kernels.run_denominator(denominator, scores, lengths)
+    denominator._by_kernels(scores, lengths)
 
 
 def compiled_kernels(capability):

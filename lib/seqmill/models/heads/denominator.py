@@ -90,9 +90,35 @@ class Denominator(nn.Module):
         return self._by_torch(scores, lengths)
 
     def _by_kernels(self, scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        from seqmill.models.heads.graph_kernels import run_denominator
+        from seqmill.models.heads import graph_kernels as kernels
 
-        return run_denominator(self, scores, lengths)
+        (num_frames, batch_size, num_outputs), num_states = scores.shape, self.num_states
+        emissions, lengths = scores.exp().contiguous(), lengths.long().contiguous()
+        sizes = batch_size, num_states, num_outputs
+
+        # The kernels leave the frames after an utterance's end as they are here.
+        moves = scores.new_zeros(num_frames, batch_size, 2, num_states)
+        after_moves = scores.new_zeros(num_frames, batch_size, 1, num_states)
+        scales = scores.new_ones(num_frames, batch_size)
+
+        alphas = self.leak.repeat(batch_size, 1)
+        kernels.denominator_forward[(batch_size,)](
+            *(emissions, lengths, *self.to_moves.arrays(), self.by_arcs_in, self.outputs),
+            *(self.start, self.leak, alphas, moves, scales, *sizes),
+            ARCS=kernels.ARCS_PER_TILE,
+            **kernels.LAUNCH,
+        )
+        ending = (alphas * self.final).sum(dim=1)
+        betas, onwards = self.final / ending[:, None], scores.new_empty(batch_size, 2 * num_states)
+        kernels.denominator_backward[(batch_size,)](
+            *(emissions, lengths, *self.to_origins.arrays(), self.by_arcs_out, self.outputs),
+            *(self.leak, scales, betas, onwards, after_moves, *sizes),
+            ARCS=kernels.ARCS_PER_TILE,
+            **kernels.LAUNCH,
+        )
+        shares = moves.mul_(after_moves).flatten(2)
+        occupancies = torch.zeros_like(emissions).index_add_(2, self.outputs, shares)
+        return scales.log().sum(dim=0) + ending.log(), occupancies
 
     def _by_torch(self, scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         by_output = scores.exp().transpose(1, 2).contiguous()

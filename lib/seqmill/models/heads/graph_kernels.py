@@ -9,14 +9,8 @@ Graphs are walked in tiles of a fixed size, so a larger graph needs no more regi
 nothing. Offsets that grow with the batch or its frames have 64 bits.
 """
 
-from typing import Any
-
-import torch
 import triton
 import triton.language as tl
-from torch import Tensor
-
-from seqmill.data.graphs.graph import NEVER
 
 # A tile has a state for each of the 512 threads. With one stage, Triton fetches nothing ahead of
 # a loop's turn, and so nothing from beyond a barrier.
@@ -191,47 +185,3 @@ def denominator_backward(
             )
             tl.store(beta + state, sums, inside)
         tl.debug_barrier()
-
-
-def sum_numerators(graphs: Any, emitted: Tensor, lengths: Tensor) -> Tensor:
-    """As `Numerators._sum_paths`, except in the frames after an utterance's end."""
-    emitted, sums = emitted.contiguous(), emitted.clone(memory_format=torch.contiguous_format)
-    sums[0].add_(graphs.start)
-    numerator_sums[(len(lengths), 2)](
-        *(emitted, sums, graphs.sources.contiguous(), graphs.weights.contiguous()),
-        *(graphs.first_states, lengths.long().contiguous(), NEVER),
-        *(len(graphs.outputs), len(graphs.sources)),
-        **LAUNCH,
-    )
-    return sums
-
-
-def run_denominator(graph: Any, scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """As `Denominator.forward_backward`."""
-    (num_frames, batch_size, num_outputs), num_states = scores.shape, graph.num_states
-    emissions, lengths = scores.exp().contiguous(), lengths.long().contiguous()
-    sizes = batch_size, num_states, num_outputs
-
-    # The kernels leave the frames after an utterance's end as they are here.
-    moves = scores.new_zeros(num_frames, batch_size, 2, num_states)
-    after_moves = scores.new_zeros(num_frames, batch_size, 1, num_states)
-    scales = scores.new_ones(num_frames, batch_size)
-
-    alphas = graph.leak.repeat(batch_size, 1)
-    denominator_forward[(batch_size,)](
-        *(emissions, lengths, *graph.to_moves.arrays(), graph.by_arcs_in, graph.outputs),
-        *(graph.start, graph.leak, alphas, moves, scales, *sizes),
-        ARCS=ARCS_PER_TILE,
-        **LAUNCH,
-    )
-    ending = (alphas * graph.final).sum(dim=1)
-    betas, onwards = graph.final / ending[:, None], scores.new_empty(batch_size, 2 * num_states)
-    denominator_backward[(batch_size,)](
-        *(emissions, lengths, *graph.to_origins.arrays(), graph.by_arcs_out, graph.outputs),
-        *(graph.leak, scales, betas, onwards, after_moves, *sizes),
-        ARCS=ARCS_PER_TILE,
-        **LAUNCH,
-    )
-    shares = moves.mul_(after_moves).flatten(2)
-    occupancies = torch.zeros_like(emissions).index_add_(2, graph.outputs, shares)
-    return scales.log().sum(dim=0) + ending.log(), occupancies

@@ -86,9 +86,18 @@ class Numerators(NamedTuple):
         return totals, occupancies
 
     def _sum_paths_by_kernel(self, emitted: Tensor, lengths: Tensor) -> Tensor:
-        from seqmill.models.heads.graph_kernels import sum_numerators
+        """As `_sum_paths`, except in the frames after an utterance's end."""
+        from seqmill.models.heads.graph_kernels import LAUNCH, numerator_sums
 
-        return sum_numerators(self, emitted, lengths)
+        emitted, sums = emitted.contiguous(), emitted.clone(memory_format=torch.contiguous_format)
+        sums[0].add_(self.start)
+        numerator_sums[(len(lengths), 2)](
+            *(emitted, sums, self.sources.contiguous(), self.weights.contiguous()),
+            *(self.first_states, lengths.long().contiguous(), NEVER),
+            *(len(self.outputs), len(self.sources)),
+            **LAUNCH,
+        )
+        return sums
 
     def _sum_paths(self, emitted: Tensor, _lengths: Tensor) -> Tensor:
         """Turn each state's score at each frame into the sum over the paths that end there."""
