@@ -57,7 +57,7 @@ def add_own_parts(model: Model, settings: ExtensibleModelSettings) -> None:
     }:
         model.add_module(LOSS_MODULES, nn.ModuleDict(modules))
     _keep_shared_weights(model, built_in)
-    _check_weights_are_registered(model)
+    check_weights_are_registered(model)
     own.former_names = {
         name: first_names[id(tensor)]
         for name, tensor in model.state_dict(keep_vars=True).items()
@@ -110,7 +110,7 @@ def _keep_shared_weights(model: Model, built_in: dict[str, Any]) -> None:
                 model.register_parameter(attribute.lstrip("_"), value[0])
 
 
-def _check_weights_are_registered(model: Model) -> None:
+def check_weights_are_registered(model: Model) -> None:
     registered = set(map(id, model.parameters()))
     for name, value in _unregistered_values(model):
         weights = value.parameters() if isinstance(value, nn.Module) else [value]
@@ -122,7 +122,7 @@ def _check_weights_are_registered(model: Model) -> None:
             )
 
 
-def _check_random_tensors_are_saved(
+def check_random_tensors_are_saved(
     new: nn.Module, build_again: Callable[[], nn.Module], key: str
 ) -> None:
     """Refuse a random tensor that is not saved, as it would be drawn again when the model is
@@ -156,7 +156,7 @@ def _replace(model: Model, replacement: Replacement, key: str) -> list[str]:
                 f"`{key}`: `{replacement.by}` must give a torch module, not {type(new).__name__}"
             )
         again = partial(_build_on_copy, build, old, replacement.params)
-        _check_random_tensors_are_saved(new, again, key)
+        check_random_tensors_are_saved(new, again, key)
         parent, _, attribute = place.rpartition(".")
         model.get_submodule(parent).add_module(attribute, new)
     return list(layers)
