@@ -68,3 +68,7 @@ def allow_own_modules() -> None:
 
 def is_seqmills(module: str) -> bool:
     return module.partition(".")[0] == "seqmill"
+
+
+def module_of(reference: str) -> str:
+    return reference.partition(":")[0]

@@ -10,7 +10,7 @@ import torch
 
 from seqmill.data.dataset import Dataset
 from seqmill.data.part import Assets
-from seqmill.engine.trained.model import load_model, new_model
+from seqmill.engine.trained.network import load_model, new_model
 from seqmill.families.family import Family
 from seqmill.settings import checked, merged
 from seqmill.training.process_group import ProcessGroup

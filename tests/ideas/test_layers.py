@@ -10,7 +10,7 @@ from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.text.bpe import END, learn_bpe
 from seqmill.data.text.settings import BpeJob
 from seqmill.data.views.subwords import encode_pairs
-from seqmill.engine.trained.model import new_model
+from seqmill.engine.trained.network import new_model
 from seqmill.errors import UserError
 from seqmill.families import find_family
 from seqmill.families.transformer import TransformerSettings

@@ -1,4 +1,6 @@
-from seqmill.engine.store.code.fingerprints import fingerprint, fingerprints
+import pytest
+
+from seqmill.engine.store.code.fingerprints import fingerprint_of_file, fingerprints
 
 SOURCE = """
 def greet(name, times=0, *, loud=False):
@@ -11,18 +13,27 @@ class Greeter:
 """
 
 
-def test_comments_docstrings_and_layout_are_not_code():
+@pytest.fixture
+def fingerprint(tmp_path):
+    def of(source):
+        (tmp_path / "module.py").write_text(source, encoding="utf-8")
+        return fingerprint_of_file(tmp_path / "module.py")
+
+    return of
+
+
+def test_comments_docstrings_and_layout_are_not_code(fingerprint):
     edited = SOURCE.replace("    width = 3", '    """Says hi."""\n\n    width = (3)  # Three.')
     assert fingerprint(edited) == fingerprint(SOURCE)
 
 
-def test_any_other_edit_is():
+def test_any_other_edit_is(fingerprint):
     edits = [("3", "4"), ("times=0", "times=False"), ("says ", "says"), (".1f", ".2f"), ("*,", "")]
     sources = [SOURCE, *(SOURCE.replace(*edit) for edit in edits)]
     assert len(set(map(fingerprint, sources))) == len(sources)
 
 
-def test_the_fingerprint_is_the_same_on_every_python():
+def test_the_fingerprint_is_the_same_on_every_python(fingerprint):
     assert fingerprint(SOURCE) == "b4e3478187cba107"
 
 

@@ -37,8 +37,8 @@ def open_model(name: str, device: Device) -> "TrainedModel":
 
 def find_model(name: str) -> tuple[Path, dict[str, Any] | None]:
     """The model's folder, and the sections to decode with if the folder does not hold them."""
-    from seqmill.engine.steps.decode import decoding_beside
     from seqmill.engine.store.model_code import check_code_of_model
+    from seqmill.engine.store.old_formats.model_links import decoding_beside
 
     folder, root = Path(name), results_folder() / "experiments"
     if not (folder / "model.json").is_file():

@@ -19,7 +19,6 @@ from seqmill.engine.store.job import JobSpec
 from seqmill.engine.store.locks import delete_lock, locked
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
-from seqmill.own_code import is_seqmills
 
 SCROLLED_AWAY_AFTER_S = 5
 
@@ -71,7 +70,7 @@ class Invocation:
         planned: tuple[tuple[str, str], ...],
         files: tuple[str, ...],
     ) -> dict[str, str]:
-        own = [path for name, path in source_files(modules).items() if not is_seqmills(name)]
+        own = list(source_files(modules).values())
         frozen = freeze_own_files(self._results, [*own, *map(Path, files)])
         if own and (edited := code_of(step, modules).items() ^ set(planned)):
             raise UserError(

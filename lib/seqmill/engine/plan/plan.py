@@ -1,7 +1,6 @@
 """A whole config, checked and turned into jobs. Making a plan writes nothing."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,22 +9,30 @@ from seqmill.data.corpora.export import EXPORT_FILE, export_items
 from seqmill.data.part import Preparation
 from seqmill.engine.plan.config.corpora import check_corpus
 from seqmill.engine.plan.config.experiments import Experiments
-from seqmill.engine.plan.config.keys import Config, Placement, Resources
+from seqmill.engine.plan.config.keys import Config, Placement, Resources, errors_at
 from seqmill.engine.plan.config.source import ConfigSource
 from seqmill.engine.plan.jobs.code_versions import CodeVersions
+from seqmill.engine.plan.jobs.evaluation import plan_decoding, plan_scoring
 from seqmill.engine.plan.jobs.graph import Graph
 from seqmill.engine.plan.jobs.local_files import LocalFiles, RuleFinder
+from seqmill.engine.plan.jobs.own_steps import plan_own_step
+from seqmill.engine.plan.jobs.packaging import plan_package, plan_with_decoding
 from seqmill.engine.plan.jobs.pipeline import Pipeline
+from seqmill.engine.plan.jobs.training import plan_training
 from seqmill.engine.plan.resources import check_resources
-from seqmill.engine.steps.own import OwnStep
-from seqmill.engine.steps.package import Package
-from seqmill.engine.steps.prepare import Prepare
 from seqmill.engine.store.folder import SCORES_FILE
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job, with_ancestors
 from seqmill.engine.trained.folder import DECODE_FILE
 from seqmill.errors import UserError, did_you_mean
 from seqmill.settings import File, Settings, checked
+
+PLANNERS = {
+    "train": plan_training,
+    "package": plan_package,
+    "decode": plan_decoding,
+    "score": plan_scoring,
+}
 
 
 class CheckedConfig:
@@ -68,7 +75,7 @@ class Plan:
         self.edits = code_versions.edits
         self.graph = Graph(self.local_files, self._find_output, code_versions)
         self.pipelines: dict[str, Pipeline] = {
-            variant.name: Pipeline(variant, self.graph, lambda name: self.pipelines[name])
+            variant.name: Pipeline(variant, self.graph, lambda name: self.pipelines[name], PLANNERS)
             for variant in self.checked.variants
         }
         self.by_name = {
@@ -79,7 +86,7 @@ class Plan:
         for name in self.config.steps:
             self._step(name)
         for pipeline in self.pipelines.values():
-            with _errors_at(f"experiments.{pipeline.variant.experiment}"):
+            with errors_at(f"experiments.{pipeline.variant.experiment}"):
                 pipeline.results  # noqa: B018 (builds the jobs)
 
     @classmethod
@@ -157,8 +164,8 @@ class Plan:
         if name not in self.config.steps:
             raise UserError(f"there is no step `{name}`. {did_you_mean(name, self.config.steps)}")
         if name not in self.steps:
-            with _errors_at(f"steps.{name}"), self.graph.building(f"the step {name}"):
-                self.steps[name] = OwnStep().plan_step(self.graph, name, self.config.steps[name])
+            with errors_at(f"steps.{name}"), self.graph.building(f"the step {name}"):
+                self.steps[name] = plan_own_step(self.graph, name, self.config.steps[name])
         return self.steps[name]
 
     def _find_output(self, file: File) -> tuple[Job, str]:
@@ -175,7 +182,7 @@ class Plan:
         export = Preparation("items", export_items, Settings())
         inputs = {"parsed.items": self.graph.parsed_split(corpora[name], split)}
         label = f"export {name}.{split}"
-        job = Prepare().plan_preparation(self.graph, export, inputs, corpora[name], label)
+        job = self.graph.prepared(export, inputs, corpora[name], label)
         # For speech, the exported audio paths hold the job's address, so no other job can reuse
         # them.
         job.options["names_own_address"] = corpora[name].item.comes_as_file
@@ -194,7 +201,7 @@ class Plan:
         pipeline = self.by_name[name]
         with self.graph.building(f"the experiment {pipeline.variant.name}"):
             if top == "model" and within in ("", DECODE_FILE):
-                return Package().plan_with_decoding(pipeline), within or "."
+                return plan_with_decoding(pipeline), within or "."
             if top == "model":
                 return pipeline.model, within
             if split in ("", "train"):
@@ -205,17 +212,3 @@ class Plan:
             if suffix == "scores":
                 return pipeline.job(f"scored.{split}"), SCORES_FILE
             return pipeline.job(f"decoded.{split}"), suffix
-
-
-class _PlacedError(UserError):
-    """An error whose message already says where in the config it is."""
-
-
-@contextmanager
-def _errors_at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except _PlacedError:
-        raise
-    except UserError as error:
-        raise _PlacedError(f"{place}: {error}") from None

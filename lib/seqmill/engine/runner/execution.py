@@ -141,20 +141,20 @@ def _compute(folder: JobFolder, spec: JobSpec) -> None:
     attempt = open_attempt(folder, spec, read, sources)
     if step.can_reuse(spec):
         add_to_index(folder, key)
-    context = JobContext(folder, spec)
+    job = JobContext(folder, spec)
     try:
         with ExitStack() as claims:
             claim_gpus(spec.resources, claims)
             claims.enter_context(watching(folder, spec))
             if not shards:  # Merging needs no torch.
                 check_libraries(spec)
-            _run(context)
+            _run(job)
         check_files(folder, spec, quiet=True)  # Again, in case a file was edited while the job ran.
     except BaseException:
-        shutil.rmtree(context.out, ignore_errors=True)
+        shutil.rmtree(job.out, ignore_errors=True)
         raise
 
-    wrote = describe_files(context.out)
+    wrote = describe_files(job.out)
     seconds = round(time.monotonic() - started + sum(shard.seconds for shard in shards), 2)
     opened = read_opened(folder.work)
     for shard in shards:
@@ -166,7 +166,7 @@ def _compute(folder: JobFolder, spec: JobSpec) -> None:
     record = replace(record, key=key, corrections=CORRECTIONS, opened=opened)
     before = folder.record()
     is_corrected = before and suspected_fault(folder, before)
-    if (step.bulky or spec.must_repeat) and not (spec.forced_by or is_corrected or context.shard):
+    if (step.bulky or spec.must_repeat) and not (spec.forced_by or is_corrected or job.shard):
         _check_rebuilt_alike(spec, before, record)
     publish(folder, home_of(folder, spec), record)
     if spec.step == "train":  # Its record can be rebuilt, but needs this.
@@ -187,19 +187,17 @@ def _check_replaces_nothing(folder: JobFolder, spec: JobSpec, sources: Sources) 
         )
 
 
-def _run(context: JobContext) -> None:
-    step = STEPS[context.spec.step]
-    refuse_copied_splits(context)
-    if context.spec.shards:
-        step.merge(
-            context, [context.folder.sibling(address).out for address in context.spec.shards]
-        )
-    elif step.distributed and context.processes > 1:
+def _run(job: JobContext) -> None:
+    step = STEPS[job.spec.step]
+    refuse_copied_splits(job)
+    if job.spec.shards:
+        step.merge(job, [job.folder.sibling(address).out for address in job.spec.shards])
+    elif step.distributed and job.processes > 1:
         from seqmill.engine.runner.torchrun import run_in_processes
 
-        run_in_processes(context)
+        run_in_processes(job)
     else:
-        step.run(context)
+        step.run(job)
 
 
 def _check_rebuilt_alike(spec: JobSpec, before: Record | None, now: Record) -> None:

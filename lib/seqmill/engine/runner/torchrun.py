@@ -32,19 +32,19 @@ _LOST_PEER = re.compile("gloo|NCCL|Connection (reset|closed|refused)|Broken pipe
 _THIS_MODULE = (sys.executable, "-P", "-m", "seqmill.engine.runner.torchrun")
 
 
-def run_in_processes(context: JobContext) -> None:
-    write_json(context.work / SPEC_FILE, asdict(context.spec))
-    for earlier in (*context.work.glob(OUTCOMES.format("*")), context.work / STOP_FILE):
+def run_in_processes(job: JobContext) -> None:
+    write_json(job.work / SPEC_FILE, asdict(job.spec))
+    for earlier in (*job.work.glob(OUTCOMES.format("*")), job.work / STOP_FILE):
         earlier.unlink(missing_ok=True)
-    nodes = context.processes // context.spec.resources["processes"]
-    command = _torchrun(context.folder, context.spec, ["--standalone", "--local-addr=127.0.0.1"])
+    nodes = job.processes // job.spec.resources["processes"]
+    command = _torchrun(job.folder, job.spec, ["--standalone", "--local-addr=127.0.0.1"])
     if nodes > 1:
         command = [
             *("srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"),
-            *(f"--cpus-per-context={context.spec.resources['threads']}", "--kill-on-bad-exit=1"),
-            *("--export=ALL", *_THIS_MODULE, str(context.folder.path), str(_free_port())),
+            *(f"--cpus-per-job={job.spec.resources['threads']}", "--kill-on-bad-exit=1"),
+            *("--export=ALL", *_THIS_MODULE, str(job.folder.path), str(_free_port())),
         ]
-    with StopRequest() as stop, context.folder.log.open("ab") as log_file:
+    with StopRequest() as stop, job.folder.log.open("ab") as log_file:
         # The launchers' own reports go to the log. The processes write to the terminal by stdout.
         launcher = subprocess.Popen(command, stdout=sys.stderr, stderr=log_file)
         while not _has_ended(launcher):
@@ -52,11 +52,9 @@ def run_in_processes(context: JobContext) -> None:
             # only 30 s to save, and srun no time at all. Rank 0 runs on this node, sees the file at
             # once, and tells the others.
             if stop.is_made():
-                (context.work / STOP_FILE).touch()
+                (job.work / STOP_FILE).touch()
 
-    outcomes = [
-        read_json_object(context.work / OUTCOMES.format(rank)) for rank in range(context.processes)
-    ]
+    outcomes = [read_json_object(job.work / OUTCOMES.format(rank)) for rank in range(job.processes)]
     # When one process fails, the others fail with connection errors. Report the original error.
     faults = [each for each in outcomes if "error" in each and not each["lost_peer"]]
     for fault in sorted(faults, key=lambda fault: not fault["expected"]):
@@ -66,7 +64,7 @@ def run_in_processes(context: JobContext) -> None:
         return
     if stop.is_made() or (launcher.returncode == 0 and "advanced" in outcomes[0]):
         raise Interrupted(outcomes[0].get("advanced", False))
-    if nodes > 1 and _count_loss(context) < MOST_LOSSES:
+    if nodes > 1 and _count_loss(job) < MOST_LOSSES:
         raise ProcessLost
     said = next((f" ({each['error']})" for each in outcomes if "error" in each), "")
     raise UserError(
@@ -74,11 +72,11 @@ def run_in_processes(context: JobContext) -> None:
     )
 
 
-def _count_loss(context: JobContext) -> int:
+def _count_loss(job: JobContext) -> int:
     """Count one more lost process, and return how many were lost since the last checkpoint."""
-    newest = max((path.name for path in context.work.glob("checkpoints/checkpoint-*")), default="")
-    count = read_json_object(context.work / LOSSES_FILE).get(newest, 0) + 1
-    write_json(context.work / LOSSES_FILE, {newest: count})
+    newest = max((path.name for path in job.work.glob("checkpoints/checkpoint-*")), default="")
+    count = read_json_object(job.work / LOSSES_FILE).get(newest, 0) + 1
+    write_json(job.work / LOSSES_FILE, {newest: count})
     return count
 
 

@@ -1,7 +1,7 @@
 """Notes the files that the user's code opens in a job, so that an edit to one is noticed.
 
 A layer, loss, metric, format or family runs in the job's own Python, which reports each file that
-it opens to an audit hook. A step is a program of its own: see `commands/tracing.py`.
+it opens to an audit hook. A step is a program of its own: see `scripts/tracing.py`.
 """
 
 import os
@@ -43,8 +43,7 @@ def watching(folder: JobFolder, spec: JobSpec) -> Iterator[None]:
         yield
         return
     observer = Observer(folder, spec)
-    modules = source_files(module for module in spec.modules if not is_seqmills(module))
-    own = [path for name, path in modules.items() if not is_seqmills(name)]
+    own = list(source_files(spec.modules).values())
     observer.mentioned(set(texts_given(spec.settings)).union(*map(texts_in, own)))
     # A compiled library, such as safetensors, opens files without telling Python.
     for path in (*paths_given(spec.settings), *files_mentioned(own, only_read=True)):

@@ -91,7 +91,7 @@ def _named_files(words: Iterable[str], was_seen: Callable[[str], object]) -> Ite
 
 
 def _own_modules(names: list[str], folder: Path | None = None) -> list[Path]:
-    return [path for name, path in source_files(names, folder).items() if not is_seqmills(name)]
+    return list(source_files(names, folder).values())
 
 
 def _is_beside_the_snakefile(module: Path, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""The steps. Each is one module in this folder, which ends with `STEP = <its Step>`."""
+"""The steps. Each is one module here, which ends with `STEP = <its Step>`."""
 
 from importlib import import_module
 from pkgutil import iter_modules

@@ -12,15 +12,15 @@ log = logging.getLogger(__name__)
 
 
 class Digest(Step):
-    """Planned by `plan/listings.py`, for a corpus that is too large to read during planning."""
+    """Planned by `plan/jobs/listings.py`, for a corpus that is too large for planning to read."""
 
     name = "digest"
     reusable = False
 
-    def run(self, context: JobContext) -> None:
-        log.info(f"reading {context.spec.options['bytes'] / 1e9:,.1f} GB")
-        listing = Listing(**context.spec.files["list"]["listing"])
-        write_text(context.out / IDENTITY_FILE, listing.identity(sha256))
+    def run(self, job: JobContext) -> None:
+        log.info(f"reading {job.spec.options['bytes'] / 1e9:,.1f} GB")
+        listing = Listing(**job.spec.files["list"]["listing"])
+        write_text(job.out / IDENTITY_FILE, listing.identity(sha256))
 
 
 STEP = Digest()

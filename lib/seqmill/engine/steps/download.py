@@ -43,42 +43,42 @@ def check_bundled(
 
 
 class Download(Step):
-    """Planned by `plan/graph.py`, for each file that must be downloaded or unpacked."""
+    """Planned by `plan/jobs/graph.py`, for each file that must be downloaded or unpacked."""
 
     name = "download"
     bulky = True
     resumes = True
     reusable = False
 
-    def run(self, context: JobContext) -> None:
+    def run(self, job: JobContext) -> None:
         from seqmill.files.archives import extract
 
-        settings, bundled = context.settings, context.spec.options.get(BUNDLED, [])
+        settings, bundled = job.settings, job.spec.options.get(BUNDLED, [])
         if "hf" in settings:
             commit = commit_of(bundled[0]) if len(bundled) == 1 else None
-            fetch_from_hub(File(**settings | ({"revision": commit} if commit else {})), context.out)
+            fetch_from_hub(File(**settings | ({"revision": commit} if commit else {})), job.out)
         elif "member" in settings:
-            extract(Path(settings["archive"]), settings["member"], context.out)
+            extract(Path(settings["archive"]), settings["member"], job.out)
         else:
-            self._fetch(context, bundled)
+            self._fetch(job, bundled)
         if bundled:
             remedy = f"Put the original in {MIRROR_VARIABLE}"
-            check_bundled(context.spec.label, describe_files(context.out), bundled, remedy)
+            check_bundled(job.spec.label, describe_files(job.out), bundled, remedy)
 
-    def _fetch(self, context: JobContext, bundled: list[Checksums]) -> None:
+    def _fetch(self, job: JobContext, bundled: list[Checksums]) -> None:
         from seqmill.files.transfer import fetch
 
-        options = context.spec.options
-        file = File(**context.settings, sha256=options.get("sha256"), name=options.get("name"))
+        options = job.spec.options
+        file = File(**job.settings, sha256=options.get("sha256"), name=options.get("name"))
         for checksum in (each for version in bundled for each in version.values()):
             # A bundle's checksum vouches for a file in the mirror, as the config's does.
             if not file.sha256 and verified_copy(
                 vouched := file.model_copy(update={"sha256": checksum})
             ):
                 file = vouched
-        specs = (job.last_spec() for job in JobFolder.all_in(context.folder.results, self.name))
+        specs = (each.last_spec() for each in JobFolder.all_in(job.folder.results, self.name))
         urls = [spec.settings["url"] for spec in specs if spec and "url" in spec.settings]
-        fetch(file, context.out, context.work / "partial", urls)
+        fetch(file, job.out, job.work / "partial", urls)
 
 
 STEP = Download()

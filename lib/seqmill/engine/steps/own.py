@@ -4,27 +4,18 @@ import json
 import os
 import shutil
 import sys
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seqmill.engine.scripts import call_function
-from seqmill.engine.scripts.code import find_code
 from seqmill.engine.scripts.placeholders import command_line, placeholder_values
 from seqmill.engine.scripts.process import Launch, environment_for
 from seqmill.engine.scripts.shares import write_shares
 from seqmill.engine.scripts.watched import run_watched
 from seqmill.engine.steps.step import Step
 from seqmill.engine.store.context import JobContext
-from seqmill.engine.store.job import CODE_ROLE, Job
-from seqmill.engine.store.opened.files import is_written_by_a_job
 from seqmill.engine.store.opened.observer import Observer
 from seqmill.errors import UserError
-from seqmill.settings import File, detach_files
-
-if TYPE_CHECKING:
-    from seqmill.engine.plan.config.keys import StepKeys
-    from seqmill.engine.plan.jobs.graph import Graph
 
 JOINABLE_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 """Files with these kinds of compression can be concatenated, and then decompress as one."""
@@ -34,61 +25,39 @@ class OwnStep(Step):
     name = "step"
     shardable = True
 
-    def plan_step(self, graph: "Graph", name: str, keys: "StepKeys") -> Job:
-        plain, inputs = detach_files(keys, sections=("command", "function", "inputs", "params"))
-        listed = [*keys.code, *filter(None, [keys.conda])]
-        values = (value if isinstance(value, list) else [value] for value in keys.params.values())
-        params = [each for value in values for each in value if isinstance(each, str)]
-        is_output = partial(is_written_by_a_job, graph.local_files.digests.results)
-        was_seen = graph.local_files.last_seen
-        code = find_code(keys.command, keys.function, listed, params, was_seen, is_output)
-        files = {CODE_ROLE + path: File(path=path) for path in (*code.frozen, *code.in_place)}
-        # Hashed, because sharding the wrong inputs gives a wrong result, which a fix must replace.
-        if keys.by_line:
-            plain["by_line"] = sorted(set(keys.by_line))
-        options = {
-            "name": name,
-            "conda": bool(keys.conda),
-            "freeze": [str(Path(path).absolute()) for path in code.frozen],
-        }
-        job = Job(self.name, {}, plain, label=f"step {name}", options=options)
-        return graph.add(job, inputs | files)
-
-    def run(self, context: JobContext) -> None:
-        settings, out = context.settings, context.out.absolute()
+    def run(self, job: JobContext) -> None:
+        settings, out = job.settings, job.out.absolute()
         inputs = {name: _absolute(paths) for name, paths in settings.get("inputs", {}).items()}
-        if context.shard:
+        if job.shard:
             divided = {name: Path(inputs[name]) for name in settings["by_line"]}
-            if not (shares := write_shares(divided, *context.shard, context.work.absolute())):
+            if not (shares := write_shares(divided, *job.shard, job.work.absolute())):
                 return
             inputs |= {name: str(path) for name, path in shares.items()}
-        params, threads = settings.get("params", {}), context.spec.resources["threads"]
-        store = (context.folder.results / "store").absolute()
-        copies = {Path(path): store / copy for path, copy in context.spec.frozen.items()}
-        environment = environment_for(threads, in_conda=context.spec.options["conda"])
+        params, threads = settings.get("params", {}), job.spec.resources["threads"]
+        store = (job.folder.results / "store").absolute()
+        copies = {Path(path): store / copy for path, copy in job.spec.frozen.items()}
+        environment = environment_for(threads, in_conda=job.spec.options["conda"])
         if "command" in settings:
             values = placeholder_values(inputs, params, out, threads)
-            words, variables = command_line(context.spec.settings["command"], values, copies)
+            words, variables = command_line(job.spec.settings["command"], values, copies)
             environment |= variables
         else:
             call = {"function": settings["function"], "inputs": inputs, "params": params}
             call |= {"out": str(out), "folder": str(_frozen_working_folder(copies))}
-            (context.work / "call.json").write_text(json.dumps(call), encoding="utf-8")
-            python = "python" if context.spec.options["conda"] else sys.executable
-            words = [python, call_function.__file__, str(context.work.absolute() / "call.json")]
-        observer = Observer(context.folder, context.spec)
-        run_watched(
-            Launch(words, environment, context.folder, copies), context.spec.settings, observer
-        )
+            (job.work / "call.json").write_text(json.dumps(call), encoding="utf-8")
+            python = "python" if job.spec.options["conda"] else sys.executable
+            words = [python, call_function.__file__, str(job.work.absolute() / "call.json")]
+        observer = Observer(job.folder, job.spec)
+        run_watched(Launch(words, environment, job.folder, copies), job.spec.settings, observer)
         _make_self_contained(out, observer)
-        if not context.shard:  # A single shard may have nothing to write.
+        if not job.shard:  # A single shard may have nothing to write.
             _require_a_file(out)
 
-    def merge(self, context: JobContext, shards: list[Path]) -> None:
+    def merge(self, job: JobContext, shards: list[Path]) -> None:
         """Files of the same name are joined in the order of the shards."""
         for shard in shards:
             for path in sorted(path for path in shard.rglob("*") if path.is_file()):
-                joined = context.out / path.relative_to(shard)
+                joined = job.out / path.relative_to(shard)
                 joined.parent.mkdir(parents=True, exist_ok=True)
                 if joined.exists() and path.stat().st_size and not _can_append_to(joined):
                     raise UserError(
@@ -98,7 +67,7 @@ class OwnStep(Step):
                     )
                 with path.open("rb") as piece, joined.open("ab") as whole:
                     shutil.copyfileobj(piece, whole)
-        _require_a_file(context.out)
+        _require_a_file(job.out)
 
 
 def _can_append_to(path: Path) -> bool:

@@ -13,7 +13,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
 
 from seqmill.engine.steps.step import Step
 from seqmill.engine.store.context import JobContext, Shard
@@ -37,47 +36,43 @@ class PiecewiseStep(Step):
     resumes_under_other_code = False
 
     @abstractmethod
-    def prepare_workers(self, context: JobContext) -> tuple[int, Worker]:
+    def prepare_workers(self, job: JobContext) -> tuple[int, Worker]:
         """Return the number of processes to start, and the function that each one runs. The
         processes are forked, so they share whatever this method has loaded."""
 
     @abstractmethod
-    def assemble(self, context: JobContext, pieces: Iterator[bytes]) -> None:
+    def assemble(self, job: JobContext, pieces: Iterator[bytes]) -> None:
         """Write the result from all pieces, which come in order."""
 
-    @classmethod
-    def working_methods(cls) -> list[Callable[..., Any]]:
-        return [cls.prepare_workers, cls.assemble]
-
-    def run(self, context: JobContext) -> None:
+    def run(self, job: JobContext) -> None:
         # An unhashed setting, such as `decode.batch_tokens`, may change what each piece holds, so
         # each value of those settings gets its own journal.
-        journal = context.work / f"journal-{hash_of(context.spec.options.get('unhashed'))}"
+        journal = job.work / f"journal-{hash_of(job.spec.options.get('unhashed'))}"
         if saved := saved_pieces(journal):
             log.info(f"resuming with {counted(len(saved), 'piece')} done")
-        elif any(other != journal for other in context.work.glob("journal-*")):
+        elif any(other != journal for other in job.work.glob("journal-*")):
             log.info("starting afresh, as the unfinished work was done with other settings")
         try:
-            count, worker = self.prepare_workers(context)
+            count, worker = self.prepare_workers(job)
 
             def work(number: int) -> None:
-                choice = _choice(context.shard or Shard(0, 1), Shard(number, count), saved)
+                choice = _choice(job.shard or Shard(0, 1), Shard(number, count), saved)
                 append_pieces(journal, worker(number, choice))
 
             if count == 1:
                 work(0)
             else:
                 _in_processes(count, work)
-            if context.shard:
+            if job.shard:
                 for path in journal.iterdir():
-                    link_or_copy(path, context.out / path.name)
+                    link_or_copy(path, job.out / path.name)
             else:
-                self.merge(context, [journal])
+                self.merge(job, [journal])
         except Interrupted:
             raise Interrupted(advanced=len(saved_pieces(journal)) > len(saved)) from None
 
-    def merge(self, context: JobContext, shards: list[Path]) -> None:
-        self.assemble(context, read_pieces(shards))
+    def merge(self, job: JobContext, shards: list[Path]) -> None:
+        self.assemble(job, read_pieces(shards))
 
 
 def _choice(shard: Shard, process: Shard, saved: set[int]) -> Choice:

@@ -200,7 +200,7 @@ class Edits:
         )
 
     def _find_mentions(self, modules: tuple[str, ...], scripts: tuple[Path, ...]) -> list[Path]:
-        own = [path for name, path in source_files(modules).items() if not is_seqmills(name)]
+        own = list(source_files(modules).values())
         mentioned = [*files_mentioned(own, only_read=True), *files_mentioned(scripts)]
         return [
             path

@@ -13,7 +13,7 @@ from seqmill.engine.trained.folder import (
     different_vocabularies,
     write_ensemble_folder,
 )
-from seqmill.engine.trained.model import load_model
+from seqmill.engine.trained.network import load_model
 from seqmill.errors import UserError
 from seqmill.files.streams import list_files
 from seqmill.files.tensors import save_tensors

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from seqmill.engine.trained.folder import WEIGHTS_FILE
-from seqmill.engine.trained.model import TrainedModel, load_model
+from seqmill.engine.trained.model import TrainedModel
+from seqmill.engine.trained.network import load_model
 from seqmill.families.family import Family
 from seqmill.files.atomic import write_json
 from seqmill.models.ensemble import members_of

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from seqmill.data.corpora import FORMATS, find_format
 from seqmill.data.corpora.format import Format, Item
-from seqmill.engine.plan.config.keys import Name
+from seqmill.engine.plan.config.keys import Name, errors_at
 from seqmill.engine.plan.config.shares import Share, ShareKey, assign_shares
 from seqmill.errors import UserError, did_you_mean
 from seqmill.settings import Settings, configured, merged
@@ -188,7 +188,5 @@ def _check_parts(
 
 
 def _format(name: str, place: str) -> type[Format]:
-    try:
+    with errors_at(f"{place}.format"):
         return find_format(name)
-    except UserError as error:
-        raise UserError(f"{place}.format: {error}") from None

@@ -3,14 +3,14 @@
 import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from seqmill.engine.plan.config.corpora import Corpus
-from seqmill.engine.plan.config.keys import RULE_NAMES, ExperimentKeys
-from seqmill.engine.plan.config.members import Member, members_within
+from seqmill.engine.plan.config.fit import check_variant
+from seqmill.engine.plan.config.keys import RULE_NAMES, ExperimentKeys, errors_at
+from seqmill.engine.plan.config.members import members_within
 from seqmill.engine.plan.config.origins import heritable, named_origin
 from seqmill.engine.plan.config.untrained import (
     family_that_scores,
@@ -18,7 +18,7 @@ from seqmill.engine.plan.config.untrained import (
     trains_nothing,
     without_training,
 )
-from seqmill.engine.plan.config.variant import SEED, Variant, check_variant, shown
+from seqmill.engine.plan.config.variant import SEED, Member, Variant, shown
 from seqmill.engine.store.model_code import check_code_of_model
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError, did_you_mean
@@ -102,7 +102,7 @@ class Experiments:
         for model in keys.models or ():
             sources, epoch = self._sources(f"{place}.models", model)
             below = below or from_first_model(sources[0])
-            with _errors_at(f"{place}.models"):
+            with errors_at(f"{place}.models"):
                 if isinstance(sources[0], ModelFolder):
                     check_code_of_model(sources[0].path)
                 members += [each for source in sources for each in members_within(source, epoch)]
@@ -111,9 +111,9 @@ class Experiments:
             if corpus not in self._corpora:
                 fault = f"there is no corpus `{corpus}`" if corpus else "this key is required"
                 raise UserError(f"{place}.corpus: {fault}. {did_you_mean(corpus, self._corpora)}")
-            with _errors_at(place):
+            with errors_at(place):
                 below = {"family": family_that_scores(self._corpora[corpus])}
-        with _errors_at(place):
+        with errors_at(place):
             family = find_family(str(written.get("family") or below["family"]))
             if known := self._corpora.get(str(written.get("corpus") or below.get("corpus"))):
                 family = family.for_items(known.item)
@@ -148,7 +148,7 @@ class Experiments:
                 f"{place}: `{name}` is neither an experiment nor a folder. "
                 f"{did_you_mean(name, known)}"
             )
-        with _errors_at(place):
+        with errors_at(place):
             return [ModelFolder.open(folder)], epoch
 
     def _origin(self, place: str, key: str, name: str) -> Variant | ModelFolder:
@@ -170,14 +170,6 @@ class Experiments:
         if isinstance(origin, Variant) and origin.members and key == "continue_from":
             raise UserError(f"{place}: `{name}` has no optimizer state. Use `init_from`.")
         return origin
-
-
-@contextmanager
-def _errors_at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{place}: {error}") from None
 
 
 def _sweep(

@@ -1,22 +1,97 @@
-"""Checks that a variant's corpus, family, settings and initial model are compatible."""
+"""Checks a variant's settings, and that its corpus, family and initial model are compatible."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
+from seqmill.engine.plan.config.corpora import Corpus
+from seqmill.engine.plan.config.keys import ExperimentKeys, MetricKeys, errors_at
 from seqmill.engine.plan.config.members import check_members
 from seqmill.engine.plan.config.origins import check_continuation, check_same_network
+from seqmill.engine.plan.config.variant import Member, Variant
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError, did_you_mean
+from seqmill.families import find_family
 from seqmill.families.family import FALLING_NAME, Family, FamilySettings
+from seqmill.families.features import refuse_meaningless
 from seqmill.models.layers.dropout_schedule import rule_of_each_site
 from seqmill.models.settings.own import own_references
 from seqmill.own_code import check_module_exists, is_seqmills, metric_name
-from seqmill.settings import Settings
-
-if TYPE_CHECKING:
-    from seqmill.engine.plan.config.variant import Variant
+from seqmill.settings import Settings, checked, configured
 
 
-def check_fit(variant: "Variant") -> None:
+def check_variant(
+    name: str,
+    written: dict[str, Any],
+    swept: dict[str, Any],
+    corpora: dict[str, Corpus],
+    origin: Variant | ModelFolder | None = None,
+    members: tuple[Member, ...] = (),
+) -> Variant:
+    place = f"experiments.{name}"
+    sections = {k: v for k, v in written.items() if k not in ExperimentKeys.model_fields}
+    own = {k: v for k, v in written.items() if k not in sections and v is not None}
+    with errors_at(f"{place}.family"):
+        family = find_family(str(own["family"])) if "family" in own else None
+        if family and family.subfamilies:
+            corpus_name = str(own.get("corpus", ""))
+            if corpus_name not in corpora:
+                raise UserError(
+                    f"its task follows from the `corpus`, but there is no corpus `{corpus_name}`. "
+                    + did_you_mean(corpus_name, corpora)
+                )
+            family = family.for_items(corpora[corpus_name].item)
+    metrics = _take_metrics(sections, family, place) if family else ()
+    if family:
+        refuse_meaningless(family, sections, place)
+    for key in sections:
+        known = [*ExperimentKeys.model_fields, *(family.settings.model_fields if family else ())]
+        if key not in known and (family or did_you_mean(str(key), known).endswith("`family`?")):
+            raise UserError(f"{place}.{key}: unknown key. {did_you_mean(str(key), known)}")
+    keys = checked(ExperimentKeys, own, place)
+    assert family is not None
+    for key, value in sections.items():
+        if value is None and keys.extends and family.settings.model_fields[key].default is not None:
+            raise UserError(
+                f"{place}.{key}: an empty section would discard what `{keys.extends}` sets there. "
+                "Remove the line to inherit it."
+            )
+    settings = configured(family.settings, sections, place)
+
+    if keys.corpus not in corpora:
+        raise UserError(
+            f"{place}.corpus: there is no corpus `{keys.corpus}`. "
+            + did_you_mean(keys.corpus, corpora)
+        )
+    corpus = corpora[keys.corpus]
+    variant = Variant(
+        name, swept, keys, family, settings, corpus, written, origin, members, metrics
+    )
+    with errors_at(place):
+        _check_fit(variant)
+    return variant
+
+
+def _take_metrics(sections: dict[str, Any], family: Family, place: str) -> tuple[str, ...]:
+    """Remove `score.metrics` from the sections and return it, so that it works with any family."""
+    score, field = sections.get("score"), family.settings.model_fields.get("score")
+    if not isinstance(score, dict) or "metrics" not in score:
+        return ()
+    if field and "metrics" in getattr(field.annotation, "model_fields", ()):
+        return ()  # A family of the user's own gives the key a meaning itself.
+    sections["score"] = {key: value for key, value in score.items() if key != "metrics"}
+    if not field and not sections["score"]:
+        del sections["score"]
+    listed = score["metrics"] or []
+    listed = [listed] if isinstance(listed, str) else listed
+    metrics = checked(MetricKeys, {"metrics": listed}, f"{place}.score").metrics
+    taken = ["overlap", *family.statistics, *(family.score_names or ())]
+    for name in map(metric_name, metrics):
+        if name in taken:
+            raise UserError(f"{place}.score.metrics: there is already a score called `{name}`")
+        taken.append(name)
+    return metrics
+
+
+def _check_fit(variant: Variant) -> None:
     family, corpus = variant.family, variant.corpus
     if not issubclass(corpus.item, family.item):
         raise UserError(
@@ -42,7 +117,7 @@ def check_fit(variant: "Variant") -> None:
         _check_training(variant)
 
 
-def _check_outputs(variant: "Variant") -> None:
+def _check_outputs(variant: Variant) -> None:
     if not variant.family.task.scores_lines:
         raise UserError(
             f"`outputs` cannot be used with the family `{variant.family.name}`, whose scores need "
@@ -56,7 +131,7 @@ def _check_outputs(variant: "Variant") -> None:
             )
 
 
-def _check_selection(variant: "Variant") -> None:
+def _check_selection(variant: Variant) -> None:
     family, train = variant.family, variant.settings.train
     known = [*family.statistics, *(family.score_names or ()), *map(metric_name, variant.metrics)]
     if train.select_by not in known and family.score_names is not None:
@@ -88,7 +163,7 @@ def _check_selection(variant: "Variant") -> None:
         )
 
 
-def _check_training(variant: "Variant") -> None:
+def _check_training(variant: Variant) -> None:
     family, origin, train = variant.family, variant.origin, variant.settings.train
     family.check_training(variant.settings)
     if train.epochs:

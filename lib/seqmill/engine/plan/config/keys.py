@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -21,7 +22,7 @@ from pydantic import (
 from seqmill.engine.scripts.placeholders import check_placeholders
 from seqmill.engine.steps import STEPS
 from seqmill.engine.steps.own import OwnStep
-from seqmill.errors import did_you_mean
+from seqmill.errors import UserError, did_you_mean
 from seqmill.own_code import Reference
 from seqmill.settings import FILES_AS_WRITTEN, FILES_WITHIN, File, Positive, Seconds, Settings
 
@@ -279,3 +280,18 @@ class ExperimentKeys(Settings):
     @classmethod
     def _one_is_a_list(cls, models: Any) -> Any:
         return [models] if isinstance(models, str) else models
+
+
+class _PlacedError(UserError):
+    """An error whose message already says where in the config it is."""
+
+
+@contextmanager
+def errors_at(place: str) -> Iterator[None]:
+    """Start the message of a UserError with its place in the config."""
+    try:
+        yield
+    except _PlacedError:
+        raise
+    except UserError as error:
+        raise _PlacedError(f"{place}: {error}") from None

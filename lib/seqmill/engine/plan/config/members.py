@@ -1,36 +1,14 @@
 """The models that an experiment lists in `models`, and whether they fit together."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from seqmill.engine.plan.config.variant import Member, Variant
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError
-from seqmill.families.family import Family, FamilySettings, network_settings
-
-if TYPE_CHECKING:
-    from seqmill.engine.plan.config.variant import Variant
+from seqmill.families.family import Family, network_settings
 
 
-@dataclass(frozen=True)
-class Member:
-    """One model: an experiment's, perhaps after a given epoch, or a model folder."""
-
-    source: "Variant | ModelFolder"
-    epoch: int | None = None
-
-    @property
-    def name(self) -> str:
-        if isinstance(self.source, ModelFolder):
-            return str(self.source.path)
-        return self.source.name + (f"@{self.epoch}" if self.epoch else "")
-
-    @property
-    def settings(self) -> FamilySettings:
-        source = self.source
-        return source.settings() if isinstance(source, ModelFolder) else source.settings
-
-
-def members_within(source: "Variant | ModelFolder", epoch: int | None) -> list[Member]:
+def members_within(source: Variant | ModelFolder, epoch: int | None) -> list[Member]:
     """Expand one entry of `models`. An ensemble expands to its members."""
     if isinstance(source, ModelFolder):
         if epoch is not None:
@@ -47,7 +25,7 @@ def members_within(source: "Variant | ModelFolder", epoch: int | None) -> list[M
 
 
 def check_members(members: tuple[Member, ...], family: Family, averages_weights: bool) -> None:
-    """Check that the models can be combined. `steps/package.py` compares their vocabularies."""
+    """Check that the models can be combined. `jobs/packaging.py` compares their vocabularies."""
     first, *others = members
     for member in members:
         if member.source.family.name != family.name:

@@ -7,22 +7,36 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from seqmill.engine.plan.config.corpora import Corpus
-from seqmill.engine.plan.config.fit import check_fit
-from seqmill.engine.plan.config.keys import ExperimentKeys, MetricKeys
-from seqmill.engine.plan.config.members import Member
+from seqmill.engine.plan.config.keys import ExperimentKeys
 from seqmill.engine.store.job import hash_of
 from seqmill.engine.trained.folder import ModelFolder
-from seqmill.errors import UserError, did_you_mean
-from seqmill.families import find_family
 from seqmill.families.family import Family, FamilySettings
-from seqmill.families.features import refuse_meaningless
 from seqmill.models.layers.dropout_schedule import schedule_warnings
 from seqmill.models.settings.own import own_modules
 from seqmill.own_code import metric_name
-from seqmill.settings import checked, configured, flattened
+from seqmill.settings import flattened
 
 LONGEST_FOLDER_NAME = 200
 SEED = "train.seed"
+
+
+@dataclass(frozen=True)
+class Member:
+    """One model: an experiment's, perhaps after a given epoch, or a model folder."""
+
+    source: "Variant | ModelFolder"
+    epoch: int | None = None
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.source, ModelFolder):
+            return str(self.source.path)
+        return self.source.name + (f"@{self.epoch}" if self.epoch else "")
+
+    @property
+    def settings(self) -> FamilySettings:
+        source = self.source
+        return source.settings() if isinstance(source, ModelFolder) else source.settings
 
 
 @dataclass(frozen=True)
@@ -123,80 +137,3 @@ def shown(value: Any) -> str:
 
 _as_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 _scalar_as_json = lru_cache(typed=True, maxsize=4096)(_as_json)  # A sweep repeats most values.
-
-
-def check_variant(
-    name: str,
-    written: dict[str, Any],
-    swept: dict[str, Any],
-    corpora: dict[str, Corpus],
-    origin: Variant | ModelFolder | None = None,
-    members: tuple[Member, ...] = (),
-) -> Variant:
-    place = f"experiments.{name}"
-    sections = {k: v for k, v in written.items() if k not in ExperimentKeys.model_fields}
-    own = {k: v for k, v in written.items() if k not in sections and v is not None}
-    try:
-        family = find_family(str(own["family"])) if "family" in own else None
-        if family and family.subfamilies:
-            corpus_name = str(own.get("corpus", ""))
-            if corpus_name not in corpora:
-                raise UserError(
-                    f"its task follows from the `corpus`, but there is no corpus `{corpus_name}`. "
-                    + did_you_mean(corpus_name, corpora)
-                )
-            family = family.for_items(corpora[corpus_name].item)
-    except UserError as error:
-        raise UserError(f"{place}.family: {error}") from None
-    metrics = _take_metrics(sections, family, place) if family else ()
-    if family:
-        refuse_meaningless(family, sections, place)
-    for key in sections:
-        known = [*ExperimentKeys.model_fields, *(family.settings.model_fields if family else ())]
-        if key not in known and (family or did_you_mean(str(key), known).endswith("`family`?")):
-            raise UserError(f"{place}.{key}: unknown key. {did_you_mean(str(key), known)}")
-    keys = checked(ExperimentKeys, own, place)
-    assert family is not None
-    for key, value in sections.items():
-        if value is None and keys.extends and family.settings.model_fields[key].default is not None:
-            raise UserError(
-                f"{place}.{key}: an empty section would discard what `{keys.extends}` sets there. "
-                "Remove the line to inherit it."
-            )
-    settings = configured(family.settings, sections, place)
-
-    if keys.corpus not in corpora:
-        raise UserError(
-            f"{place}.corpus: there is no corpus `{keys.corpus}`. "
-            + did_you_mean(keys.corpus, corpora)
-        )
-    corpus = corpora[keys.corpus]
-    variant = Variant(
-        name, swept, keys, family, settings, corpus, written, origin, members, metrics
-    )
-    try:
-        check_fit(variant)
-    except UserError as error:
-        raise UserError(f"{place}: {error}") from None
-    return variant
-
-
-def _take_metrics(sections: dict[str, Any], family: Family, place: str) -> tuple[str, ...]:
-    """Remove `score.metrics` from the sections and return it, so that it works with any family."""
-    score, field = sections.get("score"), family.settings.model_fields.get("score")
-    if not isinstance(score, dict) or "metrics" not in score:
-        return ()
-    if field and "metrics" in getattr(field.annotation, "model_fields", ()):
-        return ()  # A family of the user's own gives the key a meaning itself.
-    sections["score"] = {key: value for key, value in score.items() if key != "metrics"}
-    if not field and not sections["score"]:
-        del sections["score"]
-    listed = score["metrics"] or []
-    listed = [listed] if isinstance(listed, str) else listed
-    metrics = checked(MetricKeys, {"metrics": listed}, f"{place}.score").metrics
-    taken = ["overlap", *family.statistics, *(family.score_names or ())]
-    for name in map(metric_name, metrics):
-        if name in taken:
-            raise UserError(f"{place}.score.metrics: there is already a score called `{name}`")
-        taken.append(name)
-    return metrics

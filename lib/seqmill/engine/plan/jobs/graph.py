@@ -1,27 +1,25 @@
 """The graph of jobs. Equal jobs are one object, whichever experiments ask for them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from seqmill.data.part import Preparation, reference_to
 from seqmill.engine.plan.config.corpora import Corpus
 from seqmill.engine.plan.jobs.code_versions import CodeVersions
-from seqmill.engine.plan.jobs.listings import ListFile, Listings, with_lists
+from seqmill.engine.plan.jobs.listings import ListFile, Listings, OutputFinder, with_lists
 from seqmill.engine.plan.jobs.local_files import LocalFiles
 from seqmill.engine.steps import STEPS
-from seqmill.engine.steps.parse import Parse
-from seqmill.engine.store.code.fingerprints import modules_behind
+from seqmill.engine.store.code.fingerprints import hash_of_own_code
 from seqmill.engine.store.context import FILE_ROLE
 from seqmill.engine.store.job import Job
 from seqmill.engine.store.opened.files import texts_given
 from seqmill.errors import UserError
-from seqmill.own_code import is_seqmills
+from seqmill.families.family import Family
+from seqmill.models.settings.own import own_modules
+from seqmill.own_code import is_seqmills, module_of
 from seqmill.settings import File, Settings, detach_files, take_unhashed
-
-OutputFinder = Callable[[File], tuple[Job, str]]
-"""Given a `File` that an experiment, a step or a corpus produces, returns the job that writes it
-and the file's name within that job's result."""
 
 
 class Graph:
@@ -36,19 +34,14 @@ class Graph:
         self.parsed: dict[tuple[str, str], Job] = {}  # By corpus and split.
         self._code_versions = code_versions or CodeVersions(local_files.digests)
         self._by_first_hash: dict[str, Job] = {}
-        self._listings = Listings(self)
+        self._listings = Listings(local_files, find_output, self.add)
         self._under_way: list[str] = []
 
     def add(self, job: Job, files: Mapping[str, File | ListFile] | None = None) -> Job:
         """Complete the job with its step's version, code and files, and add it to the graph. If an
         equal job is already there, return that one."""
-        step = type(STEPS[job.step])
-        job.versions[job.step], job.kept_only = step.version, step.kept_only
-        job.modules = (
-            step.__module__,
-            *(name for method in step.working_methods() for name in modules_behind(method)),
-            *job.modules,
-        )
+        step = STEPS[job.step]
+        job.versions[job.step], job.modules = step.version, (step.__module__, *job.modules)
         for role, file in (files or {}).items():
             self._supply(job, role, file)
         if (known := self._by_first_hash.setdefault(job.first_hash, job)) is job:
@@ -70,8 +63,60 @@ class Graph:
         if (key := (corpus.name, split)) not in self.parsed:
             corpus.check_has(split)
             with self.building(f"the split {corpus.name}.{split}"):
-                self.parsed[key] = Parse().plan_split(self, corpus, split)
+                job = self.parsed[key] = self._parse_job(corpus, split)
+                if corpus.splits[split].share:
+                    others = (self._parse_job(corpus, n) for n in corpus.splits if n != split)
+                    job.options["other_splits"] = [other.address for other in others]
         return self.parsed[key]
+
+    def _parse_job(self, corpus: Corpus, name: str) -> Job:
+        split, parts = corpus.splits[name], []
+        files: dict[str, File | ListFile] = {}
+        for index, (format_name, part) in enumerate(split.parts):
+            plain, own_files = detach_files(part, f"{index}.")
+            parts.append({"format": format_name, "settings": plain})
+            files |= with_lists(part, own_files, f"{index}.")
+        settings = {"parts": parts, "filtered": split.filtered}
+        if split.share:
+            settings["share"] = list(split.share)
+        modules = tuple(type(part).__module__ for _, part in split.parts)
+        # The code of a user's format is hashed, like that of a step, so a fixed reader parses
+        # again.
+        if own := [module for module in modules if not is_seqmills(module)]:
+            settings["code"] = hash_of_own_code(own)
+        versions = {format_name: part.version for format_name, part in split.parts}
+        label = f"parse {corpus.name}.{name}"
+        return self.add(Job("parse", versions, settings, label=label, modules=modules), files)
+
+    def prepared(
+        self, preparation: Preparation, inputs: dict[str, Job], owner: Family | Corpus, label: str
+    ) -> Job:
+        """`inputs` has a job for each name that the preparation `reads`."""
+        plain, unhashed, files = self.for_job(preparation.settings)
+        settings_class = type(preparation.settings)
+        family = owner if preparation.runs_model and isinstance(owner, Family) else None
+        model_code = family and [*family.own_modules(), *family.modules_of("model", "search")]
+        job = Job(
+            preparation.step,
+            versions={"preparation": preparation.version},
+            settings={"kind": preparation.kind, "settings": plain},
+            inputs=inputs,
+            label=label,
+            options={
+                "function": reference_to(preparation.function),
+                "settings_class": reference_to(settings_class),
+                "item": reference_to(owner.item),
+                "family": family and family.name,
+                "unhashed": {"settings": unhashed},
+            },
+            modules=(
+                module_of(reference_to(preparation.function)),
+                settings_class.__module__,
+                *own_modules(preparation.settings),
+                *(model_code or ()),
+            ),
+        )
+        return self.add(job, files)
 
     @contextmanager
     def building(self, name: str) -> Iterator[None]:
@@ -91,8 +136,6 @@ class Graph:
         plain, files = detach_files(settings, sections=sections)
         unhashed = take_unhashed(settings, plain)
         return plain, unhashed, with_lists(settings, files)
-
-    with_lists = staticmethod(with_lists)
 
     def _supply(self, job: Job, role: str, file: File | ListFile) -> None:
         if isinstance(file, ListFile):

@@ -1,12 +1,13 @@
 """How speech corpora are hashed: by the content of their audio files, not by their paths."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seqmill.data.corpora.speech.format import SpeechFormat
 from seqmill.data.part import reference_to
+from seqmill.engine.plan.jobs.local_files import LocalFiles
 from seqmill.engine.store.context import output_of
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job, LocalFile, hash_of
@@ -15,13 +16,14 @@ from seqmill.errors import UserError
 from seqmill.files.transfer import verify
 from seqmill.settings import File, Settings, attach_files, detach_files
 
-if TYPE_CHECKING:
-    from seqmill.engine.plan.jobs.graph import Graph
-
 # Planning may run on a login node, so it reads at most this much audio for one part of a corpus. A
 # larger part is read by a `digest` job.
 MOST_BYTES_READ = 256 << 20
 LIST_SUFFIXES = ("", ".scp", ".txt", ".tsv", ".csv", ".json", ".jsonl")
+
+OutputFinder = Callable[[File], tuple[Job, str]]
+"""Given a `File` that an experiment, a step or a corpus produces, returns the job that writes it
+and the file's name within that job's result."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,10 @@ class Listings:
     keeps them from running.
     """
 
-    def __init__(self, graph: "Graph") -> None:
-        self._graph, self._local = graph, graph.local_files
+    def __init__(
+        self, local: LocalFiles, find_output: OutputFinder, add: Callable[[Job], Job]
+    ) -> None:
+        self._local, self._find_output, self._add = local, find_output, add
         self._store = Freshness(self._local.digests.results)
         self._known: dict[SpeechFormat, tuple[LocalFile, list[Job | Path]]] = {}
 
@@ -100,14 +104,14 @@ class Listings:
     def _path_of(self, file: File) -> Path:
         if not file.is_output:
             return file.local.expanduser().absolute()
-        job, name = self._graph.find_output(file)
+        job, name = self._find_output(file)
         folder = self._store.folder(job.address)
         is_written = self._store.is_fresh(job.address)
         return (output_of(folder, name) if is_written else folder.out / name).absolute()
 
     def _identify(self, listed: ListFile) -> tuple[LocalFile, list[Job | Path]]:
         plain, files = detach_files(listed.part)
-        writers = [self._graph.find_output(file)[0] for file in files.values() if file.is_output]
+        writers = [self._find_output(file)[0] for file in files.values() if file.is_output]
         written = [file.local.expanduser() for file in files.values() if file.path]
         awaited: list[Job | Path] = [
             *writers,
@@ -143,7 +147,7 @@ class Listings:
             label = f"digest the audio of {listed.file.path or listed.file.output}"
             job = Job("digest", {}, {}, files={"list": file}, label=label, options={"bytes": size})
             job.awaits += awaited
-            job = self._graph.add(job)
+            job = self._add(job)
             if not self._store.is_fresh(job.address):
                 self._local.is_provisional = True
                 return file, [job]

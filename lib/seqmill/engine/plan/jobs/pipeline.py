@@ -8,14 +8,13 @@ from seqmill.data.part import Preparation
 from seqmill.engine.plan.config.variant import Variant
 from seqmill.engine.plan.jobs.graph import Graph
 from seqmill.engine.steps import STEPS
-from seqmill.engine.steps.prepare import Prepare
-from seqmill.engine.steps.step import Step
+from seqmill.engine.steps.step import Occasion, Step
 from seqmill.engine.store.context import ASSET_ROLE
 from seqmill.engine.store.job import Job, with_ancestors
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.engine.trained.inheritance import asset_copy, vocabulary_of
 from seqmill.errors import UserError
-from seqmill.settings import checked
+from seqmill.settings import Settings, checked
 
 STEP_OF_PRODUCT = {step.product: step for step in STEPS.values() if step.product}
 
@@ -31,13 +30,20 @@ class Result(NamedTuple):
 class Pipeline:
     """Builds each job when it is first asked for, with the jobs that it reads."""
 
-    def __init__(self, variant: Variant, graph: Graph, find: Callable[[str], "Pipeline"]) -> None:
-        self.variant, self.graph, self.find = variant, graph, find
+    def __init__(
+        self,
+        variant: Variant,
+        graph: Graph,
+        find: Callable[[str], "Pipeline"],
+        planners: Mapping[str, Callable[["Pipeline", str], Job]],
+    ) -> None:
+        """`planners` make a job for a split, by step. Other steps just get what they `read`."""
+        self.variant, self.graph, self.find, self._planners = variant, graph, find, planners
         self._family = variant.family
         self._jobs: dict[str, Job] = {}
         self._prepared: dict[str, Job] = {}
         self.sections_of = cache(
-            lambda step: graph.for_job(variant.settings, self._family.step_sections[step])
+            lambda step: graph.for_job(variant.settings, self._family.step_sections.get(step, ()))
         )
 
     def job(self, name: str) -> Job:
@@ -48,15 +54,33 @@ class Pipeline:
         if name not in self._jobs:
             if split:
                 self.variant.corpus.check_has(split)
-            self._jobs[name] = STEP_OF_PRODUCT[product].plan(self, split)
+            step = STEP_OF_PRODUCT[product].name
+            if step == "parse":  # It depends on no experiment.
+                self._jobs[name] = self.graph.parsed_split(self.variant.corpus, split)
+            elif planner := self._planners.get(step):
+                self._jobs[name] = planner(self, split)
+            else:
+                self._jobs[name] = self.family_job(step, split)
         return self._jobs[name]
+
+    @cached_property
+    def _splits(self) -> dict[Occasion | None, list[str]]:
+        """For each `Step.one_result_per`. "" stands for a job that belongs to no split."""
+        outputs, splits = self.variant.keys.outputs, self.variant.corpus.splits
+        decoded = [name for name in outputs or splits if name != "train"]
+        return {
+            "training": [""] if self.variant.trains else [],
+            "model": [] if outputs else [""],
+            "decoded split": decoded,
+            "scored split": [name for name in decoded if splits[name].has_references],
+        }
 
     @cached_property
     def result_of(self) -> dict[Job, list[Result]]:
         """The results by job, in dependency order. Splits with equal content share one job."""
         found: dict[Job, list[Result]] = {}
         for product, step in STEP_OF_PRODUCT.items():
-            for split in step.result_splits(self):
+            for split in self._splits.get(step.one_result_per, ()):
                 job = self.job(f"{product}.{split}" if split else product)
                 found.setdefault(job, []).append(Result(step, split, job))
         return {job: found[job] for job in with_ancestors(found) if job in found}
@@ -80,13 +104,11 @@ class Pipeline:
 
     @property
     def decoded(self) -> dict[str, Job]:
-        return {
-            split: self.job(f"decoded.{split}") for split in STEPS["decode"].result_splits(self)
-        }
+        return {split: self.job(f"decoded.{split}") for split in self._splits["decoded split"]}
 
     @property
     def scored(self) -> dict[str, Job]:
-        return {split: self.job(f"scored.{split}") for split in STEPS["score"].result_splits(self)}
+        return {split: self.job(f"scored.{split}") for split in self._splits["scored split"]}
 
     @property
     def origin(self) -> "Pipeline | None":
@@ -166,7 +188,7 @@ class Pipeline:
     def prepared(self, name: str) -> Job:
         """The job of one of the family's preparations."""
         if name not in self._prepared:
-            preparation, label = self.preparations[name], f"{name} {self.variant.name}"
+            preparation = self.preparations[name]
             if self.first_model:
                 job = self.first_model.prepared(name)
             elif self.origin and preparation.is_vocabulary:
@@ -176,46 +198,63 @@ class Pipeline:
                     role: self.prepared(role) if role in self.preparations else self.job(role)
                     for role in preparation.reads
                 }
-                job = Prepare().plan_preparation(
-                    self.graph, preparation, inputs, self._family, label
-                )
+                job = self.preparation_job(name, preparation, inputs)
             self._prepared[name] = job
         return self._prepared[name]
 
+    def preparation_job(self, name: str, preparation: Preparation, inputs: dict[str, Job]) -> Job:
+        return self.graph.prepared(preparation, inputs, self._family, f"{name} {self.variant.name}")
+
+    def inputs_of(self, step: str, split: str = "") -> dict[str, Job]:
+        reads = STEPS[step].reads
+        return {role: self.job(name.format(split=split)) for role, name in reads.items()}
+
     def family_job(
         self,
-        step: Step,
-        subject: str,
-        inputs: dict[str, Job],
-        more_files: Mapping[str, Any] | None = None,
-        more_modules: Iterable[str] = (),
-        **more: Any,
+        step: str,
+        split: str,
+        inputs: dict[str, Job] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        files: Mapping[str, Any] | None = None,
+        modules: Iterable[str] = (),
     ) -> Job:
-        """A job of `step` with the family's settings for that step, and with the assets that serve
-        it."""
-        family = self._family
-        plain, unhashed, files = self.sections_of(step.name)
+        """A job with the family's settings, assets and code for that step, and with these further
+        settings, files and modules."""
+        family, variant = self._family, self.variant
+        inputs = self.inputs_of(step, split) if inputs is None else inputs
+        plain, unhashed, own_files = self.sections_of(step)
         assets = {
             ASSET_ROLE + name: self.prepared(name)
             for name, preparation in self.preparations.items()
-            if step.name in preparation.serves
+            if step in preparation.serves
         }
-        job = Job(
-            step.name,
-            versions={"family": family.versions.get(step.name, 1)},
-            settings={"family": family.name, "sections": plain, **more},
-            inputs=inputs | assets,
-            label=f"{step.name} {subject}",
-            options={"unhashed": {"sections": unhashed}},
-            modules=(
-                *(cls.__module__ for cls in type(family).__mro__[:-1]),
-                *family.own_modules(),
-                *(self.variant.own_layer_modules if "model" in step.family_parts else ()),
-                *more_modules,
-                *family.modules_of(*step.family_parts),
-            ),
+        # Experiments share their encoded splits.
+        subject = (
+            f"{variant.corpus.name}.{split}" if step == "encode" else f"{variant.name} {split}"
         )
-        return self.graph.add(job, {**files, **(more_files or {})})
+        job = Job(
+            step,
+            versions={"family": family.versions.get(step, 1)},
+            settings={"family": family.name, "sections": plain, **(settings or {})},
+            inputs=inputs | assets,
+            label=f"{step} {subject}".rstrip(),
+            options={"unhashed": {"sections": unhashed}},
+            modules=(*self._family_code(step), *modules),
+        )
+        return self.graph.add(job, {**own_files, **(files or {})})
+
+    def _family_code(self, step: str) -> list[str]:
+        """The family itself, the defaults of the step's sections, and the parts that it runs."""
+        family, parts = self._family, STEPS[step].family_parts
+        names = (name.partition(".")[0] for name in family.step_sections.get(step, ()))
+        sections = (getattr(self.variant.settings, name, None) for name in names)
+        return [
+            *(cls.__module__ for cls in type(family).__mro__[:-1]),
+            *(type(each).__module__ for each in sections if isinstance(each, Settings)),
+            *family.own_modules(),
+            *(self.variant.own_layer_modules if "model" in parts else ()),
+            *family.modules_of(*parts),
+        ]
 
 
 def _vocabulary(preparations: dict[str, Preparation]) -> dict[str, Preparation]:

@@ -4,26 +4,19 @@ One package job combines the weights. The preparations that read weights then ru
 and a second package job puts their results into it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seqmill.data.part import Preparation, needs_weights
+from seqmill.engine.plan.config.variant import Member
+from seqmill.engine.plan.jobs.pipeline import Pipeline
+from seqmill.engine.steps.package import UNTUNED
 from seqmill.engine.store.job import Job
 from seqmill.engine.trained.folder import MEMBERS, ModelFolder
 from seqmill.engine.trained.inheritance import asset_copy
 from seqmill.errors import UserError
 from seqmill.settings import checked
-
-if TYPE_CHECKING:
-    from seqmill.engine.plan.config.members import Member
-    from seqmill.engine.plan.jobs.pipeline import Pipeline
-
-UNTUNED = "model:untuned"
-"""The role by which the second package job reads the first."""
-
-PlanPreparation = Callable[[str, Preparation, dict[str, Job]], Job]
-"""Makes a job, given a preparation's name, the preparation and its inputs."""
 
 
 def untuned(model: Job) -> Job:
@@ -32,7 +25,7 @@ def untuned(model: Job) -> Job:
     return model.inputs.get(UNTUNED, model)
 
 
-def plan_tuning(pipeline: "Pipeline", combined: Job, plan: PlanPreparation) -> list[dict[str, Job]]:
+def plan_tuning(pipeline: Pipeline, combined: Job) -> list[dict[str, Job]]:
     """The jobs of the assets with which the combined model may decode: one set for each different
     language model among its members, for example. Empty if there is nothing to tune."""
     variant = pipeline.variant
@@ -42,15 +35,15 @@ def plan_tuning(pipeline: "Pipeline", combined: Job, plan: PlanPreparation) -> l
     ):
         return []
     if variant.is_ensemble and (copies := _copies_of_tuned_ensemble(members)):
-        return [{name: plan(name, copy, {}) for name, copy in copies.items()}]
+        return [{name: pipeline.preparation_job(name, copy, {}) for name, copy in copies.items()}]
     found: list[dict[str, Job]] = []
     for member in members:
-        assets = _plan_assets(pipeline, member.source, members, combined, plan)
+        assets = _plan_assets(pipeline, member.source, members, combined)
         found += [assets] if assets and assets not in found else []
     return found
 
 
-def _trained_behind(member: "Member") -> Iterator["Member"]:
+def _trained_behind(member: Member) -> Iterator[Member]:
     """The member, or those of the experiment with `models` that it names."""
     if not member.source.members or isinstance(member.source, ModelFolder):
         yield member
@@ -58,7 +51,7 @@ def _trained_behind(member: "Member") -> Iterator["Member"]:
         yield from (each for inner in member.source.members for each in _trained_behind(inner))
 
 
-def _copies_of_tuned_ensemble(members: list["Member"]) -> dict[str, Preparation]:
+def _copies_of_tuned_ensemble(members: list[Member]) -> dict[str, Preparation]:
     """If the members are those of one ensemble's folder, the assets that were tuned for it."""
     first = members[0].source
     if not isinstance(first, ModelFolder) or first.path.parent.name != MEMBERS:
@@ -73,7 +66,7 @@ def _copies_of_tuned_ensemble(members: list["Member"]) -> dict[str, Preparation]
 
 
 def _plan_assets(
-    pipeline: "Pipeline", source: Any, members: list["Member"], combined: Job, plan: PlanPreparation
+    pipeline: Pipeline, source: Any, members: list[Member], combined: Job
 ) -> dict[str, Job]:
     """One member's assets for decoding, with those that read weights planned for `combined`."""
     family, is_folder = pipeline.variant.family, isinstance(source, ModelFolder)
@@ -95,8 +88,12 @@ def _plan_assets(
             if not is_folder:
                 return owner.prepared(name)
             if name in source.assets:
-                return plan(name, asset_copy(source, name, preparation.serves), {})
-        return plan(name, preparation, {role: job(role) for role in preparation.reads})
+                return pipeline.preparation_job(
+                    name, asset_copy(source, name, preparation.serves), {}
+                )
+        return pipeline.preparation_job(
+            name, preparation, {role: job(role) for role in preparation.reads}
+        )
 
     packaged = [
         name
@@ -108,7 +105,7 @@ def _plan_assets(
     return {name: job(name) for name in packaged} if is_tuned else {}
 
 
-def _with_dev(pipeline: "Pipeline", members: list["Member"]) -> "Pipeline":
+def _with_dev(pipeline: Pipeline, members: list[Member]) -> Pipeline:
     """The dev set on which the members were tuned, or the experiment's own if theirs differ."""
     sources = (member.source for member in members)
     theirs = [pipeline.find(each.name) for each in sources if not isinstance(each, ModelFolder)]

@@ -1,11 +1,10 @@
 """The code behind a result: which modules it consists of, and their fingerprints."""
 
 import ast
-import dis
 import hashlib
 import re
 import subprocess
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec, resolve_name
@@ -33,6 +32,7 @@ NOT_FINGERPRINTED = (
     "seqmill.files.atomic.",
     "seqmill.families.family.",
 )
+FAMILIES = "seqmill.families."
 MOST_REMEMBERED = 2000
 UNPARSABLE = "unparsable"
 
@@ -49,7 +49,7 @@ class _Source(NamedTuple):
 
 
 def fingerprints(modules: Iterable[str]) -> dict[str, str]:
-    """The fingerprint of each module that `source_files` finds."""
+    """The fingerprint of each of these modules, and of all that they import."""
     return {name: _parsed[source.digest][0] for name, source in _sources(modules, None).items()}
 
 
@@ -78,10 +78,15 @@ def fingerprint_of_file(path: Path) -> str | None:
 
 
 def source_files(modules: Iterable[str], folder: Path | None = None) -> dict[str, Path]:
-    """The file of each of these modules, and of all that they import from their own packages,
-    from seqmill or from the working directory. With `folder`, the user's modules are looked for
-    only there."""
-    return {name: source.path for name, source in _sources(modules, folder).items()}
+    """The files of the user's modules among these, and of all that they import from their own
+    packages or from the working directory. With `folder`, they are looked for only there."""
+    sources = _sources((name for name in modules if not is_seqmills(name)), folder)
+    return {name: source.path for name, source in sources.items() if not is_seqmills(name)}
+
+
+def hash_of_own_code(modules: Iterable[str]) -> str:
+    found = fingerprints(modules)
+    return hash_of({name: mark for name, mark in found.items() if not is_seqmills(name)})
 
 
 def imports_of(script: Path) -> list[str]:
@@ -121,7 +126,9 @@ def _seqmills_source(module: str) -> _Source | None:
         source := _source(module, PACKAGE.parent)
     ):
         return None
-    return source._replace(imports=list(filter(is_seqmills, source.imports)))
+    # A family imports all of its parts, while a job runs only those that its step names.
+    followed = FAMILIES if module.startswith(FAMILIES) else "seqmill."
+    return source._replace(imports=[name for name in source.imports if name.startswith(followed)])
 
 
 def _source(module: str, root: Path) -> _Source | None:
@@ -133,26 +140,6 @@ def _source(module: str, root: Path) -> _Source | None:
         with suppress(ImportError):  # The job itself reports a wrong relative import.
             imports.append(resolve_name(name, package))
     return _Source(path, digest, imports)
-
-
-@cache
-def modules_behind(code: Callable[..., Any] | str) -> list[str]:
-    """The modules that do the work of a function, which may be given as `module:function`.
-
-    For a user's function, that is its module. seqmill's families and steps import their workers
-    inside the function, so for them it is the modules that the function imports.
-    """
-    if isinstance(code, str):
-        return [code.partition(":")[0]]
-    if not code.__module__.startswith("seqmill."):
-        return [code.__module__]
-    instructions = dis.get_instructions(code)
-    return [each.argval for each in instructions if each.opname == "IMPORT_NAME"]
-
-
-def fingerprint(source: str) -> str:
-    """A hash of the syntax tree. It ignores layout, comments, docstrings and the Python version."""
-    return hash_of(_normalized(ast.parse(source)))
 
 
 def _root_of(top: str) -> Path:
