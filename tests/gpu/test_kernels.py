@@ -134,7 +134,7 @@ def test_the_denominator_kernels_give_the_plain_totals_and_occupancies(sizes, gp
 
 def plant(monkeypatch, name, fault):
     """After each launch of the kernel, `fault` gets its arguments by name."""
-    module, _, name = f"seqmill.families.tdnn_lstm.{name}".rpartition(".")
+    module, _, name = f"seqmill.models.{name}".rpartition(".")
     __import__(module)
     kernel = getattr(sys.modules[module], name)
 
@@ -159,18 +159,33 @@ def raising(error):
 @pytest.mark.parametrize(
     "results, kernel, fault, reason",
     [
-        (lstm_results, "lstm_kernels.lstm_forward", lambda a: a["hidden"].mul_(1.01), "differs"),
-        (lstm_results, "lstm_kernels.lstm_backward", lambda a: a["d_before"].zero_(), "differs"),
-        (lstm_results, "lstm_kernels.lstm_forward", raising(OSError("no gcc")), "OSError: no gcc"),
+        (
+            lstm_results,
+            "layers.lstm_kernels.lstm_forward",
+            lambda a: a["hidden"].mul_(1.01),
+            "differs",
+        ),
+        (
+            lstm_results,
+            "layers.lstm_kernels.lstm_backward",
+            lambda a: a["d_before"].zero_(),
+            "differs",
+        ),
+        (
+            lstm_results,
+            "layers.lstm_kernels.lstm_forward",
+            raising(OSError("no gcc")),
+            "OSError: no gcc",
+        ),
         (
             numerator_results,
-            "graph_kernels.numerator_sums",
+            "heads.graph_kernels.numerator_sums",
             lambda a: a["sums"][2, 512:700].copy_(a["sums"][1, 512:700]),  # As after a race.
             "differs",
         ),
         (
             denominator_results,
-            "graph_kernels.denominator_backward",
+            "heads.graph_kernels.denominator_backward",
             lambda a: a["after_moves"][0, 0, 0, :1].fill_(torch.nan),
             "by nan",
         ),
@@ -188,7 +203,7 @@ def test_a_faulty_kernel_gives_way_to_the_plain_code_with_one_warning(
 
 
 def test_running_out_of_memory_is_not_held_against_a_kernel(gpu, monkeypatch):
-    plant(monkeypatch, "lstm_kernels.lstm_forward", raising(torch.OutOfMemoryError("full")))
+    plant(monkeypatch, "layers.lstm_kernels.lstm_forward", raising(torch.OutOfMemoryError("full")))
     with pytest.raises(torch.OutOfMemoryError):
         lstm_results(gpu)
     assert not kernels.verdicts
@@ -206,7 +221,7 @@ def test_the_check_works_during_search_and_draws_no_random_numbers(gpu):
 @pytest.mark.parametrize("how", ["not installed", "switched off"])
 def test_without_triton_the_plain_code_runs_in_silence(how, gpu, monkeypatch, caplog):
     for module in ("lstm_kernels", "graph_kernels"):  # So that importing them fails.
-        monkeypatch.setitem(sys.modules, f"seqmill.families.tdnn_lstm.{module}", None)
+        monkeypatch.setitem(sys.modules, f"seqmill.models.{module}", None)
     if how == "switched off":
         monkeypatch.setenv(kernels.SWITCH, "0")
     else:
