@@ -4,6 +4,7 @@ import torch
 
 from seqmill.errors import UserError
 from seqmill.families.char_rnn import CharRnnFamily, CharRnnSettings
+from seqmill.models.char_rnn import Prefixes
 from seqmill.models.hardware.memory import check_model_fits, count_parameters
 from seqmill.models.layers.dropout import dropout_sites
 
@@ -81,7 +82,8 @@ def test_texts_cost_the_same_together_in_pieces_and_alone(build, monkeypatch, ce
     model = build(cell=cell, **SMALL)
     texts = [TOKENS[:length, row].numpy() for row, length in enumerate([3, 25, 1, 11])]
     monkeypatch.setattr("seqmill.models.char_rnn.TOKENS_PER_PASS", 7)
-    scores, states = model._read(texts, model.zero_state(4))
+    before = Prefixes([np.zeros(0)] * 4, model.zero_state(4))
+    scores, states = model._read([{"tokens": text} for text in texts], before)
     for text, own, state in zip(texts, scores, states, strict=True):
         alone = model(torch.tensor(np.append(model.vocabulary.newline, text))[:, None])
         assert -own.sum() == pytest.approx(alone.total.item(), rel=1e-5)

@@ -37,7 +37,7 @@ def unit_after(trained, prompt):
             return [0], [rest.pop(0)] if rest else []
 
         beam = SimpleNamespace(tails=[[]], advance=advance)
-        list(trained.search(decode).grow([prompt], [beam]))
+        list(trained.search(decode).grow([prompt], [beam], {}))
         return seen[-1]
 
     return probabilities
@@ -154,3 +154,16 @@ def test_an_nbest_list_holds_draws_with_their_log_probabilities(trained):
             start = len(model.vocabulary.encode(Conversation.from_input(said)))
             expected -= model.token_scores([whole])[0][start : start + 2].sum()
             assert score == pytest.approx(expected, abs=1e-4)
+
+
+@torch.inference_mode()
+def test_decoding_reads_a_conversation_once_and_relevance_adds_no_pass(trained, monkeypatch):
+    tokens = trained.model.vocabulary.encode(Conversation(NUMBERS * 4))
+    predict, shapes = trained.model.predict, []
+    monkeypatch.setattr(
+        trained.model, "predict", lambda *given: shapes.append(given[0].shape) or predict(*given)
+    )
+    list(trained.search({"beam": 1, "max_length": 1, "relevance": 0.1}).run([{"tokens": tokens}]))
+    start, prompt, *steps, rest = shapes
+    assert start == (1, 1) and prompt[0] + rest[0] == len(tokens)
+    assert steps == [(1, 2)] * len("\n> ")

@@ -29,6 +29,13 @@ class BaseModel:
     def model_validate(cls, values, context=None):
         return cls(**values)
 
+    def __iter__(self):
+        return ((name, getattr(self, name)) for name in self.model_fields)
+
+    def model_dump(self, exclude_defaults=False):
+        defaults = type(self) if exclude_defaults else None
+        return {name: value for name, value in self if value != getattr(defaults, name, ...)}
+
     def model_copy(self, update=None):
         given = {name: getattr(self, name) for name in self.model_fields_set}
         return type(self)(**given | (update or {}))

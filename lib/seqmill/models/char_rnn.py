@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,19 @@ from seqmill.models.scorers import Rows, StepScorer
 # Roughly what the backward pass keeps of each step, per value of a layer's output.
 ACTIVATION_BYTES = 12 * 4
 TOKENS_PER_PASS = 4096
+
+
+class Prefixes(NamedTuple):
+    """Whole lines that a model has read, so that it need not read them again."""
+
+    scores: list[np.ndarray]
+    """For each text, the log probabilities of its tokens."""
+    state: Tensor
+    """It has yet to read the newline before the next line, which predicts that line's start."""
+
+
+Cache = dict[nn.Module, Prefixes]
+"""By model, as the members of an ensemble share one."""
 
 
 class CharRnn(Model):
@@ -78,45 +91,46 @@ class CharRnn(Model):
             states.append(last.movedim(2, 0))
         return self.output(values), torch.stack(states, dim=1).to(state.dtype)
 
-    def token_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
-        texts = [example["tokens"] for example in examples]
-        return self._read(texts, self._start(len(texts)))[0]
+    def token_scores(
+        self, examples: Sequence[Example], cache: Cache | None = None
+    ) -> list[np.ndarray]:
+        return self._read(examples, (cache or {}).get(self)).scores
 
     def step_scorer(
-        self, examples: Sequence[Example], forgets: bool = False, memory: dict | None = None
+        self, examples: Sequence[Example], cache: Cache | None = None
     ) -> "RecurrentSteps":
-        """Continue each example's `tokens`, which are whole lines. A chat keeps a `memory`, so that
-        its conversation is read only once."""
-        memory = {} if memory is None else memory
-        done, state = memory.get(self) or (0, self._start(len(examples)))
-        _, state = self._read([example["tokens"][done:] for example in examples], state)
-        memory[self] = len(examples[0]["tokens"]), state
-        return RecurrentSteps(self, state, forgets)
+        """Continue each example's `tokens`, which it enters in the cache."""
+        cache = {} if cache is None else cache
+        cache[self] = self._read(examples, cache.get(self))
+        return RecurrentSteps(self, cache[self].state)
 
-    def _start(self, rows: int) -> Tensor:
-        """With the newline that is still to be read, this state has seen a conversation end."""
-        newline = to_device(torch.tensor([[self.vocabulary.newline]]), device_of(self))
-        return self.predict(newline, None)[1].repeat_interleave(rows, dim=0)
-
-    def _read(self, texts: list[np.ndarray], state: Tensor) -> tuple[list[np.ndarray], Tensor]:
-        """The log probabilities of each text's tokens, and each row's state after its text. It
-        needs no padding, and bounded memory.
-
-        A state between lines has yet to read the newline before the next, which predicts its start.
-        """
-        lengths = np.array([len(text) for text in texts])
-        texts = [np.append(self.vocabulary.newline, text).astype(np.int64) for text in texts]
-        scores, state, done = list(map(np.zeros, lengths)), state.clone(), 0
+    def _read(self, examples: Sequence[Example], before: Prefixes | None) -> Prefixes:
+        """Go through the `tokens` that follow `before`, with no padding and in bounded memory."""
+        newline, device = self.vocabulary.newline, device_of(self)
+        if before is None:  # With the newline that is still to come, a conversation has ended.
+            _, start = self.predict(to_device(torch.tensor([[newline]]), device), None)
+            before = Prefixes(
+                [np.zeros(0)] * len(examples), start.expand(len(examples), *start.shape[1:])
+            )
+        texts = [
+            np.append(newline, example["tokens"][len(known) :]).astype(np.int64)
+            for example, known in zip(examples, before.scores, strict=True)
+        ]
+        lengths = np.array([len(text) - 1 for text in texts])
+        state, done = before.state.clone(), 0
+        scores = state.new_empty(len(texts), lengths.max())
         while len(rows := np.flatnonzero(lengths > done)):
             end = min(lengths[rows].min(), done + max(1, TOKENS_PER_PASS // len(rows)))
             window = np.stack([texts[row][done : end + 1] for row in rows], axis=1)
-            tokens = torch.from_numpy(window).to(state.device)  # [time + 1, rows]
-            logits, state[rows] = self.predict(tokens[:-1], state[rows])
-            chosen = logits.log_softmax(dim=-1).gather(-1, tokens[1:, :, None])
-            for row, found in zip(rows, chosen[..., 0].T.cpu().numpy(), strict=True):
-                scores[row][done:end] = found
+            moved = to_device(torch.from_numpy(np.vstack([rows, window])), device)
+            places, tokens = moved[0], moved[1:]  # [rows] and [time + 1, rows]
+            logits, state[places] = self.predict(tokens[:-1], state[places])
+            scores[places, done:end] = (
+                logits.log_softmax(2).gather(2, tokens[1:, :, None])[..., 0].T
+            )
             done = end
-        return scores, state
+        parts = zip(before.scores, scores.cpu().numpy(), lengths, strict=True)
+        return Prefixes([np.append(old, new[:length]) for old, new, length in parts], state)
 
     def whole_and_stepwise(self) -> tuple[Tensor, Tensor]:
         tokens = torch.arange(8, device=device_of(self)).view(4, 2)
@@ -129,15 +143,16 @@ class CharRnn(Model):
 
 @dataclass
 class RecurrentSteps(StepScorer):
+    """Its tokens are [hypotheses, 1], or [hypotheses, 2] for `decode.relevance`. The second column
+    is then scored given its current line alone, in the same pass through the network."""
+
     model: CharRnn
     state: Tensor
-    forgets: bool
-    """Whether it knows the current line alone."""
 
     def step(self, tokens: Tensor, parents: Tensor, rows: Rows | None = None) -> Tensor:
         state = self.state[parents.flatten()]
-        if self.forgets:
-            ends_line = tokens.view(-1, *[1] * (state.ndim - 1)) == self.model.vocabulary.newline
-            state.masked_fill_(ends_line, 0)
+        if tokens.shape[1] == 2:
+            ends_line = tokens[:, 1] == self.model.vocabulary.newline
+            state[1::2].masked_fill_(ends_line.view(-1, *[1] * (state.ndim - 1)), 0)
         logits, self.state = self.model.predict(tokens.view(1, -1), state)
         return logits.log_softmax(dim=2).view(*tokens.shape, -1)

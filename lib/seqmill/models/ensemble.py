@@ -37,16 +37,19 @@ class Ensemble(nn.Module):
     def class_probabilities(self, examples: Sequence[Example]) -> list[np.ndarray]:
         return [np.mean(each, axis=0) for each in self._ask("class_probabilities", examples)]
 
-    def token_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
-        return list(map(_log_mean, self._ask("token_scores", examples)))
+    def token_scores(self, examples: Sequence[Example], **options: Any) -> list[np.ndarray]:
+        return list(map(_log_mean, self._ask("token_scores", examples, **options)))
 
     def step_scorer(self, examples: Sequence[Example], **options: Any) -> StepScorer:
         options.pop("best", None)  # Each member's shortlist would hold other tokens.
         return MeanOfSteps([member.step_scorer(examples, **options) for member in self.members])
 
-    def _ask(self, method: str, examples: Sequence[Example]) -> list[tuple[np.ndarray, ...]]:
+    def _ask(
+        self, method: str, examples: Sequence[Example], **options: Any
+    ) -> list[tuple[np.ndarray, ...]]:
         """For each example, each member's answer."""
-        return list(zip(*(getattr(each, method)(examples) for each in self.members), strict=True))
+        answers = (getattr(each, method)(examples, **options) for each in self.members)
+        return list(zip(*answers, strict=True))
 
 
 class MeanOfSteps(CombinedSteps):

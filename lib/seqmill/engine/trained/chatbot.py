@@ -51,7 +51,7 @@ class ChatbotChat:
             yield from self._reply(line)
 
     def _reset(self) -> None:
-        self.said, self._memory = np.zeros(0, int), dict[Any, Any]()
+        self.said, self._cache = np.zeros(0, int), dict[Any, Any]()
 
     def _set(self, command: str, argument: str) -> str:
         key, name, lowest = SETTERS[command]
@@ -72,13 +72,13 @@ class ChatbotChat:
     @torch.inference_mode()
     def _reply(self, line: str) -> Iterator[str]:
         """A reply that is broken off leaves the conversation as it was before the line."""
-        vocabulary, memory = self._sampler.vocabulary, dict(self._memory)
+        vocabulary, cache = self._sampler.vocabulary, dict(self._cache)
         prompt = np.append(self.said, vocabulary.encode(Conversation.from_input(line)))
         beam, shown = self._sampler.beam(self._random), 0
-        for _ in self._sampler.grow([prompt], [beam], memory):
+        for _ in self._sampler.grow([prompt], [beam], cache):
             text = displayed(vocabulary.decode(beam.settled), is_whole=beam.is_done)
             if len(text) > shown:
                 yield text[shown:]
                 shown = len(text)
         self.said = np.append(prompt, [*vocabulary.marker, *beam.settled, vocabulary.newline])
-        self._memory = memory
+        self._cache = cache

@@ -13,10 +13,10 @@ from seqmill.data.part import Assets
 from seqmill.models.ensemble import members_of
 from seqmill.models.hardware.devices import to_device
 from seqmill.models.scorers import StepScorer
-from seqmill.search.fusion import WeightedSum
 from seqmill.search.replies.display import displayed
 from seqmill.search.replies.sampled_beam import SampledBeam
 from seqmill.search.replies.search import Drawn, ReplySearch
+from seqmill.tasks.outputs import Reply
 
 
 class Sampler(ReplySearch):
@@ -24,10 +24,17 @@ class Sampler(ReplySearch):
         super().__init__(model, settings.decode)
         self.vocabulary = members_of(model)[0].vocabulary
 
+    def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Reply]:
+        self._cache = dict[Any, Any]()  # So that each prompt is read once.
+        return super().search(examples, numbers)
+
+    def token_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        return self.model.token_scores(examples, cache=self._cache)
+
     def draw(self, examples: Sequence[Example], draws: list[np.random.Generator]) -> list[Drawn]:
         words, prompts = self.vocabulary, [self._prompt(each["tokens"]) for each in examples]
         beams = list(map(self.beam, draws))
-        for _ in self.grow(prompts, beams):
+        for _ in self.grow(prompts, beams, self._cache):
             pass
         return [
             Drawn(
@@ -44,15 +51,13 @@ class Sampler(ReplySearch):
         )
 
     def grow(
-        self, prompts: list[np.ndarray], beams: Sequence[SampledBeam], memory: dict | None = None
+        self, prompts: list[np.ndarray], beams: Sequence[SampledBeam], cache: dict
     ) -> Iterator[None]:
         """Grow one beam after each prompt, all in one batch, and pause after each unit."""
-        scorer = self.model.step_scorer([{"tokens": each} for each in prompts], memory=memory)
-        if relevance := self.decode.relevance:
-            alone = self.model.step_scorer([{"tokens": each[:0]} for each in prompts], forgets=True)
-            scorer = WeightedSum((1, scorer), (-relevance, alone))
+        scorer = self.model.step_scorer([{"tokens": each} for each in prompts], cache=cache)
         rows = list(range(len(prompts)))
-        for token in (self.vocabulary.newline, *self.vocabulary.marker):
+        self.step(scorer, [self.vocabulary.newline] * len(rows), rows, is_first=True)
+        for token in self.vocabulary.marker:
             probabilities = self.step(scorer, [token] * len(rows), rows)
         while beams:
             rows, tokens, first = list[int](), list[int](), 0
@@ -67,10 +72,17 @@ class Sampler(ReplySearch):
             if beams := [beam for beam in beams if not beam.is_done]:
                 probabilities = self.step(scorer, tokens, rows)
 
-    def step(self, scorer: StepScorer, tokens: list[int], parents: list[int]) -> np.ndarray:
+    def step(
+        self, scorer: StepScorer, tokens: list[int], parents: list[int], *, is_first: bool = False
+    ) -> np.ndarray:
         """[hypotheses, units]: the probabilities with which each one's next unit is drawn."""
-        found = scorer.step(*to_device(torch.tensor([tokens, parents])[..., None], self.device))
-        scores, top_n = found[:, 0].cpu().numpy().astype(np.float64), self.decode.top_n
+        relevance, top_n = self.decode.relevance, self.decode.top_n
+        columns = 2 if relevance else 1  # Given the conversation, and given the current line alone.
+        given = np.array([tokens, parents])[..., None].repeat(columns, axis=2)
+        if not is_first:
+            given[1] = given[1] * columns + np.arange(columns)
+        found = scorer.step(*to_device(torch.from_numpy(given), self.device)).cpu().numpy()
+        scores = (found[:, 0] - relevance * found[:, -1]).astype(np.float64)
         scores[:, self.vocabulary.unsaid] = -np.inf
         if 0 < top_n < scores.shape[1]:
             np.put_along_axis(scores, np.argpartition(-scores, top_n)[:, top_n:], -np.inf, axis=1)

@@ -31,12 +31,16 @@ class ReplySearch(Search):
     def draw(self, examples: Sequence[Example], draws: list[np.random.Generator]) -> list[Drawn]:
         """One reply for each example, each by its own generator."""
 
+    def token_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        """Of examples that start with the prompts of the last `draw`."""
+        return self.model.token_scores(examples)
+
     def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Reply]:
         draws = [np.random.default_rng([self.decode.seed, number]) for number in numbers]
         rounds = [self.draw(examples, draws) for _ in range(self.decode.nbest or 1)]
         replies = [
             Reply(drawn.text, -float(scores.sum()) / math.log(2), alterations=drawn.alterations)
-            for drawn, scores in zip(rounds[0], self.model.token_scores(examples), strict=True)
+            for drawn, scores in zip(rounds[0], self.token_scores(examples), strict=True)
         ]
         if self.decode.nbest:
             for reply, *entries in zip(replies, *map(self._entries, rounds), strict=True):
@@ -45,6 +49,6 @@ class ReplySearch(Search):
 
     def _entries(self, replies: list[Drawn]) -> list[NbestEntry]:
         whole = [{"tokens": np.append(reply.prompt, reply.tokens)} for reply in replies]
-        scored = zip(replies, self.model.token_scores(whole), strict=True)
+        scored = zip(replies, self.token_scores(whole), strict=True)
         totals = [(reply.text, float(each[-len(reply.tokens) :].sum())) for reply, each in scored]
         return [NbestEntry(text, {"log_probability": total}, total) for text, total in totals]
