@@ -108,6 +108,8 @@ class Family:
     """The settings or sections, by dotted key, in which a training may differ from the model that
     it starts from, as the weights compute the same with any value. Dropout and label smoothing
     need no entry. A change to any other setting of the network is refused."""
+    compared_by_search: ClassVar[tuple[str, ...]] = ()
+    """The assets in which an ensemble's members may differ, as `build_search` compares units."""
     left_out_of_tuning: ClassVar[tuple[str, ...]] = ()
     """The sections and inputs that the tuning of its search does without."""
     required: ClassVar[tuple[str, ...]] = ()
