@@ -14,7 +14,7 @@ from seqmill.engine.plan.config.keys import Config, ExperimentKeys, MetricKeys, 
 from seqmill.families import RUNNABLE_FAMILIES
 from seqmill.families.family import FamilySettings
 from seqmill.models.settings.own import ExtensibleModelSettings
-from seqmill.settings import File, NewDefault, Settings
+from seqmill.settings import File, NewDefault, Settings, affected_steps
 from tools.descriptions import description_of
 
 INTRODUCTION = """# Settings
@@ -28,11 +28,14 @@ classes that check a config.
 - "Not hashed" marks a key that you can change without running anything again.
 - A family lists a `train` key only if its default or meaning differs there.
 - The family `huggingface` is listed once for each task. An experiment's corpus decides the task.
+- A change runs the steps that read the key again, and the steps that need their results. `model` is
+  read by `train` and `package`. `train`, `decode` and `score` are read by the step of that name.
+  Each family lists the steps of its other sections, where `prepare` stands for jobs such as
+  learning subwords, building a language model and tuning its weight. Tuning may read `score` too.
 """
 RESOURCES = """These keys go under `resources.<step>`, an experiment's `resources.<step>`, or
 `steps.<name>.resources`. See [the cluster](cluster.md#say-what-jobs-need)."""
-OWN_PARTS = """Every built-in family takes these keys, but `huggingface` takes only `score.metrics`.
-See [your own idea](own-ideas.md)."""
+OWN_PARTS = "Every built-in family takes these keys. See [your own idea](own-ideas.md)."
 
 Row = tuple[str, str, str]
 
@@ -77,8 +80,18 @@ def _tables_of(
     tables = {}
     for name, cls in classes.items():
         rows = [row for row in _rows(cls) if row not in shared]
-        tables[f"{kind} `{name}`"] = _table(_shortened(rows, f"{kind} `{name}`", first_under))
+        heading = f"{kind} `{name}`"
+        tables[heading] = _steps_of(cls) + _table(_shortened(rows, heading, first_under))
     return tables
+
+
+def _steps_of(cls: type[Settings]) -> str:
+    """A paragraph that says which steps read each section, if any section names its steps."""
+    keys: dict[tuple[str, ...], list[str]] = {}
+    for key, steps in affected_steps(cls).items():
+        keys.setdefault(steps, []).append(f"`{key}`")
+    groups = (f"{', '.join(names)} ({', '.join(steps)})" for steps, names in keys.items())
+    return f"Steps: {'; '.join(groups)}.\n\n" if keys else ""
 
 
 def _link(heading: str) -> str:
