@@ -4,8 +4,12 @@ import os
 import shutil
 import signal
 
+import pytest
+
 from tests.brake import Brake
 from tests.project import block
+
+pytestmark = pytest.mark.usefixtures("preloaded")
 
 NOTHING = "Nothing to be done"
 RULES = """

@@ -13,7 +13,7 @@ def assert_plain(output):
         assert noise not in output
 
 
-def test_a_config_mistake_stops_all_before_any_job(project):
+def test_a_config_mistake_stops_all_before_any_job(project, preloaded):
     project.base["train"]["epocs"] = 3
     output = project.snakemake(fails=True)
     assert "experiments.base.train.epocs: unknown key. Did you mean `epochs`?" in output
@@ -21,12 +21,12 @@ def test_a_config_mistake_stops_all_before_any_job(project):
     assert not project.results.exists()
 
 
-def test_a_target_after_dash_r_is_not_taken_for_a_step(finished):
+def test_a_target_after_dash_r_is_not_taken_for_a_step(finished, preloaded):
     output = finished.snakemake("-R", "decode", "base", fails=True)
     assert "as in `snakemake base -R decode`" in output
 
 
-def test_a_failed_job_shows_its_cause_and_its_log(finished):
+def test_a_failed_job_shows_its_cause_and_its_log(finished, preloaded):
     finished.base["bpe"]["size"] = 8000
     output = finished.snakemake(fails=True)
     assert "`bpe base` failed: `bpe.size` is 8000, but this training data gives at most" in output
@@ -42,7 +42,7 @@ def test_asking_for_a_gpu_where_there_is_none_is_an_error(cheap):
         cheap.run()
 
 
-def test_a_missing_library_is_named_before_the_job_starts(finished):
+def test_a_missing_library_is_named_before_the_job_starts(finished, preloaded):
     finished.write("lib/sacrebleu.py", "import absent_library")
     output = finished.snakemake("all", "-R", "score", fails=True)
     assert "a library that this job needs does not load" in output

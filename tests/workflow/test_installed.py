@@ -29,7 +29,7 @@ def installed(requirement, target):
     return {path.relative_to(target): path.read_bytes() for path in files}
 
 
-def test_a_wheel_from_the_sdist_and_a_git_url_give_a_working_project(tmp_path):
+def test_a_wheel_from_the_sdist_and_a_git_url_give_a_working_project(tmp_path, preloaded):
     source = tmp_path / "source"
     source.mkdir()
     for name in (*SOURCES, "README.md", ".gitignore"):

@@ -88,7 +88,7 @@ def test_killed_at_random_points_a_training_ends_bit_for_bit_the_same(tmp_path, 
     ]
 
 
-def test_a_killed_command_goes_on_in_the_same_run_of_mlflow(finished):
+def test_a_killed_command_goes_on_in_the_same_run_of_mlflow(finished, preloaded):
     weights, brake = finished.weights(), Brake(finished)
     finished.base["revision"] = "killed"
     finished.base["train"] |= {"checkpoint_every": "0s", "log_every": 1}
@@ -109,7 +109,7 @@ def test_a_killed_command_goes_on_in_the_same_run_of_mlflow(finished):
     assert tracked.info.status == "FINISHED" and steps == [*range(1, max(len(steps), 40) + 1)]
 
 
-def test_a_job_that_outlives_snakemake_is_waited_for_and_not_done_twice(finished):
+def test_a_job_that_outlives_snakemake_is_waited_for_and_not_done_twice(finished, preloaded):
     weights, brake = finished.weights(), Brake(finished)
     shutil.rmtree(finished.jobs("train")[0].path)
     brake.set(5)
@@ -125,7 +125,7 @@ def test_a_job_that_outlives_snakemake_is_waited_for_and_not_done_twice(finished
     assert finished.weights() == weights
 
 
-def test_two_processes_match_one_and_resume_after_kills(project):
+def test_two_processes_match_one_and_resume_after_kills(project, preloaded):
     project.base["model"]["dropout"] = 0
     # A larger epsilon, as Adam would blow up the rounding of gradients that are nearly zero.
     project.base["train"] |= {"epochs": 2, "accumulate": 2, "epsilon": 1e-4}

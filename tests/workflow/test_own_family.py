@@ -16,7 +16,7 @@ def block(language):
     return re.search(f"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
 
 
-def test_the_page_trains_scores_and_predicts(project):
+def test_the_page_trains_scores_and_predicts(project, preloaded):
     module = project.folder / "memory.py"
     module.write_text(block("python"), encoding="utf-8")
     project.config["corpora"] = {"interface": project.config["corpora"]["tiny"]}

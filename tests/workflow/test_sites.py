@@ -47,7 +47,7 @@ def test_a_search_on_the_cpu_asks_for_no_gpu(tmp_path):
     assert gpus() == 1
 
 
-def test_log_prints_the_job_that_matters_and_follows_it(done, monkeypatch):
+def test_log_prints_the_job_that_matters_and_follows_it(done, monkeypatch, preloaded):
     assert "finished in" in done.command("log", "base")
     assert done.command("log", "base", "parse").count("==> parse tiny.") == 2
     with pytest.raises(UserError, match=r"no step `trian`\. Did you mean `train`"):

@@ -151,7 +151,7 @@ def test_a_terminal_has_live_lines_that_hide_nothing_and_leave_nothing_behind(st
     assert "jobs done" not in text and "running" not in text.replace("currently running", "")
 
 
-def test_snakemakes_flags_print_what_they_do_elsewhere(stepped):
+def test_snakemakes_flags_print_what_they_do_elsewhere(stepped, preloaded):
     stepped.write("go", "")
     output = stepped.snakemake("slow", "-p")
     assert "Job stats" in output and "-m seqmill.engine.runner" in output

@@ -1,10 +1,14 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 import seqmill
 from tests.brake import Brake
 from tests.project import wait_until
 from tests.tracking import client_of, curve, free_port, runs_of, serving
+
+pytestmark = pytest.mark.usefixtures("preloaded")
 
 
 def test_a_run_holds_settings_curves_scores_and_files_wherever_the_results_move(finished, tmp_path):

@@ -12,7 +12,7 @@ import torch
 
 import seqmill
 from seqmill.data.corpora.parallel.pair import Pair
-from seqmill.data.views.subwords import encode_pairs
+from seqmill.data.views.subwords import SubwordPair
 from seqmill.errors import UserError
 from tests.project import Project, run_in_process
 from tests.tiny import NUMBERS, number_pairs, tiny_config, write_pairs
@@ -142,9 +142,10 @@ def test_an_export_gives_the_same_log_probabilities_in_ctranslate2(finished):
 
     ours = seqmill.load(finished.results / "experiments/base/model")
     model = ours.model
-    batch = model.collate([*encode_pairs([Pair(*p) for p in pairs], None, ours.folder.assets)])
+    view = SubwordPair(None, ours.folder.assets)
+    batch = model.collate([view.encode(Pair(*pair)) for pair in pairs])
     with torch.no_grad():
-        states, _ = model.decode(batch)
+        states, _ = model.decode(model.encode(batch.source), batch.target)
         scores = (
             (states @ model.output_table.T).log_softmax(1).gather(1, batch.target.tokens[:, None])
         )
