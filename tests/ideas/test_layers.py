@@ -9,7 +9,7 @@ from seqmill import extend
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.text.bpe import END, learn_bpe
 from seqmill.data.text.settings import BpeJob
-from seqmill.data.views.subwords import encode_pairs
+from seqmill.data.views.subwords import SubwordPair
 from seqmill.engine.trained.network import new_model
 from seqmill.errors import UserError
 from seqmill.families import find_family
@@ -17,7 +17,7 @@ from seqmill.families.transformer import TransformerSettings
 from seqmill.models.ensemble import Ensemble
 from seqmill.models.own_parts import with_new_weights
 from seqmill.models.weights import load_weights, weights_of
-from seqmill.search.pretrained.translator import Translator
+from seqmill.search.stepwise import StepwiseSearch
 from tests.tiny import number_pairs
 
 PAIRS = [Pair(*pair) for pair in number_pairs(50, seed=0)]
@@ -33,7 +33,7 @@ def assets(tmp_path_factory):
 
 @pytest.fixture
 def examples(assets):
-    return list(encode_pairs(PAIRS[:3], None, assets))
+    return list(map(SubwordPair(None, assets).encode, PAIRS[:3]))
 
 
 @pytest.fixture
@@ -52,7 +52,9 @@ def own(layer, name, **more):
 
 def best_hypotheses(model, assets, examples):
     settings = TransformerSettings(decode={"beam": 3, "max_length_ratio": 0.5})
-    return [output.hypotheses[0] for output in Translator(model, settings, assets).run(examples)]
+    with torch.inference_mode():
+        found = StepwiseSearch(model, settings, assets).hypotheses(examples, range(len(examples)))
+    return [hypotheses[0] for hypotheses in found]
 
 
 def batch_of(model, example, hypothesis):
@@ -84,8 +86,9 @@ def test_an_ensemble_averages_the_probabilities_of_softmax_and_hmm(build, assets
     found = best_hypotheses(Ensemble([softmax, hmm]), assets, examples)
     for example, hypothesis in zip(examples, found, strict=True):
         batch = batch_of(softmax, example, hypothesis)
-        first = (softmax.decode(batch)[0] @ softmax.output_table.T).softmax(1)
-        log_alignment, of_labels, _ = hmm.mixture_terms(batch)
+        states, _ = softmax.decode(softmax.encode(batch.source), batch.target)
+        first = (states @ softmax.output_table.T).softmax(1)
+        log_alignment, of_labels, _ = hmm.mixture_terms(hmm.encode(batch.source), batch.target)
         second = (log_alignment + of_labels).exp().sum(1)
         mean = (first.gather(1, batch.target.tokens[:, None])[:, 0] + second) / 2
         assert hypothesis.log_probability == pytest.approx(mean.log().sum().item(), abs=1e-3)
@@ -116,7 +119,7 @@ def test_a_part_that_cannot_work_is_refused(build, model, message):
 def test_a_loss_term_is_added_in_training_and_reported_on_dev(build, examples):
     plain, changed = build(), build(losses=own("decoder.norm", "squares", weight=0.25))
     batch = plain.collate(examples)
-    term = plain.decode(batch)[0].square().sum()
+    term = plain.decode(plain.encode(batch.source), batch.target)[0].square().sum()
     assert changed(batch).total == plain(batch).total
     assert changed(batch).statistics["mine_loss"] == (term, len(batch.target.tokens))
     torch.testing.assert_close(changed.train()(batch).total, plain.train()(batch).total + term / 4)

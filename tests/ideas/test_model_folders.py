@@ -20,9 +20,8 @@ from tests.tracking import runs_of
 SHORT = {"beam": 3, "nbest": 3, "max_length_ratio": 0.3}
 SIGNING_FAMILY = """
 from seqmill import extend
-from seqmill.families.transformer.family import TransformerFamily
-from seqmill.models.settings.transformer import TransformerSettings
-from seqmill.search.stepwise import Translator
+from seqmill.families.transformer import TransformerFamily, TransformerSettings
+from seqmill.search.stepwise import StepwiseSearch
 
 
 class Signature(extend.Settings):
@@ -33,7 +32,7 @@ class SigningSettings(TransformerSettings):
     signature: Signature = Signature()
 
 
-class Signer(Translator):
+class Signer(StepwiseSearch):
     def search(self, examples, numbers):
         return [extend.Output(self.signature) for _ in examples]
 
