@@ -128,8 +128,10 @@ def test_clips_of_no_length_and_of_over_30_s_are_transcribed(lab, tmp_path, mode
         soundfile.write(tmp_path / f"{name}.wav", samples, RATE)
     trained = seqmill.load(run.model)
     search, heard = trained.search({"max_length": 2} if "whisper" in model else {}), []
-    recognize = search.recognize
-    search.recognize = lambda waveforms: heard.extend(map(len, waveforms)) or recognize(waveforms)
+    transcribe = search.transcribe
+    search.transcribe = lambda examples: (
+        heard.extend(len(each["samples"]) for each in examples) or transcribe(examples)
+    )
     trained.search = lambda decode: search
     assert len(trained.predict(sorted(tmp_path.glob("*.wav")))) == 2
     assert len(heard) == (3 if "whisper" in model else 5) and max(heard) <= 30 * 16000

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from seqmill.data.audio.augmentation_settings import Augmentations
 from seqmill.data.classes import ClassList
-from seqmill.data.part import Preparation
+from seqmill.data.part import Assets, Preparation
 from seqmill.data.text.normalization import Normalization
 from seqmill.data.text.settings import OptionalLanguageModel
 from seqmill.data.text.whisper_normalizers import ScoreNormalization
@@ -121,6 +121,25 @@ class PretrainedFamily(Family):
         ),
     )
 
+    compared_by_search = ("alphabet", "classes")  # A model that is used as it is brings its own.
+
+    def build_search(self, model: Any, settings: Any, assets: Assets) -> Any:
+        first, *others = getattr(model, "members", [model])
+        for number, other in enumerate(others, 2):
+            if not other.match_units(first):
+                raise UserError(
+                    f"`models`: the members 1 and {number} have different letters or classes, so "
+                    "their probabilities cannot be averaged"
+                )
+        # Tuning itself is the one job that has the model's `weights` among its assets.
+        is_untuned = "language-model" in assets and not {"tuning", "weights"} & assets.keys()
+        if is_untuned and self.method.uses_tuning(settings):
+            raise UserError(
+                "the weights of the `language_model` were never tuned, as the experiment that it "
+                "comes from has `epochs: 0` and sets them in `decode`. Set them here too."
+            )
+        return super().build_search(model, settings, assets)
+
     def check_origin(self, before: Any, now: Any) -> None:
         if bool(before.model.lora) != bool(now.model.lora):
             raise UserError(
@@ -158,6 +177,9 @@ class PretrainedSpeechFamily(PretrainedFamily):
     name, settings = "huggingface-speech", PretrainedSpeechSettings
     task, views, search = Recognition, (Waveform, PretrainedLabels), GenerateOrCtc
     model = "seqmill.models.pretrained.speech:build_recognizer"
+
+    def ensemble_needs(self, settings: PretrainedSpeechSettings) -> dict[str, Any]:
+        return {"`language`": settings.language, "`model.real_length`": settings.model.real_length}
 
 
 class PretrainedTranslationFamily(PretrainedFamily):

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from seqmill.errors import UserError
 from seqmill.models.model import Loss, Model
 from seqmill.models.settings.own import ExtensibleModelSettings, LossTerm, Replacement
-from seqmill.models.weights import weights_of
+from seqmill.models.weights import tensors_of
 from seqmill.own_code import import_own
 
 LOSS_MODULES = "own_losses"
@@ -31,6 +31,8 @@ class OwnParts:
     """The names of the user's modules."""
     former_names: dict[str, str] = field(default_factory=dict)
     """For each built-in weight that is still in the model, the name that it had before."""
+    training_mark: str | None = None
+    """In a pretrained model, the name of a buffer that is 1 once the model has been trained."""
 
     def holds(self, weight: str) -> bool:
         return any(weight.startswith(f"{place}.") for place in self.places)
@@ -46,7 +48,7 @@ def add_own_parts(model: Model, settings: ExtensibleModelSettings) -> None:
     if not settings.replace and not settings.losses:
         return
     built_in = model.state_dict(keep_vars=True)
-    first_names = {id(built_in[name]): name for name in weights_of(model)}
+    first_names = {id(tensor): name for name, tensor in tensors_of(model).items()}
     own = OwnParts([LOSS_MODULES])
     # Sorted, because the order of a config's keys is in no hash.
     for name, replacement in sorted(settings.replace.items()):
@@ -56,6 +58,12 @@ def add_own_parts(model: Model, settings: ExtensibleModelSettings) -> None:
         term.name: term.compute for term in terms if isinstance(term.compute, nn.Module)
     }:
         model.add_module(LOSS_MODULES, nn.ModuleDict(modules))
+    if model.from_assets and settings.replace:
+        # The user's layers are saved even if frozen, as a new weight may have a pretrained one's
+        # name. So the weights file needs a mark to tell whether they were trained.
+        model.from_assets = frozenset(name for name in model.from_assets if not own.holds(name))
+        model.get_submodule(own.places[-1]).register_buffer("is_trained", torch.tensor(0))
+        own.training_mark = f"{own.places[-1]}.is_trained"
     _keep_shared_weights(model, built_in)
     check_weights_are_registered(model)
     own.former_names = {
@@ -254,10 +262,10 @@ def with_new_weights(
         unused = sorted(name for name in stored if name.startswith(f"{LOSS_MODULES}."))
         return {name: each for name, each in stored.items() if name not in unused}, [], unused
     weights, new, used = {}, [], set()
-    for name, tensor in weights_of(model).items():
+    for name, tensor in tensors_of(model).items():
         source = name if name in stored else own.former_names.get(name, name)
         if own.holds(name) and (source not in stored or stored[source].shape != tensor.shape):
-            weights[name] = tensor
+            weights[name] = tensor.detach()
             new.append(name)
         elif source in stored:
             weights[name] = stored[source]

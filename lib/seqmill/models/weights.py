@@ -19,12 +19,12 @@ def weights_of(model: nn.Module) -> dict[str, Tensor]:
     from_assets = _from_assets(model)
     return {
         name: tensor.detach()
-        for name, tensor in _tensors_of(model).items()
+        for name, tensor in tensors_of(model).items()
         if tensor.requires_grad or name not in from_assets
     }
 
 
-def _tensors_of(model: nn.Module) -> dict[str, Tensor]:
+def tensors_of(model: nn.Module) -> dict[str, Tensor]:
     """Parameters and buffers by name. A tied tensor appears once, under its first name."""
     unique: dict[int, tuple[str, Tensor]] = {}
     for name, tensor in model.state_dict(keep_vars=True).items():
@@ -40,7 +40,7 @@ def load_weights(
     model: nn.Module, stored: dict[str, Tensor], origin: Path, remedy: str = CHANGED_CODE
 ) -> None:
     untouched = _from_assets(model) - stored.keys()
-    own = {name: tensor for name, tensor in _tensors_of(model).items() if name not in untouched}
+    own = {name: tensor for name, tensor in tensors_of(model).items() if name not in untouched}
     for name in sorted(own.keys() | stored.keys()):
         shapes = [list(side[name].shape) if name in side else "absent" for side in (stored, own)]
         if shapes[0] != shapes[1]:

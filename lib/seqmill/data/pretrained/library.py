@@ -1,6 +1,6 @@
 """The transformers library, which is an optional extra. All of the family imports it from here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
@@ -8,6 +8,24 @@ from typing import Any
 from seqmill.own_code import import_extra
 
 transformers = import_extra("transformers", "pretrained", "the family `huggingface`")
+
+
+def caches_in(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a network's inputs or outputs. Their name differs from model to model."""
+    return {key: each for key, each in values.items() if isinstance(each, transformers.Cache)}
+
+
+@contextmanager
+def changed(target: Any, **attributes: Any) -> Iterator[None]:
+    """Give an object other attributes for the moment."""
+    before = {key: vars(target)[key] for key in attributes.keys() & vars(target).keys()}
+    vars(target).update(attributes)
+    try:
+        yield
+    finally:
+        for key in attributes:
+            del vars(target)[key]
+        vars(target).update(before)
 
 
 @contextmanager

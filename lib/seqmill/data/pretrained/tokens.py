@@ -107,6 +107,26 @@ def _spelling_out_special_tokens(tokenizer: Any) -> Any:
     return tokenizer
 
 
+def spellings(tokenizer: Any, count: int) -> list[str]:
+    """What each of `count` ids adds to a text, with a leading space if it starts a word. Bytes that
+    form no character are written as by `surrogateescape`."""
+    from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+    letter = tokenizer.convert_tokens_to_ids("a")  # Decoding strips the spaces at a text's ends.
+    edge, byte_of = (
+        tokenizer.decode([letter], **AS_SPELLED),
+        {c: b for b, c in bytes_to_unicode().items()},
+    )
+    pieces = [""] * count
+    for name, token in tokenizer.get_vocab().items():
+        piece = tokenizer.decode([letter, token, letter], **AS_SPELLED)
+        piece = piece.removeprefix(edge).removesuffix(edge)
+        if "\ufffd" in piece and set(name) <= byte_of.keys():
+            piece = bytes(byte_of[each] for each in name).decode(errors="surrogateescape")
+        pieces[token : token + 1] = [piece]
+    return pieces[:count]
+
+
 def visible(text: str) -> str:
     """The characters of a text but for its spaces, with accents composed."""
     return "".join(unicodedata.normalize("NFC", text).split())

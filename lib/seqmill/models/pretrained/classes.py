@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from seqmill.data.pretrained.classes import class_names
 from seqmill.data.pretrained.folder import Pretrained
 from seqmill.data.pretrained.library import quietly, transformers
 from seqmill.data.pretrained.tokens import SEGMENT, Speller
+from seqmill.errors import UserError
 from seqmill.models.hardware.devices import device_of, to_device
 from seqmill.models.model import Loss
 from seqmill.models.pretrained.model import PretrainedModel, groups_of, text_inputs
@@ -64,11 +65,23 @@ class ClassModel(PretrainedModel):
         network, new = pretrained.network(auto_class, resized_head=True)
         speller, is_outline = Speller(pretrained), torch.get_default_device().type == "meta"
         side = None if is_outline else _harmless_padding(network, speller)
+        if not (side or is_outline) and any(term.layer for term in settings.model.losses.values()):
+            raise UserError(
+                f"`model.losses`: {pretrained.name} cannot take padding, so a batch goes through "
+                "it in parts, and a `layer` has no single output for it"
+            )
         super().__init__(pretrained, network, new, settings)
         self.classes, self._outputs, self._padding_side = classes, outputs, side
         self.speller, self.tokenizer, self.preprocessors = speller, tokenizer, [tokenizer]
         self._reads_types = "token_type_ids" in inspect.signature(network.forward).parameters
         self._most_tokens = pretrained.most_tokens
+
+    def match_units(self, first: Self) -> bool:
+        own = dict(zip(self.classes.names, self._outputs, strict=True))
+        if own.keys() != set(first.classes.names):
+            return False
+        self.classes, self._outputs = first.classes, [own[name] for name in first.classes.names]
+        return True
 
     def prepare_export(self, settings: Any) -> list[str]:
         self.save_with_tokenizer(padding_side=self._padding_side or self.tokenizer.padding_side)
@@ -79,11 +92,13 @@ class ClassModel(PretrainedModel):
     def unusable(self, data: Dataset | Windows) -> dict[str, np.ndarray]:
         return {"no label that the model knows": data.lengths("label") == 0}
 
-    def texts(self, examples: Sequence[Example]) -> tuple[list[dict[str, Tensor]], list[int]]:
+    def texts(
+        self, examples: Sequence[Example], may_pad: bool = True
+    ) -> tuple[list[dict[str, Tensor]], list[int]]:
         """The inputs for each call of the network, and the order in which they hold the texts."""
         filler, side = self.network.config.pad_token_id, self._padding_side
         rows = [each["tokens"] if len(each["tokens"]) else np.array([filler]) for each in examples]
-        groups, calls = groups_of(rows, may_pad=side is not None), []
+        groups, calls = groups_of(rows, may_pad and side is not None), []
         for group in groups:
             inputs = text_inputs([rows[index] for index in group], filler, side or "right")
             types = inputs["input_ids"] // SEGMENT
@@ -99,7 +114,7 @@ class ClassModel(PretrainedModel):
         return logits[:, to_device(torch.tensor(self._outputs), logits.device)].float()
 
     def class_probabilities(self, examples: Sequence[Example]) -> list[np.ndarray]:
-        calls, order = self.texts(examples)
+        calls, order = self.texts(examples, may_pad=not self.has_own_layers)
         rows = self.logits(to_device(calls, device_of(self))).softmax(1).cpu().numpy()
         return list(rows[np.argsort(order), None])
 

@@ -1,7 +1,7 @@
 """wav2vec2 and its kin, with a CTC output layer over characters."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -56,16 +56,27 @@ class CtcModel(PretrainedModel):
         self.preprocessors = [self.tokenizer, self.extractor]
         self.waveform = Waveform(settings, assets)
         self.units = TokenizerUnits(tokenizer, network.config.vocab_size)
+        self._columns = self.units.columns
         # The models with group normalisation learned without a mask, and do badly with one.
         self.takes_mask: bool = self.extractor.return_attention_mask
         config = network.config
         self.ignores_padding = (
             self.takes_mask
+            and not self.has_own_layers
             and config.model_type in MASKED_THROUGHOUT
             and config.feat_extract_norm == "layer"
             and not getattr(config, "add_adapter", False)
             and not getattr(config, "conv_pos_batch_norm", False)
         )
+
+    def match_units(self, first: Self) -> bool:
+        """A new alphabet may have the old one's letters in another order and case."""
+        own = dict(zip(self.units.names, self.units.columns, strict=False))
+        names = [name if name in own else name.swapcase() for name in first.units.names]
+        if sorted(names) != sorted(self.units.names):
+            return False
+        self._columns = [*(own[name] for name in names), self.units.columns[-1]]
+        return True
 
     def prepare_export(self, settings: Any) -> list[str]:
         self.save_with_tokenizer(clean_up_tokenization_spaces=False)
@@ -113,7 +124,7 @@ class CtcModel(PretrainedModel):
             return [self.frame_scores([example])[0] for example in examples]
         inputs, lengths = self.features(list(map(waveform_of, examples)))
         emissions = rows_on_host(self.emissions(to_device(inputs, device_of(self))), lengths)
-        return [frames[:, self.units.columns] for frames in emissions]
+        return [frames[:, self._columns] for frames in emissions]
 
     def emissions(self, inputs: dict[str, Tensor]) -> Tensor:
         """Log probabilities, [clips, frames, units]."""

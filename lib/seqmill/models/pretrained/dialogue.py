@@ -39,22 +39,23 @@ class DialogueModel(PretrainedModel):
         super().__init__(pretrained, network, new, settings)
         self.tokenizer, self.preprocessors = pretrained.tokenizer, [pretrained.tokenizer]
         self.window = min(pretrained.most_tokens or LONGEST_WINDOW, LONGEST_WINDOW)
+        self.room = self.window // 2
         self._start = RunningText(pretrained).start
         # Any other model would count the padding before a prompt as positions, or read it.
         self.skips_padding = {"attention_mask", "position_ids"} <= set(
             inspect.signature(network.forward).parameters
         )
 
-    def reply_generation(self, decode: Any) -> Any:
+    def generation(self, decode: Any) -> Any:
         """The generation config of a greedy search that ends with the line."""
         greedy = SimpleNamespace(**dict(decode), beam=1, length_penalty=None)
-        config = self.generation(greedy, self.window // 2)
+        config = super().generation(greedy)
         config.pad_token_id = self.tokenizer.eos_token_id
         return config
 
     def prepare_export(self, settings: Any) -> list[str]:
         """The chat template writes the transcript that the model reads here."""
-        config = self.network.generation_config = self.reply_generation(settings.decode)
+        config = self.network.generation_config = self.generation(settings.decode)
         own = [] if config.eos_token_id is None else np.ravel(config.eos_token_id).tolist()
         config.eos_token_id = own + self.ends_line.nonzero().flatten().tolist()
         if temperature := settings.decode.temperature:
@@ -73,8 +74,11 @@ class DialogueModel(PretrainedModel):
         """[vocabulary]: the tokens that hold a newline. Search looks them up on its device."""
         count = len(self.tokenizer)
         texts = self.tokenizer.batch_decode([[token] for token in range(count)], **AS_SPELLED)
-        spare = self.network.config.get_text_config().vocab_size - count  # No token has these ids.
+        spare = self.vocabulary_size - count  # No token has these ids.
         return torch.tensor(["\n" in text for text in texts] + [False] * spare)
+
+    def whole_and_stepwise(self) -> tuple[Tensor, Tensor]:
+        return self.decoded_both_ways()
 
     def windows(self, tokens: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Inputs and labels that predict each token but the first once. Where the text is longer

@@ -7,6 +7,7 @@ import torch
 from seqmill.data.part import Assets
 from seqmill.data.pretrained.library import quietly
 from seqmill.errors import UserError, did_you_mean
+from seqmill.models.own_parts import LOSS_MODULES
 from seqmill.models.pretrained.model import PretrainedModel
 from seqmill.models.settings.own import own_parts_of
 from seqmill.settings import Settings
@@ -29,6 +30,7 @@ def export_to_transformers(
         raise UserError("transformers cannot run the layers of `model.replace`")
     differences = model.prepare_export(settings)
     differences += ["transformers has no `language_model`"] * ("language-model" in assets)
+    model._modules.pop(LOSS_MODULES, None)
     network = model.lora.merge_and_unload() if model.lora else model.network
     # transformers would leave out Marian's position embeddings, which fine-tuning has changed.
     network._keys_to_ignore_on_save = None

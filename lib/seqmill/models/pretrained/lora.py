@@ -47,7 +47,7 @@ def add_adapters(network: Any, settings: LoraSettings, new: set[str]) -> Any:
             layer.lora_dropout[ADAPTER] = nn.Dropout(settings.dropout)
     for parent in list(network.modules()):
         for name, layer in parent.named_children():
-            if hasattr(layer, "lora_A") and name in _read_but_never_called(parent.__class__):
+            if hasattr(layer, "lora_A") and name in read_but_never_called(parent.__class__):
                 layer.__class__ = _with_adapted_weight(layer.__class__)
     for parameter in trained:
         parameter.requires_grad_(True)
@@ -55,7 +55,7 @@ def add_adapters(network: Any, settings: LoraSettings, new: set[str]) -> Any:
 
 
 @cache
-def _read_but_never_called(parent_class: Any) -> set[str]:
+def read_but_never_called(parent_class: Any) -> set[str]:
     """The layers whose `weight` a module uses in their place, as WavLM's attention does."""
     classes = parent_class.__mro__[: parent_class.__mro__.index(nn.Module)]
     source = "".join(map(inspect.getsource, classes))

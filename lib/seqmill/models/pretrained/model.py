@@ -12,11 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from seqmill.data.pretrained.folder import Pretrained
-from seqmill.data.pretrained.library import quietly, without_looking_at_masks
+from seqmill.data.pretrained.library import caches_in, changed, quietly, without_looking_at_masks
 from seqmill.errors import UserError
 from seqmill.models.hardware.devices import device_of, is_gpu
 from seqmill.models.layers.dropout import Site
 from seqmill.models.model import Model
+from seqmill.models.own_parts import own_parts_in
 from seqmill.models.pretrained.dropout import find_sites
 from seqmill.models.pretrained.generation import (
     check_tokens,
@@ -24,7 +25,7 @@ from seqmill.models.pretrained.generation import (
     with_settings,
     without_bans,
 )
-from seqmill.models.pretrained.lora import add_adapters
+from seqmill.models.pretrained.lora import add_adapters, read_but_never_called
 
 log = logging.getLogger(__name__)
 
@@ -46,12 +47,19 @@ class PretrainedModel(Model):
     """The tokenizer and any feature extractor, which an export needs beside the network."""
     lora: Any
     """peft's handle on the adapters, or None."""
+    room: int | None = None
+    """The most tokens that it can write."""
 
     def __init__(self, pretrained: Pretrained, network: Any, new: set[str], settings: Any) -> None:
         """`new` names the parameters that the pretrained weights did not fill."""
         super().__init__()
         self._name, self._new = pretrained.name, sorted(new)
         self._has_schedule = bool(settings.train.dropout_schedule)
+        # A layer of the user's own may mix padding into a text, so search then does without.
+        self.has_own_layers = bool(settings.model.replace)
+        for layer in network.modules() if settings.model.replace or settings.model.losses else ():
+            if any(isinstance(child, nn.Linear) for child in layer.children()):
+                layer.inlined = read_but_never_called(layer.__class__)
         loaded = {id(each) for name, each in network.named_parameters() if name not in new}
         lora = settings.model.lora and add_adapters(network, settings.model.lora, new)
         # The network's layers become this model's own. So patterns, messages and weights files
@@ -98,6 +106,8 @@ class PretrainedModel(Model):
         """The forward pass of the network, or of a part of it."""
         if self.training:
             self._has_had_gradients = True
+            if mark := own_parts_in(self).training_mark:
+                self.get_buffer(mark).fill_(1)
             # SpecAugment in these models draws from numpy. The trainer seeds torch for each update.
             np.random.seed(int(torch.randint(2**32, ())))
         with quietly():
@@ -107,30 +117,53 @@ class PretrainedModel(Model):
     def is_fine_tuned(self) -> bool:
         """Whether the weights have been trained here. They tell, as a model folder does not hold
         the `train` section."""
-        if self._has_had_gradients or self._new or self.from_assets != self._pretrained_names:
+        own = own_parts_in(self)
+        if (
+            self._has_had_gradients
+            or self._new
+            or (own.training_mark and self.get_buffer(own.training_mark))
+        ):
+            return True
+        if not all(map(own.holds, self._pretrained_names - self.from_assets)):
             return True
         return any(each.any() for name, each in self.named_parameters() if ".lora_B." in name)
 
-    def generation(self, decode: Any, room: int | None) -> Any:
-        """The generation config of a search for at most `room` tokens."""
-        check_tokens(decode.generation, self.network.config.get_text_config().vocab_size)
+    @property
+    def vocabulary_size(self) -> int:
+        return self.network.config.get_text_config().vocab_size
+
+    def match_units(self, first: Self) -> bool:
+        """Predict the units of an ensemble's first member, and return whether that is possible."""
+        return True
+
+    def generation(self, decode: Any) -> Any:
+        """The generation config for this `decode` section."""
+        check_tokens(decode.generation, self.vocabulary_size)
         own = self.network.generation_config
         if self.is_fine_tuned:
             own = without_bans(own, self.tokenizer)
-        config = with_settings(own, decode, room)
+        config = with_settings(own, decode, self.room)
         log.info(f"generation: {describe_generation(config)}")
         return config
 
     def generate(self, config: Any, **inputs: Any) -> Any:
         """The network's own search."""
-        # Given as an argument, the config would get the model's own values where it has None.
-        own, self.network.generation_config = self.network.generation_config, config
         masks = without_looking_at_masks() if is_gpu(device_of(self)) else nullcontext()
-        try:
-            with quietly(), masks:
-                return self.network.generate(**inputs)
-        finally:
-            self.network.generation_config = own
+        # Given as an argument, the config would get the model's own values where it has None.
+        with quietly(), masks, changed(self.network, generation_config=config):
+            return self.network.generate(**inputs)
+
+    def decoded_both_ways(self, **source: Tensor) -> tuple[Tensor, Tensor]:
+        """`whole_and_stepwise` for the first of two made-up outputs, given the encoder's inputs."""
+        key = "decoder_input_ids" if source else "input_ids"
+        tokens = torch.arange(3, 11).view(2, 4)
+        whole = self.call(**source, **{key: tokens}, use_cache=False).logits[0]
+        inputs, steps = {name: each[:1] for name, each in source.items()}, []
+        for token in tokens[:1].split(1, dim=1):
+            output = self.call(**inputs, **{key: token}, use_cache=True)
+            inputs |= caches_in(output)
+            steps.append(output.logits[0])
+        return whole.log_softmax(1), torch.cat(steps).log_softmax(1)
 
     def prepare_export(self, settings: Any) -> list[str]:
         """Put what decides the outputs into the network and its preprocessors, to be saved with

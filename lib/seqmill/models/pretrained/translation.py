@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from seqmill.data.alterations import Alteration
@@ -49,7 +50,7 @@ class TranslationModel(PretrainedModel):
         return bool(self.tokenizer.clean_up_tokenization_spaces) and not self.is_fine_tuned
 
     def prepare_export(self, settings: Any) -> list[str]:
-        self.network.generation_config = self.generation(settings.decode, self.room)
+        self.network.generation_config = self.generation(settings.decode)
         self.save_with_tokenizer(clean_up_tokenization_spaces=self.tidies_spaces)
         if settings.source_language:
             languages = {"src_lang": settings.source_language, "tgt_lang": settings.target_language}
@@ -57,6 +58,9 @@ class TranslationModel(PretrainedModel):
         if prefix := settings.prefix.strip():
             return [f"it cannot hold `prefix`, so you must put `{prefix} ` before each input"]
         return []
+
+    def whole_and_stepwise(self) -> tuple[Tensor, Tensor]:
+        return self.decoded_both_ways(input_ids=torch.arange(3, 9).view(2, 3))
 
     def unusable(self, data: Dataset | Windows) -> dict[str, np.ndarray]:
         return {

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from seqmill.data.dataset import Dataset, Example, Windows
 from seqmill.data.part import Assets
 from seqmill.data.pretrained.folder import Pretrained
-from seqmill.data.pretrained.library import transformers
+from seqmill.data.pretrained.library import changed, transformers
 from seqmill.data.views.waveforms import Waveform, waveform_of
 from seqmill.errors import UserError, did_you_mean
 from seqmill.models.model import Loss
@@ -36,7 +36,7 @@ class WhisperModel(PretrainedModel):
         self.preprocessors = [self.tokenizer, self.extractor]
         self.waveform, self.real_length = Waveform(settings, assets), settings.model.real_length
         self._most_frames = FRAMES_PER_POSITION * network.config.max_source_positions
-        self.most_labels = network.config.max_target_positions - LONGEST_PROMPT
+        self.room = network.config.max_target_positions - LONGEST_PROMPT
         if torch.get_default_device().type != "meta":  # An outline has no generation config.
             self._prompt = self._set_language(settings.language)
 
@@ -65,7 +65,7 @@ class WhisperModel(PretrainedModel):
         return [start, codes[language], generation.task_to_id["transcribe"], plain]
 
     def prepare_export(self, settings: Any) -> list[str]:
-        self.network.generation_config = self.generation(settings.decode, self.most_labels)
+        self.network.generation_config = self.generation(settings.decode)
         self.save_with_tokenizer(clean_up_tokenization_spaces=False)
         if self.real_length:
             return ["transformers pads each clip to 30 s, and cannot be told of `real_length`"]
@@ -93,19 +93,22 @@ class WhisperModel(PretrainedModel):
     @contextmanager
     def reading(self, features: Tensor) -> Iterator[None]:
         """transformers insists on 30 s of input. For the moment, make these features all of it."""
-        config, positions = self.network.config, self.network.model.encoder.embed_positions
-        whole = config.max_source_positions
         count = features.shape[-1] // FRAMES_PER_POSITION
-        config.max_source_positions = positions.num_embeddings = count
-        try:
+        with (
+            changed(self.network.config, max_source_positions=count),
+            changed(self.network.model.encoder.embed_positions, num_embeddings=count),
+        ):
             yield
-        finally:
-            config.max_source_positions = positions.num_embeddings = whole
+
+    def whole_and_stepwise(self) -> tuple[Tensor, Tensor]:
+        features = torch.randn(2, self.network.config.num_mel_bins, self.padded_frames(0))
+        with self.reading(features):
+            return self.decoded_both_ways(input_features=features)
 
     def unusable(self, data: Dataset | Windows) -> dict[str, np.ndarray]:
         return {
             "longer than Whisper's 30 s": data.lengths("frames") > self._most_frames,
-            "a transcript longer than Whisper allows": data.lengths("labels") > self.most_labels,
+            "a transcript longer than Whisper allows": data.lengths("labels") > self.room,
         }
 
     def augment(self, example: Example, random: np.random.Generator) -> Example:

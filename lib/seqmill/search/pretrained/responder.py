@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from seqmill.data.alterations import Alteration
 from seqmill.data.corpora.dialogue.conversation import as_turn
@@ -15,28 +15,28 @@ from seqmill.data.part import Assets
 from seqmill.data.pretrained.library import transformers
 from seqmill.data.pretrained.tokens import AS_SPELLED
 from seqmill.models.hardware.devices import to_device
-from seqmill.models.pretrained.dialogue import DialogueModel
 from seqmill.models.pretrained.generation import cut_output, sees_padding
 from seqmill.models.pretrained.model import groups_of, text_inputs
+from seqmill.search.pretrained.generator import Generator
 from seqmill.search.replies.search import Drawn, ReplySearch
 
 
 class Responder(ReplySearch):
-    model: DialogueModel
-
-    def __init__(self, model: DialogueModel, settings: Any, assets: Assets) -> None:
+    def __init__(self, model: nn.Module, settings: Any, assets: Assets) -> None:
         super().__init__(model, settings.decode)
-        self._ends_line = to_device(model.ends_line, self.device)
-        self._generation = model.reply_generation(self.decode)
+        self._generator = Generator(model, settings, assets)
+        self._ends_line = to_device(self._generator.leader.ends_line, self.device)
         if not self.decode.temperature:
             self.ignored = {"seed": "the search is greedy without a `temperature`"}
 
     def draw(self, examples: Sequence[Example], draws: list[np.random.Generator]) -> list[Drawn]:
-        model, config = self.model, self._generation
+        model, config = self._generator.leader, self._generator.config
         longest = model.window - config.max_new_tokens
         prompts = [example["prompt"][-longest:] for example in examples]
         written: dict[int, list[int]] = {}
-        may_pad = model.skips_padding and not sees_padding(config, "decoder")
+        may_pad = (
+            self._generator.may_pad and model.skips_padding and not sees_padding(config, "decoder")
+        )
         for group in groups_of(prompts, may_pad):
             found = self._continue([prompts[i] for i in group], [draws[i] for i in group])
             written.update(zip(group, found, strict=True))
@@ -61,8 +61,7 @@ class Responder(ReplySearch):
         processors = transformers.LogitsProcessorList()
         if decode.temperature:
             processors.append(_Sampling(decode.temperature, draws))
-        found = self.model.generate(
-            self._generation,
+        found = self._generator.generate(
             **inputs,
             logits_processor=processors,
             stopping_criteria=transformers.StoppingCriteriaList([self._has_ended_its_line]),

@@ -25,7 +25,7 @@ def open_recognizer(model: Any, settings: Any, assets: Assets) -> SpeechSearch:
         kind = "Whisper" if is_whisper else "a CTC model"
         raise UserError(f"`decode.{unused[0]}` has no meaning for {kind}. Remove it.")
     if is_whisper:
-        return WhisperRecognizer(model, settings.decode)
+        return WhisperRecognizer(model, settings, assets)
     decode = {key: written[key] for key in written.keys() & CtcDecodeSettings.model_fields.keys()}
     if "language-model" not in assets:
         decode.setdefault("beam", max(PLAIN_BEAM, written["nbest"]) if "nbest" in written else 1)

@@ -3,40 +3,53 @@
 from collections.abc import Sequence
 from typing import Any
 
+from torch import nn
+
 from seqmill.data.alterations import AlterationWarnings
 from seqmill.data.dataset import Example
 from seqmill.data.part import Assets
+from seqmill.data.pretrained.tokens import AS_SPELLED
 from seqmill.files.lines import one_line
 from seqmill.models.hardware.devices import to_device
 from seqmill.models.pretrained.generation import cut_output, sees_padding
 from seqmill.models.pretrained.model import groups_of
-from seqmill.models.pretrained.translation import TranslationModel
+from seqmill.search.pretrained.generator import Generator
 from seqmill.search.search import Search
-from seqmill.tasks.outputs import Output
+from seqmill.search.tuning import Grid, dev_error, grid_of, scaled, weights_for
+from seqmill.tasks.outputs import NbestEntry, Output
 
 
 class Translator(Search):
-    model: TranslationModel
-
-    def __init__(self, model: TranslationModel, settings: Any, assets: Assets) -> None:
+    def __init__(self, model: nn.Module, settings: Any, assets: Assets) -> None:
         super().__init__(model, settings.decode.batch_tokens)
-        self._generation = model.generation(settings.decode, model.room)
-        self._tidies_spaces, self._warn = model.tidies_spaces, AlterationWarnings()
+        self._generator, self._nbest = Generator(model, settings, assets), settings.decode.nbest
+        self._generator.check_nbest(self._nbest)
+        self.weights = weights_for(settings.decode, assets, "lm_weight")
+        self._tidies_spaces, self._warn = self._generator.leader.tidies_spaces, AlterationWarnings()
+
+    def start_tuning(self, tuning: Any) -> Grid:
+        return grid_of(tuning, dev_error, lm_weight=scaled)
 
     def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Output]:
-        model, outputs = self.model, [Output("") for _ in examples]
+        generator, weight = self._generator, self.weights.get("lm_weight")
+        empty = [
+            NbestEntry("", {"log_probability": 0} | ({"language_model": 0} if weight else {}), 0)
+        ]
+        outputs = [Output("", nbest_entries=empty if self._nbest else None) for _ in examples]
         places = [place for place, example in enumerate(examples) if len(example["source"])]
-        sources = [examples[place]["source"] for place in places]
-        for group in groups_of(sources, may_pad=not sees_padding(self._generation, "encoder")):
-            inputs = model.sources([examples[places[index]] for index in group])
-            found = model.generate(self._generation, **to_device(inputs, self.device))
-            for index, tokens in zip(group, found.tolist(), strict=True):
-                outputs[places[index]] = self._translation(tokens)
+        may_pad = generator.may_pad and not sees_padding(generator.config, "encoder")
+        for group in groups_of([examples[place]["source"] for place in places], may_pad):
+            inputs = generator.leader.sources([examples[places[index]] for index in group])
+            found = generator.generate(weight, **to_device(inputs, self.device))
+            for row, (index, tokens) in enumerate(zip(group, found.tolist(), strict=True)):
+                output = outputs[places[index]]
+                output.text = self._text(tokens)
+                output.alterations = cut_output(tokens[1:], generator.config)
+                self._warn(output.alterations)
+                if self._nbest:
+                    output.nbest_entries = generator.nbest(row, self._nbest, weight, self._text)
         return outputs
 
-    def _translation(self, tokens: list[int]) -> Output:
-        text = self.model.tokenizer.decode(
-            tokens, skip_special_tokens=True, clean_up_tokenization_spaces=self._tidies_spaces
-        )
-        self._warn(alterations := cut_output(tokens[1:], self._generation))
-        return Output(one_line(text), alterations=alterations)
+    def _text(self, tokens: list[int]) -> str:
+        options = AS_SPELLED | {"clean_up_tokenization_spaces": self._tidies_spaces}
+        return one_line(self._generator.leader.tokenizer.decode(tokens, **options))

@@ -2,38 +2,47 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from seqmill.data.alterations import AlterationWarnings
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.dataset import Example
+from seqmill.data.part import Assets
 from seqmill.data.pretrained.tokens import AS_SPELLED
 from seqmill.data.views.waveforms import waveform_of
 from seqmill.models.hardware.devices import to_device
 from seqmill.models.pretrained.generation import cut_output
 from seqmill.models.pretrained.whisper import FRAMES_PER_POSITION, WhisperModel
 from seqmill.scoring.nist import TimedWord
+from seqmill.search.pretrained.generator import Generator
 from seqmill.search.speech import SpeechSearch
+from seqmill.search.tuning import Grid, dev_error, grid_of, scaled, weights_for
 from seqmill.tasks.outputs import Transcript
 
 MOST_CLIPS_AT_ONCE = 16
 
 
 class WhisperRecognizer(SpeechSearch):
-    model: WhisperModel
-
-    def __init__(self, model: WhisperModel, decode: Any) -> None:
-        super().__init__(model, decode.batch_tokens)
-        self._generation = model.generation(decode, model.most_labels)
+    def __init__(self, model: nn.Module, settings: Any, assets: Assets) -> None:
+        super().__init__(model, (decode := settings.decode).batch_tokens)
+        self._generator, self.nbest = Generator(model, settings, assets), decode.nbest
+        self._generator.check_nbest(self.nbest)
+        self._leader: WhisperModel = self._generator.leader
+        self.weights = weights_for(decode, assets, "lm_weight")
         self.needs_word_times, self._warn = decode.word_times, AlterationWarnings()
         # Padded, a short piece costs as much as a long one, and has less context. But a model that
         # was fine-tuned on single utterances stops writing after the first in a piece.
-        self.prefers_long_pieces = not model.real_length and not model.is_fine_tuned
+        self.prefers_long_pieces = not self._leader.real_length and not self._leader.is_fine_tuned
+
+    def start_tuning(self, tuning: Any) -> Grid:
+        return grid_of(tuning, dev_error, lm_weight=scaled)
 
     def files(self, number: int, item: Utterance, output: Transcript) -> dict[str, str]:
         files = super().files(number, item, output)
@@ -50,40 +59,49 @@ class WhisperRecognizer(SpeechSearch):
             return list(map(self._timed_words, waveforms))
         by_length = defaultdict(list)
         for index, waveform in enumerate(waveforms):
-            by_length[self.model.padded_frames(len(waveform))].append(index)
-        written: dict[int, list[int]] = {}
+            by_length[self._leader.padded_frames(len(waveform))].append(index)
+        transcripts: dict[int, Transcript] = {}
         for alike in by_length.values():
             for first in range(0, len(alike), MOST_CLIPS_AT_ONCE):
                 batch = alike[first : first + MOST_CLIPS_AT_ONCE]
                 found = self._generate([waveforms[index] for index in batch])
-                written.update(zip(batch, found.tolist(), strict=True))
-        return [
-            self._transcript([TimedWord(w, 0, 0, None) for w in self._text(tokens).split()], tokens)
-            for _, tokens in sorted(written.items())
-        ]
+                for row, (index, tokens) in enumerate(zip(batch, found.tolist(), strict=True)):
+                    words = [TimedWord(word, 0, 0, None) for word in self._text(tokens).split()]
+                    transcripts[index] = self._transcript(words, tokens, row)
+        return [transcripts[index] for index in range(len(waveforms))]
 
-    def _transcript(self, words: list[TimedWord], tokens: list[int]) -> Transcript:
-        self._warn(alterations := cut_output(tokens, self._generation))
-        return replace(Transcript.of(words), alterations=alterations)
+    def _transcript(self, words: list[TimedWord], tokens: list[int], row: int = 0) -> Transcript:
+        """For this row of the last `_generate`."""
+        self._warn(alterations := cut_output(tokens, self._generator.config))
+        transcript = replace(Transcript.of(words), alterations=alterations)
+        if self.nbest:
+            transcript.nbest_entries = self._generator.nbest(
+                row,
+                self.nbest,
+                self.weights.get("lm_weight"),
+                lambda ids: " ".join(self._text(ids).split()),
+            )
+        return transcript
 
     def _generate(self, waveforms: list[np.ndarray], **options: Any) -> Any:
-        model = self.model
-        inputs = to_device(model.features(waveforms), self.device)
-        with model.reading(inputs["input_features"]):
-            return model.generate(self._generation, **inputs, **options)
+        inputs = to_device(self._leader.features(waveforms), self.device)
+        with ExitStack() as stack:
+            for member in self._generator.members:
+                stack.enter_context(member.reading(inputs["input_features"]))
+            return self._generator.generate(self.weights.get("lm_weight"), **inputs, **options)
 
     def _text(self, tokens: list[int]) -> str:
-        return self.model.tokenizer.decode(tokens, **AS_SPELLED)
+        return self._leader.tokenizer.decode(tokens, **AS_SPELLED)
 
     def _timed_words(self, waveform: np.ndarray) -> Transcript:
         """Times by dynamic time warping over the cross-attention, which gives each token's end."""
-        config, generation = self.model.network.config, self._generation
+        config, generation = self._leader.network.config, self._generator.config
         if not getattr(generation, "alignment_heads", None):
             layers = range(config.decoder_layers // 2, config.decoder_layers)
             heads = range(config.decoder_attention_heads)
             generation.alignment_heads = [[layer, head] for layer in layers for head in heads]
-        length_s = max(1, len(waveform)) / self.model.waveform.rate
-        shortest = 2 * FRAMES_PER_POSITION * self.model.extractor.hop_length  # To align with.
+        length_s = max(1, len(waveform)) / self._leader.waveform.rate
+        shortest = 2 * FRAMES_PER_POSITION * self._leader.extractor.hop_length  # To align with.
         waveform = np.pad(waveform, (0, max(0, shortest - len(waveform))))
         found = self._generate([waveform], return_token_timestamps=True)
         tokens, edges_s = (
