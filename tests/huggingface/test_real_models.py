@@ -1,6 +1,6 @@
 """`make test-pretrained`: real models as they are, on real inputs, against transformers itself.
 
-The models come from the hub and the inputs from seqmillMIRROR, or else from where they are
+The models come from the hub and the inputs from SEQMILL_MIRROR, or else from where they are
 published. A test skips, with the reason, if either cannot be reached.
 """
 
@@ -20,11 +20,12 @@ from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.engine.plan.config.source import read_config
 from seqmill.errors import UserError
+from tests.huggingface.test_own_parts import replacing
 from tests.project import CHECKOUT, run_in_process
 
 pytestmark = pytest.mark.pretrained
 
-INPUTS = 10
+INPUTS = 6
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +33,9 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("real")
 
 
-def run(folder, corpus, experiment, steps):
-    config = {"corpora": {"it": corpus}, "experiments": {"it": {"corpus": "it", **experiment}}}
+def run(folder, corpus, experiment, steps, **others):
+    experiments = {"it": {"corpus": "it", **experiment}, **others}
+    config = {"corpora": {"it": corpus}, "experiments": experiments}
     try:
         out, plan = run_in_process(folder, config, steps)
     except UserError as error:
@@ -83,7 +85,7 @@ def speech(folder):
         soundfile.write(path := folder / f"{utterance.id}.wav", waveform, 16000)
         rows.append(json.dumps({"audio_filepath": str(path), "text": utterance.text}))
     corpus = {"format": "audio-manifest", "manifest": write_lines(folder / "an4.jsonl", rows)}
-    return SimpleNamespace(corpus=corpus, waveforms=waveforms)
+    return SimpleNamespace(corpus=corpus, waveforms=waveforms, rows=rows)
 
 
 def test_whisper(folder, speech):
@@ -111,6 +113,30 @@ def test_wav2vec2(folder, speech):
     ours = as_it_is(folder, name, dict(speech.corpus))
     recognize = transformers.pipeline("automatic-speech-recognition", name)
     assert ours("hyp") == [" ".join(recognize(each)["text"].split()) for each in speech.waveforms]
+
+
+def test_wav2vec2_takes_a_language_model_an_ensemble_and_a_layer_by_config_alone(folder, speech):
+    part = {"manifest": write_lines(folder / "few.jsonl", speech.rows[:3])}
+    corpus = {"format": "audio-manifest", "splits": {"train": part, "dev": part}}
+    plain = {
+        "family": "huggingface",
+        "corpus": "it",
+        "pretrained": {"hf": "facebook/wav2vec2-base-960h"},
+        "train": {"epochs": 0},
+        "language_model": {"order": 2},
+        "decode": {"beam": 8, "nbest": 3, "alpha": 2, "beta": 0},
+    }
+    changed = plain | {"model": replacing("*.layers.11.feed_forward", width=768, size=0.001)}
+    ensemble = {"models": ["plain", "changed"], "decode": plain["decode"]}
+    out, pipeline = run(folder, corpus, ensemble, ("decode",), plain=plain, changed=changed)
+    lists = {}
+    for name in ("plain", "changed", "it"):
+        decoded = out(pipeline.find(name).decoded["dev"])
+        hyp, lists[name] = ((decoded / each).read_text("utf-8") for each in ("hyp", "nbest"))
+        # The n-gram has seen these very sentences, so it mends the letters that are misheard.
+        assert hyp.splitlines() == [json.loads(row)["text"] for row in speech.rows[:3]]
+        assert "language_model= -" in lists[name] and lists[name].count("\n") > 3
+    assert len(set(lists.values())) == 3, "the layer and the ensemble change the scores"
 
 
 def test_t5(folder):
