@@ -25,7 +25,7 @@ expect.set_options(timeout=20_000)
 
 DESKTOP, PHONE, PAPER = 1280, 390, 718  # Pixels. The last is A4 less its margins.
 OTHER_FAMILY = """
-from seqmill.families.transformer.family import TransformerFamily
+from seqmill.families.transformer import TransformerFamily
 
 class Other(TransformerFamily):
     pass

@@ -19,7 +19,7 @@ def exact(outputs, items):
 """
 FAMILY = """
 from seqmill.extend import with_interval
-from seqmill.families.transformer.family import TransformerFamily
+from seqmill.families.transformer import TransformerFamily
 import numpy as np
 
 class Mine(TransformerFamily):

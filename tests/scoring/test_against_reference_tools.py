@@ -14,8 +14,9 @@ from sacrebleu.metrics.lib_ter import translation_edit_rate
 
 from seqmill.scoring import bootstrap
 from seqmill.scoring.error_rates import COUNTS, Errors
+from seqmill.scoring.settings import BleuSettings
 from seqmill.scoring.ter import count_edits
-from seqmill.scoring.translation import corpus_bleu, score_translations
+from seqmill.scoring.translation import corpus_scores, score_translations
 from tests.project import command
 
 SCLITE = ["sclite"] if shutil.which("sclite") else ["sctk", "sclite"]
@@ -73,7 +74,8 @@ def test_bleu_chrf_and_ter_equal_sacrebleus(language, count):
     for name, metric in theirs.items():
         assert ours[name]["value"] == pytest.approx(metric.corpus_score(hypotheses, streams).score)
         assert ours[name]["signature"] == str(metric.get_signature())
-    assert 0 < ours["bleu"]["value"] == corpus_bleu(hypotheses, by_item, lowercase=lowercase)
+    quick = corpus_scores(hypotheses, by_item, BleuSettings(lowercase=lowercase))
+    assert 0 < ours["bleu"]["value"] == quick["bleu"] and ours["chrf"]["value"] == quick["chrf"]
 
 
 def test_items_may_have_different_numbers_of_references():

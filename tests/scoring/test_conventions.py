@@ -3,11 +3,10 @@
 import json
 
 import pytest
-from seqmill.families.speech.settings import SpeechSettings
 
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
-from seqmill.families.speech import SpeechFamily
+from seqmill.families.speech import SpeechFamily, SpeechSettings
 from seqmill.scoring.diversity import distinct_n
 from seqmill.scoring.nist import stm_line
 from tests.project import command
@@ -124,5 +123,5 @@ def test_a_change_of_case_parts_systems_only_if_it_makes_the_task_easier(
     ways = []
     for sections, text in (({}, reference), ({"text": {"case": "lower"}}, reference.lower())):
         (tmp_path / "stm").write_text(stm_line(Utterance("Id", recording="Rec"), text), "utf-8")
-        ways.append(SpeechFamily().way_of_scoring(sections, tmp_path))
+        ways.append(SpeechFamily.task.way_of_scoring(sections, tmp_path))
     assert (ways[0] == ways[1]) == compares

@@ -1,10 +1,10 @@
 """What the families must do for scoring to be right."""
 
 import json
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
-from seqmill.families.speech.settings import SpeechSettings
 
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.text.settings import UnitsJob
@@ -12,6 +12,7 @@ from seqmill.data.text.units import Units, learn_units
 from seqmill.engine.plan.plan import Plan
 from seqmill.errors import UserError
 from seqmill.families import find_family
+from seqmill.families.speech import SpeechSettings
 from seqmill.scoring.nist import ctm_lines
 from seqmill.search.ctc.words import words_of
 
@@ -30,7 +31,7 @@ def test_systems_compare_by_the_tokenizer_that_they_used(tmp_path):
     def way(used, **score):
         scores = {"bleu": {"signature": f"nrefs:1|tok:{used}|smooth:exp"}}
         (tmp_path / "scores.json").write_text(json.dumps(scores), encoding="utf-8")
-        return find_family("transformer").way_of_scoring({"score": score}, tmp_path)
+        return find_family("transformer").task.way_of_scoring({"score": score}, tmp_path)
 
     assert way("13a") == way("13a", tokenize="13a") != way("zh")
 
@@ -39,13 +40,12 @@ def test_systems_compare_by_the_tokenizer_that_they_used(tmp_path):
 def test_no_recogniser_trains_on_misspelt_turkish(family):
     settings = SpeechSettings(text={"case": "lower"})
     with pytest.raises(UserError, match="`language: tr`"):
-        find_family(family).check_training_items([Utterance("a", "Işık")], settings, {})
+        find_family(family).task.check_training_items([Utterance("a", "Işık")], settings, {})
 
 
-def test_a_model_in_training_is_not_refused_its_digits(tmp_path):
-    (tmp_path / "hyp").write_text("at 5\n", encoding="utf-8")
-    arguments = [Utterance("a", "at five")], tmp_path, SpeechSettings(), {}
-    assert find_family("deepspeech2").score_for_selection("wer", *arguments) == 50
+def test_a_model_in_training_is_not_refused_its_digits():
+    score = resolve_name(find_family("deepspeech2").task.quick_scorer)
+    assert score(["at 5"], [Utterance("a", "at five")], SpeechSettings())["wer"] == 50
 
 
 def test_a_ctc_path_times_each_letter_of_a_phrase(tmp_path):

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.engine.plan.acceptance import accept_edits
 from seqmill.engine.store.sharing import writing_to
 from seqmill.files.tsv import printable
 
@@ -15,24 +16,17 @@ def accept(
     configfile: ConfigOption = None,
     config: OverridesOption = None,
 ) -> None:
-    """Declare that your edits to code, or to files that it opens, change no result."""
-    from seqmill.engine.plan.acceptance import accept_edits
-
     plan = read_plan(configfile, experiments, config, accepting=True)
     with writing_to(plan.results):
         accepted = accept_edits(plan, experiments)
     for job, folder, edits in accepted:
         ended = folder.finished_at()
-        kept = (
-            f"the result of {datetime.fromtimestamp(ended):%d %b %H:%M}"
-            if ended
-            else "its progress"
-        )
+        kept = "its progress"
+        if ended:
+            kept = f"the result of {datetime.fromtimestamp(ended):%d %b %H:%M}"
         print(printable(f"{job.label}: keeps {kept}, despite edits to {', '.join(edits)}"))
-    files, kept_jobs = (
-        {file for *_, edits in accepted for file in edits},
-        {job for job, *_ in accepted},
-    )
+    files = {file for *_, edits in accepted for file in edits}
+    kept_jobs = {job for job, *_ in accepted}
     others = [
         name
         for name in plan.config.experiments

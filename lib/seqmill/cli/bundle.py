@@ -10,6 +10,7 @@ from seqmill.cli.config import ConfigOption, read_plan
 from seqmill.cli.init import WRITTEN
 from seqmill.errors import UserError
 from seqmill.project import project_files
+from seqmill.results.bundle import write_bundle
 
 PROFILE_FILES = ("profiles/default/config.yaml", "slurm")
 
@@ -21,9 +22,6 @@ def bundle(
     ] = None,
     configfile: ConfigOption = None,
 ) -> None:
-    """Pack an experiment's config, code, model, outputs and scores for somebody else."""
-    from seqmill.results.bundle import write_bundle
-
     plan = read_plan(configfile, [experiment])
     if experiment not in plan.config.experiments:
         raise UserError(

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from seqmill.cli.models import Device, DeviceOption, ModelArgument, open_model
+from seqmill.cli.models import DeviceOption, ModelArgument, open_model
 from seqmill.errors import UserError
 
 PROMPT = "> "
@@ -31,9 +31,8 @@ def chat(
         int | None, typer.Option(help="The maximum length of a reply, in units.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Makes a chat repeatable.")] = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = "auto",
 ) -> None:
-    """Chat with a dialogue model. Type --help in the chat for its commands; Ctrl-D ends it."""
     trained = open_model(model, device)
     decode = {
         "temperature": temperature,

@@ -1,27 +1,22 @@
 """`seqmill compare`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, read_plan
 from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError
-
-
-class Form(StrEnum):
-    TERMINAL = "terminal"
-    MARKDOWN = "markdown"
-    LATEX = "latex"
-    TSV = "tsv"
-    JSON = "json"
-
-
-class Test(StrEnum):
-    SEEDS = "seeds"
-    ITEMS = "items"
+from seqmill.results.compare import formats
+from seqmill.results.compare.buckets import with_buckets
+from seqmill.results.compare.outside import SPLIT_PLACEHOLDER
+from seqmill.results.compare.printing import print_tables
+from seqmill.results.compare.selection import Request, compare_as_requested
+from seqmill.results.compare.systems import gather_systems
+from seqmill.results.compare.tables import alteration_notes, seed_notes, tables_of
+from seqmill.results.status import status_notices
+from seqmill.results.terminal import say
 
 
 def compare(
@@ -34,7 +29,7 @@ def compare(
     ] = None,
     metric: Annotated[
         list[str] | None,
-        typer.Option(help="One or several, as in bleu,chrf. By default, the family's first."),
+        typer.Option(help="One or several, as in bleu,chrf. By default, the task's first."),
     ] = None,
     by: Annotated[
         list[str] | None,
@@ -50,31 +45,22 @@ def compare(
         ),
     ] = None,
     test: Annotated[
-        Test,
+        Literal["seeds", "items"],
         typer.Option(
             help="With seeds, the verdict is about the settings, and trained systems need several "
             "seeds. With items, it is about these very outputs, over the test items alone."
         ),
-    ] = Test.SEEDS,
-    form: Annotated[Form, typer.Option("--format")] = Form.TERMINAL,
+    ] = "seeds",
+    form: Annotated[
+        Literal["terminal", "markdown", "latex", "tsv", "json"], typer.Option("--format")
+    ] = "terminal",
     configfile: ConfigOption = None,
     config: OverridesOption = None,
 ) -> None:
-    """Say which experiment is better, and whether the difference is significant."""
-    from seqmill.results.compare import formats
-    from seqmill.results.compare.buckets import with_buckets
-    from seqmill.results.compare.outside import SPLIT_PLACEHOLDER
-    from seqmill.results.compare.printing import print_tables
-    from seqmill.results.compare.selection import Request, compare_as_requested
-    from seqmill.results.compare.systems import gather_systems
-    from seqmill.results.compare.tables import alteration_notes, seed_notes, tables_of
-    from seqmill.results.status import status_notices
-    from seqmill.results.terminal import say
-
     names = list(dict.fromkeys(experiments or ["all"]))
     files = list(map(str, outside or []))
     request = Request(
-        listed(split), listed(metric), baseline, files, "all" not in names, test == Test.ITEMS
+        listed(split), listed(metric), baseline, files, "all" not in names, test == "items"
     )
     if len(request.splits) > 1 and any(SPLIT_PLACEHOLDER not in each for each in request.outside):
         raise UserError(
@@ -97,10 +83,10 @@ def compare(
         say(f"not finished, and left out: {', '.join(unfinished)}")
     if others := [system.name for system in left_out if system.pipelines]:
         say(f"without scores on this test set and metric, and left out: {', '.join(others)}")
-    if form in (Form.JSON, Form.TSV):  # These have no place for a note.
+    if form in ("json", "tsv"):  # These have no place for a note.
         for note in seed_notes(comparisons) + alteration_notes(comparisons):
             say(note)
-    if form == Form.TERMINAL:
+    if form == "terminal":
         print_tables(tables_of(comparisons))
     else:
         print(getattr(formats, f"as_{form}")(comparisons), end="")

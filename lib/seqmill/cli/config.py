@@ -1,17 +1,14 @@
 """The options by which commands name a config and its experiments."""
 
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
+from seqmill.engine.plan.config.source import ConfigSource
+from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.folder import results_folder
 from seqmill.errors import UserError, did_you_mean
-
-if TYPE_CHECKING:
-    from seqmill.engine.plan.plan import Plan
 
 ConfigOption = Annotated[
     list[Path] | None,
@@ -31,35 +28,14 @@ OverridesOption = Annotated[
 ExperimentsArgument = Annotated[list[str] | None, typer.Argument(help="By default, all.")]
 
 
-class WithConfig(TyperCommand):
-    """A command whose `--config` and `--configfile` take several values, as snakemake's do."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spelled_out: list[str] = []
-        for word in args:
-            option = spelled_out[-2] if len(spelled_out) > 1 else ""
-            is_file = (
-                option.startswith("--configfile") and "=" not in option and Path(word).is_file()
-            )
-            if is_file or (
-                option in ("--config", "-C") and re.match(r"[\w-]+=", word) and word[0] != "-"
-            ):
-                spelled_out.append(option)
-            spelled_out.append(word)
-        return super().parse_args(ctx, spelled_out)
-
-
 def read_plan(
     configfiles: list[Path] | None,
     targets: list[str] | None,
     overrides: list[str] | None = None,
     *,
     accepting: bool = False,
-) -> "Plan":
+) -> Plan:
     """Plan the config, and check that it has these experiments, variants or steps."""
-    from seqmill.engine.plan.config.source import ConfigSource
-    from seqmill.engine.plan.plan import Plan
-
     source = ConfigSource(configfiles or [], parse_overrides(overrides))
     plan = Plan(source.read(), results_folder(), accepting=accepting)
     for name in targets or []:

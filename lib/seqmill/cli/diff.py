@@ -1,18 +1,25 @@
 """`seqmill diff`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from seqmill.cli.compare import listed
 from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError, did_you_mean
-
-if TYPE_CHECKING:
-    from seqmill.engine.plan.plan import Plan
-    from seqmill.results.compare.systems import System
+from seqmill.results.compare.differences import Differences, metric_for_items
+from seqmill.results.compare.items import item_scores_of, items_of, outputs_of
+from seqmill.results.compare.outside import score_outside
+from seqmill.results.compare.printing import print_differences
+from seqmill.results.compare.seeds import Pairing
+from seqmill.results.compare.selection import shared_split
+from seqmill.results.compare.systems import System, gather_systems, mixed_scorers_of, system_name
+from seqmill.results.scores import shown_overlap
+from seqmill.results.status import status_notices
+from seqmill.results.terminal import say
 
 SystemArgument = Annotated[
     str, typer.Argument(help="An experiment, a variant of a sweep, or a file of outputs.")
@@ -26,7 +33,7 @@ def diff(
     metrics: Annotated[
         list[str] | None,
         typer.Option(
-            "--metric", help="What ranks the items. By default chrF, or else the family's first."
+            "--metric", help="What ranks the items. By default chrF, or else the task's first."
         ),
     ] = None,
     top: Annotated[
@@ -35,18 +42,6 @@ def diff(
     configfile: ConfigOption = None,
     config: OverridesOption = None,
 ) -> None:
-    """List the items on which two systems differ most, with the differing words marked."""
-    from seqmill.results.compare.differences import Differences, metric_for_items
-    from seqmill.results.compare.items import item_scores_of, items_of, outputs_of
-    from seqmill.results.compare.outside import score_outside
-    from seqmill.results.compare.printing import print_differences
-    from seqmill.results.compare.seeds import Pairing
-    from seqmill.results.compare.selection import shared_split
-    from seqmill.results.compare.systems import mixed_scorers_of
-    from seqmill.results.scores import shown_overlap
-    from seqmill.results.status import status_notices
-    from seqmill.results.terminal import say
-
     split, metric = _at_most_one("--split", splits), _at_most_one("--metric", metrics)
     plan = read_plan(configfile, None, config)
     store = Freshness(plan.results)
@@ -98,10 +93,8 @@ def _at_most_one(option: str, values: list[str] | None) -> str | None:
     return names[0] if names else None
 
 
-def _system_called(name: str, plan: "Plan", store: Freshness) -> "System":
+def _system_called(name: str, plan: Plan, store: Freshness) -> System:
     """A file of outputs gives a system that has yet to be scored."""
-    from seqmill.results.compare.systems import System, gather_systems, system_name
-
     every = plan.pipelines.values()
     pipelines = [each for each in every if name in (each.variant.name, system_name(each.variant))]
     if not pipelines and name in plan.config.experiments:

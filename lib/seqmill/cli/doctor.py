@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.plan.resources import Site, grant
 from seqmill.engine.runner import slurm
 from seqmill.engine.runner.health import Finding, check_machine, finding
 from seqmill.engine.store.folder import results_folder
@@ -20,10 +22,8 @@ from seqmill.engine.store.locks import locked
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json
 from seqmill.files.tsv import printable
+from seqmill.results.mlflow.database import MLFLOW_ENVIRONMENT, damage_of_database
 from seqmill.wording import counted
-
-if TYPE_CHECKING:
-    from seqmill.engine.plan.plan import Plan
 
 PAUSE_S, FILE_LATENCY_S = 2, 20
 
@@ -37,7 +37,6 @@ def doctor(
     configfile: ConfigOption = None,
     config: OverridesOption = None,
 ) -> None:
-    """Check the libraries, the GPU, the store, the tracking server and the cluster."""
     results = results_folder()
     plans: list[Plan] = []
 
@@ -64,9 +63,7 @@ def _show(findings: list[Finding]) -> bool:
     return all(is_good for _, is_good, _ in findings)
 
 
-def _check_tracking(plan: "Plan") -> str:
-    from seqmill.results.mlflow.database import MLFLOW_ENVIRONMENT, damage_of_database
-
+def _check_tracking(plan: Plan) -> str:
     tracking = plan.config.tracking
     if not tracking.enabled:
         return "it is switched off"
@@ -85,17 +82,15 @@ def _check_tracking(plan: "Plan") -> str:
     return f"{shown} answers"
 
 
-def _placements(plan: "Plan") -> dict[str | None, dict[str, Any]]:
+def _placements(plan: Plan) -> dict[str | None, dict[str, Any]]:
     """For each partition, the resources of one of its jobs: one with a GPU, if there is any."""
-    from seqmill.engine.plan.resources import Site, grant
-
     site = Site(is_cluster=True, cores=1, gpus=0, trainings=1, grace_s=0)
     grants = [grant(job.step, request, site) for job, request in plan.requests().items()]
     submitted = [each for each in grants if each["on_cluster"]]
     return {each["partition"]: each for each in sorted(submitted, key=lambda each: each["gpus"])}
 
 
-def _check_partitions(plan: "Plan", wait_s: int) -> Iterator[tuple[str | None, list[Finding]]]:
+def _check_partitions(plan: Plan, wait_s: int) -> Iterator[tuple[str | None, list[Finding]]]:
     results, deadline = plan.results.absolute(), time.monotonic() + wait_s
     results.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=results, prefix=".doctor-") as trial, locked(Path(trial, "lock")):
@@ -124,16 +119,8 @@ def _submit(granted: dict[str, Any], name: str, results: Path, report: Path) -> 
     values |= {"gres": asked["gres"], "mem": asked["mem_mb"] and 2048, "time": 5, "job-name": name}
     flags = [f"--{key}={value}" for key, value in values.items() if value]
     needs = "gpu" if granted["device"] == "cuda" else "cpu"
-    check = [
-        sys.executable,
-        "-P",
-        "-m",
-        "seqmill.engine.runner.health",
-        results,
-        report.with_name("lock"),
-        report,
-        needs,
-    ]
+    program = [sys.executable, "-P", "-m", "seqmill.engine.runner.health"]
+    check = [*program, results, report.with_name("lock"), report, needs]
     command = ["sbatch", "--parsable", "--export=ALL", f"--output={report}.log", *flags]
     answer = slurm.ask(*command, *granted["sbatch"], f"--wrap={shlex.join(map(str, check))}")
     return answer.strip().partition(";")[0]
@@ -145,17 +132,12 @@ def _await_report(job_id: str, report: Path, deadline: float) -> list[Finding]:
         entry = next((each for each in slurm.jobs_of(os.getuid()) if each.id == job_id), None)
         if entry and (slurm.setting_to_change(entry) or time.monotonic() > deadline):
             return [Finding("job", False, f"no answer: {entry.waiting}")]
-        if (
-            not entry
-            and time.monotonic() - (left_queue_at := left_queue_at or time.monotonic())
-            > FILE_LATENCY_S
-        ):
-            log = Path(f"{report}.log")
-            said = log.read_text("utf-8", "replace").strip()[-300:] if log.exists() else ""
-            return [
-                Finding(
-                    "job", False, said or f"it wrote nothing. Can the node see {report.parents[1]}?"
-                )
-            ]
+        if not entry:
+            left_queue_at = left_queue_at or time.monotonic()
+            if time.monotonic() - left_queue_at > FILE_LATENCY_S:
+                log = Path(f"{report}.log")
+                said = log.read_text("utf-8", "replace").strip()[-300:] if log.exists() else ""
+                silence = f"it wrote nothing. Can the node see {report.parents[1]}?"
+                return [Finding("job", False, said or silence)]
         time.sleep(PAUSE_S)
     return [Finding(*each) for each in found]

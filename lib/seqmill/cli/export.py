@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from seqmill.cli.models import Device, ModelArgument, open_model
+from seqmill.cli.models import ModelArgument, open_model
 from seqmill.errors import UserError
 
 
@@ -22,10 +22,9 @@ def export(
         typer.Option("--inexact", help="Export even if the outputs will not be the model's own."),
     ] = False,
 ) -> None:
-    """Export a softmax Transformer to CTranslate2, or a pretrained model to transformers."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already exists. Name a new folder.")
-    trained = open_model(model, Device.CPU)
+    trained = open_model(model, "cpu")
     family, settings = trained.folder.family, trained.folder.settings()
     if family.exporter is None:
         raise UserError(f"models of the family `{family.name}` cannot be exported")

@@ -3,22 +3,34 @@
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich.filesize import decimal
 
+from seqmill.engine.plan.forecast import Forecast
+from seqmill.engine.plan.garbage import (
+    Garbage,
+    delete_job,
+    find_garbage,
+    find_optimizer_states,
+    reached_jobs,
+    tidy_index,
+)
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.plan.registry import KnownConfig, forget_config, known_configs, registry_lock
 from seqmill.engine.store.folder import JobFolder, results_folder
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.sharing import is_read_only, writing_to
 from seqmill.errors import UserError, did_you_mean
 from seqmill.files.tsv import printable
 from seqmill.progress import duration
+from seqmill.results.links import remove_dead_links
+from seqmill.results.links.names import may_exist
+from seqmill.results.mlflow.copies import unused_model_copies
+from seqmill.results.status.reasons import Reasons
+from seqmill.results.terminal import print_table
 from seqmill.wording import counted
-
-if TYPE_CHECKING:
-    from seqmill.engine.plan.garbage import Garbage
-    from seqmill.engine.plan.plan import Plan
-    from seqmill.engine.plan.registry import KnownConfig
 
 
 def _flag(name: str, meaning: str) -> typer.models.OptionInfo:
@@ -51,11 +63,6 @@ def gc(
     ] = False,
     yes: Annotated[bool, _flag("--yes", "Do not ask before deleting.")] = False,
 ) -> None:
-    """List the jobs in the store that no config needs any more, and with --delete remove them."""
-    from seqmill.engine.plan.garbage import find_garbage, find_optimizer_states, reached_jobs
-    from seqmill.engine.plan.registry import forget_config, known_configs, registry_lock
-    from seqmill.results.mlflow.copies import unused_model_copies
-
     results, forgotten = results_folder(), set(forget or ())
     if not (results / "store" / "configs").is_dir():
         raise UserError(
@@ -64,7 +71,7 @@ def gc(
     if delete and is_read_only(results):
         raise UserError(f"you cannot write to {results}, so you cannot delete from it")
 
-    def survey() -> tuple[list["Garbage"], list["Plan"], list[Path], list[Path]]:
+    def survey() -> tuple[list[Garbage], list[Plan], list[Path], list[Path]]:
         configs = known_configs(results)
         kept = [config for name, config in configs.items() if name not in forgotten]
         reached, plans = reached_jobs(results, kept, keep_last_run=not forget_last_run)
@@ -111,7 +118,7 @@ def _is_on_a_terminal() -> bool:
     return sys.stdin.isatty()
 
 
-def _list_configs(configs: dict[str, "KnownConfig"], forgotten: set[str], results: Path) -> None:
+def _list_configs(configs: dict[str, KnownConfig], forgotten: set[str], results: Path) -> None:
     if unknown := min(forgotten - configs.keys(), default=None):
         raise UserError(
             f"`--forget`: no config has the id `{unknown}`. {did_you_mean(unknown, configs)}"
@@ -119,30 +126,18 @@ def _list_configs(configs: dict[str, "KnownConfig"], forgotten: set[str], result
     print("Configs that have used this store:")
     for config_id, config in configs.items():
         paths = config.paths(results)
-        remark = "" if all(map(_is_there, paths)) else " (not found; `--forget` frees its jobs)"
+        remark = "" if all(map(may_exist, paths)) else " (not found; `--forget` frees its jobs)"
         remark = " (to forget)" if config_id in forgotten else remark
         overrides = f" --config {config.overrides}" if config.overrides else ""
         print(printable(f"  {config_id}  {' '.join(map(str, paths))}{overrides}{remark}"))
 
 
-def _is_there(path: Path) -> bool:
-    try:
-        return path.exists()
-    except PermissionError:  # It may be in a colleague's home folder.
-        return True
-
-
 def _size(paths: list[Path]) -> str:
-    from rich.filesize import decimal
-
     files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
     return decimal(sum({file.stat().st_ino: file.stat().st_size for file in files}.values()))
 
 
-def _list_jobs(garbage: list["Garbage"]) -> None:
-    from rich.filesize import decimal
-
-    from seqmill.results.terminal import print_table
+def _list_jobs(garbage: list[Garbage]) -> None:
 
     if not garbage:
         print("These configs need every job in the store.")
@@ -153,11 +148,8 @@ def _list_jobs(garbage: list["Garbage"]) -> None:
     print(f"No config needs the {counted(len(garbage), 'job')} above ({size}).")
 
 
-def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path) -> None:
+def _list_trainings(garbage: list[Garbage], plans: list[Plan], results: Path) -> None:
     """List the unneeded trainings, each with how long it took and why no config needs it."""
-    from seqmill.engine.plan.forecast import Forecast
-    from seqmill.results.status.reasons import Reasons
-
     store = Freshness(results)
     reasons = Reasons(store, Forecast(store))
     planned = {
@@ -184,10 +176,7 @@ def _list_trainings(garbage: list["Garbage"], plans: list["Plan"], results: Path
         print(printable(f"  {each.label} ({each.folder.address}, {cost}): {why}"))
 
 
-def _delete_jobs(garbage: list["Garbage"], results: Path) -> None:
-    from seqmill.engine.plan.garbage import delete_job, tidy_index
-    from seqmill.results.links import remove_dead_links
-
+def _delete_jobs(garbage: list[Garbage], results: Path) -> None:
     deleted = 0
     for each in garbage:
         try:

@@ -21,7 +21,6 @@ SCHEMA = "config/schema.json"
 def init(
     folder: Annotated[Path, typer.Argument(help="By default, the working directory.")] = Path(),
 ) -> None:
-    """Create a project: a Snakefile, the profiles, the quick start's config and the recipes."""
     source = project_files()
     contents = WRITTEN | {
         path.relative_to(source).as_posix(): path.read_text(encoding="utf-8")

@@ -4,18 +4,17 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.runner.liveness import Liveness
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import with_ancestors
 from seqmill.engine.store.locks import is_locked
 from seqmill.errors import UserError, did_you_mean
-
-if TYPE_CHECKING:
-    from seqmill.engine.plan.plan import Plan
 
 PAUSE_S, PAUSES_PER_LOOK_AT_QUEUE = 0.5, 30
 
@@ -34,9 +33,6 @@ def log(
     configfile: ConfigOption = None,
     config: OverridesOption = None,
 ) -> None:
-    """Print the log of an experiment's job."""
-    from seqmill.engine.runner.liveness import Liveness
-
     folders = _chosen_jobs(read_plan(configfile, [experiment], config), experiment, step)
     if not follow and not any(folder.log.exists() for folder in folders):
         raise UserError("that job has not started yet. See `seqmill status`, or add --follow.")
@@ -54,24 +50,19 @@ def log(
         raise UserError("that job has not started. See `seqmill status`.")
 
 
-def _chosen_jobs(plan: "Plan", target: str, step: str | None) -> list[JobFolder]:
+def _chosen_jobs(plan: Plan, target: str, step: str | None) -> list[JobFolder]:
     if len(variants := plan.of_targets([target])) > 1:
         names = [each.variant.name for each in variants]
         raise UserError(f"`{target}` has several variants. Name one, such as `{names[0]}`.")
     by_step: dict[str, list[JobFolder]] = {}
-    wanted = plan.jobs_of([target])
-    for job in with_ancestors(wanted):
+    for job in with_ancestors(plan.jobs_of([target])):
         folder = JobFolder.at(plan.results, job.address)
-        spec = folder.last_spec()
+        shards = spec.shards if (spec := folder.last_spec()) else ()
         name = job.options["name"] if job.step == "step" else job.step
-        by_step.setdefault(name, []).extend(
-            [*map(folder.sibling, spec.shards if spec else ()), folder]
-        )
+        by_step.setdefault(name, []).extend([*map(folder.sibling, shards), folder])
     if step is None:
         every = [folder for folders in by_step.values() for folder in folders]
-        running_or_failed = [
-            folder for folder in every if is_locked(folder.lock) or folder.failure.exists()
-        ]
+        running_or_failed = [one for one in every if is_locked(one.lock) or one.failure.exists()]
         return running_or_failed or by_step.get(target) or by_step.get("train") or every[-1:]
     if step not in by_step:
         raise UserError(f"`{target}` has no step `{step}`. {did_you_mean(step, by_step)}")

@@ -1,25 +1,27 @@
 """Finds the trained model that a command's argument names."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from seqmill.engine.plan.config.source import ConfigSource
+from seqmill.engine.plan.forecast import Forecast
+from seqmill.engine.plan.plan import Plan
+from seqmill.engine.plan.registry import configs_of_this_project
 from seqmill.engine.store.folder import results_folder
+from seqmill.engine.store.model_code import check_code_of_model
+from seqmill.engine.store.old_formats.model_links import decoding_beside
 from seqmill.errors import UserError, did_you_mean
+from seqmill.results.links.model_folders import decoding_of
+from seqmill.results.links.names import config_behind
+from seqmill.results.status.reasons import Reasons
 
 if TYPE_CHECKING:
-    from seqmill.engine.plan.plan import Plan
     from seqmill.engine.trained.model import TrainedModel
 
 
-class Device(StrEnum):
-    AUTO = "auto"
-    CPU = "cpu"
-    CUDA = "cuda"
-
-
+Device = Literal["auto", "cpu", "cuda"]
 ModelArgument = Annotated[str, typer.Argument(help="A finished experiment, or a model folder.")]
 DeviceOption = Annotated[Device, typer.Option(help="`auto` takes a GPU if there is one.")]
 
@@ -37,9 +39,6 @@ def open_model(name: str, device: Device) -> "TrainedModel":
 
 def find_model(name: str) -> tuple[Path, dict[str, Any] | None]:
     """The model's folder, and the sections to decode with if the folder does not hold them."""
-    from seqmill.engine.store.model_code import check_code_of_model
-    from seqmill.engine.store.old_formats.model_links import decoding_beside
-
     folder, root = Path(name), results_folder() / "experiments"
     if not (folder / "model.json").is_file():
         if plan := _plan_with(name.partition("/")[0]):
@@ -56,14 +55,9 @@ def find_model(name: str) -> tuple[Path, dict[str, Any] | None]:
     return folder, decoding_beside(folder)
 
 
-def _plan_with(experiment: str) -> "Plan | None":
+def _plan_with(experiment: str) -> Plan | None:
     """Plan this project's config as it is now. The links would not do, as they change only when
     `snakemake` runs. Of several configs with this experiment, the last one that ran counts."""
-    from seqmill.engine.plan.config.source import ConfigSource
-    from seqmill.engine.plan.plan import Plan
-    from seqmill.engine.plan.registry import configs_of_this_project
-    from seqmill.results.links.names import config_behind
-
     results = results_folder()
     ran, owner = configs_of_this_project(results), config_behind(results, experiment)
     sources = [each.source for each in sorted(ran, key=lambda each: each != owner)]
@@ -82,11 +76,7 @@ def _plan_with(experiment: str) -> "Plan | None":
     return None
 
 
-def _model_as_planned(plan: "Plan", name: str) -> tuple[Path, dict[str, Any]]:
-    from seqmill.engine.plan.forecast import Forecast
-    from seqmill.results.links.model_folders import decoding_of
-    from seqmill.results.status.reasons import Reasons
-
+def _model_as_planned(plan: Plan, name: str) -> tuple[Path, dict[str, Any]]:
     if name not in plan.by_name:
         variants = [each.variant.name for each in plan.of_targets([name.partition("/")[0]])]
         raise UserError(f"`{name}` is no single model. {did_you_mean(name, variants)}")

@@ -3,29 +3,22 @@
 import shutil
 import sys
 from collections.abc import Iterator
-from enum import StrEnum
 from itertools import islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from seqmill.cli.models import Device, DeviceOption, ModelArgument, open_model
+from seqmill.cli.models import DeviceOption, ModelArgument, open_model
 from seqmill.cli.notes import notes_on_stderr
 from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.engine.plan.config.source import read_value
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
 
 if TYPE_CHECKING:
     from seqmill.engine.trained.model import TrainedModel
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    SEGMENTS = "segments"
-    SRT = "srt"
-    CTM = "ctm"
 
 
 def predict(
@@ -43,15 +36,15 @@ def predict(
     encoding: Annotated[
         str | None, typer.Option(help="The encoding of input that is not Unicode.")
     ] = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = "auto",
     form: Annotated[
-        Format,
+        Literal["text", "segments", "srt", "ctm"],
         typer.Option(
             "--format",
             help="For speech: `text` (one line per file), `segments` (one line with times per "
             "stretch between pauses), `srt` (subtitles) or `ctm` (words with times).",
         ),
-    ] = Format.TEXT,
+    ] = "text",
     pause: Annotated[
         float, typer.Option(min=0.05, help="The shortest pause, in seconds, to cut long audio at.")
     ] = 0.5,
@@ -59,7 +52,6 @@ def predict(
         float, typer.Option(min=1, help="Audio is cut if it is longer than this, in seconds.")
     ] = 30.0,
 ) -> None:
-    """Print a model's output, one line per input. For speech, standard input lists audio files."""
     for path in files or []:
         if str(path) != "-" and (path.is_dir() or not path.exists()):
             raise UserError(f"there is no file {path}")
@@ -68,7 +60,7 @@ def predict(
     inputs = _inputs(files or [Path("-")], item.comes_as_file, encoding)
     if item is Utterance:
         texts = _transcripts(trained, inputs, settings, form, pause, longest)
-    elif form == Format.TEXT:
+    elif form == "text":
         texts = (" ".join(text.splitlines()) + "\n" for text in trained.outputs(inputs, settings))
     else:
         raise UserError(f"`--format {form}` is for models of speech")
@@ -80,8 +72,6 @@ def predict(
 
 
 def _read_changes(changes: list[str]) -> dict[str, Any]:
-    from seqmill.engine.plan.config.source import read_value
-
     decode = {}
     for change in changes:
         key, is_pair, value = change.partition("=")
@@ -95,7 +85,7 @@ def _transcripts(
     trained: "TrainedModel",
     paths: Iterator[str],
     decode: dict[str, Any],
-    form: Format,
+    form: str,
     pause_s: float,
     longest_s: float,
 ) -> Iterator[str]:
@@ -104,23 +94,17 @@ def _transcripts(
     from seqmill.engine.trained.recordings import transcribe
     from seqmill.search.speech import SpeechSearch
 
-    if form == Format.SRT:
+    if form == "srt":
         if len(first_two := list(islice(paths, 2))) > 1:
             raise UserError("`--format srt` writes the subtitles of one file. Give one at a time.")
         paths = iter(first_two)
     search, cutting = trained.search(decode), Cutting(pause_s, longest_s)
     if isinstance(search, SpeechSearch):
-        search.needs_word_times = form in (Format.SRT, Format.CTM)
+        search.needs_word_times = form in ("srt", "ctm")
         cutting = Cutting(pause_s, longest_s, join=search.prefers_long_pieces)
-    elif form == Format.TEXT:  # A user's own family may need the whole recording, so do not cut it.
+    elif form == "text":  # A user's own family may need the whole recording, so do not cut it.
         return formats.as_text(transcribe(trained, search, paths, None))
-    writers = {
-        Format.TEXT: formats.as_text,
-        Format.SEGMENTS: formats.as_segments,
-        Format.SRT: formats.as_srt,
-        Format.CTM: formats.as_ctm,
-    }
-    return writers[form](transcribe(trained, search, paths, cutting))
+    return getattr(formats, f"as_{form}")(transcribe(trained, search, paths, cutting))
 
 
 def _inputs(paths: list[Path], are_files: bool, encoding: str | None) -> Iterator[str]:

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from seqmill.engine.runner.execution import carry_out
+from seqmill.engine.runner.logs import job_log
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.sharing import writing_to
 from seqmill.errors import Interrupted
@@ -16,10 +18,6 @@ def run(
     job_folder: Annotated[Path, typer.Argument(help="Such as results/store/train/<hash>.")],
     force: Annotated[bool, typer.Option("--force", help="Redo it even if it is finished.")] = False,
 ) -> None:
-    """Run one job in this process with the code as it is now, for instance under a debugger."""
-    from seqmill.engine.runner.execution import carry_out
-    from seqmill.engine.runner.logs import job_log
-
     folder = JobFolder(job_folder.resolve())
     spec = replace(folder.spec(), forced_by=secrets.token_hex(6) if force else None)
     with writing_to(folder.results), job_log(folder.log, spec.label):

@@ -2,48 +2,25 @@
 
 import json
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 import typer
 
 from seqmill.cli.notes import notes_on_stderr
 from seqmill.data.corpora.speech.tables import read_table
-from seqmill.data.text.whisper_normalizers import ScoreNormalization
+from seqmill.data.text.whisper_normalizers import NormalizerName, ScoreNormalization
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_text
-from seqmill.scoring.transcripts import (
-    Layout,
-    Mode,
-    Transcripts,
-    guess_layout,
-    read_by_line,
-    read_transcripts,
-)
-
-Scores = dict[str, dict[str, Any]]
-
-
-class Task(StrEnum):
-    TRANSLATION = "translation"
-    SPEECH = "speech"
-
-
-class Normalizer(StrEnum):
-    ENGLISH = "whisper-english"
-    BASIC = "whisper-basic"
-
-
-class Tokenizer(StrEnum):
-    AUTO = "auto"
-    MTEVAL = "13a"
-    INTL = "intl"
-    ZH = "zh"
-    JA = "ja-mecab"
-    KO = "ko-mecab"
-    CHAR = "char"
-    NONE = "none"
+from seqmill.scoring.bootstrap import take_resamples
+from seqmill.scoring.conventions import check_numbers, normalized
+from seqmill.scoring.error_rates import fewest_edits, require_reference_words, sclite_edits
+from seqmill.scoring.recognition import score_transcripts
+from seqmill.scoring.sclite import needs_sclite, score_by_sclite, score_markup
+from seqmill.scoring.settings import Tokenizer
+from seqmill.scoring.transcripts import Layout, Mode, Transcripts, guess_layout, read_transcripts
+from seqmill.scoring.translation import score_translations
+from seqmill.tasks.task import Scores
 
 
 def score(
@@ -52,7 +29,7 @@ def score(
         list[Path], typer.Argument(help="The references. Translation may have several files.")
     ],
     task: Annotated[
-        Task | None,
+        Literal["translation", "speech"] | None,
         typer.Option(
             help="`translation` for BLEU, chrF and TER, `speech` for WER and CER. By default, "
             "plain lines get both."
@@ -72,20 +49,20 @@ def score(
             help="What to do with an id that has no hypothesis: fail, skip it, or score it as "
             "empty."
         ),
-    ] = Mode.STRICT,
+    ] = "strict",
     lowercase: Annotated[bool, typer.Option("--lowercase", help="Ignore case.")] = False,
     strip_punctuation: Annotated[
         bool, typer.Option("--strip-punctuation", help="Ignore punctuation in WER and CER.")
     ] = False,
     normalizer: Annotated[
-        Normalizer | None,
+        NormalizerName | None,
         typer.Option(
             help="One of Whisper's text normalizers, applied to both sides for WER and CER."
         ),
     ] = None,
     tokenize: Annotated[
         Tokenizer, typer.Option(help="sacreBLEU's tokenizer for BLEU. `auto` goes by the language.")
-    ] = Tokenizer.AUTO,
+    ] = "auto",
     language: Annotated[
         str | None,
         typer.Option(help="The references' language code. By default, guessed from their script."),
@@ -107,26 +84,15 @@ def score(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
-    """Score any file of hypotheses against its references, with 95% confidence intervals."""
-    from seqmill.scoring.bootstrap import take_resamples
-    from seqmill.scoring.error_rates import require_reference_words
-    from seqmill.scoring.sclite import score_by_sclite
-    from seqmill.scoring.translation import score_translations
-
     layout = layout or guess_layout(hypotheses, references[0], encoding)
     if len(references) > 1:
-        if task == Task.SPEECH or layout != Layout.LINES:
+        if task == "speech" or layout != "lines":
             raise UserError("several references can be used only for translations in plain lines")
-        task = Task.TRANSLATION
-    if glm and layout != Layout.CTM:
+        task = "translation"
+    if glm and layout != "ctm":
         raise UserError("`--glm` is for CTM against STM")
-    if layout == Layout.CTM and (
-        strip_punctuation
-        or normalizer
-        or utt2spk
-        or mode != Mode.STRICT
-        or task == Task.TRANSLATION
-    ):
+    has_own_rules = strip_punctuation or normalizer or utt2spk or mode != "strict"
+    if layout == "ctm" and (has_own_rules or task == "translation"):
         raise UserError(
             "sclite scores CTM against STM by its own rules, without `--strip-punctuation`, "
             "`--normalizer`, `--utt2spk`, `--mode` or `--task translation`"
@@ -135,32 +101,27 @@ def score(
         case="lower" if lowercase else "keep",
         strip_punctuation=strip_punctuation,
         language=language,
-        normalizer=normalizer.value if normalizer else None,
+        normalizer=normalizer,
     )
     scores: Scores = {}
     reports: dict[str, str] = {}
     with notes_on_stderr():
-        if layout == Layout.CTM:
+        if layout == "ctm":
             scores, reports = score_by_sclite(
                 hypotheses, references[0], glm, encoding, lowercase=lowercase, language=language
             )
         else:
-            more = None
-            if len(references) > 1:
-                heard, said, *others = read_by_line([hypotheses, *references], encoding)
-                texts, more = Transcripts([], heard, said), list(zip(*others, strict=True))
-            else:
-                texts = read_transcripts(hypotheses, references[0], layout, mode, encoding)
-            if task == Task.TRANSLATION or (task is None and layout == Layout.LINES):
+            texts = read_transcripts(hypotheses, references, layout, mode, encoding)
+            if task == "translation" or (task is None and layout == "lines"):
                 scores = score_translations(
                     texts.hypotheses,
                     texts.references,
-                    tokenize=tokenize.value,
+                    tokenize=tokenize,
                     lowercase=lowercase,
-                    more_references=more,
+                    more_references=texts.more_references,
                     language=language,
                 )
-            if task != Task.TRANSLATION:
+            if task != "translation":
                 rows = read_table(utt2spk, encoding) if utt2spk else {}
                 speakers = [rows[name].value if name in rows else "" for name in texts.ids]
                 try:
@@ -189,20 +150,15 @@ def score(
 def _error_rates(
     texts: Transcripts, speakers: list[str], layout: Layout, normalization: ScoreNormalization
 ) -> tuple[Scores, dict[str, str]]:
-    from seqmill.scoring.conventions import check_numbers, normalized
-    from seqmill.scoring.error_rates import fewest_edits, sclite_edits
-    from seqmill.scoring.recognition import score_transcripts
-    from seqmill.scoring.sclite import needs_sclite, score_markup
-
     strips = normalization.strip_punctuation or normalization.normalizer
-    if layout == Layout.TRN and needs_sclite(texts, punctuation_counts=not strips):
+    if layout == "trn" and needs_sclite(texts, punctuation_counts=not strips):
         if strips:
             option = "`--normalizer`" if normalization.normalizer else "`--strip-punctuation`"
             raise UserError(f"{option} would undo the alternatives `{{ a / b }}` of this TRN")
         return score_markup(texts, speakers, normalization)
     texts = normalized(texts, normalization)
     check_numbers(texts, normalization)
-    align = sclite_edits if layout == Layout.TRN else fewest_edits
+    align = sclite_edits if layout == "trn" else fewest_edits
     return score_transcripts(texts, speakers, align)
 
 

@@ -7,6 +7,8 @@ import typer
 from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, read_plan
 from seqmill.engine.store.freshness import Freshness
 from seqmill.files.tsv import printable
+from seqmill.results.status import status_lines, status_notices
+from seqmill.results.terminal import say
 
 
 def status(
@@ -17,10 +19,6 @@ def status(
         bool, typer.Option("--all", help="List every variant of a large sweep too.")
     ] = False,
 ) -> None:
-    """Show what is done, running, failed or to do, and why each job must run."""
-    from seqmill.results.status import status_lines, status_notices
-    from seqmill.results.terminal import say
-
     plan, targets = read_plan(configfile, experiments, config), experiments or ["all"]
     store = Freshness(plan.results)
     for line in status_lines(plan, targets, store, in_full=in_full):

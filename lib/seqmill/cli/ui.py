@@ -14,26 +14,20 @@ from seqmill.engine.store.folder import results_folder
 from seqmill.engine.store.sharing import is_read_only, writing_to
 from seqmill.errors import UserError
 from seqmill.files.tsv import printable
+from seqmill.results.mlflow import database
+from seqmill.results.mlflow.links import comparison_page, runs_by_corpus
+from seqmill.results.mlflow.runs import DATABASE
+from seqmill.results.mlflow.sync import sync, warn_of
+from seqmill.results.terminal import say
 
 LOOPBACK = "127.0.0.1"
 PLUGIN = "seqmill"
-"""The entry point of `reporting/mlflow_app.py`, in pyproject.toml."""
+"""The entry point of `results/mlflow/app.py`, in pyproject.toml."""
 
 
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port.")] = 5000) -> None:
-    """Bring MLflow up to date with the results, and serve its UI to this machine alone."""
-    from seqmill.results.mlflow.database import (
-        MLFLOW_ENVIRONMENT,
-        artifacts_folder,
-        damage_of_database,
-        database_uri,
-    )
-    from seqmill.results.mlflow.runs import DATABASE
-    from seqmill.results.mlflow.sync import sync, warn_of
-    from seqmill.results.terminal import say
-
     results = results_folder()
-    if fault := damage_of_database(results):
+    if fault := database.damage_of_database(results):
         raise UserError(f"{fault}.")
     if (results / "tracking").is_dir() and not is_read_only(results):
         with writing_to(results):
@@ -55,11 +49,12 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port.")] = 
             'for traces: choose "Model training" there. `pip install --editable .` installs it.'
         )
     _print_links(results, f"http://{LOOPBACK}:{port}/", has_plugin)
+    uri, artifacts = database.database_uri(results), database.artifacts_folder(results).as_uri()
     command = [
         *(sys.executable, "-P", "-m", "mlflow", "server", "--workers=1"),
-        *(f"--host={LOOPBACK}", f"--port={port}", f"--backend-store-uri={database_uri(results)}"),
-        f"--default-artifact-root={artifacts_folder(results).as_uri()}",
-        f"--registry-store-uri={database_uri(results)}",
+        *(f"--host={LOOPBACK}", f"--port={port}", f"--backend-store-uri={uri}"),
+        f"--default-artifact-root={artifacts}",
+        f"--registry-store-uri={uri}",
         "--no-serve-artifacts",
         "--uvicorn-opts=--log-level warning",  # A line for each request would bury the links.
         *([f"--app-name={PLUGIN}"] if has_plugin else []),
@@ -68,12 +63,10 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port.")] = 
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "PYTHONWARNINGS": "ignore:starlette.middleware.wsgi is deprecated",  # MLflow's own import.
     }
-    os.execve(sys.executable, command, {**MLFLOW_ENVIRONMENT, **lean, **os.environ})
+    os.execve(sys.executable, command, {**database.MLFLOW_ENVIRONMENT, **lean, **os.environ})
 
 
 def _print_links(results: Path, address: str, has_plugin: bool) -> None:
-    from seqmill.results.mlflow.links import comparison_page, runs_by_corpus
-
     print("MLflow takes a few seconds to start. Ctrl-C ends it.")
     print(f"All runs: {address}")
     for corpus, runs in runs_by_corpus(results).items():

@@ -1,7 +1,9 @@
 """`seqmill verify`."""
 
 import typer
+from rich.filesize import decimal
 
+from seqmill.engine.steps import STEPS
 from seqmill.engine.store.folder import JobFolder, results_folder
 from seqmill.engine.store.integrity import (
     DAMAGED,
@@ -15,14 +17,11 @@ from seqmill.engine.store.record import RECORD_FILES, Record
 from seqmill.engine.store.sharing import writing_to
 from seqmill.errors import UserError
 from seqmill.files.tsv import printable
+from seqmill.results.mlflow.database import damage_of_database
 from seqmill.wording import counted
 
 
 def verify() -> None:
-    """Read every stored result, and name the files that differ from what their job wrote."""
-    from rich.filesize import decimal
-
-    from seqmill.results.mlflow.database import damage_of_database
 
     results = results_folder()
     if not (results / "store").is_dir():
@@ -50,8 +49,6 @@ def verify() -> None:
 
 
 def _faults(folder: JobFolder, record: Record | None) -> list[str]:
-    from seqmill.engine.steps import STEPS
-
     if record is None:
         is_damaged = any((folder.path / name).exists() for name in RECORD_FILES)
         return [f"{folder.record_file} is {DAMAGED}"] * is_damaged
@@ -61,19 +58,10 @@ def _faults(folder: JobFolder, record: Record | None) -> list[str]:
     needed = set() if may_be_purged else set(essential_files(folder, record))
     kept = KEPT_FILES.get(folder.step, ())
     kept_faults = find_faults(folder, record, kept, "kept", read_all=True, remember=True)
-    return [
-        *(
-            f"{path} was not written by its job; move it away"
-            for path in stray_files(folder, record)
-        ),
-        *(
-            f"{folder.out / name} is {kind}"
-            for name, kind in faults.items()
-            if kind != MISSING or name in needed
-        ),
-        *(
-            f"{folder.kept / name} is {kind}"
-            for name, kind in kept_faults.items()
-            if kind != MISSING
-        ),
-    ]
+    strays = stray_files(folder, record)
+    lines = [f"{path} was not written by its job; move it away" for path in strays]
+    for place, found, required in ((folder.out, faults, needed), (folder.kept, kept_faults, set())):
+        for name, kind in found.items():
+            if kind != MISSING or name in required:
+                lines.append(f"{place / name} is {kind}")
+    return lines

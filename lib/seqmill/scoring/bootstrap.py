@@ -41,11 +41,6 @@ class ItemStatistics:
         value = float(self.score(rows.sum(axis=0), items))
         return {"value": value, "low": low, "high": high, "resamples": resamples}
 
-    def covers(self, items: int) -> bool:
-        """Whether the rows stand for the items of a split of this size. A family of the user's own
-        may resample something else, such as documents."""
-        return len(self.rows if self.is_scored is None else self.is_scored) == items
-
     def subset(self, is_chosen: np.ndarray) -> Self:
         """`is_chosen` is [items of the split]."""
         if self.is_scored is not None:
@@ -118,9 +113,11 @@ def take_resamples(scores: dict[str, dict]) -> dict[str, list[float]]:
 
 
 def statistics_behind(resamples: dict[str, list[float]], items: int) -> dict[str, ItemStatistics]:
-    """By metric, for those metrics that were computed from the `items` of the split."""
+    """By metric, for those metrics that were computed from the `items` of the split. A family of
+    the user's own may resample something else, such as documents."""
+    found = {key: each.statistics for key, each in resamples.items() if isinstance(each, Resamples)}
     return {
-        metric: each.statistics
-        for metric, each in resamples.items()
-        if isinstance(each, Resamples) and each.statistics.covers(items)
+        metric: each
+        for metric, each in found.items()
+        if len(each.rows if each.is_scored is None else each.is_scored) == items
     }

@@ -64,15 +64,11 @@ def score_trees(
         for scope in scopes.values():
             scope.add(tree, output)
 
-    scores = {
-        metric: score
-        for name, scope in scopes.items()
-        for metric, score in (
-            (f"{name}_accuracy", scope.fine.score()),
-            (f"{name}_binary_accuracy", scope.binary.score()),
-        )
-        if score
-    }
+    scores = {}
+    for name, scope in scopes.items():
+        for metric, accuracy in (("accuracy", scope.fine), ("binary_accuracy", scope.binary)):
+            if score := accuracy.score():
+                scores[f"{name}_{metric}"] = score
     if not scores:
         raise UserError("no sentence has a label. To decode only, set `label_column: null`.")
     if not any(classes.counts["root"]):  # With no training data, no class is the majority.

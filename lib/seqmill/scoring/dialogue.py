@@ -1,4 +1,4 @@
-"""A decoded split's scores."""
+"""Bits per character of held-out conversations beside simpler models', and the replies' variety."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -9,7 +9,7 @@ import numpy as np
 
 from seqmill.data.corpora.dialogue.conversation import Conversation, turns_answered
 from seqmill.data.part import Assets
-from seqmill.scoring.bits import bits_per_char, per_character
+from seqmill.scoring.bootstrap import with_interval
 from seqmill.scoring.character_baselines import KNESER_NEY, open_baselines, text_of
 from seqmill.scoring.decoded import read_outputs
 from seqmill.scoring.diversity import distinct_n
@@ -26,16 +26,24 @@ def score_conversations(
         name: np.concatenate(list(map(model.bits, _batches_of_texts(items))))
         for name, model in simple_models.items()
     }
-    scores = {"bits_per_char": bits_per_char(bits, characters, baselines)}
+    total = int(characters.sum())
+    beside = {name: float(theirs.sum() / total) for name, theirs in baselines.items()}
+    own = _per_character(bits, characters) | {"characters": total, "baselines": beside}
+    scores = {"bits_per_char": own}
     if baselines:
         # Paired: hard conversations are hard for both, so this interval is much the narrower.
-        scores["bits_saved"] = per_character(baselines[KNESER_NEY] - bits, characters)
+        scores["bits_saved"] = _per_character(baselines[KNESER_NEY] - bits, characters)
     for n in (1, 2):
         scores[f"distinct_{n}"] = {
             "value": distinct_n(read_outputs(decoded), n),
             "baselines": {"people": distinct_n(_real_replies(items), n)},
         }
     return scores
+
+
+def _per_character(bits: np.ndarray, characters: np.ndarray) -> dict[str, Any]:
+    """All bits over all characters. Both are [texts], and the interval resamples whole texts."""
+    return with_interval(np.column_stack([bits, characters]), lambda total: total[0] / total[1])
 
 
 def _batches_of_texts(items: Iterable[Conversation]) -> Iterator[list[str]]:

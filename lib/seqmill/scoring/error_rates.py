@@ -11,7 +11,7 @@ import numpy as np
 from seqmill.data.text.scripts import is_segmented_otherwise, lacks_word_spaces, split_unspaced
 from seqmill.errors import UserError
 from seqmill.scoring.bootstrap import ItemStatistics
-from seqmill.wording import counted
+from seqmill.scoring.decoded import check_one_for_each
 
 COUNTS = ("length", "substitutions", "deletions", "insertions")
 """The columns of a table of errors, which has a row for each utterance."""
@@ -85,9 +85,10 @@ class Errors:
         cls, hypotheses: Sequence[str], references: Sequence[str], space: str = " "
     ) -> Self:
         """`space` is what stands between two words, and counts as a character."""
+        check_one_for_each(hypotheses, references)
         found = (
             jiwer.process_characters(space.join(said.split()), space.join(heard.split()))
-            for said, heard in _pairs(hypotheses, references)
+            for said, heard in zip(references, hypotheses, strict=True)
         )
         rows = (
             (len(each.references[0]), each.substitutions, each.deletions, each.insertions)
@@ -101,9 +102,10 @@ def pairings(
 ) -> Iterator[Pairing]:
     """The references say what a word is. In a script without spaces it is a letter, unless they
     are segmented."""
+    check_one_for_each(hypotheses, references)
     split = split_unspaced if lacks_word_spaces(references) else str.split
     needs_spaces = split is str.split and is_segmented_otherwise(hypotheses, references)
-    for reference, hypothesis in _pairs(hypotheses, references):
+    for reference, hypothesis in zip(references, hypotheses, strict=True):
         said = split(reference)
         yield align(said, _segmented_like(hypothesis, said) if needs_spaces else split(hypothesis))
 
@@ -132,17 +134,6 @@ def require_reference_words(scores: dict[str, dict[str, Any]]) -> None:
             "and what normalisation leaves of them. To decode a split without scoring it, set "
             "`transcribed: false`."
         )
-
-
-def _pairs(hypotheses: Sequence[str], references: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each reference and its hypothesis."""
-    if len(hypotheses) != len(references) or not references:
-        raise UserError(
-            f"found {counted(len(hypotheses), 'hypothesis', 'hypotheses')} for "
-            f"{counted(len(references), 'reference')}. Each reference needs exactly one, on the "
-            "same line."
-        )
-    return zip(references, hypotheses, strict=True)
 
 
 def _segmented_like(hypothesis: str, words: list[str]) -> list[str]:

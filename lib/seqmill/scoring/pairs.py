@@ -7,27 +7,25 @@ from typing import Any
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.part import Assets
 from seqmill.scoring.decoded import read_outputs
-from seqmill.scoring.translation import corpus_bleu, corpus_chrf, score_translations
+from seqmill.scoring.settings import BleuSettings
+from seqmill.scoring.translation import corpus_scores, score_translations
 
 
 def score_pairs(
     pairs: Iterable[Pair], decoded: Path, settings: Any, assets: Assets, out: Path
 ) -> dict[str, dict[str, Any]]:
-    pairs = list(pairs)
+    pairs, score = list(pairs), getattr(settings, "score", BleuSettings())
     return score_translations(
         hypotheses=read_outputs(decoded),
         references=[pair.target or "" for pair in pairs],
         sources=[pair.source for pair in pairs],
-        tokenize=settings.score.tokenize,
-        lowercase=settings.score.lowercase,
+        tokenize=score.tokenize,
+        lowercase=score.lowercase,
         more_references=[pair.more_targets for pair in pairs],
-        language=settings.score.language,
+        language=score.language,
     )
 
 
 def bleu_and_chrf(outputs: list[str], pairs: list[Pair], settings: Any) -> dict[str, float]:
-    references, score = [pair.references for pair in pairs], settings.score
-    return {
-        "bleu": corpus_bleu(outputs, references, score.tokenize, score.lowercase, score.language),
-        "chrf": corpus_chrf(outputs, references, score.lowercase),
-    }
+    references = [pair.references for pair in pairs]
+    return corpus_scores(outputs, references, getattr(settings, "score", BleuSettings()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.text.normalization import Normalization
@@ -24,22 +24,16 @@ from seqmill.scoring.nist import stm_line
 from seqmill.scoring.transcripts import Transcripts, kaldi_line
 
 
-class TextSettings(Protocol):
-    text: Normalization
-
-    @property
-    def score(self) -> ScoreNormalization: ...
-
-
 def score_utterances(
-    items: Iterable[Utterance], decoded: Path, settings: TextSettings, assets: object, out: Path
+    items: Iterable[Utterance], decoded: Path, settings: object, assets: object, out: Path
 ) -> dict[str, dict[str, Any]]:
     utterances = list(items)
     texts = _compared(utterances, read_outputs(decoded), settings)
-    check_numbers(texts, settings.score)
+    score, normalization = _sections(settings)
+    check_numbers(texts, score)
     scores, files = score_transcripts(texts, [utterance.speaker for utterance in utterances])
     require_reference_words(scores)
-    references = [settings.text.apply(utterance.text or "") for utterance in utterances]
+    references = [normalization.apply(utterance.text or "") for utterance in utterances]
     files["ref.text"] = "".join(map(kaldi_line, texts.ids, references))
     files["stm"] = "".join(map(stm_line, utterances, references))
     for name, text in files.items():
@@ -47,19 +41,23 @@ def score_utterances(
     return scores
 
 
-def error_rates(
-    outputs: list[str], items: list[Utterance], settings: TextSettings
-) -> dict[str, float]:
+def error_rates(outputs: list[str], items: list[Utterance], settings: object) -> dict[str, float]:
     """The values alone, for a model in training, which may yet learn the references' style."""
     scores, _ = score_transcripts(_compared(items, outputs, settings), [""] * len(items))
     require_reference_words(scores)
     return {name: score["value"] for name, score in scores.items()}
 
 
-def _compared(items: list[Utterance], outputs: list[str], settings: TextSettings) -> Transcripts:
+def _compared(items: list[Utterance], outputs: list[str], settings: object) -> Transcripts:
     references = [utterance.text or "" for utterance in items]
     written = Transcripts([each.id for each in items], hypotheses=outputs, references=references)
-    return normalized(written, settings.score, settings.text)
+    return normalized(written, *_sections(settings))
+
+
+def _sections(settings: object) -> tuple[ScoreNormalization, Normalization]:
+    """A family of the user's own may have neither."""
+    score = getattr(settings, "score", ScoreNormalization())
+    return score, getattr(settings, "text", Normalization())
 
 
 def score_transcripts(

@@ -4,9 +4,11 @@ from typing import Literal
 
 from seqmill.settings import Settings
 
+Tokenizer = Literal["auto", "13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none"]
+
 
 class BleuSettings(Settings):
-    tokenize: Literal["auto", "13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none"] = "auto"
+    tokenize: Tokenizer = "auto"
     """sacreBLEU's tokenizer for BLEU. `auto` chooses by the language of the references."""
     language: str | None = None
     """The references' language code. If unset, it is detected from their script."""

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 from seqmill.data.corpora.speech.tables import Row, read_table
 from seqmill.errors import UserError
@@ -21,19 +21,9 @@ _LEADING_ID = re.compile(r"[A-Za-z_-]\S*\d\S*|\d\S*[A-Za-z_-]\S*|\d+")
 _PLACES_OF_IDS = (("kaldi", "starts", 0, _LEADING_ID), ("trn", "ends", -1, re.compile(r"\(\S+\)")))
 
 
-class Layout(StrEnum):
-    LINES = "lines"
-    KALDI = "kaldi"
-    TRN = "trn"
-    CTM = "ctm"
-
-
-class Mode(StrEnum):
-    """What a reference without a hypothesis is, as in Kaldi: an error, skipped, or all deleted."""
-
-    STRICT = "strict"
-    PRESENT = "present"
-    ALL = "all"
+Layout = Literal["lines", "kaldi", "trn", "ctm"]
+Mode = Literal["strict", "present", "all"]
+"""What a reference without a hypothesis is, as in Kaldi: an error, skipped, or all deleted."""
 
 
 @dataclass
@@ -42,6 +32,7 @@ class Transcripts:
     hypotheses: list[str]
     references: list[str]
     missing: int = 0
+    more_references: list[tuple[str, ...]] | None = None
 
     @property
     def sides(self) -> tuple[list[str], list[str]]:
@@ -70,11 +61,7 @@ def outputs_in_order(path: Path, ids: Sequence[str | None], split: str) -> list[
     )
     if known and has_ids:
         rows = read_table(path)
-        if missing := [name for name in names if name not in rows]:
-            raise UserError(
-                f"{path} starts its lines with ids, but lacks {len(missing):,} of the split "
-                f"`{split}`, such as `{missing[0]}`. Give each a line, if only with its id."
-            )
+        check_has_every_id(path, rows, names, split)
         if len(rows) == len(ids):
             return [rows[name].value for name in names]
     if len(lines) != len(ids):
@@ -86,12 +73,20 @@ def outputs_in_order(path: Path, ids: Sequence[str | None], split: str) -> list[
     return lines
 
 
+def check_has_every_id(path: Path, found: Container[str], ids: list[str], split: str) -> None:
+    if missing := [name for name in ids if name not in found]:
+        raise UserError(
+            f"{path} starts its lines with ids, but lacks {len(missing):,} of the split "
+            f"`{split}`, such as `{missing[0]}`. Give each a line, if only with its id."
+        )
+
+
 def guess_layout(hypotheses: Path, references: Path, encoding: str | None) -> Layout:
     suffixes = {suffix.lower() for path in (hypotheses, references) for suffix in path.suffixes}
     if suffixes & {".ctm", ".stm"}:
-        return Layout.CTM
+        return "ctm"
     if suffixes & {".trn", ".transcription"}:
-        return Layout.TRN
+        return "trn"
     # Scored as lines, each id would count as a correct word.
     lines = [words for line in read_lines(references, encoding) if (words := line.split())]
     for layout, where, index, pattern in _PLACES_OF_IDS:
@@ -101,43 +96,45 @@ def guess_layout(hypotheses: Path, references: Path, encoding: str | None) -> La
                 f"each line of {references} {where} with something like an id, such as `{ids[0]}`. "
                 f"Add `--format {layout}` if those are ids, and `--format lines` if they are words."
             )
-    return Layout.LINES
+    return "lines"
 
 
 def read_transcripts(
-    hypotheses: Path, references: Path, layout: Layout, mode: Mode, encoding: str | None
+    hypotheses: Path, every_reference: list[Path], layout: Layout, mode: Mode, encoding: str | None
 ) -> Transcripts:
-    if layout == Layout.LINES:
-        heard_lines, said_lines = read_by_line([hypotheses, references], encoding)
-        ids = [f"line {number}" for number in range(1, len(said_lines) + 1)]
-        return Transcripts(ids, heard_lines, said_lines)
-    read = read_table if layout == Layout.KALDI else _read_trn
+    """Only plain lines may have several files of references."""
+    if layout == "lines":
+        outputs, first, *others = _read_by_line([hypotheses, *every_reference], encoding)
+        ids = [f"line {number}" for number in range(1, len(first) + 1)]
+        return Transcripts(ids, outputs, first, 0, list(zip(*others, strict=True)) or None)
+    [references] = every_reference
+    read = read_table if layout == "kaldi" else _read_trn
     with_ids = hypotheses.with_suffix(".text")
-    if layout == Layout.KALDI and hypotheses.suffix == ".hyp" and _is_twin(with_ids, hypotheses):
+    if layout == "kaldi" and hypotheses.suffix == ".hyp" and _only_adds_ids(with_ids, hypotheses):
         hypotheses = with_ids
     heard, said = read(hypotheses, encoding), read(references, encoding)
     missing = [name for name in said if name not in heard]
-    if mode == Mode.STRICT and missing:
+    if mode == "strict" and missing:
         raise UserError(
             f"{said[missing[0]].place}: {hypotheses} has no `{missing[0]}` ({len(missing):,} "
             "missing in all). `--mode all` scores those as empty, and `--mode present` skips them."
         )
-    if mode == Mode.STRICT and (extra := [name for name in heard if name not in said]):
+    if mode == "strict" and (extra := [name for name in heard if name not in said]):
         raise UserError(
             f"{heard[extra[0]].place}: {references} has no `{extra[0]}`. Name the references of "
             "the same split, or skip such lines with `--mode present`."
         )
-    if not heard.keys() & said.keys() and (heard or mode != Mode.ALL):
+    if not heard.keys() & said.keys() and (heard or mode != "all"):
         raise UserError(
             f"{hypotheses} and {references} have no id in common. Check that both are of one "
             "split, and that both have ids."
         )
-    ids = [name for name in said if name in heard or mode == Mode.ALL]
+    ids = [name for name in said if name in heard or mode == "all"]
     found = [heard[name].value if name in heard else "" for name in ids]
     return Transcripts(ids, found, [said[name].value for name in ids], len(missing))
 
 
-def _is_twin(with_ids: Path, plain: Path) -> bool:
+def _only_adds_ids(with_ids: Path, plain: Path) -> bool:
     """Whether one file is the other with ids, as an experiment's `test.text` and `test.hyp` are."""
     if not with_ids.is_file():
         return False
@@ -145,7 +142,7 @@ def _is_twin(with_ids: Path, plain: Path) -> bool:
     return [line.split()[1:] for line in ours] == [line.split() for line in theirs]
 
 
-def read_by_line(paths: Sequence[Path], encoding: str | None) -> list[list[str]]:
+def _read_by_line(paths: Sequence[Path], encoding: str | None) -> list[list[str]]:
     """The lines of the hypotheses and of each file of references, which must be equally many."""
     for path in paths:
         refuse_other_format(path, next(read_blocks(path, encoding), ""))

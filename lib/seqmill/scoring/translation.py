@@ -19,8 +19,9 @@ from seqmill.data.text.scripts import (
 )
 from seqmill.errors import UserError
 from seqmill.scoring.bootstrap import ItemStatistics
+from seqmill.scoring.decoded import check_one_for_each
+from seqmill.scoring.settings import BleuSettings
 from seqmill.scoring.ter import count_edits
-from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -69,25 +70,16 @@ def score_translations(
     return scores
 
 
-def corpus_bleu(
-    hypotheses: Sequence[str],
-    references: References,
-    tokenize: str = "auto",
-    lowercase: bool = False,
-    language: str | None = None,
-) -> float:
-    """The BLEU of `score_translations` alone, without an interval or messages."""
-    chosen = _tokenizer(tokenize, [each[0] for each in references], language)
-    metric = _bleu(chosen, lowercase, references)
-    [statistics] = _statistics(metric, [hypotheses], references)
-    return _value(metric, statistics.sum(axis=0))
-
-
-def corpus_chrf(hypotheses: Sequence[str], references: References, lowercase: bool) -> float:
-    """As `corpus_bleu`, for chrF."""
-    metric = CHRF(lowercase=lowercase)
-    [statistics] = _statistics(metric, [hypotheses], references)
-    return _value(metric, statistics.sum(axis=0))
+def corpus_scores(
+    hypotheses: Sequence[str], references: References, settings: BleuSettings
+) -> dict[str, float]:
+    """The BLEU and chrF of `score_translations` alone, without intervals or messages."""
+    chosen = _tokenizer(settings.tokenize, [each[0] for each in references], settings.language)
+    bleu, chrf = _bleu(chosen, settings.lowercase, references), CHRF(lowercase=settings.lowercase)
+    return {
+        name: _value(metric, _statistics(metric, [hypotheses], references)[0].sum(axis=0))
+        for name, metric in (("bleu", bleu), ("chrf", chrf))
+    }
 
 
 def _references_by_item(
@@ -98,12 +90,7 @@ def _references_by_item(
             "hypotheses and references must each be one flat list of sentences. Give further "
             "references as `more_references`, with a list for each item."
         )
-    if len(hypotheses) != len(references) or not references:
-        raise UserError(
-            f"found {counted(len(hypotheses), 'hypothesis', 'hypotheses')} for "
-            f"{counted(len(references), 'reference')}. Each reference needs exactly one, on the "
-            "same line."
-        )
+    check_one_for_each(hypotheses, references)
     more = [()] * len(references) if more_references is None else more_references
     if len(more) != len(references) or any(isinstance(each, str) for each in more):
         raise UserError(f"`more_references` needs a list for each of the {len(references):,} items")

@@ -19,7 +19,7 @@ class Classification(Task):
 
     @classmethod
     def preparations(cls, settings: Any) -> dict[str, Preparation]:
-        job = ClassesJob(classes=settings.classes)
+        job = ClassesJob(classes=getattr(settings, "classes", None))
         return {"classes": Preparation("classes", count_classes, job, serves=CLASSES_SERVE)}
 
     @classmethod

@@ -12,7 +12,7 @@ class Dialogue(Task):
     name, item = "dialogue", Conversation
     scorer = "seqmill.scoring.dialogue:score_conversations"
     score_names = ("bits_per_char", "bits_saved", "distinct_1", "distinct_2")
-    scores_lines = False
+    lower_is_better, scores_lines = ("bits_per_char",), False
     meaningless = WITHOUT_AUDIO | {"language_model": "the model is itself a language model"}
 
     @classmethod

@@ -6,6 +6,8 @@ from typing import Any
 
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.part import Assets
+from seqmill.data.text.normalization import Normalization
+from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.tasks.task import Task, refuse_stream
 
 
@@ -13,7 +15,8 @@ class Recognition(Task):
     name, item, side = "recognition", Utterance, "text"
     scorer = "seqmill.scoring.recognition:score_utterances"
     quick_scorer = "seqmill.scoring.recognition:error_rates"
-    score_names = quick_scores = ("wer", "cer")
+    score_names = quick_scores = lower_is_better = ("wer", "cer")
+    sections = {"text": Normalization(), "score": ScoreNormalization()}
 
     @classmethod
     def check(cls, settings: Any) -> None:
@@ -21,7 +24,7 @@ class Recognition(Task):
 
     @classmethod
     def check_training_items(cls, items: Iterable[Any], settings: Any, assets: Assets) -> None:
-        settings.text.check_casing(items)
+        getattr(settings, "text", Normalization()).check_casing(items)
 
     @classmethod
     def way_of_scoring(cls, sections: dict[str, Any], scored: Path) -> Any:

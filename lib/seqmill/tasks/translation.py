@@ -5,6 +5,7 @@ from typing import Any
 
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.files.atomic import read_json
+from seqmill.scoring.settings import BleuSettings
 from seqmill.tasks.task import WITHOUT_AUDIO, Task, refuse_stream
 
 
@@ -14,6 +15,7 @@ class Translation(Task):
     score_names = ("bleu", "chrf", "ter")
     quick_scorer = "seqmill.scoring.pairs:bleu_and_chrf"
     quick_scores = ("bleu", "chrf")  # TER takes long on the output of a model that has just begun.
+    lower_is_better, sections = ("ter",), {"score": BleuSettings()}
     meaningless = WITHOUT_AUDIO
 
     @classmethod
@@ -22,10 +24,12 @@ class Translation(Task):
 
     @classmethod
     def way_of_scoring(cls, sections: dict[str, Any], scored: Path) -> Any:
-        """What counts is the tokenizer that BLEU used, whether it was written or chosen."""
-        score = dict(sections.get("score", {}))
-        written = score.pop("tokenize", "13a")
-        # A subclass may have a scorer of its own, without a signature.
-        signature = (read_json(scored / "scores.json") or {}).get("bleu", {}).get("signature", "")
-        used = signature.partition("tok:")[2].partition("|")[0]
-        return {**sections, "score": score, "tokenizer": used or written}
+        """What counts is the tokenizer that BLEU used, whether a setting, the language of the
+        references or a family's own call of sacreBLEU chose it, and likewise the case."""
+        score = BleuSettings().model_dump() | sections.get("score", {})
+        tokenizer, _, lowercase = map(score.pop, ("tokenize", "language", "lowercase"))
+        # A family may have a scorer of its own, without a signature.
+        if signature := (read_json(scored / "scores.json") or {}).get("bleu", {}).get("signature"):
+            tokenizer = signature.partition("tok:")[2].partition("|")[0]
+            lowercase = "case:lc" in signature
+        return {**sections, "score": score, "bleu": [tokenizer.replace("auto", "13a"), lowercase]}

@@ -1,6 +1,5 @@
 """Scores on subsets of a test set, for `seqmill compare --by`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -24,33 +23,24 @@ from seqmill.scoring.significance import Runs
 
 def with_buckets(comparisons: list[Comparison], by: str, store: Freshness) -> list[Comparison]:
     score_once = cache(lambda system, split: statistics_of(system, split, store))
-
-    def divided(comparison: Comparison) -> Comparison:
+    divided = []
+    for comparison in comparisons:
         split, metric = comparison.split, comparison.metric
         pipeline = next(each.pipelines[0] for each in comparison.systems if each.pipelines)
         items = list(items_of(pipeline, split, store))
-        grouping = group_items(by, items, split)
+        title, members = group_items(by, items, split)
         seeds = {system: score_once(system, split) for system in comparison.systems}
         if any(metric not in seed for each in seeds.values() for seed in each):
             raise UserError(
                 f"`--by` needs a metric that is computed item by item, and `{metric}` is not"
             )
         statistics = {system: [seed[metric] for seed in each] for system, each in seeds.items()}
-        buckets = [
-            bucket
-            for name, members in grouping.members.items()
-            if (bucket := _bucket(name, _mask(members, len(items)), statistics, comparison))
-        ]
+        masks = ((name, np.bincount(at, minlength=len(items)) > 0) for name, at in members.items())
+        found = (_bucket(name, mask, statistics, comparison) for name, mask in masks)
+        buckets = list(filter(None, found))
         give_verdicts([row for each in buckets for row in each.rows], comparison.lower_is_better)
-        return replace(comparison, by=grouping.title, buckets=buckets)
-
-    return list(map(divided, comparisons))
-
-
-def _mask(positions: Sequence[int], items: int) -> np.ndarray:
-    is_chosen = np.zeros(items, bool)
-    is_chosen[positions] = True
-    return is_chosen
+        divided.append(replace(comparison, by=title, buckets=buckets))
+    return divided
 
 
 def _bucket(
@@ -70,10 +60,8 @@ def _bucket(
     runs, rows = {}, {}
     for system, seeds in subsets.items():
         scores = [seed.with_interval() for seed in seeds]
-        runs[system] = Runs(
-            np.array([score["value"] for score in scores]),
-            np.array([score["resamples"] for score in scores]),
-        )
+        values, resamples = ([each[key] for each in scores] for key in ("value", "resamples"))
+        runs[system] = Runs(np.array(values), np.array(resamples))
         score = score_of(runs[system], metric, items)
         rows[system] = replace(overall[system.name], scores={metric: score}, dev=None)
     record_tests(rows, runs, comparison.pairings, items)

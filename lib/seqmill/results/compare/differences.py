@@ -9,13 +9,7 @@ from rapidfuzz.distance import Indel
 
 from seqmill.data.corpora.format import Item
 from seqmill.errors import UserError, did_you_mean
-from seqmill.results.compare.metrics import (
-    ERROR_COUNTS,
-    RIGHT_OR_WRONG,
-    metric_called,
-    spelled,
-)
-from seqmill.results.scores import decimals
+from seqmill.results.scores import ERROR_COUNTS, RIGHT_OR_WRONG, metric_called, shown_score, spelled
 
 Marked = list[str]
 """A text in pieces. Those at odd positions are the words that the other text does not have."""
@@ -60,7 +54,7 @@ class Differences:
             return ""
         if self.metric in RIGHT_OR_WRONG:
             return "right" if score else "wrong"
-        return f"{score:.{0 if self.metric in ERROR_COUNTS else decimals(self.metric)}f}"
+        return f"{score:.0f}" if self.metric in ERROR_COUNTS else shown_score(score, self.metric)
 
 
 def metric_for_items(asked: str | None, *of_systems: Iterable[str]) -> str:

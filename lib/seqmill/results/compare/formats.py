@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, astuple
 from itertools import groupby
@@ -14,10 +13,9 @@ from seqmill.results.compare.tables import Cell, Column, Table, tables_of
 
 COMPARISON_FORMAT = 1
 JSON_FIELDS = ("corpus", "split", "metric", "baseline", "is_ranked")
-TSV_FIELDS = (
-    *("corpus", "split", "system", "seeds", "metric", "value", "low", "high", "spread"),
-    *("dev", "difference", "p_value", "corrected_p_value", "verdict", "settings"),
-)
+SCORE_FIELDS = ("corpus", "split", "system", "seeds", "metric", "value", "low", "high", "spread")
+TEST_FIELDS = ("dev", "difference", "p_value", "corrected_p_value", "verdict")
+TSV_FIELDS = (*SCORE_FIELDS, *TEST_FIELDS, "settings")
 LATEX_ESCAPES = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -37,7 +35,8 @@ def _markdown_table(table: Table) -> str:
 
     header = line(_markdown(f"{each.group} {each.name}".lstrip()) for each in table.columns)
     rule = "|" + "".join("---|" if each.is_text else "---:|" for each in table.columns) + "\n"
-    body = "".join(line(map(_markdown_cell, row)) for row in table.rows)
+    rows = zip(*(column.cells for column in table.columns), strict=True)
+    body = "".join(line(map(_markdown_cell, row)) for row in rows)
     notes = [" ".join(table.notes), "; ".join(table.signatures)]
     paragraphs = "".join(f"\n{_markdown(note)}\n" for note in notes if note)
     return f"**{_markdown(table.title)}**\n\n{header}{rule}{body}{paragraphs}"
@@ -144,16 +143,15 @@ def as_tsv(comparisons: list[Comparison]) -> str:
             for row in bucket.rows
         ]
         return tsv([[*TSV_FIELDS, "bucket", "items", *last], *rows])
-    tests: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
-    first: dict[tuple[str, str], tuple[Comparison, Row]] = {}
-    for comparison in comparisons:
-        for row in comparison.rows:
-            tests[comparison.split, row.name][comparison.metric] = row
-            first.setdefault((comparison.split, row.name), (comparison, row))
+    every = [(comparison, row) for comparison in comparisons for row in comparison.rows]
+    tests = {(each.split, row.name, each.metric): row for each, row in every}
+    systems: dict[tuple[str, str], tuple[Comparison, Row]] = {}
+    for each, row in every:
+        systems.setdefault((each.split, row.name), (each, row))
     rows = [
-        _tsv_row(comparison, row, metric, tests[key].get(metric))
+        _tsv_row(comparison, row, metric, tests.get((split, name, metric)))
         + [_plain(row.overlap)] * len(last)
-        for key, (comparison, row) in first.items()
+        for (split, name), (comparison, row) in systems.items()
         for metric in row.scores
     ]
     return tsv([[*TSV_FIELDS, *last], *rows])
@@ -162,10 +160,7 @@ def as_tsv(comparisons: list[Comparison]) -> str:
 def _tsv_row(comparison: Comparison, row: Row, metric: str, test: Row | None) -> list[str]:
     values = [comparison.corpus, comparison.split, row.name, row.seeds, metric]
     values += astuple(row.scores[metric])
-    if test:
-        values += [test.dev, test.difference, test.p_value, test.corrected_p_value, test.verdict]
-    else:
-        values += [None] * 5
+    values += [getattr(test, name) if test else None for name in TEST_FIELDS]
     settings = "; ".join(f"{key}={value}" for key, value in row.settings.items())
     return [*map(_plain, values), settings]
 

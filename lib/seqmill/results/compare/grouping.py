@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -18,19 +17,15 @@ from seqmill.errors import UserError
 from seqmill.files.kinds import refuse_other_format
 from seqmill.files.lines import read_blocks, read_lines
 from seqmill.results.compare.outside import path_for_split
+from seqmill.scoring.transcripts import check_has_every_id
 from seqmill.wording import counted
 
 LENGTH, NO_TAG = "length", "(none)"
 RANGES = 5
 """Numbers are cut into at most this many ranges, which hold about equally many items."""
+Grouping = tuple[str, dict[str, list[int]]]
+"""A title, and for each bucket the positions of its items in the split."""
 _AFTER_ID = re.compile(r"[^\s,;]* *([\t,;])")
-
-
-@dataclass(frozen=True)
-class Grouping:
-    title: str
-    members: dict[str, list[int]]
-    """For each bucket, the positions of its items in the split."""
 
 
 def group_items(by: str, items: list[Item], split: str) -> Grouping:
@@ -40,16 +35,16 @@ def group_items(by: str, items: list[Item], split: str) -> Grouping:
         return _by_length(items, _edges(edges))
     if name in fields[0] and isinstance(fields[0][name], float):
         title = "duration in seconds" if name == "duration" else name
-        return Grouping(title, _ranges([each[name] for each in fields], _edges(edges)))
+        return title, _ranges([each[name] for each in fields], _edges(edges))
     if by in fields[0]:
         if not any(each.get(by) for each in fields):
             raise UserError(
                 f"`--by`: no item of `{split}` has a {by}. Give a file of tags instead."
             )
-        return Grouping(by, _by_tag([str(each.get(by) or "") for each in fields], f"the {by}"))
+        return by, _by_tag([str(each.get(by) or "") for each in fields], f"the {by}")
     if (path := path_for_split(by, split)).exists():
         tags = read_tags(path, [getattr(item, "id", None) for item in items], split)
-        return Grouping("tag", _by_tag(tags, f"the tag in {path}"))
+        return "tag", _by_tag(tags, f"the tag in {path}")
     usable = [key for key in ("speaker", "duration", "label") if key in fields[0]]
     raise UserError(
         f"`--by`: `{path}` is no file, and no field of the items of `{split}`. Give "
@@ -64,13 +59,8 @@ def read_tags(path: Path, ids: Sequence[str | None], split: str) -> list[str]:
     refuse_other_format(path, next(read_blocks(path), ""))
     lines = [line.lstrip("\ufeff").strip() for line in read_lines(path, keep_blank_end=True)]
     names = ["_".join(name.split()) for name in ids if name is not None]
-    tags = _tags_by_id(path, lines, set(names))
-    if tags and (missing := [name for name in names if name not in tags]):
-        raise UserError(
-            f"{path} starts its lines with ids, but lacks {len(missing):,} of the split "
-            f"`{split}`, such as `{missing[0]}`. Give each a line, if only with its id."
-        )
-    if tags:
+    if tags := _tags_by_id(path, lines, set(names)):
+        check_has_every_id(path, tags, names, split)
         return [tags[name] for name in names]
     while len(lines) > len(ids) and not lines[-1]:
         lines.pop()
@@ -148,8 +138,8 @@ def _by_length(items: list[Item], edges: list[float]) -> Grouping:
     texts = [["", *item.texts().values()][-1] for item in items]
     if evident_language(texts) in UNSPACED:
         lengths = [len("".join(text.split())) for text in texts]
-        return Grouping("length in characters", _ranges(lengths, edges))
-    return Grouping("length in words", _ranges([len(text.split()) for text in texts], edges))
+        return "length in characters", _ranges(lengths, edges)
+    return "length in words", _ranges([len(text.split()) for text in texts], edges)
 
 
 def _edges(written: str) -> list[float]:

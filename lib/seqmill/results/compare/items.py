@@ -1,8 +1,6 @@
 """A system's outputs and scores item by item, for error analysis."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,13 +10,13 @@ import numpy as np
 from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.steps.score import score_split
-from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.folder import ITEM_SCORES_FILE
 from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError
 from seqmill.results.compare.systems import System
-from seqmill.results.scorers import mixed_scorers, scorer_of
+from seqmill.results.scorers import mixed_scorers, scorer_of, scoring_job
 from seqmill.scoring.bootstrap import ItemStatistics, statistics_behind, take_resamples
+from seqmill.scoring.decoded import read_outputs
 from seqmill.scoring.item_scores import read_item_scores, rounded_item_scores
 from seqmill.tasks.task import Scores
 
@@ -33,17 +31,11 @@ def items_of(pipeline: Pipeline, split: str, store: Freshness) -> ParsedSplit[An
     return ParsedSplit(store.folder(parsed).out, pipeline.variant.family.item)
 
 
-def scoring_task(pipeline: Pipeline, split: str, store: Freshness) -> JobContext:
-    folder = store.folder(pipeline.scored[split].address)
-    return JobContext(folder, folder.spec())
-
-
 def outputs_of(system: System, split: str, store: Freshness) -> list[str]:
     """One line for each item, from the system's first seed."""
     if split in system.outside:
         return system.outside[split].lines
-    hypotheses = _decoded(system.pipelines[0], split, store) / "hyp"
-    return hypotheses.read_bytes().decode().split("\n")[:-1]
+    return read_outputs(_decoded(system.pipelines[0], split, store))
 
 
 def statistics_of(system: System, split: str, store: Freshness) -> list[dict[str, ItemStatistics]]:
@@ -95,16 +87,10 @@ def _score_again(
     pipeline: Pipeline, split: str, store: Freshness
 ) -> tuple[Scores, dict[str, ItemStatistics]]:
     items, decoded = items_of(pipeline, split, store), _decoded(pipeline, split, store)
-    with TemporaryDirectory() as scratch, _without_warnings():
-        scores = score_split(scoring_task(pipeline, split, store), items, decoded, Path(scratch))
-    return scores, statistics_behind(take_resamples(scores), len(items))
-
-
-@contextmanager
-def _without_warnings() -> Iterator[None]:
-    """The scoring job has already given them."""
-    logging.disable(logging.WARNING)
+    logging.disable(logging.WARNING)  # The scoring job has already given them.
     try:
-        yield
+        with TemporaryDirectory() as scratch:
+            scores = score_split(scoring_job(pipeline, split, store), items, decoded, Path(scratch))
     finally:
         logging.disable(logging.NOTSET)
+    return scores, statistics_behind(take_resamples(scores), len(items))

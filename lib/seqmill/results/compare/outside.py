@@ -7,8 +7,9 @@ from seqmill.engine.steps.score import score_split
 from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_text
-from seqmill.results.compare.items import items_of, scoring_task
+from seqmill.results.compare.items import items_of
 from seqmill.results.compare.systems import OutsideOutput, Scored, System
+from seqmill.results.scorers import scoring_job
 from seqmill.scoring.bootstrap import statistics_behind, take_resamples
 from seqmill.scoring.transcripts import outputs_in_order
 
@@ -22,17 +23,17 @@ def path_for_split(pattern: str, split: str) -> Path:
 def score_outside(system: System, like: System, split: str, store: Freshness) -> None:
     """Score the file that `system` is named after by the settings of `like`, and add the result
     to `system`. The file has one line per item: in order, or each after its item's id."""
-    path, task = path_for_split(system.name, split), scoring_task(like.pipelines[0], split, store)
-    if not task.family.task.scores_lines:
+    path, job = path_for_split(system.name, split), scoring_job(like.pipelines[0], split, store)
+    if not job.family.task.scores_lines:
         raise UserError(
-            f"the family `{task.family.name}` is not scored by its lines of output, so {path} "
-            "cannot be compared with it"
+            f"{job.family.task.name} is not scored by its lines of output, so {path} cannot be "
+            f"compared with `{like.name}`"
         )
     items = items_of(like.pipelines[0], split, store)
     lines = outputs_in_order(path, [getattr(item, "id", None) for item in items], split)
     with TemporaryDirectory() as scratch:
         write_text(Path(scratch, "hyp"), "".join(line + "\n" for line in lines))
-        scores = score_split(task, items, Path(scratch), Path(scratch))
+        scores = score_split(job, items, Path(scratch), Path(scratch))
     resamples, test_set = take_resamples(scores), like.scored[split].test_set
     variant = like.pipelines[0].variant
     system.scored[split] = Scored.of([(scores, resamples)], test_set, len(items), variant)

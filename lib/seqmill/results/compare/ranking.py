@@ -9,13 +9,13 @@ import numpy as np
 from seqmill.engine.plan.config.variant import SEED
 from seqmill.errors import UserError, did_you_mean
 from seqmill.results.compare.seeds import Pairing
-from seqmill.results.compare.systems import System, mixed_scorers_of
+from seqmill.results.compare.systems import System, metrics_of, mixed_scorers_of
 from seqmill.results.scores import IN_PERCENT
 from seqmill.scoring.bootstrap import interval
 from seqmill.scoring.significance import LEVEL, Runs, holm
 
 BASELINE, BETTER, WORSE, NOT_SIGNIFICANT = "baseline", "better", "worse", "not significant"
-NEEDS_SEEDS = "needs seeds"
+TESTED, NEEDS_SEEDS = (BETTER, WORSE, NOT_SIGNIFICANT), "needs seeds"
 
 
 @dataclass(frozen=True)
@@ -92,17 +92,14 @@ class Comparison:
         return self.systems[0].scored[self.split].details[self.metric].get("signature")
 
 
-def default_split(system: System) -> str:
-    others = [split for split in system.scored if split != "dev"]
-    return "test" if "test" in others else others[0] if others else "dev"
-
-
 def by_test_set(systems: list[System], split: str | None) -> list[tuple[str, list[System]]]:
     """The groups of systems that can be paired, each with the name of its split. Systems on one
     test set belong together if their first metric is the same."""
     groups = defaultdict(list)
     for system in systems:
-        if scored := system.scored.get(name := split or default_split(system)):
+        others = [each for each in system.scored if each != "dev"]
+        name = split or ("test" if "test" in others else next(iter(others), "dev"))
+        if scored := system.scored.get(name):
             groups[name, scored.test_set, next(iter(scored.runs))].append(system)
     return [(name, group) for (name, *_), group in groups.items()]
 
@@ -114,8 +111,8 @@ def compare_systems(
     metric: str | None = None,
     over_items_alone: bool = False,
 ) -> Comparison:
-    known = dict.fromkeys(name for each in systems for name in each.scored[split].runs)
-    if (metric := metric or next(iter(known))) not in known:
+    known = metrics_of(systems, split)
+    if (metric := metric or known[0]) not in known:
         raise UserError(f"there is no metric `{metric}`. {did_you_mean(metric, known)}")
     if lacking := [each.name for each in systems if metric not in each.scored[split].runs]:
         raise UserError(

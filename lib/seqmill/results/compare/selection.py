@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError, did_you_mean
-from seqmill.results.compare.metrics import metric_called
 from seqmill.results.compare.outside import score_outside
 from seqmill.results.compare.ranking import Comparison, by_test_set, compare_systems
 from seqmill.results.compare.systems import System
+from seqmill.results.scores import metric_called
 
 Group = tuple[str, list[System]]
 """The name of a split, and the systems that can be paired on it."""
@@ -89,9 +89,7 @@ def _groups(
         ]
         groups = [(name, group) for name, group in with_metric if group] or groups
         groups = [
-            (name, group)
-            for name, group in groups
-            if any(system.name == request.baseline for system in group)
+            (name, group) for name, group in groups if request.baseline in (s.name for s in group)
         ] or groups
     if len(groups) > 1 and (request.is_named or request.outside):
         listed = "; ".join(", ".join(system.name for system in group) for _, group in groups)

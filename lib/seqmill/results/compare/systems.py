@@ -17,9 +17,10 @@ from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import hash_of
 from seqmill.engine.store.lineage import lineage_of
 from seqmill.files.atomic import read_json
-from seqmill.results.scorers import Scorer, mixed_scorers, scorer_of
+from seqmill.results.scorers import Scorer, mixed_scorers, scorer_of, way_of_scoring
 from seqmill.scoring.bootstrap import ItemStatistics
 from seqmill.scoring.significance import Runs
+from seqmill.tasks.registry import task_of
 
 MODEL_KEYS = ("train.init_from", "train.continue_from", "models")
 """The settings that name other experiments' models, and so may name one of their seeds."""
@@ -61,11 +62,9 @@ class Scored:
             )
             for metric in seeds[0][1]
         }
-        falling = {
-            metric
-            for metric in runs
-            if seeds[0][0][metric].get("lower_is_better", metric in variant.family.lower_is_better)
-        }
+        family, first = variant.family, seeds[0][0]
+        errors = (*task_of(family.task, family.item).lower_is_better, *family.lower_is_better)
+        falling = {each for each in runs if first[each].get("lower_is_better", each in errors)}
         scorers = {
             metric: [scorer_of(variant, metric, scores[metric]) for scores, _ in seeds]
             for metric in runs
@@ -75,7 +74,7 @@ class Scored:
         altered = Counter[str]()
         for scores, _ in seeds:
             altered.update(next(iter(scores.values())).get("altered", {}))
-        return cls(runs, test_set, items, falling, seeds[0][0], scorers, overlap, altered)
+        return cls(runs, test_set, items, falling, first, scorers, overlap, altered)
 
     @property
     def may_be_leaked(self) -> bool:
@@ -110,11 +109,6 @@ class System:
         return self.label or self.name
 
     @cached_property
-    def trainings(self) -> list[list[str]]:
-        """For each seed, the hashes of the trainings behind its model."""
-        return [[job.hash for job in pipeline.trainings] for pipeline in self.pipelines]
-
-    @cached_property
     def behind_seeds(self) -> list[set[str]]:
         """For each seed, all trainings behind its outputs, those of its ancestors included."""
         return [
@@ -144,6 +138,10 @@ def mixed_scorers_of(systems: Iterable[System], split: str, metric: str) -> str 
         names = [each.variant.name for each in system.pipelines] or [system.name]
         named += zip(names, scorers, strict=False)
     return mixed_scorers(metric, named)
+
+
+def metrics_of(systems: Iterable[System], split: str) -> list[str]:
+    return list(dict.fromkeys(name for each in systems for name in each.scored[split].runs))
 
 
 def system_name(variant: Variant) -> str:
@@ -192,15 +190,11 @@ def gather_systems(pipelines: Iterable[Pipeline], store: Freshness) -> list[Syst
             stored = [(read_json(o / SCORES_FILE), read_json(o / RESAMPLES_FILE)) for o in outs]
             if stored[0][1]:
                 test_set = _test_set(finished[0], split, store)
-                items = _count_of_items(stored[0][0])
+                scores = stored[0][0]  # With no training data, the first metric has the count.
+                items = scores.get("overlap", next(iter(scores.values())))["items"]
                 system.scored[split] = Scored.of(stored, test_set, items, variant)
         systems.append(system)
     return systems
-
-
-def _count_of_items(scores: dict[str, Any]) -> int:
-    """It is stored with the overlap or, if there is no training data, with the first metric."""
-    return scores.get("overlap", next(iter(scores.values())))["items"]
 
 
 def _test_set(pipeline: Pipeline, split: str, store: Freshness) -> str:
@@ -208,8 +202,4 @@ def _test_set(pipeline: Pipeline, split: str, store: Freshness) -> str:
     record = store.record(parsed.address)
     # By content where it is known, so that a compressed copy is the same test set.
     content = record and {name: file for name, file in record.wrote.items() if name != SUMMARY}
-    scored = pipeline.scored[split]
-    way = pipeline.variant.family.task.way_of_scoring(
-        scored.settings["sections"], store.folder(scored.address).out
-    )
-    return hash_of([content or parsed.hash, way])
+    return hash_of([content or parsed.hash, way_of_scoring(pipeline, split, store)])

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from seqmill.data.alterations import describe_alterations
 from seqmill.engine.plan.config.variant import SEED
 from seqmill.files.tsv import printable
-from seqmill.results.compare.metrics import spelled, with_direction
 from seqmill.results.compare.ranking import BETTER, WORSE, Comparison, Row
 from seqmill.results.compare.systems import System
-from seqmill.results.scores import decimals, overlap_note, shown_overlap
+from seqmill.results.scores import overlap_note, shown_overlap, shown_score, spelled, with_direction
 
 MARKS = {BETTER: "†", WORSE: "‡"}
 NO_SCORE = "–"
@@ -44,10 +44,6 @@ class Table:
     notes: list[str]
     signatures: list[str]
 
-    @property
-    def rows(self) -> list[tuple[Cell, ...]]:
-        return list(zip(*(column.cells for column in self.columns), strict=True))
-
 
 def tables_of(comparisons: list[Comparison], *, for_paper: bool = False) -> list[Table]:
     """Comparisons against the same baseline share a table. A single one is shown in detail."""
@@ -64,22 +60,29 @@ def tables_of(comparisons: list[Comparison], *, for_paper: bool = False) -> list
 
 def score_cells(rows: Sequence[Row], comparison: Comparison) -> list[Cell]:
     """Scores that are equal as they are printed are all marked as the best."""
-    digits, scores = decimals(comparison.metric), [row.scores[comparison.metric] for row in rows]
+    scores = [row.scores[comparison.metric] for row in rows]
     best = (min if comparison.lower_is_better else max)(score.value for score in scores)
+    shown = partial(shown_score, metric=comparison.metric)
     return [
         Cell(
-            text=f"{score.value:.{digits}f}",
-            spread="" if score.spread is None else f"±{score.spread:.{digits}f}",
-            interval=f"[{score.low:.{digits}f}, {score.high:.{digits}f}]",
+            text=shown(score.value),
+            spread="" if score.spread is None else f"±{shown(score.spread)}",
+            interval=f"[{shown(score.low)}, {shown(score.high)}]",
             mark=MARKS.get(row.verdict, ""),
-            is_best=len(rows) > 1 and round(score.value, digits) == round(best, digits),
+            is_best=len(rows) > 1 and float(shown(score.value)) == float(shown(best)),
         )
         for row, score in zip(rows, scores, strict=True)
     ]
 
 
+def shown_dev(row: Row, comparison: Comparison) -> str:
+    if row.dev is None or comparison.split == "dev":
+        return ""
+    return shown_score(row.dev, comparison.metric)
+
+
 def shown_difference(row: Row, metric: str) -> str:
-    return "" if row.difference is None else f"{row.difference:+.{decimals(metric)}f}"
+    return "" if row.difference is None else shown_score(row.difference, metric, "+")
 
 
 def shown_p_value(row: Row) -> str:
@@ -106,16 +109,10 @@ def overlaps_of(systems: Sequence[System], split: str) -> list[str]:
 
 def _detailed_table(comparison: Comparison) -> Table:
     metric, split, rows = comparison.metric, comparison.split, comparison.rows
-    scores = [
-        Cell(cell.text, cell.spread, cell.interval, is_best=cell.is_best)
-        for cell in score_cells(rows, comparison)
-    ]
+    scores = [replace(cell, mark="") for cell in score_cells(rows, comparison)]
     by_name = {system.name: system for system in comparison.systems}
     systems = [by_name[row.name] for row in rows]
-    dev = [
-        "" if row.dev is None or split == "dev" else f"{row.dev:.{decimals(metric)}f}"
-        for row in rows
-    ]
+    dev = [shown_dev(row, comparison) for row in rows]
     columns = [
         _column("system", (row.label or row.name for row in rows), is_text=True),
         *_seeds_column("seeds", rows),
@@ -166,19 +163,11 @@ def _paper_table(comparisons: list[Comparison]) -> Table:
     last_of_split = {comparison.split: comparison for comparison in comparisons}
     for comparison in comparisons:
         group = comparison.split if len(splits) > 1 else ""
-        cells = {
-            row.name: Cell(cell.text, cell.spread, mark=cell.mark, is_best=cell.is_best)
-            for row, cell in zip(
-                comparison.rows, score_cells(comparison.rows, comparison), strict=True
-            )
-        }
-        columns.append(
-            Column(
-                with_direction(comparison.metric, comparison.lower_is_better),
-                [cells.get(name, Cell(NO_SCORE)) for name in names],
-                group=group,
-            )
-        )
+        scores = zip(comparison.rows, score_cells(comparison.rows, comparison), strict=True)
+        by_system = {row.name: replace(cell, interval="") for row, cell in scores}
+        cells = [by_system.get(name, Cell(NO_SCORE)) for name in names]
+        heading = with_direction(comparison.metric, comparison.lower_is_better)
+        columns.append(Column(heading, cells, group=group))
         overlaps = overlaps_of(systems, comparison.split)
         if overlaps and comparison is last_of_split[comparison.split]:
             columns.append(Column("Overlap", list(map(Cell, overlaps)), group=group))
@@ -209,12 +198,8 @@ def _bucket_table(comparison: Comparison) -> Table:
             f"{text} for {printable(s.title)}" for s, text in zip(systems, overlaps, strict=True)
         ]
         notes.append(f"In the whole split, it is {_listed(each)}.")
-    return Table(
-        f"{metric} on {comparison.corpus}, {comparison.split}, by {comparison.by}",
-        columns,
-        notes,
-        signatures([comparison]),
-    )
+    title = f"{metric} on {comparison.corpus}, {comparison.split}, by {comparison.by}"
+    return Table(title, columns, notes, signatures([comparison]))
 
 
 def _column(name: str, texts: Iterable[str], is_text: bool = False) -> Column:

@@ -99,18 +99,13 @@ def _rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if facts[key]:
             yield key, f"{sum(facts[key].values()):,}: {_counts(facts[key])}"
     if len(share := facts.get("share", ())) == 2 and "overlap" in facts:
-        yield (
-            "share",
-            f"{share}. Write this range in `split` to keep the same items whatever else changes.",
-        )
+        advice = "Write this range in `split` to keep the same items whatever else changes."
+        yield "share", f"{share}. {advice}"
     for key in ("seconds", "turns"):
         if key in facts:
             yield key, _percentiles(facts[key])
     for name, side in facts["sides"].items():
-        yield (
-            name,
-            (f"{counted(side['tokens'], 'token')}, {counted(side['characters'], 'character')}"),
-        )
+        yield name, ", ".join(counted(side[f"{unit}s"], unit) for unit in ("token", "character"))
         yield "  length", _percentiles(side["length"])
         alphabet = side["alphabet"].replace(" ", "")
         yield "  alphabet", f"{len(alphabet):,}: {shown(alphabet, ALPHABET_SHOWN)}"

@@ -1,7 +1,7 @@
 """One pass over a parsed split, in bounded memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -60,7 +60,8 @@ class Statistics:
     @classmethod
     def of(cls, parsed: ParsedSplit[Any]) -> "Statistics":
         statistics, stride, first = cls(parsed), -(-len(parsed) // ITEMS_SAMPLED), 0
-        for batch in _batches(iter(parsed)):
+        items = iter(parsed)
+        while batch := list(islice(items, 32 * PAIRS_PER_WINDOW)):
             statistics._add(batch, first)
             numbers = range(-first % stride, len(batch), stride)
             statistics.sample += [(first + number, batch[number]) for number in numbers]
@@ -122,10 +123,6 @@ def percentiles(counts: Counter[int]) -> dict[str, int]:
     return {name: values[place] for name, place in zip(PERCENTILES, places.tolist(), strict=True)}
 
 
-def _batches(items: Iterator[Any]) -> Iterator[list[Any]]:
-    return iter(lambda: list(islice(items, 32 * PAIRS_PER_WINDOW)), [])
-
-
 def _find_shift(sources: list[str], targets: list[str]) -> tuple[int, int] | None:
     lengths = np.log1p([list(map(len, sources)), list(map(len, targets))])
     for start in range(0, len(sources) - FEWEST_PAIRS + 1, PAIRS_PER_WINDOW):
@@ -143,12 +140,7 @@ def _find_shift(sources: list[str], targets: list[str]) -> tuple[int, int] | Non
 
 def _correlation(lengths: np.ndarray, shift: int) -> float:
     """The correlation of each source's length with that of the target `shift` lines below it."""
-    sources, targets = lengths
-    if shift:
-        sources, targets = (
-            (sources[:-shift], targets[shift:])
-            if shift > 0
-            else (sources[-shift:], targets[:shift])
-        )
+    sources = lengths[0, max(-shift, 0) : lengths.shape[1] - max(shift, 0)]
+    targets = lengths[1, max(shift, 0) : lengths.shape[1] - max(-shift, 0)]
     sources, targets = sources - sources.mean(), targets - targets.mean()
     return float(sources @ targets / max(1e-9, np.sqrt((sources @ sources) * (targets @ targets))))

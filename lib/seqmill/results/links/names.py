@@ -93,13 +93,14 @@ class Names:
         if not config or config.folder == self._config.folder:
             return None
         path = config.paths(self._results)[0]
-        try:
-            path.stat()
-        except PermissionError:  # It is in a colleague's private folder.
-            pass
-        except OSError:
-            return None
-        return path
+        return path if may_exist(path) else None
+
+
+def may_exist(path: Path) -> bool:
+    try:
+        return bool(path.stat())
+    except OSError as error:
+        return isinstance(error, PermissionError)  # It may be in a colleague's private folder.
 
 
 def _meanings(plan: Plan) -> dict[str, str]:

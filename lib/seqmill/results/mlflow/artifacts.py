@@ -23,6 +23,7 @@ from seqmill.engine.trained.folder import write_decoding
 from seqmill.errors import UserError
 from seqmill.files.atomic import link_or_copy, write_json, write_text
 from seqmill.results.mlflow.runs import TrackedVariant
+from seqmill.scoring.decoded import read_outputs
 
 MODEL_TAG = "seqmill.logged_model"
 TABLES_TAG = "mlflow.loggedArtifacts"
@@ -68,12 +69,14 @@ class RunArtifacts:
 
     def delete_logged_model(self) -> None:
         """Take it off the Models page, unless someone has registered it."""
-        model = self._find_logged_model() if MODEL_TAG in self._run.data.tags else None
+        model = self._find_logged_model()
         if model and not self._client.search_model_versions(f"run_id = '{self._run_id}'"):
             self._client.delete_logged_model(model.model_id)
 
     def _find_logged_model(self) -> Any:
-        """None if a user has deleted it. It then stays deleted."""
+        """None if there is none, or if a user has deleted it. It then stays deleted."""
+        if MODEL_TAG not in self._run.data.tags:
+            return None
         try:
             return self._client.get_logged_model(self._run.data.tags[MODEL_TAG])
         except MlflowException as error:
@@ -83,8 +86,8 @@ class RunArtifacts:
 
     def send_folder(self, folder: Path, place: str) -> None:
         if self._local:  # Earlier copies are read-only, as results are, and so must go first.
-            for name in _files_in(folder):
-                (self._local / place / name).unlink(missing_ok=True)
+            for path in filter(Path.is_file, folder.rglob("*")):
+                (self._local / place / path.relative_to(folder)).unlink(missing_ok=True)
         self._client.log_artifacts(self._run_id, str(folder), place)
 
     def send_model(self, folder: Path) -> None:
@@ -160,15 +163,10 @@ class RunArtifacts:
         if not (variant.family and parsed and store.is_fresh(parsed)):
             return
         items = ParsedSplit(store.folder(parsed).out, variant.family.item)
-        with (decoded / "hyp").open(encoding="utf-8", errors="replace", newline="\n") as outputs:
-            for number, (item, output) in enumerate(zip(items, outputs, strict=False), 1):
-                texts = list(item.shown().values())  # The input, if it is text, then the answer.
-                has_reference = texts and split in variant.run["scored"]
-                reference = {"reference": texts.pop()} if has_reference else {}
-                source = {"source": "\n".join(texts)} if texts else {}
-                name = str(getattr(item, "id", None) or number)
-                yield {"id": name, **source, **reference, "output": output.removesuffix("\n")}
-
-
-def _files_in(folder: Path) -> list[Path]:
-    return [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+        for number, (item, output) in enumerate(zip(items, read_outputs(decoded), strict=False), 1):
+            texts = list(item.shown().values())  # The input, if it is text, then the answer.
+            has_reference = texts and split in variant.run["scored"]
+            reference = {"reference": texts.pop()} if has_reference else {}
+            source = {"source": "\n".join(texts)} if texts else {}
+            name = str(getattr(item, "id", None) or number)
+            yield {"id": name, **source, **reference, "output": output}

@@ -79,15 +79,7 @@ def open_read_only(results: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{(results / DATABASE).absolute().as_uri()}?mode=ro", 60, uri=True)
 
 
-def prepare_database(results: Path) -> str | None:
-    """Make the file ready for a sync, or say why it cannot be used."""
-    if fault := damage_of_database(results, thorough=False):
-        return fault
-    _follow_move(results)
-    return None
-
-
-def _follow_move(results: Path) -> None:
+def follow_move(results: Path) -> None:
     """MLflow stores absolute paths. If the results have moved, point them at the new place."""
     note = results / "tracking" / "artifacts.json"
     before, now = read_json(note), artifacts_folder(results).as_uri()

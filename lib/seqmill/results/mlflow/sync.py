@@ -14,13 +14,7 @@ from pathlib import Path
 from seqmill.engine.store.folder import results_folder
 from seqmill.engine.store.locks import locked
 from seqmill.engine.store.sharing import writing_to
-from seqmill.results.mlflow.database import (
-    MLFLOW_ENVIRONMENT,
-    create_database,
-    damage_of_database,
-    database_uri,
-    prepare_database,
-)
+from seqmill.results.mlflow import database
 from seqmill.results.mlflow.runs import DATABASE, TrackedVariant, pending_runs, tracked_variants
 from seqmill.results.terminal import say
 from seqmill.startup import freeze_gc
@@ -34,9 +28,11 @@ def sync(results: Path) -> dict[str, str]:
     unreachable: set[str] = set()
     with locked(results / "tracking" / "lock"):
         pending = pending_runs(results)
-        if fault := prepare_database(results):
+        if fault := database.damage_of_database(results, thorough=False):
             faults[str(results / DATABASE)] = fault
             unreachable.add(str(results / DATABASE))
+        else:
+            database.follow_move(results)
         if not (results / DATABASE).exists():
             # Every run must go into the new database, even if this sync stops after creating it.
             for variant in pending:
@@ -48,7 +44,7 @@ def sync(results: Path) -> dict[str, str]:
                     _send(variant, results)
                 except Exception as error:  # Each of MLflow's back ends has its own errors.
                     faults[uri] = f"{type(error).__name__}: {str(error)[:300]}"
-                    if not variant.run["uri"] and (fault := damage_of_database(results)):
+                    if not variant.run["uri"] and (fault := database.damage_of_database(results)):
                         faults[uri] = fault
                         unreachable.add(uri)
                     if _is_from_network(error):
@@ -64,12 +60,12 @@ def _is_from_network(error: BaseException | None) -> bool:
 
 
 def _send(variant: TrackedVariant, results: Path) -> None:
-    os.environ.update({**MLFLOW_ENVIRONMENT, **os.environ})
+    os.environ.update({**database.MLFLOW_ENVIRONMENT, **os.environ})
     from seqmill.results.mlflow.writer import MlflowRuns  # Importing MLflow takes seconds.
 
     if not variant.run["uri"] and not (results / DATABASE).exists():
-        create_database(results)
-    uri = variant.run["uri"] or database_uri(results)
+        database.create_database(results)
+    uri = variant.run["uri"] or database.database_uri(results)
     MlflowRuns(uri, results).update(variant)
     variant.mark_synced()
 

@@ -46,10 +46,6 @@ def _layout(run: Any) -> int:
     return int(run.data.tags[LAYOUT_TAG])
 
 
-def _parameters(variant: TrackedVariant) -> dict[str, str]:
-    return {_key(key): value[:LONGEST_VALUE] for key, value in variant.run["parameters"].items()}
-
-
 def _keys_of_curve(key: str, variant: TrackedVariant, attempt: Attempt) -> list[str]:
     """`dev/wer` is the key of the final score, so the curve of that name is `dev/wer_curve`."""
     split, _, name = key.partition("/")
@@ -146,7 +142,8 @@ class MlflowRuns:
 
     def _fill(self, run: Any, variant: TrackedVariant, attempt: Attempt) -> None:
         client, run_id = self._client, run.info.run_id
-        parameters = _parameters(variant)
+        settings = variant.run["parameters"].items()
+        parameters = {_key(key): value[:LONGEST_VALUE] for key, value in settings}
         unsent = (Param(*each) for each in parameters.items() if each[0] not in run.data.params)
         while some := list(islice(unsent, PARAMETERS_PER_CALL)):
             client.log_batch(run_id, params=some)

@@ -1,7 +1,7 @@
 """The confusion matrix of a classifier, from the file that its scoring wrote."""
 
 import csv
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,20 +9,14 @@ from seqmill.engine.store.freshness import Freshness
 from seqmill.results.compare.systems import System
 
 MOST_CLASSES = 12
+"""Of more classes, the matrix has those with the most errors."""
 
 
-@dataclass(frozen=True)
-class Matrix:
-    system: str
-    outputs: list[str]
-    rows: dict[str, list[tuple[int, float]]]
-    """By the right label, the count of each output and its share of that label's items."""
-    classes: int
-    """How many there are. With over MOST_CLASSES, the matrix has those with the most errors."""
+def confusion_matrix(system: System, split: str, store: Freshness) -> dict[str, Any] | None:
+    """For whole sentences, from the first seed. None if the system is not a classifier.
 
-
-def confusion_matrix(system: System, split: str, store: Freshness) -> Matrix | None:
-    """For whole sentences, from the first seed. None if the system is not a classifier."""
+    `rows` has, by the right label, the count of each output and its share of that label's items.
+    """
     path = store.folder(system.pipelines[0].scored[split].address).out / "confusions.tsv"
     if not path.is_file():
         return None
@@ -42,4 +36,5 @@ def confusion_matrix(system: System, split: str, store: Freshness) -> Matrix | N
         lines[row][1]: [(int(counts[row, each]), float(shares[row, each])) for each in columns]
         for row in kept
     }
-    return Matrix(system.title, [outputs[index] for index in columns], rows, len(lines))
+    shown = [outputs[index] for index in columns]
+    return {"system": system.title, "outputs": shown, "rows": rows, "classes": len(lines)}

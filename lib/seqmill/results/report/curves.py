@@ -6,8 +6,8 @@ from typing import Any
 
 from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.store.freshness import Freshness
-from seqmill.results.compare.metrics import spelled
 from seqmill.results.compare.systems import System
+from seqmill.results.scores import spelled
 from seqmill.training.metrics import METRICS_FILE, read_metrics
 
 # Okabe and Ito's palette, with grey for its yellow. It suits readers with colour blindness.
@@ -22,12 +22,13 @@ def learning_curves(systems: list[System], store: Freshness) -> dict[str, Any] |
     by_training = defaultdict(list)  # Systems that differ only in decoding share their curves.
     for system in systems:
         if system.pipelines[0].variant.trains:
-            by_training[str(system.trainings)].append(system)
+            trainings = tuple(job.hash for seed in system.pipelines for job in seed.trainings)
+            by_training[trainings].append(system)
     drawn = list(by_training.values())[: len(COLOURS)]
 
     panels: dict[tuple[str, str], dict[str, Any]] = {}
     legend: list[dict[str, str]] = []
-    for system, *twins in drawn:
+    for system, *others in drawn:
         has_curves = False
         for pipeline in system.pipelines[:MOST_SEEDS]:
             titles, seed = _titles(system, pipeline), pipeline.variant.settings.train.seed
@@ -40,8 +41,8 @@ def learning_curves(systems: list[System], store: Freshness) -> dict[str, Any] |
                 panels.setdefault((key, kind), panel)["lines"].append(line)
                 has_curves = True
         if has_curves:
-            others = f" and {len(twins)} more" if len(twins) > 1 else ""
-            name = system.title + (others or "".join(f" and {twin.title}" for twin in twins))
+            more = f" and {len(others)} more" if len(others) > 1 else ""
+            name = system.title + (more or "".join(f" and {each.title}" for each in others))
             legend.append({"name": name, "colour": COLOURS[len(legend)]})
     if not panels:
         return None

@@ -5,7 +5,6 @@ Every item is ranked, but the page holds only as many as fit its budget: the lar
 
 import shlex
 from base64 import b64encode
-from dataclasses import dataclass
 from io import BytesIO
 from itertools import accumulate, chain, takewhile, zip_longest
 from typing import Any
@@ -38,12 +37,8 @@ MOST_SCORED_AGAIN = 7000
 """Items times systems. Results of seqmill 0.1.0 have no scores by item, so they are rescored."""
 
 
-@dataclass(frozen=True)
-class _List:
-    """One ranking of items that the reader can choose."""
-
-    label: str
-    positions: np.ndarray
+Ranking = tuple[str, np.ndarray]
+"""A label, and the positions of items. The reader chooses among several."""
 
 
 def outputs_side_by_side(
@@ -69,7 +64,8 @@ def outputs_side_by_side(
     wanted = _in_order_of_interest(list(lists.values()))
     is_wanted = set(wanted)
     items = {position: item for position, item in enumerate(parsed) if position in is_wanted}
-    outputs = [_chosen(outputs_of(system, split, store), wanted) for system in systems]
+    whole = (outputs_of(system, split, store) for system in systems)
+    outputs = [[_cut(lines[position]) for position in wanted] for lines in whole]
     shown = [_shown(position, items[position]) for position in wanted]
     sizes = accumulate(
         sum(map(len, [*item["given"].values(), *lines]))
@@ -106,7 +102,7 @@ def outputs_side_by_side(
                 "command": shlex.join(["seqmill", "diff", systems[0].name, systems[other].name])
                 + f" --split {split}",
                 "marks": list(map(_marks, outputs[0][:count], rivals[other][:count])),
-                "lists": [_listed(each, index_of) for each in lists[other]],
+                "lists": [_listed(*each, index_of) for each in lists[other]],
             }
             for other in pairs
         ],
@@ -129,27 +125,27 @@ def _quick_to_rank(ranked: list[System], split: str, store: Freshness) -> list[S
     return systems
 
 
-def _lists_of_pair(pair: Differences, baseline: System, other: System) -> list[_List]:
+def _lists_of_pair(pair: Differences, baseline: System, other: System) -> list[Ranking]:
     return [
-        _List(f"{other.title} is ahead", pair.wins[1]),
-        _List(f"{baseline.title} is ahead", pair.wins[0]),
-        _List("Same score", np.flatnonzero(pair.scores[0] == pair.scores[1])),
+        (f"{other.title} is ahead", pair.wins[1]),
+        (f"{baseline.title} is ahead", pair.wins[0]),
+        ("Same score", np.flatnonzero(pair.scores[0] == pair.scores[1])),
     ]
 
 
-def _lists_of_one(scores: np.ndarray, lower_is_better: bool) -> list[_List]:
+def _lists_of_one(scores: np.ndarray, lower_is_better: bool) -> list[Ranking]:
     quality, scored = -scores if lower_is_better else scores, np.count_nonzero(~np.isnan(scores))
     return [  # NaN sorts last.
-        _List("Worst first", np.argsort(quality, kind="stable")[:scored]),
-        _List("Best first", np.argsort(-quality, kind="stable")[:scored]),
+        ("Worst first", np.argsort(quality, kind="stable")[:scored]),
+        ("Best first", np.argsort(-quality, kind="stable")[:scored]),
     ]
 
 
-def _in_order_of_interest(lists: list[list[_List]]) -> list[int]:
+def _in_order_of_interest(lists: list[list[Ranking]]) -> list[int]:
     """The first item of every ranking, then every second item, and so on. Ties come last."""
 
-    def interleaved(chosen: list[_List]) -> list[int]:
-        by_rank = zip_longest(*(each.positions[:MOST_ITEMS].tolist() for each in chosen))
+    def interleaved(chosen: list[Ranking]) -> list[int]:
+        by_rank = zip_longest(*(positions[:MOST_ITEMS].tolist() for _, positions in chosen))
         return [position for position in chain.from_iterable(by_rank) if position is not None]
 
     rankings = [each for of_pair in lists for each in of_pair[:2]]
@@ -157,15 +153,11 @@ def _in_order_of_interest(lists: list[list[_List]]) -> list[int]:
     return list(dict.fromkeys(interleaved(rankings) + interleaved(ties)))[:MOST_ITEMS]
 
 
-def _listed(ranking: _List, index_of: dict[int, int]) -> dict[str, Any]:
+def _listed(label: str, positions: np.ndarray, index_of: dict[int, int]) -> dict[str, Any]:
     """The list ends at the first item that the page lacks, so that it skips none in silence."""
-    held = takewhile(index_of.__contains__, ranking.positions[:MOST_ITEMS].tolist())
+    held = takewhile(index_of.__contains__, positions[:MOST_ITEMS].tolist())
     items = [index_of[position] for position in held]
-    return {"label": ranking.label, "count": len(ranking.positions), "items": items}
-
-
-def _chosen(lines: list[str], positions: list[int]) -> list[str]:
-    return [_cut(lines[position]) for position in positions]
+    return {"label": label, "count": len(positions), "items": items}
 
 
 def _shown(position: int, item: Item) -> dict[str, Any]:

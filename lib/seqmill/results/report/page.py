@@ -19,6 +19,7 @@ from seqmill.results.compare.ranking import by_test_set
 from seqmill.results.compare.systems import (
     System,
     gather_systems,
+    metrics_of,
     mixed_scorers_of,
     system_name,
 )
@@ -36,28 +37,23 @@ def render(plan: Plan, store: Freshness, notices: list[str], failures: dict[str,
     test_sets = sum(map(len, groups))
     sections = [_section(tables, test_sets, store) for tables in groups]
     commit = git_commit()
-    return (
-        _environment()
-        .from_string(_own_file("template.html"))
-        .render(
-            sections=sections,
-            notices=[notice[0].upper() + notice[1:] for notice in notices],
-            mixed_scorers=mixed,
-            failures=_variants_by_failure(failures),
-            unfinished=_unfinished(plan, systems, failures),
-            unscored=[each.title for each in systems if each.pipelines and not each.scored],
-            written=datetime.now(UTC).astimezone(),
-            release=this_release(),
-            commit=commit,
-            other_commits=[
-                each for each in _commits_of_trainings(systems, store) if each != commit
-            ],
-            most_seeds=MOST_SEEDS,
-            # Only scripts that carry this token may run, which no text of the user's can know.
-            nonce=secrets.token_urlsafe(),
-            style=Markup(_own_file("report.css")),
-            scripts=list(map(Markup, _scripts(any(each["curves"] for each in sections)))),
-        )
+    template = _environment().from_string(_own_file("template.html"))
+    return template.render(
+        sections=sections,
+        notices=[notice[0].upper() + notice[1:] for notice in notices],
+        mixed_scorers=mixed,
+        failures=_variants_by_failure(failures),
+        unfinished=_unfinished(plan, systems, failures),
+        unscored=[each.title for each in systems if each.pipelines and not each.scored],
+        written=datetime.now(UTC).astimezone(),
+        release=this_release(),
+        commit=commit,
+        other_commits=[each for each in _commits_of_trainings(systems, store) if each != commit],
+        most_seeds=MOST_SEEDS,
+        # Only scripts that carry this token may run, which no text of the user's can know.
+        nonce=secrets.token_urlsafe(),
+        style=Markup(_own_file("report.css")),
+        scripts=list(map(Markup, _scripts(any(each["curves"] for each in sections)))),
     )
 
 
@@ -93,9 +89,7 @@ def _tables_by_baseline(systems: list[System]) -> tuple[list[list[ScoreTable]], 
     tables, mixed = defaultdict(list), list[str]()
     for split, having in on_split.items():
         for _, group in by_test_set(having, split):
-            metrics = list(
-                dict.fromkeys(name for each in group for name in each.scored[split].runs)
-            )
+            metrics = metrics_of(group, split)
             faults = (mixed_scorers_of(group, split, metric) for metric in metrics)
             mixed += islice(filter(None, faults), 1)
             for alike in by_scorer(group, split, metrics[0]):

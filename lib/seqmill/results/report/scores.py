@@ -2,54 +2,20 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from seqmill.results.compare import tables
-from seqmill.results.compare.metrics import spelled, with_direction
 from seqmill.results.compare.ranking import (
     BASELINE,
-    BETTER,
     NEEDS_SEEDS,
-    NOT_SIGNIFICANT,
-    WORSE,
+    TESTED,
     Comparison,
     compare_systems,
 )
-from seqmill.results.compare.systems import System, mixed_scorers_of
-from seqmill.results.scores import decimals
+from seqmill.results.compare.systems import System, metrics_of, mixed_scorers_of
+from seqmill.results.scores import shown_score, spelled, with_direction
 
 MOST_ROWS = 100
-
-
-@dataclass(frozen=True)
-class Result:
-    """One system by one metric."""
-
-    cell: tables.Cell
-    verdict: str = ""
-    difference: str = ""
-    p_value: str = ""
-    bar: tuple[float, ...] = ()
-    """The interval's low end, the score and the high end, in percent of the column's range."""
-
-
-@dataclass(frozen=True)
-class MetricColumn:
-    heading: str
-    results: dict[str, Result]
-    """By the name of the system."""
-    tally: str = ""
-    """How many systems have each verdict."""
-
-
-@dataclass(frozen=True)
-class ScoreRow:
-    system: System
-    seeds: str
-    dev: str
-    settings: str
-    overlap: str
-    dev_overlap: str
-    """Both are empty if no system has any."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +26,8 @@ class ScoreTable:
     ranked: list[System]
     """The baseline, and then all the others, the best on dev first."""
     dev_heading: str
-    columns: list[MetricColumn]
-    rows: list[ScoreRow]
+    columns: list[dict[str, Any]]
+    rows: list[dict[str, Any]]
     notes: list[str]
     signatures: list[str]
 
@@ -84,7 +50,7 @@ def score_table(systems: list[System], split: str) -> ScoreTable:
     """The first system is the baseline."""
     baseline, by_name = systems[0], {system.name: system for system in systems}
     comparisons = []
-    for metric in dict.fromkeys(name for each in systems for name in each.scored[split].runs):
+    for metric in metrics_of(systems, split):
         having = [each for each in systems if metric in each.scored[split].runs]
         for alike in by_scorer(having, split, metric)[:1]:
             comparisons.append(compare_systems(alike, split, alike[0], metric))
@@ -96,14 +62,14 @@ def score_table(systems: list[System], split: str) -> ScoreTable:
         for name in (split, "dev")
     )
     rows = [
-        ScoreRow(
-            by_name[row.name],
-            tables.shown_seeds(row),
-            "" if row.dev is None or split == "dev" else f"{row.dev:.{decimals(first.metric)}f}",
-            tables.shown_settings(row),
-            overlaps.get(row.name, ""),
-            dev_overlaps.get(row.name, ""),
-        )
+        {
+            "system": by_name[row.name],
+            "seeds": tables.shown_seeds(row),
+            "dev": tables.shown_dev(row, first),
+            "settings": tables.shown_settings(row),
+            "overlap": overlaps.get(row.name, ""),
+            "dev_overlap": dev_overlaps.get(row.name, ""),
+        }
         for row in first.rows
         if row.name in shown
     ]
@@ -113,7 +79,7 @@ def score_table(systems: list[System], split: str) -> ScoreTable:
         *(_plain_column(name, systems, split) for name in untested if name != "overlap"),
     ]
     notes = tables.detailed_notes(first) + [
-        f"For scale, {name}: {spelled(metric)} {value:.{decimals(metric)}f}."
+        f"For scale, {name}: {spelled(metric)} {shown_score(value, metric)}."
         for metric in (first.metric, *untested)
         for name, value in details[metric].get("baselines", {}).items()
     ]
@@ -122,7 +88,7 @@ def score_table(systems: list[System], split: str) -> ScoreTable:
         baseline.scored[split].items,
         baseline,
         [baseline, *rivals],
-        f"Dev {spelled(first.metric)}" if any(row.dev for row in rows) else "",
+        f"Dev {spelled(first.metric)}" if any(row["dev"] for row in rows) else "",
         columns,
         rows,
         notes,
@@ -130,35 +96,34 @@ def score_table(systems: list[System], split: str) -> ScoreTable:
     )
 
 
-def _tested_column(comparison: Comparison) -> MetricColumn:
+def _tested_column(comparison: Comparison) -> dict[str, Any]:
     rows, metric = comparison.rows, comparison.metric
     scores = [row.scores[metric] for row in rows]
     lowest = min(min(score.low, score.value) for score in scores)
     span = max(max(score.high, score.value) for score in scores) - lowest
-    results = {
-        row.name: Result(
-            cell,
-            "" if row.verdict == BASELINE else row.verdict,
-            tables.shown_difference(row, metric),
-            tables.shown_p_value(row),
-            tuple(round(100 * (x - lowest) / span, 1) for x in (score.low, score.value, score.high))
-            if span and len(rows) > 1
-            else (),
-        )
-        for row, score, cell in zip(rows, scores, tables.score_cells(rows, comparison), strict=True)
-    }
+    results = {}
+    for row, score, cell in zip(rows, scores, tables.score_cells(rows, comparison), strict=True):
+        points = (score.low, score.value, score.high) if span and len(rows) > 1 else ()
+        results[row.name] = {
+            "cell": cell,
+            "verdict": "" if row.verdict == BASELINE else row.verdict,
+            "difference": tables.shown_difference(row, metric),
+            "p_value": tables.shown_p_value(row),
+            "bar": [round(100 * (x - lowest) / span, 1) for x in points],  # Percent of the range.
+        }
     verdicts = Counter(row.verdict for row in rows)
-    words = {each: each for each in (BETTER, WORSE, NOT_SIGNIFICANT)} | {NEEDS_SEEDS: "untested"}
+    words = {each: each for each in TESTED} | {NEEDS_SEEDS: "untested"}
     tally = ", ".join(f"{verdicts[each]} {word}" for each, word in words.items() if verdicts[each])
-    return MetricColumn(with_direction(metric, comparison.lower_is_better), results, tally)
+    heading = with_direction(metric, comparison.lower_is_better)
+    return {"heading": heading, "results": results, "tally": tally}
 
 
-def _plain_column(metric: str, systems: list[System], split: str) -> MetricColumn:
+def _plain_column(metric: str, systems: list[System], split: str) -> dict[str, Any]:
     """A metric that has no interval, and so no test. It is the first seed's."""
     scores = {each.name: each.scored[split].details.get(metric) for each in systems}
     results = {
-        name: Result(tables.Cell(f"{score['value']:.{decimals(metric)}f}"))
+        name: {"cell": tables.Cell(shown_score(score["value"], metric)), "verdict": "", "bar": []}
         for name, score in scores.items()
         if score
     }
-    return MetricColumn(spelled(metric), results)
+    return {"heading": spelled(metric), "results": results, "tally": ""}

@@ -33,7 +33,7 @@ LARGE_SWEEP, JOBS_SHOWN = 5, 8
 
 
 @dataclass(frozen=True)
-class Standing:
+class JobStatus:
     state: str
     detail: str = ""
     seconds: float | None = None
@@ -62,29 +62,27 @@ def status_lines(
     awaited = [job for job in awaited_by(wanted) if isinstance(job, Job)]
     if first := [job for job in awaited if not store.is_fresh(job.address)]:
         yield f"`{first[0].label}` must run first. Until then, the jobs after it count as new."
-    scheduled, reasons = (
-        set(must_run([*awaited, *wanted], (), store)),
-        Reasons(store, Forecast(store)),
-    )
+    scheduled = set(must_run([*awaited, *wanted], (), store))
+    reasons = Reasons(store, Forecast(store))
     liveness = Liveness()
 
     @cache
-    def standing(job: Job) -> Standing:
-        return _standing(job, store.folder(job.address), job in scheduled, reasons, liveness)
+    def status(job: Job) -> JobStatus:
+        return _job_status(job, store.folder(job.address), job in scheduled, reasons, liveness)
 
     for name, job in plan.steps_of(targets).items():
-        yield from _variant_lines(name, [job], standing)
+        yield from _variant_lines(name, [job], status)
     variants_of = defaultdict(list)
     for pipeline in plan.of_targets(targets):
         variants_of[pipeline.variant.experiment].append(pipeline)
     for experiment, variants in variants_of.items():
         if len(variants) > LARGE_SWEEP and not in_full:
-            yield from _sweep_lines(experiment, variants, standing)
+            yield from _sweep_lines(experiment, variants, status)
         else:
             for pipeline in variants:
-                yield from _variant_lines(pipeline.variant.name, pipeline.results, standing)
+                yield from _variant_lines(pipeline.variant.name, pipeline.results, status)
 
-    left = [standing(job).seconds for job in scheduled if standing(job).state != RUNNING]
+    left = [status(job).seconds for job in scheduled if status(job).state != RUNNING]
     if known := [seconds for seconds in left if seconds is not None]:
         unknown = len(left) - len(known)
         rest = f", and {counted(unknown, 'job')} with no estimate" if unknown else ""
@@ -97,76 +95,76 @@ def _tally(states: Iterable[str]) -> str:
 
 
 def _variant_lines(
-    name: str, results: list[Job], standing: Callable[[Job], Standing]
+    name: str, results: list[Job], status: Callable[[Job], JobStatus]
 ) -> Iterator[str]:
-    standings = {job: standing(job) for job in with_ancestors(results)}
-    yield f"{name}: {_tally(each.state for each in standings.values())}"
-    if any(each.state != DONE for each in standings.values()):
-        yield from _job_lines(standings)
+    statuses = {job: status(job) for job in with_ancestors(results)}
+    yield f"{name}: {_tally(each.state for each in statuses.values())}"
+    if any(each.state != DONE for each in statuses.values()):
+        yield from _job_lines(statuses)
 
 
 def _sweep_lines(
-    experiment: str, variants: list[Pipeline], standing: Callable[[Job], Standing]
+    experiment: str, variants: list[Pipeline], status: Callable[[Job], JobStatus]
 ) -> Iterator[str]:
     """The variants by state, the first jobs that run or have failed, and the rest by step."""
 
     def state_of(variant: Pipeline) -> str:
-        states = {standing(job).state for job in with_ancestors(variant.results)}
+        states = {status(job).state for job in with_ancestors(variant.results)}
         return next(state for state in (FAILED, RUNNING, TO_DO, DONE) if state in states)
 
     yield f"{experiment}: {counted(len(variants), 'variant')}: {_tally(map(state_of, variants))}"
     jobs = with_ancestors(job for variant in variants for job in variant.results)
     for state in (RUNNING, FAILED):
-        chosen = [job for job in jobs if standing(job).state == state]
+        chosen = [job for job in jobs if status(job).state == state]
         if chosen:
-            yield from _job_lines({job: standing(job) for job in chosen[:JOBS_SHOWN]})
+            yield from _job_lines({job: status(job) for job in chosen[:JOBS_SHOWN]})
         if len(chosen) > JOBS_SHOWN:
             yield f"  {state:<8} and {len(chosen) - JOBS_SHOWN:,} more"
     to_do = defaultdict(list)
     for job in jobs:
-        if standing(job).state == TO_DO:
-            to_do[job.step].append(standing(job))
+        if status(job).state == TO_DO:
+            to_do[job.step].append(status(job))
     names = {step: f"{step} ×{len(each):,}" for step, each in to_do.items()}
-    for step, standings in to_do.items():
-        known = [each.seconds for each in standings if each.seconds is not None]
+    for step, statuses in to_do.items():
+        known = [each.seconds for each in statuses if each.seconds is not None]
         took = f"~{clock(sum(known))}" if known else ""
-        reasons = list(dict.fromkeys(each.detail for each in standings))
+        reasons = list(dict.fromkeys(each.detail for each in statuses))
         why = reasons[0] if len(reasons) == 1 else f"for instance, {reasons[0]}"
         yield f"  {TO_DO:<8} {names[step]:<{max(map(len, names.values()))}}  {took:>8}  {why}"
-    if any(standing(job).state != DONE for job in jobs):
+    if any(status(job).state != DONE for job in jobs):
         yield "  To see every job, name a variant or add --all."
 
 
-def _job_lines(standings: dict[Job, Standing]) -> Iterator[str]:
-    if done := Counter(job.step for job, each in standings.items() if each.state == DONE):
+def _job_lines(statuses: dict[Job, JobStatus]) -> Iterator[str]:
+    if done := Counter(job.step for job, each in statuses.items() if each.state == DONE):
         yield f"  {DONE:<8} " + ", ".join(
             f"{step} ×{n}".removesuffix(" ×1") for step, n in done.items()
         )
-    rest = {job: each for job, each in standings.items() if each.state != DONE}
+    rest = {job: each for job, each in statuses.items() if each.state != DONE}
     width = max(len(job.label) for job in rest)
     for job, each in rest.items():
         took = "" if each.seconds is None else f"~{clock(each.seconds)}"
         yield f"  {each.state:<8} {job.label:<{width}}  {took:>8}  {each.detail}"
 
 
-def _standing(
+def _job_status(
     job: Job, folder: JobFolder, is_scheduled: bool, reasons: Reasons, liveness: Liveness
-) -> Standing:
+) -> JobStatus:
     if is_locked(folder.lock):
-        return Standing(RUNNING, f"{_progress(folder)} (log: {folder.log})")
+        return JobStatus(RUNNING, f"{_progress(folder)} (log: {folder.log})")
     failure, is_waiting = read_json_object(folder.failure), liveness.is_awaited(folder)
-    if (is_scheduled or is_waiting) and (standing := _standing_of_shards(folder, liveness)):
-        return standing
     if not (is_scheduled or is_waiting):
-        return Standing(DONE)
+        return JobStatus(DONE)
+    if status := _status_of_shards(folder, liveness):
+        return status
     why, seconds = reasons.of(job) if is_scheduled else ("forced", None)
     if failure and not is_waiting:
-        return Standing(FAILED, f"{_cause(failure)} (log: {folder.log})", seconds)
+        return JobStatus(FAILED, f"{_cause(failure)} (log: {folder.log})", seconds)
     if is_waiting:
         why = f"{_wait_of(folder, liveness)}; {why}"
     elif folder.attempt():
         why = f"it was killed; {why}"
-    return Standing(TO_DO, why, seconds)
+    return JobStatus(TO_DO, why, seconds)
 
 
 def _wait_of(folder: JobFolder, liveness: Liveness) -> str:
@@ -180,7 +178,7 @@ def _wait_of(folder: JobFolder, liveness: Liveness) -> str:
     return "queued"
 
 
-def _standing_of_shards(folder: JobFolder, liveness: Liveness) -> Standing | None:
+def _status_of_shards(folder: JobFolder, liveness: Liveness) -> JobStatus | None:
     """None unless the job has shards of which some have begun and not all have finished."""
     spec = folder.last_spec()
     shards = list(map(folder.sibling, spec.shards if spec else ()))
@@ -188,12 +186,12 @@ def _standing_of_shards(folder: JobFolder, liveness: Liveness) -> Standing | Non
     count = f"{len(shards) - len(left)} of {len(shards)} shards are done"
     for shard in left:
         if is_locked(shard.lock):
-            return Standing(RUNNING, f"{count}; {_progress(shard)} (log: {shard.log})")
+            return JobStatus(RUNNING, f"{count}; {_progress(shard)} (log: {shard.log})")
     for shard in left:
         if liveness.is_awaited(shard):
-            return Standing(TO_DO, f"{count}; {_wait_of(shard, liveness)}")
+            return JobStatus(TO_DO, f"{count}; {_wait_of(shard, liveness)}")
         if failure := read_json_object(shard.failure):
-            return Standing(FAILED, f"{count}; {_cause(failure)} (log: {shard.log})")
+            return JobStatus(FAILED, f"{count}; {_cause(failure)} (log: {shard.log})")
     return None
 
 

@@ -15,7 +15,9 @@ from seqmill.progress import ERASE_BELOW
 GAP = "  "
 LINE_WIDTH = 100
 NARROWEST_COLUMN = 24
-"""No column is wrapped to less than this, which holds a score with its interval."""
+"""No text is wrapped to less than this."""
+BOLD, PLAIN = "\x1b[1m", "\x1b[0m"
+"""Around a number in a table, these take no room."""
 _WORD = re.compile(r"[^ ,/]*[ ,/]?")
 
 
@@ -58,7 +60,11 @@ def print_table(
     """
     # By hand, because rich takes a second to lay out the rows of a large sweep.
     limit, natural = line_width(), _widths(header, rows)
-    least = [min(width, NARROWEST_COLUMN) for width in natural]
+    unbroken = _widths([""] * len(header), rows)  # Of a column of numbers, only the heading wraps.
+    least = [
+        max(min(width, NARROWEST_COLUMN), 0 if wraps else numbers)
+        for width, numbers, wraps in zip(natural, unbroken, is_text, strict=True)
+    ]
     for columns in _parts(least, is_text, limit):
         widths = [natural[column] for column in columns]
         while _total(widths) > limit:
@@ -78,7 +84,7 @@ def print_table(
 
 def _widths(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[int]:
     headings = zip(*(name.rpartition("\n")[::2] for name in header), strict=True)
-    return [max(map(cell_len, column)) for column in zip(*headings, *rows, strict=True)]
+    return [max(map(_length, column)) for column in zip(*headings, *rows, strict=True)]
 
 
 def _total(widths: Sequence[int]) -> int:
@@ -103,7 +109,7 @@ def _lines(row: Sequence[str], widths: list[int], is_text: list[bool]) -> Iterat
 
 def _wrapped(text: str, width: int) -> list[str]:
     """Breaks after a space, a comma or a slash if it can, which suits the names of variants."""
-    if cell_len(text) <= width:
+    if _length(text) <= width:
         return [text]
     lines = [""]
     for word in _WORD.findall(text):
@@ -115,5 +121,9 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 
 def _padded(text: str, width: int, is_text: bool) -> str:
-    padding = " " * (width - cell_len(text))
+    padding = " " * (width - _length(text))
     return text + padding if is_text else padding + text
+
+
+def _length(text: str) -> int:
+    return cell_len(text.replace(BOLD, "").replace(PLAIN, ""))

@@ -15,9 +15,10 @@ from seqmill.engine.plan.config.variant import SEED
 from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.freshness import Freshness
-from seqmill.results.scorers import mixed_scorers, scorer_of
-from seqmill.results.scores import decimals, fresh_scores, overlap_note, shown_overlap
+from seqmill.results.scorers import mixed_scorers, scorer_of, way_of_scoring
+from seqmill.results.scores import fresh_scores, overlap_note, shown_overlap, shown_score
 from seqmill.results.terminal import line_width, print_table, say, table_width
+from seqmill.tasks.registry import task_of
 
 
 class _Row(NamedTuple):
@@ -37,11 +38,11 @@ def print_scores(pipelines: list[Pipeline], plan: Plan, store: Freshness, report
         for split, scores in fresh_scores(pipeline, store).items():
             test_set = f"{split} {pipeline.job(f'parsed.{split}').hash}"
             row = _Row(variant.name, variant.corpus.name, split, scores, pipeline)
-            rows_by_task[variant.family.item][test_set].append(row)
+            rows_by_task[task_of(variant.family.task, variant.family.item)][test_set].append(row)
     if not rows_by_task:
         return
     for by_test_set in rows_by_task.values():
-        tables, faults = _by_scorer(by_test_set.values())
+        tables, faults = _by_scorer(by_test_set.values(), store)
         for rows in tables:
             _print_task(rows)
         for fault in faults[:1]:
@@ -57,31 +58,37 @@ def print_scores(pipelines: list[Pipeline], plan: Plan, store: Freshness, report
         print(f"To compare the runs in MLflow: {plan.config.tracking.uri or _command() + ' ui'}")
 
 
-def _by_scorer(test_sets: Iterable[list[_Row]]) -> tuple[list[list[_Row]], list[str]]:
+def _by_scorer(
+    test_sets: Iterable[list[_Row]], store: Freshness
+) -> tuple[list[list[_Row]], list[str]]:
     """A row whose scorer differs from that of an earlier one goes into another table. Also returns
     the reasons."""
     tables: dict[int, list[_Row]] = defaultdict(list)
     faults = []
     for rows in test_sets:
-        first_rows: dict[tuple[int, str], _Row] = {}
+        # By table, the first row of each family and settings: a large sweep has few of them.
+        firsts: dict[int, dict[str, _Row]] = defaultdict(dict)
         for row in rows:
-            way = str(row.pipeline.sections_of("score")[0])  # Other settings are the user's choice.
             number = 0
-            while fault := _other_scorer(first_rows.setdefault((number, way), row), row):
+            while fault := _other_scorer(firsts[number].values(), row, store):
                 faults.append(fault)
                 number += 1
+            firsts[number].setdefault(str(row.pipeline.scored[row.split].settings), row)
             tables[number].append(row)
     return list(tables.values()), faults
 
 
-def _other_scorer(first: _Row, row: _Row) -> str | None:
-    for metric in (name for name in first.scores if name in row.scores and name != "overlap"):
-        scorers = [
-            (each.experiment, scorer_of(each.pipeline.variant, metric, each.scores[metric]))
-            for each in (first, row)
-        ]
-        if fault := mixed_scorers(metric, scorers):
-            return fault
+def _other_scorer(earlier: Iterable[_Row], row: _Row, store: Freshness) -> str | None:
+    """Rows with other settings may share a table, as those are the user's choice."""
+    for first in earlier:
+        for metric in (name for name in first.scores if name in row.scores and name != "overlap"):
+            scorers = [
+                (each.experiment, scorer_of(each.pipeline.variant, metric, each.scores[metric]))
+                for each in (first, row)
+            ]
+            ways = (way_of_scoring(each.pipeline, row.split, store) for each in (first, row))
+            if (fault := mixed_scorers(metric, scorers)) and len(set(ways)) == 1:
+                return fault
     return None
 
 
@@ -127,7 +134,7 @@ def _baselines(rows: list[_Row], splits: list[str]) -> list[str]:
     for row, split in zip(rows, splits, strict=True):
         metric, score = next(iter(row.scores.items()))
         for name, value in score.get("baselines", {}).items():
-            values[f"{metric} of {name}"].append(f"{value:.{decimals(metric)}f} on {split}")
+            values[f"{metric} of {name}"].append(f"{shown_score(value, metric)} on {split}")
     return [f"{name}: {', '.join(dict.fromkeys(each))}" for name, each in values.items()]
 
 
@@ -144,9 +151,8 @@ def _cells(scores: dict[str, dict[str, Any]], all_intervals: bool) -> dict[str, 
     cells: dict[str, str] = {}
     for metric, score in scores.items():
         if "low" in score:
-            is_first, digits = not cells, decimals(metric)
-            value, low, high = (f"{score[key]:.{digits}f}" for key in ("value", "low", "high"))
-            cells[metric] = f"{value} [{low}, {high}]" if is_first or all_intervals else value
+            value, low, high = (shown_score(score[key], metric) for key in ("value", "low", "high"))
+            cells[metric] = f"{value} [{low}, {high}]" if all_intervals or not cells else value
     return {**cells, "overlap": shown_overlap(scores.get("overlap"))}
 
 
