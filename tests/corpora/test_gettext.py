@@ -77,7 +77,7 @@ def test_a_folder_is_read_once_and_in_order(write, read_pairs, tmp_path):
 def test_mixed_languages_need_a_choice(write, read_pairs, skipped, tmp_path):
     write("de/a.po", catalogue())
     write("fr/a.po", catalogue('msgid "file"\nmsgstr "fichier"\n', language="fr"))
-    with pytest.raises(UserError, match=r"mix languages.*`de`.*`fr`.*`language`"):
+    with pytest.raises(UserError, match=r"mixes the languages.*`de`.*`fr`.*`language`"):
         read_pairs("gettext", file=tmp_path)
     skipped.clear()
     assert read_pairs("gettext", file=tmp_path, language="fr") == [("file", "fichier")]

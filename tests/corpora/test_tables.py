@@ -235,7 +235,7 @@ def test_a_file_of_another_kind_is_named(write, message):
 
 def warnings_of(format_name, **keys):
     workspace = Workspace()
-    list(FORMATS[format_name](**keys).read_in(workspace, Counter()))
+    list(FORMATS[format_name](**keys).read_in(workspace))
     return " ".join(workspace.warnings)
 
 

@@ -38,26 +38,18 @@ class Mp3(NamedTuple):
     start: int
     """The offset of the first audio frame."""
     frames: int
+    samples: int
     stated_frames: int | None
-
-    @property
-    def samples(self) -> int:
-        return self.frames * self._frame(self.content[self.start : self.start + 4]).samples
 
     def with_true_length(self) -> bytes:
         """The file with a new Xing frame, which holds the number of frames and nothing else."""
         _, version, rate, channels = self.content[self.start : self.start + 4]
         # No checksum, and a bit rate at which the frame has room.
         header = bytes([0xFF, version | 1, 0x90 | rate & 0x0C, channels])
-        frame = self._frame(header)
-        xing = header + bytes(frame.side_info_size) + b"Xing\0\0\0\1" + self.frames.to_bytes(4)
-        return xing.ljust(frame.size, b"\0") + self.content[self.start :]
-
-    @staticmethod
-    def _frame(header: bytes) -> _Frame:
         frame = _parse_frame(header)
         assert frame is not None
-        return frame
+        xing = header + bytes(frame.side_info_size) + b"Xing\0\0\0\1" + self.frames.to_bytes(4)
+        return xing.ljust(frame.size, b"\0") + self.content[self.start :]
 
 
 def survey_mp3(content: bytes) -> Mp3 | None:
@@ -77,7 +69,9 @@ def survey_mp3(content: bytes) -> Mp3 | None:
             position, frames = position + frame.size, frames + 1
         else:  # The end, or a tag between two files that were joined.
             position = None if frame else _next_frame(content, position)
-    return Mp3(content, start, frames, stated) if start is not None and frames else None
+    if start is None or (first := _parse_frame(content[start : start + 4])) is None or not frames:
+        return None
+    return Mp3(content, start, frames, frames * first.samples, stated)
 
 
 def _next_frame(content: bytes, position: int) -> int | None:

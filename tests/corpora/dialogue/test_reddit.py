@@ -105,14 +105,14 @@ def test_no_boundary_of_blocks_files_or_processes_changes_anything(write, tmp_pa
     for index in range(3):
         write(f"months/{index}", lines(*comments[1000 * index : 1000 * (index + 1)]))
     months = Reddit(dumps=tmp_path / "months")
-    assert list(months.read_in(Workspace(processes=2), Counter())) == whole
+    assert list(months.read_in(Workspace(processes=2))) == whole
 
     monkeypatch.setattr("seqmill.data.corpora.dialogue.dumps.comments.BLOCK_BYTES", 10_000)
     monkeypatch.setattr(scan, "BYTES_PER_RUN", 10_000)
     monkeypatch.setattr(runs, "COMMENTS_PER_GROUP", 150)
     shown = []
     workspace = Workspace(tmp_path, advance=lambda *progress: shown.append(progress))
-    assert list(months.read_in(workspace, Counter())) == whole
+    assert list(months.read_in(workspace)) == whole
     assert shown == sorted(shown)
     assert (shown[0][0], shown[-1]) == (pytest.approx(1 / 3, abs=0.02), (1, 3000))
     assert {path.name for path in tmp_path.iterdir()} == {"whole", "months"}
@@ -296,14 +296,14 @@ def endless(tmp_path):
 def test_a_fault_in_one_file_does_not_wait_for_the_others(write, endless):
     part = Reddit(dumps=[endless, write("cut", bz2.compress(PAIR)[:-9])])
     with pytest.raises(UserError, match="cut is cut short"):
-        list(part.read_in(Workspace(processes=2), Counter()))
+        list(part.read_in(Workspace(processes=2)))
 
 
 def test_no_worker_outlives_a_killed_job(write, endless, tmp_path):
     script = (
-        "import sys, collections; from seqmill.data.corpora import FORMATS, format\n"
+        "import sys; from seqmill.data.corpora import FORMATS, format\n"
         "workspace = format.Workspace(sys.argv[1], 2)\n"
-        "list(FORMATS['reddit'](dumps=sys.argv[2:]).read_in(workspace, collections.Counter()))"
+        "list(FORMATS['reddit'](dumps=sys.argv[2:]).read_in(workspace))"
     )
     command = [sys.executable, "-c", script, tmp_path, endless, write("pair", PAIR)]
     with psutil.Popen(command, stderr=subprocess.PIPE) as job:

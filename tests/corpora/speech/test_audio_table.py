@@ -92,10 +92,10 @@ def test_a_table_without_transcripts(read, write):
         read("audio-table", file=file)
 
 
-def test_a_downloaded_table_cannot_name_local_audio(write, skipped):
+def test_a_downloaded_table_cannot_name_local_audio(write):
     file = write("download/list", TABLES["JSON"])
     with pytest.raises(UserError, match="a downloaded table names the local file"):
-        list(AudioTable(file=file).read_in(Workspace(downloaded=(file,)), skipped))
+        list(AudioTable(file=file).read_in(Workspace(downloaded=(file,))))
 
 
 def test_clips_that_are_empty_damaged_or_missing_are_all_named_or_dropped(write):

@@ -91,7 +91,7 @@ def test_faults_are_named(read, directory, files, message):
 
 def test_mini_librispeech():
     part = KaldiDirectory(folder=mirrored("kaldi-mini-librispeech"), allow_commands=True)
-    entries = list(part.entries(Workspace(), Counter()))
+    entries = list(part.entries(Workspace()))
     assert len(entries) == len(Counter(entry.speaker for entry in entries)) == 38
     assert (entries[1].text, entries[1].end_s) == ("A MAN SAID TO THE UNIVERSE SIR I EXIST", 4.65)
 

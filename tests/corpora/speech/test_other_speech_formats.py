@@ -1,5 +1,4 @@
 import json
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +100,7 @@ def test_faults_in_a_sphinx_corpus_are_named(sphinx, arguments, message):
 def test_an4():
     extract(mirrored("an4.tar.gz"), "an4", Path())
     train, test = (
-        list(Sphinx(folder="an4", subset=f"an4_{s}").entries(Workspace(), Counter()))
+        list(Sphinx(folder="an4", subset=f"an4_{s}").entries(Workspace()))
         for s in ("train", "test")
     )
     assert (len(train), len(test), train[0].text.split()) == (948, 130, ["YES"])

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import msgspec
 
 from seqmill.errors import UserError
+from seqmill.files.lines import Encoding
 from seqmill.files.records import OnBroken, refuse
 from seqmill.settings import Positive, Proportion, Settings
 
@@ -22,6 +23,9 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     """How many items parsing holds in memory."""
     comes_as_file: ClassVar[bool] = False
     """Whether an input to `predict` is the path of a file, rather than a line of text."""
+    unstored_default: ClassVar[bytes] = b""
+    """The last field's default as JSON, if a later release added that field. It is not stored, as
+    other bytes would change the split's digest, by which trained models are reused."""
 
     def key(self) -> str:
         """The text that identifies the item's input, to find test items that also occur in the
@@ -62,7 +66,8 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     @classmethod
     def encode_lines(cls, items: Sequence[Self]) -> bytes:
         """The items as a parsed split holds them."""
-        return msgspec.json.Encoder().encode_lines(items)
+        lines, default = msgspec.json.Encoder().encode_lines(items), cls.unstored_default
+        return lines.replace(b",%b]\n" % default, b"]\n") if default else lines
 
     @classmethod
     def store(cls, items: Sequence[Self], folder: Path) -> None:
@@ -102,15 +107,19 @@ class Workspace:
     """For each warning: how often it was given, and its first example."""
     downloaded: tuple[Path, ...] = ()
     """The files and folders that are hashed by their address, and not by what they list."""
+    skipped: Counter[str] = field(default_factory=Counter)
+    """The part's entries that are not items at all, by reason."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    """The part's items that are filtered out or broken, by reason."""
 
-    def warn(self, message: str, example: str) -> None:
+    def warn(self, message: str, example: str, times: int = 1) -> None:
         """Warn of data that can be read but may not be what the user means.
 
         Both texts are stored with the split. So they must hold no path, and rewording one changes
         the split's digest.
         """
         count, first = self.warnings.get(message, (0, example))
-        self.warnings[message] = (count + 1, first)
+        self.warnings[message] = (count + times, first)
 
     @contextmanager
     def one_record(self) -> Iterator[None]:
@@ -146,17 +155,24 @@ class Format(Settings):
         """Stream the items in file order. Count in `skipped`, by reason, the entries that are not
         items at all, such as a message with no translation."""
 
-    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Any]:
+    def read_in(self, workspace: Workspace) -> Iterator[Any]:
         """The same items as `read`, for a format that has a use for the workspace."""
-        return self.read(skipped)
+        return self.read(workspace.skipped)
 
 
-class RecordFormat(Format):
+class TextFormat(Format):
+    """A format that has text files, as all built-in ones do."""
+
+    encoding: Encoding | None = None
+    """The encoding of any text files that are not Unicode, such as `windows-1252`."""
+
+
+class RecordFormat(TextFormat):
     """A part whose records can be read one by one, so that a broken one need not end it."""
 
     def read(self, skipped: Counter[str]) -> Iterator[Any]:
-        return self.read_in(Workspace(), skipped)
+        return self.read_in(Workspace(skipped=skipped))
 
     @abstractmethod
-    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Any]:
+    def read_in(self, workspace: Workspace) -> Iterator[Any]:
         """Like `read`, but calls `workspace.on_broken` for each record that cannot be read."""

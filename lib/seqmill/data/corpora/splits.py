@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, compress, islice
 from pathlib import Path
 from typing import IO, Any, Generic, TypeVar
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 ItemT = TypeVar("ItemT", bound=Item)
 Share = tuple[float, ...]
 """The low and high end of one range of [0, 1), or of several in a row."""
-PartReader = Callable[[Format, bool, Workspace, Counter[str], Counter[str]], Iterator[list[Any]]]
+PartReader = Callable[[Format, bool, Workspace], Iterator[list[Any]]]
 
 ITEMS = "items.jsonl"
 KEYS = "keys.u64"
@@ -36,7 +36,7 @@ _BLOCK_BYTES = 1 << 20
 _LARGEST_SHOWN = 5
 
 
-class _Account(msgspec.Struct):
+class _Counts(msgspec.Struct):
     """The counts of one part. `items` is (read - dropped - other_splits) * repeat."""
 
     repeat: int
@@ -58,6 +58,20 @@ class Destination:
     """How many times each part is repeated in this split. By default, the part's `repeat`."""
 
 
+def filtered_batches(part: Format, filtered: bool, workspace: Workspace) -> Iterator[list[Any]]:
+    """The items that a part's filters leave. The counts are complete once all are read."""
+    broken = BrokenRecords(part.filters.max_broken if filtered else None)
+    stream = part.read_in(replace(workspace, on_broken=broken.add))
+    if isinstance(part, RecordFormat):
+        stream = broken.count_good(stream)
+    if filtered:
+        stream = part.filters.apply(stream, workspace.dropped)
+    while batch := list(islice(stream, part.item.per_batch)):
+        yield batch
+    broken.check()
+    broken.report(workspace.dropped)
+
+
 def write_split(
     parts: Sequence[Format],
     folder: Path,
@@ -66,7 +80,7 @@ def write_split(
     share: Share | None = None,
     workspace: Workspace | None = None,
     others: Sequence[Destination] = (),
-    read_part: PartReader | None = None,
+    read_part: PartReader = filtered_batches,
 ) -> None:
     """Parse the parts into `folder`, in order and in bounded memory.
 
@@ -80,20 +94,29 @@ def write_split(
         own = _Writer(Destination(folder, share), files)
         writers = [own, *(_Writer(other, files) for other in others)]
         for part in parts:
-            _write_part(
-                part, writers, partial(read_part or filtered_batches, part, filtered, workspace)
-            )
-    for part, account in zip(parts, own.accounts, strict=True):
-        log.info("%s", _describe(part, account))
-    for name, counts in workspace.tallies.items():
-        _log_tally(name, counts)
+            of_part = replace(workspace, dropped=Counter(), skipped=Counter())
+            for writer in writers:
+                writer.start_part(part, of_part)
+            for batch in read_part(part, filtered, of_part):
+                positions = None
+                if share is not None or others:
+                    positions = unit_interval(hash_texts([item.split_key() for item in batch]))
+                for writer in writers:
+                    writer.take(part.item, batch, positions)
+            for writer in writers:
+                writer.end_part()
+    for part, counts in zip(parts, own.part_counts, strict=True):
+        log.info("%s", _describe(part, counts))
+    for name, tally in workspace.tallies.items():
+        largest = ", ".join(f"{key} {count:,}" for key, count in tally.most_common(_LARGEST_SHOWN))
+        log.info(f"{name}.tsv has {counted(len(tally), 'row')}. The largest: {largest or 'none'}.")
     for warning in own.warnings(workspace):
         log.warning("%s", warning)
     for writer in writers:
         writer.finish(workspace)
-    if not any(account.items for account in own.accounts):
-        found = " ".join(map(_describe, parts, own.accounts))
-        raise UserError(f"The split has no items. {found} {_remedy(own.accounts)}")
+    if not any(counts.items for counts in own.part_counts):
+        found = " ".join(map(_describe, parts, own.part_counts))
+        raise UserError(f"The split has no items. {found} {_remedy(own.part_counts)}")
 
 
 class ParsedSplit(Generic[ItemT]):
@@ -154,33 +177,34 @@ class _Writer:
         self._keys = files.enter_context((self._folder / KEYS).open("w+b"))
         self._ids = Counter[str]()
         self._renamed = 0
-        self.is_share = destination.share is not None
-        self.accounts: list[_Account] = []
+        self.part_counts: list[_Counts] = []
 
-    def start_part(self, part: Format) -> None:
+    def start_part(self, part: Format, workspace: Workspace) -> None:
         repeats = self._destination.repeats
-        self.accounts.append(_Account(repeats[len(self.accounts)] if repeats else part.repeat))
+        repeat = repeats[len(self.part_counts)] if repeats else part.repeat
+        self.part_counts.append(
+            _Counts(repeat, dropped=workspace.dropped, skipped=workspace.skipped)
+        )
         self._starts = {file: file.tell() for file in (self._items, self._keys)}
 
     def take(self, item: type[Item], batch: list[Any], positions: np.ndarray | None) -> None:
-        account, share = self.accounts[-1], self._destination.share
+        counts, share = self.part_counts[-1], self._destination.share
         if share is not None and positions is not None:
             inside = np.searchsorted(share, positions, side="right") % 2 == 1
             batch = list(compress(batch, inside.tolist()))
-            account.other_splits += len(inside) - len(batch)
+            counts.other_splits += len(inside) - len(batch)
         self._renamed += item.make_distinct(batch, self._ids)
         item.store(batch, self._folder)
         self._items.write(item.encode_lines(batch))
         self._keys.write(hash_texts([each.key() for each in batch]).tobytes())
-        account.items += len(batch)
+        counts.items += len(batch)
 
-    def end_part(self, dropped: Counter[str], skipped: Counter[str]) -> None:
-        account = self.accounts[-1]
-        account.dropped, account.skipped = dropped, skipped
-        account.read = account.items + account.other_splits + dropped.total()
-        account.items *= account.repeat
+    def end_part(self) -> None:
+        counts = self.part_counts[-1]
+        counts.read = counts.items + counts.other_splits + counts.dropped.total()
+        counts.items *= counts.repeat
         for file, start in self._starts.items():
-            _repeat_tail(file, start, account.repeat - 1)
+            _repeat_tail(file, start, counts.repeat - 1)
 
     def warnings(self, workspace: Workspace) -> list[str]:
         found = [
@@ -192,57 +216,24 @@ class _Writer:
         return found
 
     def finish(self, workspace: Workspace) -> None:
-        for name, counts in workspace.tallies.items():
-            lines = (f"{key}\t{count}\n" for key, count in _largest_first(counts))
+        for name, tally in workspace.tallies.items():
+            rows = sorted(tally.items(), key=lambda row: (-row[1], row[0]))
+            lines = (f"{key}\t{count}\n" for key, count in rows)
             (self._folder / f"{name}.tsv").write_text("".join(lines), encoding="utf-8")
-        accounts = self.accounts
+        part_counts = self.part_counts
         summary = {
             "format": 1,
-            "items": sum(account.items for account in accounts),
-            "read": sum(account.read for account in accounts),
-            "dropped": sum((account.dropped for account in accounts), Counter[str]()),
-            "skipped": sum((account.skipped for account in accounts), Counter[str]()),
-            "parts": [msgspec.structs.asdict(account) for account in accounts],
+            "items": sum(counts.items for counts in part_counts),
+            "read": sum(counts.read for counts in part_counts),
+            "dropped": sum((counts.dropped for counts in part_counts), Counter[str]()),
+            "skipped": sum((counts.skipped for counts in part_counts), Counter[str]()),
+            "parts": [msgspec.structs.asdict(counts) for counts in part_counts],
         }
         if warnings := self.warnings(workspace):
             summary["warnings"] = warnings
         if summary["items"]:
             text = json.dumps(summary, indent=2) + "\n"
             (self._folder / SUMMARY).write_text(text, encoding="utf-8")
-
-
-def filtered_batches(
-    part: Format, filtered: bool, workspace: Workspace, dropped: Counter[str], skipped: Counter[str]
-) -> Iterator[list[Any]]:
-    """The items that a part's filters leave. The counts are complete once all are read."""
-    broken = BrokenRecords(part.filters.max_broken if filtered else None)
-    stream = part.read_in(replace(workspace, on_broken=broken.add), skipped)
-    if isinstance(part, RecordFormat):
-        stream = broken.count_good(stream)
-    if filtered:
-        stream = part.filters.apply(stream, dropped)
-    while batch := list(islice(stream, part.item.per_batch)):
-        yield batch
-    broken.check()
-    broken.report(dropped)
-
-
-def _write_part(
-    part: Format,
-    writers: list[_Writer],
-    read: Callable[[Counter[str], Counter[str]], Iterator[list[Any]]],
-) -> None:
-    dropped, skipped = Counter[str](), Counter[str]()
-    for writer in writers:
-        writer.start_part(part)
-    for batch in read(dropped, skipped):
-        positions = None
-        if any(writer.is_share for writer in writers):
-            positions = unit_interval(hash_texts([item.split_key() for item in batch]))
-        for writer in writers:
-            writer.take(part.item, batch, positions)
-    for writer in writers:
-        writer.end_part(dropped, skipped)
 
 
 def _repeat_tail(file: IO[bytes], start: int, times: int) -> None:
@@ -256,37 +247,24 @@ def _repeat_tail(file: IO[bytes], start: int, times: int) -> None:
             end += file.write(block)
 
 
-def _largest_first(counts: Counter[str]) -> list[tuple[str, int]]:
-    return sorted(counts.items(), key=lambda row: (-row[1], row[0]))
-
-
-def _log_tally(name: str, counts: Counter[str]) -> None:
-    largest = ", ".join(
-        f"{key} {count:,}" for key, count in _largest_first(counts)[:_LARGEST_SHOWN]
-    )
-    log.info(
-        "%s", f"{name}.tsv has {counted(len(counts), 'row')}. The largest: {largest or 'none'}."
-    )
-
-
-def _describe(part: Format, account: _Account) -> str:
-    facts = [f"read {account.read:,}"]
-    for verb, counts in (("skipped", account.skipped), ("dropped", account.dropped)):
-        if counts:
-            reasons = ", ".join(f"{reason}: {count:,}" for reason, count in counts.most_common())
-            facts.append(f"{verb} {counts.total():,} ({reasons})")
-    if account.other_splits:
-        facts.append(f"left {account.other_splits:,} to other splits")
-    facts.append(f"kept {account.items // account.repeat:,}")
-    if account.repeat > 1:
-        facts.append(f"repeated {account.repeat} times")
+def _describe(part: Format, counts: _Counts) -> str:
+    facts = [f"read {counts.read:,}"]
+    for verb, by_reason in (("skipped", counts.skipped), ("dropped", counts.dropped)):
+        if by_reason:
+            reasons = ", ".join(f"{reason}: {count:,}" for reason, count in by_reason.most_common())
+            facts.append(f"{verb} {by_reason.total():,} ({reasons})")
+    if counts.other_splits:
+        facts.append(f"left {counts.other_splits:,} to other splits")
+    facts.append(f"kept {counts.items // counts.repeat:,}")
+    if counts.repeat > 1:
+        facts.append(f"repeated {counts.repeat} times")
     names = ", ".join(file.local.name for file in detach_files(part)[1].values())
     return f"{names or type(part).__name__}: {', '.join(facts)}."
 
 
-def _remedy(accounts: list[_Account]) -> str:
-    if any(account.other_splits for account in accounts):
+def _remedy(part_counts: list[_Counts]) -> str:
+    if any(counts.other_splits for counts in part_counts):
         return "Give it a larger share in `split`, or add data."
-    if any(account.dropped for account in accounts):
+    if any(counts.dropped for counts in part_counts):
         return "Loosen `filters`, or check the files."
     return "Check the files and the `format`."

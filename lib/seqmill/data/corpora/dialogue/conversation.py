@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Self
 
-from seqmill.data.corpora.format import Filters, Format, Item
+from seqmill.data.corpora.format import Filters, Item, TextFormat
 from seqmill.errors import UserError
-from seqmill.files.lines import Encoding, one_line
+from seqmill.files.lines import one_line
 from seqmill.settings import Positive
 
 MARKER = "> "
@@ -109,12 +109,10 @@ class ConversationFilters(Filters):
                 yield conversation
 
 
-class DialogueFormat(Format):
+class DialogueFormat(TextFormat):
     """A part whose items are conversations."""
 
     item: ClassVar[type[Item]] = Conversation
 
     filters: ConversationFilters = ConversationFilters()
     """Which conversations to drop."""
-    encoding: Encoding | None = None
-    """The encoding of any files that are not Unicode, such as `windows-1252`."""

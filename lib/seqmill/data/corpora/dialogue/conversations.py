@@ -44,30 +44,27 @@ class Conversations(DialogueFormat, TableFormat):
     """The columns that hold the turns, in order, such as `[prompt, response]`. Each holds one
     text or a list of turns. By default, the one that has a usual name such as `messages`."""
 
-    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Conversation]:
+    def read_in(self, workspace: Workspace) -> Iterator[Conversation]:
         for path in self.tables():
             if self.turn_columns or not self._is_json(path):
-                entries = self._from_table(path, workspace, skipped)
+                entries = self._from_table(path, workspace)
             else:
                 entries = self._from_json(path, workspace)
             for place, value in entries:
                 with workspace.one_record():
-                    yield from Conversation.of(_texts(value, place, skipped), skipped)
+                    texts = _texts(value, place, workspace.skipped)
+                    yield from Conversation.of(texts, workspace.skipped)
 
     def _is_json(self, path: Path) -> bool:
         if self.kind_of(path) == "parquet":
             return False
         return next(read_blocks(path, self.encoding), "").lstrip()[:1] in "[{"
 
-    def _from_table(
-        self, path: Path, workspace: Workspace, skipped: Counter[str]
-    ) -> Iterator[tuple[str, Any]]:
+    def _from_table(self, path: Path, workspace: Workspace) -> Iterator[tuple[str, Any]]:
         columns = [Wanted("turn_columns", (name,), as_it_is) for name in self.turn_columns]
         columns = columns or [Wanted("turn_columns", TURNS_KEYS, as_it_is)]
-        for place, cells in self.rows(path, columns, workspace, skipped):
-            if cells is None:
-                skipped["blank row"] += 1
-            elif len(cells) > 1:
+        for place, cells in self.rows(path, columns, workspace):
+            if len(cells) > 1:
                 yield place, list(chain.from_iterable(map(_turns_in, cells)))
             else:
                 yield place, _parsed(cells[0]) if isinstance(cells[0], str) else cells[0]

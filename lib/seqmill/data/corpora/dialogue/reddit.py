@@ -1,6 +1,5 @@
 """`reddit`: comment dumps, as Pushshift and its successors publish them."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -8,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from seqmill.data.corpora.dialogue.conversation import Conversation, DialogueFormat
 from seqmill.data.corpora.dialogue.reddit_rules import CommentRules
-from seqmill.data.corpora.format import Workspace
+from seqmill.data.corpora.format import RecordFormat, Workspace
 from seqmill.settings import File, Proportion
 
 Files = Annotated[
@@ -21,7 +20,7 @@ Files = Annotated[
 ]
 
 
-class Reddit(DialogueFormat):
+class Reddit(DialogueFormat, RecordFormat):
     """Chains of replies. Each comment keeps one reply, as in chatbot-rnn."""
 
     dumps: Files
@@ -34,12 +33,9 @@ class Reddit(DialogueFormat):
     """The share of a file's lines that may fail to parse as a comment. One such line is always
     allowed."""
 
-    def read(self, skipped: Counter[str]) -> Iterator[Conversation]:
-        return self.read_in(Workspace(), skipped)
+    def read_in(self, workspace: Workspace) -> Iterator[Conversation]:
+        from seqmill.data.corpora.dialogue.dumps import reader  # Planning needs no pyarrow.
 
-    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Conversation]:
-        from seqmill.data.corpora.dialogue.dumps.reader import (
-            read_dumps,  # Planning needs no pyarrow.
-        )
-
-        return read_dumps(self, workspace, skipped)
+        scan = reader.Scan(self.comments.with_config(), self.encoding, self.max_bad_lines)
+        named = [dump.local for dump in self.dumps]
+        return reader.read_dumps(named, scan, self.min_conversation_length, workspace)

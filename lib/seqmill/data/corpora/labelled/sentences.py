@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator
 
 from pydantic import field_validator
@@ -49,23 +48,19 @@ class LabelledSentences(TreeFormat, TableFormat):
     def has_references(self) -> bool:
         return self.label_column is not None
 
-    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Tree]:
+    def read_in(self, workspace: Workspace) -> Iterator[Tree]:
         names = self.text_column if isinstance(self.text_column, tuple) else (self.text_column,)
         columns = [Wanted("text_column", (name,)) for name in names]
         if self.label_column is not None:
             columns.append(Wanted("label_column", (self.label_column,)))
         hidden, has_other_labels = 0, False
-        for place, cells in self.all_rows(columns, workspace, skipped):
-            if cells is None and self.has_references:
-                skipped["blank row"] += 1
-                continue
-            with workspace.one_record():  # Without labels, even a blank row gets its output.
-                label = self._label(cells[-1], place) if cells and self.has_references else None
-                if cells and label is not None and not has_other_labels:
+        for place, cells in self.all_rows(columns, workspace):
+            with workspace.one_record():
+                label = self._label(cells[-1], place) if self.has_references else None
+                if label is not None and not has_other_labels:
                     has_other_labels = number_of(cells[-1]) != HIDDEN_LABEL
                     hidden += 1
-                texts = cells[: len(names)] if cells else [""] * len(names)
-                yield Tree.of_sentences(texts, label, place)
+                yield Tree.of_sentences(cells[: len(names)], label, place)
         if hidden and not has_other_labels:
             self._report_hidden_labels(hidden, workspace)
 

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
-from seqmill.data.corpora.format import Filters, Format, Item
+from seqmill.data.corpora.format import Filters, Item, TextFormat
 from seqmill.data.corpora.labelled.brackets import MAX_WORDS, NO_LABEL, bracketed, parse_trees
 from seqmill.data.text.words import spelling, split_words
 from seqmill.errors import UserError
-from seqmill.files.lines import Encoding, one_line
+from seqmill.files.lines import one_line
 
 # A bracket that opens with another, or with a label that is a number or `_`.
 _TREE_START = re.compile(r"\([^\s()]*\s*\(|\((-?\d+|_)\s[^()]*(\(|\)$)")
@@ -28,6 +28,8 @@ def running_text(words: Sequence[str]) -> str:
 
 class Tree(Item):
     """Nodes are in post-order: children before their parent, and the root last."""
+
+    unstored_default: ClassVar[bytes] = b"[]"
 
     words: list[str]
     sizes: list[int]
@@ -72,12 +74,6 @@ class Tree(Item):
         if others:
             raise UserError(f"{place} holds {len(others) + 1} trees. Give each as its own input.")
         return cls(*tree)
-
-    @classmethod
-    def encode_lines(cls, items: Sequence[Self]) -> bytes:
-        # An empty `written` is left out, as in release 0.2.0. Other bytes would change the split's
-        # digest, by which results are reused.
-        return super().encode_lines(items).replace(b",[]]\n", b"]\n")
 
     @property
     def is_pair(self) -> bool:
@@ -132,11 +128,9 @@ class TreeFilters(Filters):
                 yield tree
 
 
-class TreeFormat(Format):
+class TreeFormat(TextFormat):
     """A part whose items are trees."""
 
     item: ClassVar[type[Item]] = Tree
 
     filters: TreeFilters = TreeFilters()
-    encoding: Encoding | None = None
-    """The file's encoding if it is not Unicode, such as `windows-1252`."""

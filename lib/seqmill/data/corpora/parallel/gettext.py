@@ -9,7 +9,7 @@ from typing import Any
 
 import polib
 
-from seqmill.data.corpora.parallel.languages import is_variety, language_code
+from seqmill.data.corpora.parallel.languages import LanguageChoice, language_code
 from seqmill.data.corpora.parallel.markup import unescape, unwrap
 from seqmill.data.corpora.parallel.pair import Pair, PairFormat
 from seqmill.errors import UserError
@@ -42,18 +42,13 @@ class Gettext(PairFormat):
     with none, whose id is a name such as `label_save`, is skipped."""
 
     def read(self, skipped: Counter[str]) -> Iterator[Pair]:
-        first_of_language: dict[str, Path] = {}
+        languages = LanguageChoice("language", self.language)
         for path in _catalogue_files(self.file.local):
             catalogue = self._load(path)
             code = language_code(catalogue.metadata.get("Language", ""))
-            if code and self.language and not is_variety(code, language_code(self.language)):
+            if not languages.takes(code, path):
                 skipped[f"language {code}"] += len(catalogue)
                 continue
-            if code and not self.language:
-                first_of_language.setdefault(code.partition("-")[0], path)
-            if len(first_of_language) > 1:
-                found = " and ".join(f"{one} is `{key}`" for key, one in first_of_language.items())
-                raise UserError(f"The catalogues mix languages: {found}. Pick one with `language`.")
             for entry in catalogue:
                 yield from self._pairs(entry, skipped)
 
@@ -77,15 +72,12 @@ class Gettext(PairFormat):
 
     def _load(self, path: Path) -> Any:
         with open_binary(path) as stream:
-            compiled = stream.read(MAX_CATALOGUE_BYTES + 1) if _is_compiled(stream.peek()) else None
+            is_compiled = stream.peek().startswith(_MO_MAGIC)
+            compiled = stream.read(MAX_CATALOGUE_BYTES + 1) if is_compiled else None
         encoding = self.encoding or declared_encoding(path, _CHARSET)
         if compiled:
             return _parse_mo(path, compiled, encoding)
         return _parse_po(path, read_text(path, encoding, MAX_CATALOGUE_BYTES))
-
-
-def _is_compiled(head: bytes) -> bool:
-    return head.startswith(_MO_MAGIC)
 
 
 def _catalogue_files(path: Path) -> list[Path]:

@@ -20,7 +20,7 @@ class LanguageChoice:
 
     def __init__(self, setting: str, wanted: str | None) -> None:
         self._setting, self._wanted = setting, wanted and language_code(wanted)
-        self._first: str | None = None
+        self._first: tuple[str, Path] | None = None
 
     def takes(self, spelling: str, path: Path) -> bool:
         """Whether this is the wanted language. If none was chosen, mixed languages are an error."""
@@ -29,10 +29,11 @@ class LanguageChoice:
         if self._wanted:
             return is_variety(code, self._wanted)
         language = code.partition("-")[0]
-        self._first = self._first or language
-        if language != self._first:
+        first, first_path = self._first = self._first or (language, path)
+        if language != first:
+            places = path if path == first_path else f"{first_path} and {path}"
             raise UserError(
-                f"{path}: the corpus mixes the languages `{self._first}` and `{language}`. Pick "
-                f"one with `{self._setting}`."
+                f"{places}: the corpus mixes the languages `{first}` and "
+                f"`{language}`. Pick one with `{self._setting}`."
             )
         return True

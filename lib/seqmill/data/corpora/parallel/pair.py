@@ -3,15 +3,15 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from seqmill.data.corpora.format import Filters, Format, Item
+from seqmill.data.corpora.format import Filters, Item, TextFormat
 from seqmill.errors import UserError
-from seqmill.files.lines import Encoding, one_line
+from seqmill.files.lines import one_line
 from seqmill.settings import File, Positive
 
 _PLACEHOLDER = re.compile(
@@ -28,6 +28,8 @@ _MARKUP = re.compile(r"<[/!]?[A-Za-z][^<>]*>|&(?:[A-Za-z]{2,8}|#\d+|#x[0-9A-Fa-f
 class Pair(Item):
     """A sentence and, if it is known, its translation. Each side is `one_line` of text."""
 
+    unstored_default: ClassVar[bytes] = b"[]"
+
     source: str
     target: str | None = None
     more_targets: tuple[str, ...] = ()
@@ -40,12 +42,6 @@ class Pair(Item):
     @classmethod
     def of(cls, source: str, *targets: str) -> Self:
         return cls(source, targets[0], targets[1:]) if targets else cls(source)
-
-    @classmethod
-    def encode_lines(cls, items: Sequence[Self]) -> bytes:
-        # A pair with one reference is stored as two fields, as in release 0.1.0. Other bytes would
-        # change the split's digest, by which trained models are reused.
-        return super().encode_lines(items).replace(b",[]]\n", b"]\n")
 
     def as_json(self) -> dict[str, Any]:
         several = {"references": self.references} if self.more_targets else {}
@@ -137,15 +133,13 @@ class PairFilters(Filters):
                 yield pair
 
 
-class PairFormat(Format):
+class PairFormat(TextFormat):
     """A part whose items are pairs."""
 
     item: ClassVar[type[Item]] = Pair
 
     filters: PairFilters = PairFilters()
     """Which training pairs to drop."""
-    encoding: Encoding | None = None
-    """The encoding of any files that are not Unicode, such as `windows-1252`."""
 
 
 def _without_needless_list(given: Any) -> Any:

@@ -1,10 +1,9 @@
 """`parallel-table` and `tsv`: a pair in each row of a table."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from seqmill.data.corpora.format import Workspace
 from seqmill.data.corpora.parallel.pair import Pair, PairFormat
@@ -21,8 +20,6 @@ _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}([-_][A-Za-z]{2,4})?")
 
 class ParallelTable(PairFormat, TableFormat):
     """A table with one pair a row."""
-
-    blank_rows_are_pairs: ClassVar[bool] = False
 
     source_column: Column = "source"
     """The sources' column: its name, such as `translation.en`, or its number, counted from 1."""
@@ -45,17 +42,12 @@ class ParallelTable(PairFormat, TableFormat):
         given = self.target_column
         return () if given is None else given if isinstance(given, tuple) else (given,)
 
-    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Pair]:
+    def read_in(self, workspace: Workspace) -> Iterator[Pair]:
         columns = [Wanted("source_column", (self.source_column,))]
         convert = _joined if self.target_lists == "words" else _texts
         columns += [Wanted("target_column", (name,), convert) for name in self._target_columns]
-        blank = [""] * len(columns)
         first_of_words, is_clear = None, self.target_lists is not None
-        for place, cells in self.all_rows(columns, workspace, skipped):
-            if cells is None and self.has_references and not self.blank_rows_are_pairs:
-                skipped["blank row"] += 1
-                continue
-            source, *targets = cells or blank
+        for place, (source, *targets) in self.all_rows(columns, workspace):
             if len(targets) == 1 and isinstance(targets[0], str):
                 yield Pair(one_line(source), one_line(targets[0]))
             else:
@@ -98,17 +90,19 @@ def _non_text_kind(cells: list[str]) -> str | None:
 class Tsv(ParallelTable):
     """A `parallel-table` whose columns are by default the first two."""
 
-    blank_rows_are_pairs = True  # Such a file is often two text files, pasted side by side.
-
     source_column: Column = 1
     """The sources' column: its number, counted from 1, or its name in the header."""
     target_column: Columns | None = 2
     """The translations' column, a list of them for several references, or `null` for none."""
 
-    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Pair]:
+    @property
+    def keeps_blank_rows(self) -> bool:
+        return True  # Such a file is often two text files, pasted side by side.
+
+    def read_in(self, workspace: Workspace) -> Iterator[Pair]:
         if (self.source_column, self.target_column) == (1, 2):
             self._check_for_ids()
-        return super().read_in(workspace, skipped)
+        return super().read_in(workspace)
 
     def _check_for_ids(self) -> None:
         """Refuse an export such as Tatoeba's, with ids, scores or language codes before the

@@ -1,6 +1,5 @@
 """`feature-arrays`: the features of a whole corpus in one NumPy .npz file."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from zipfile import BadZipFile
@@ -29,14 +28,11 @@ class FeatureArrays(SpeechFormat):
     label_texts: tuple[str, ...] = ()
     """The transcripts for which 0, 1, 2 and so on stand."""
 
-    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace) -> Iterator[Entry]:
         from seqmill.files.matrices import to_npy  # Planning needs no numpy.
 
-        path, frames, lengths = (
-            self.file.local,
-            self._array(self.features),
-            self._array(self.lengths),
-        )
+        path = self.file.local
+        frames, lengths = self._array(self.features), self._array(self.lengths)
         texts = self._texts() if self.transcribed else [None] * lengths.size
         is_counts = lengths.ndim == 1 and lengths.dtype.kind in "iu" and (lengths >= 0).all()
         if not (is_counts and frames.ndim == 2 and frames.dtype.kind in "fiu"):

@@ -29,7 +29,6 @@ from seqmill.data.corpora.speech.vectors import Vector, read_vectors
 from seqmill.data.text.normalization import tidy
 from seqmill.errors import UserError, did_you_mean
 from seqmill.files.audio_headers import MAX_OVERSHOOT_S
-from seqmill.files.lines import Encoding
 from seqmill.names import meant_by, plain_name
 from seqmill.settings import File
 
@@ -130,15 +129,13 @@ class SpeechFormat(RecordFormat):
     """A Kaldi archive with a vector, such as an i-vector, for each speaker or utterance."""
     frame_ms: PositiveFloat = 10
     """For precomputed features, the frame shift in milliseconds. It gives their durations."""
-    encoding: Encoding | None = None
-    """The encoding of any text files that are not Unicode, such as `windows-1252`."""
 
     @property
     def has_references(self) -> bool:
         return self.transcribed
 
     @abstractmethod
-    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace) -> Iterator[Entry]:
         """The part's entries in file order. This opens no audio and runs no command."""
 
     def identity(self, digest_of: DigestOf) -> str:
@@ -153,7 +150,7 @@ class SpeechFormat(RecordFormat):
                 if len(faults) >= HOPELESS:
                     raise faults[0]
 
-        for entry in self._chosen_entries(Workspace(on_broken=note), Counter()):
+        for entry in self._chosen_entries(Workspace(on_broken=note)):
             has_entries = True
             total.update(msgspec.json.encode(entry.facts(digest_of), order="sorted"))
         if faults and not has_entries:
@@ -162,13 +159,13 @@ class SpeechFormat(RecordFormat):
             total.update(digest_of(self.speaker_vectors.local).encode())
         return total.hexdigest()
 
-    def read_in(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Utterance]:
+    def read_in(self, workspace: Workspace) -> Iterator[Utterance]:
         # The segments of a recording usually follow each other.
         read_source = lru_cache(RECORDINGS_REMEMBERED)(lambda source: source.read())
         archive = self.speaker_vectors
         vectors = read_vectors(archive.local, self.encoding) if archive else None
         times_named, time_reader = Counter[str](), TimeReader()
-        for entry in self._chosen_entries(workspace, skipped):
+        for entry in self._chosen_entries(workspace):
             if not entry.recording:  # Files in different folders may share a name.
                 times_named[entry.id] += 1
                 repeat = times_named[entry.id]
@@ -190,13 +187,13 @@ class SpeechFormat(RecordFormat):
                         utterance.speaker_vector = _vector_of(entry, vectors)
                 yield utterance
 
-    def _chosen_entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+    def _chosen_entries(self, workspace: Workspace) -> Iterator[Entry]:
         wanted, unwanted, met = set(self.speakers), set(self.exclude_speakers), set()
         as_configured = self._speaker_names(workspace)
-        for entry in self.entries(workspace, skipped):
+        for entry in self.entries(workspace):
             met.add(speaker := as_configured(entry.speaker))
             if speaker in unwanted or (wanted and speaker not in wanted):
-                skipped["other speaker"] += 1
+                workspace.skipped["other speaker"] += 1
                 continue
             if self.transcribed and entry.text is None:
                 fault = UserError(
@@ -218,8 +215,8 @@ class SpeechFormat(RecordFormat):
 
         @cache
         def all_speakers() -> set[str]:  # A second pass, which only a differing form needs.
-            quiet = replace(workspace, on_broken=lambda error: None, warnings={})
-            return {entry.speaker for entry in self.entries(quiet, Counter())}
+            quiet = replace(workspace, on_broken=lambda error: None, warnings={}, skipped=Counter())
+            return {entry.speaker for entry in self.entries(quiet)}
 
         @cache
         def as_configured(speaker: str) -> str:

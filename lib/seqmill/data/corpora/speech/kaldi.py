@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Container, Iterator
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from seqmill.data.corpora.format import Workspace
@@ -32,15 +31,26 @@ class KaldiDirectory(CommandFormat):
     use_features: bool = False
     """Read feats.scp although there is a wav.scp."""
 
-    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace) -> Iterator[Entry]:
         folder = _data_directory(self.folder.local)
         texts = self._table(folder / "text") if self.transcribed else {}
         speakers, durations = self._table(folder / "utt2spk"), self._table(folder / "utt2dur")
         sides = self._table(folder / "reco2file_and_channel")
-        for name, make_entry in self._sounds(folder, workspace):
+        recordings = {} if self.use_features else self._table(folder / "wav.scp")
+        segments = self._table(folder / "segments")
+        utterances = (segments or recordings) if recordings else self._table(folder / "feats.scp")
+        if not utterances:
+            needed = "feats.scp" if self.use_features else "wav.scp or feats.scp"
+            raise UserError(f"{folder} holds no {needed}. Name a Kaldi data directory.")
+        paths = self.audio_paths(folder / "wav.scp", workspace)
+        source_of = cache(lambda name: self._source(name, recordings[name], paths))
+        for name, row in utterances.items():
             text = texts.pop(name, None)
             try:
-                entry = make_entry()
+                if utterances is segments:
+                    entry = _segment(name, row, recordings, source_of)
+                else:
+                    entry = self._whole(name, row, segments.get(name), paths)
             except MissingFile as missing:
                 workspace.on_broken(missing)
                 continue
@@ -63,24 +73,6 @@ class KaldiDirectory(CommandFormat):
 
     def _table(self, path: Path) -> dict[str, Row]:
         return read_table(path, self.encoding) if path.exists() else {}
-
-    def _sounds(
-        self, folder: Path, workspace: Workspace
-    ) -> Iterator[tuple[str, Callable[[], Entry]]]:
-        """Each utterance's id, and how to make its entry, which fails if its file is missing."""
-        recordings = {} if self.use_features else self._table(folder / "wav.scp")
-        segments = self._table(folder / "segments")
-        paths = self.audio_paths(folder / "wav.scp", workspace)
-        if recordings and segments:
-            source_of = cache(lambda name: self._source(name, recordings[name], paths))
-            for name, row in segments.items():
-                yield name, partial(_segment, name, row, recordings, source_of)
-        elif utterances := recordings or self._table(folder / "feats.scp"):
-            for name, row in utterances.items():
-                yield name, partial(self._whole, name, row, segments.get(name), paths)
-        else:
-            needed = "feats.scp" if self.use_features else "wav.scp or feats.scp"
-            raise UserError(f"{folder} holds no {needed}. Name a Kaldi data directory.")
 
     def _whole(self, name: str, row: Row, segment: Row | None, paths: AudioPaths) -> Entry:
         entry = Entry(row.place, self._source(name, row, paths), name, None)

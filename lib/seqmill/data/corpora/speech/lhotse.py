@@ -76,18 +76,17 @@ class Lhotse(CommandFormat):
             raise ValueError("give either `cuts`, or both `recordings` and `supervisions`")
         return self
 
-    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace) -> Iterator[Entry]:
         if self.recordings and self.supervisions:
-            yield from self._of_supervisions(
-                self.recordings.local, self.supervisions.local, workspace
-            )
+            listed, spoken = self.recordings.local, self.supervisions.local
+            yield from self._of_supervisions(listed, spoken, workspace)
         elif self.cuts:
             met: _Met = set()
             for path in list_files(self.cuts.local):
                 paths = self.audio_paths(path, workspace)
                 for place, cut in read_records(path, self.encoding, _Cut, CUT, workspace.on_broken):
                     with workspace.one_record():
-                        yield from self._of_cut(cut, paths, place, met, skipped)
+                        yield from self._of_cut(cut, paths, place, met, workspace.skipped)
 
     def _of_supervisions(self, listed: Path, spoken: Path, workspace: Workspace) -> Iterator[Entry]:
         first = next(read_values(listed, self.encoding, ""), None)
@@ -108,12 +107,7 @@ class Lhotse(CommandFormat):
                 yield self._entry(place, supervision, *recordings[supervision.recording_id], paths)
 
     def _of_cut(
-        self,
-        cut: _Cut,
-        paths: AudioPaths,
-        place: str,
-        met: _Met,
-        skipped: Counter[str],
+        self, cut: _Cut, paths: AudioPaths, place: str, met: _Met, skipped: Counter[str]
     ) -> Iterator[Entry]:
         """Yield each supervision once, in full, even if the cuts split or repeat it."""
         if cut.recording is None:

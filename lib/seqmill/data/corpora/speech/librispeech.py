@@ -1,6 +1,5 @@
 """`librispeech`: folders of audio files, each with the transcripts of its chapter."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from seqmill.data.corpora.format import Workspace
@@ -21,7 +20,7 @@ class LibriSpeech(SpeechFormat):
     folder: File
     """A subset such as `LibriSpeech/dev-clean`. All chapters below it are read."""
 
-    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace) -> Iterator[Entry]:
         files = list_files(self.folder.local)
         chapters = [path for path in files if path.name.endswith(".trans.txt")]
         if not chapters:

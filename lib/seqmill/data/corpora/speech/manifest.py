@@ -1,7 +1,6 @@
 """`audio-manifest`: DeepSpeech's JSON lines, which NeMo writes too."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -52,7 +51,7 @@ class Manifest(RowFormat):
     """JSON lines with `audio_filepath` and `text`, and optionally `id`, `speaker`, `offset`,
     `duration`, `channel` and NeMo's `shard_id`. A pattern with `*` gives several manifests."""
 
-    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace) -> Iterator[Entry]:
         given, find_shard = self.manifest.local, cache(_find_shard)
         for path in [given] if given.exists() else list_files(given):
             paths = self.audio_paths(path, workspace)

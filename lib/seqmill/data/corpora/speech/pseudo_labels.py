@@ -1,6 +1,5 @@
 """`pseudo-labels`: untranscribed audio with a model's transcripts of it."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
 
@@ -33,9 +32,9 @@ class PseudoLabels(Manifest):
     min_confidence: Proportion = 0.0
     """Leave out the utterances below this. Empty transcripts are always left out."""
 
-    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace) -> Iterator[Entry]:
         labels = read_records(self.transcripts.local, self.encoding, _Label, EXAMPLE)
-        for entry, found in zip_longest(super().entries(workspace, skipped), labels):
+        for entry, found in zip_longest(super().entries(workspace), labels):
             if entry is None or found is None or entry.id != str(found[1].id):
                 heard = f"`{entry.id}`" if entry else "no more utterances"
                 written = f"{found[0]} has `{found[1].id}`" if found else "`transcripts` has ended"
@@ -47,4 +46,4 @@ class PseudoLabels(Manifest):
                 entry.text = label.text
                 yield entry
             else:
-                skipped["empty or below `min_confidence`"] += 1
+                workspace.skipped["empty or below `min_confidence`"] += 1

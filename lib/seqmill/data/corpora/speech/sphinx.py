@@ -1,7 +1,6 @@
 """`sphinx`: the layout of SphinxTrain, in which AN4 comes."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path, PurePosixPath
@@ -31,7 +30,7 @@ class Sphinx(SpeechFormat):
     subset: str
     """The name of the lists, such as `an4_train`."""
 
-    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace) -> Iterator[Entry]:
         ids_file = self._ids_file()
         texts = self._lines(ids_file.with_suffix(".transcription")) if self.transcribed else []
         for named, transcript in zip_longest(self._lines(ids_file), texts):

@@ -1,7 +1,6 @@
 """`audio-table`: an utterance in each row of a table, as in Common Voice and on Hugging Face."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,6 @@ from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.corpora.tables.columns import Column, Wanted, as_it_is, as_text
 from seqmill.data.corpora.tables.format import TableFormat, warn_of_mixed_splits
 from seqmill.errors import UserError
-from seqmill.settings import File
 
 USUAL_NAMES = {
     "audio_column": (
@@ -66,6 +64,10 @@ class AudioTable(RowFormat, TableFormat):
     """The column of channels, by default `channel`: numbers from 0, or `A` and `B`, or `left` and
     `right`."""
 
+    @property
+    def keeps_blank_rows(self) -> bool:
+        return False  # They name no audio to decode.
+
     def tables(self) -> list[Path]:
         """In one of Hugging Face's audio folders, the table is called `metadata`."""
         paths = super().tables()
@@ -88,21 +90,18 @@ class AudioTable(RowFormat, TableFormat):
 
         if not all(holds_bytes_in_every_row(path, self._columns()[0]) for path in paths):
             return super().identity(digest_of)
-        vectors: list[File] = [self.speaker_vectors] if self.speaker_vectors else []
-        digests = list(map(digest_of, [*paths, *(file.local for file in vectors)]))
+        vectors = [self.speaker_vectors.local] if self.speaker_vectors else []
+        digests = list(map(digest_of, paths + vectors))
         return hashlib.sha256(msgspec.json.encode(digests)).hexdigest()
 
-    def entries(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace) -> Iterator[Entry]:
         tables, number = self.tables(), 0
         first_texts: dict[Hashable, str | None] = {}
         warn_of_mixed_splits(tables, workspace)
         for table in tables:
             folders = [table.parent, *(table.parent / each for each in AUDIO_FOLDERS)]
             paths = self.audio_paths(table, workspace, folders)
-            for place, cells in self.rows(table, self._columns(), workspace, skipped):
-                if cells is None:
-                    skipped["blank row"] += 1
-                    continue
+            for place, cells in self.rows(table, self._columns(), workspace):
                 number += 1
                 with workspace.one_record():
                     entry = self._entry(paths, place, cells, number)
@@ -148,10 +147,8 @@ class AudioTable(RowFormat, TableFormat):
             fields |= selecting_fields(audio)
         if fields:
             is_named = bool(self.start_column or self.end_column)
-            entry.times, entry.file_name = (
-                listed_times(fields, self.time_unit, place, is_named),
-                name,
-            )
+            entry.times = listed_times(fields, self.time_unit, place, is_named)
+            entry.file_name = name
             entry.listed_channels = listed_channels(channel := fields.get(("channel", None)))
             if self.channel_column and channel and not entry.listed_channels:
                 raise UserError(

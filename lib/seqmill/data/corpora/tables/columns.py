@@ -28,9 +28,9 @@ Columns = Annotated[
     Discriminator(lambda given: "list" if isinstance(given, list | tuple) else ""),
 ]
 
-Row = tuple[str, list[Any] | None]
-"""(the row's file and line, a cell for each wanted column). The cells are None if the whole row is
-blank. Cells of CSV and TSV are strings, and an optional column that the table lacks gives None."""
+Row = tuple[str, list[Any]]
+"""(the row's file and line, a cell for each wanted column). Cells of CSV and TSV are strings, and
+an optional column that the table lacks gives None."""
 Keys = tuple[str, ...]
 """The path of keys to a value in nested objects."""
 

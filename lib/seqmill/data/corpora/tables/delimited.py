@@ -3,7 +3,6 @@
 import csv
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
@@ -56,12 +55,15 @@ class Delimited:
     quoted: bool | None
     header: bool | None
     columns: Sequence[Wanted]
+    workspace: Workspace
+    keep_blank: bool
+    """Whether a blank row gives empty cells. Otherwise it is skipped and counted."""
 
-    def rows(self, workspace: Workspace, skipped: Counter[str]) -> Iterator[Row]:
+    def rows(self) -> Iterator[Row]:
         sample = list(islice(read_lines(self.path, self.encoding), SAMPLE_LINES))
         if not sample:
             return
-        layout = self._find_layout(sample, workspace, skipped)
+        layout = self._find_layout(sample)
         delimiter, lines_above, first_row, has_header = layout
         indices = [self._index(column, layout) for column in self.columns]
         needed = 1 + max(
@@ -75,16 +77,19 @@ class Delimited:
 
         prefix = f"{self.path}, line "
         last_heading = first_row[-1] if has_header and len(first_row) > 1 else None
-        for line, cells in self._without_totals(sample, layout, workspace, skipped):
+        for line, cells in self._without_totals(sample, layout):
             count = len(cells)
             if not any(map(str.strip, cells)):
-                yield f"{prefix}{line}", None
+                if self.keep_blank:
+                    yield f"{prefix}{line}", [""] * len(indices)
+                else:
+                    self.workspace.skipped["blank row"] += 1
             elif line == lines_above + 1 and has_header and margins.is_rule(cells):
-                skipped["rule under the header"] += 1
+                self.workspace.skipped["rule under the header"] += 1
             elif count < needed or (count > most and any(map(str.strip, cells[width:]))):
-                workspace.on_broken(self._ragged(line, cells, width, delimiter))
+                self.workspace.on_broken(self._ragged(line, cells, width, delimiter))
             elif cells[-1] == last_heading and cells[1:] == first_row[1:]:
-                skipped["repeated header"] += 1  # Left by joining files.
+                self.workspace.skipped["repeated header"] += 1  # Left by joining files.
             else:
                 picked = [None if i is None or i >= count else cells[i] for i in indices]
                 yield f"{prefix}{line}", picked
@@ -98,7 +103,7 @@ class Delimited:
         return enumerate((text.split(delimiter) for text in lines), above + 1)
 
     def _without_totals(
-        self, sample: list[str], layout: _Layout, workspace: Workspace, skipped: Counter[str]
+        self, sample: list[str], layout: _Layout
     ) -> Iterator[tuple[int, list[str]]]:
         held: list[tuple[int, list[str]]] = []  # Until it is known whether they end the table.
         for row in self._body(sample, layout):
@@ -118,23 +123,21 @@ class Delimited:
             if verdict == "item":
                 yield line, cells
             elif verdict == "total":
-                skipped["total row"] += 1
+                self.workspace.skipped["total row"] += 1
             else:
                 fault = UserError(
                     f"{self.path}, line {line}: {layout.delimiter.join(cells)[:200]!r} may sum up "
                     "the table. Delete that row, or if it is an item, move it above another."
                 )
-                workspace.on_broken(fault)
+                self.workspace.on_broken(fault)
 
-    def _find_layout(
-        self, sample: list[str], workspace: Workspace, skipped: Counter[str]
-    ) -> _Layout:
+    def _find_layout(self, sample: list[str]) -> _Layout:
         required = [column for column in self.columns if not column.is_optional]
         if named := [column for column in required if isinstance(column.names[0], str)]:
             return self._find_header(sample, named)
         delimiter = self.delimiter or "\t"
         rows = [_split(text, delimiter) for text in sample]
-        title = self._title_lines(rows, required, workspace, skipped)
+        title = self._title_lines(rows, required)
         line = next((n for n in range(title, len(sample)) if sample[n].strip()), title) + 1
         cells = rows[line - 1]
         if self.header is False or not (self.header or _is_header(cells, required)):
@@ -147,16 +150,10 @@ class Delimited:
                 )
             if [heading(cell) for cell in cells[:2]] not in _PLAIN_HEADERS:
                 shown = " | ".join(cells)
-                workspace.warn("a first row is taken for a header (see `header`)", shown)
+                self.workspace.warn("a first row is taken for a header (see `header`)", shown)
         return _Layout(delimiter, line, cells, has_header=True)
 
-    def _title_lines(
-        self,
-        rows: list[list[str]],
-        required: list[Wanted],
-        workspace: Workspace,
-        skipped: Counter[str],
-    ) -> int:
+    def _title_lines(self, rows: list[list[str]], required: list[Wanted]) -> int:
         """How many lines a title takes, in a table whose columns are given by number."""
         start = next((n for n, cells in enumerate(rows) if not margins.is_blank(cells[1:])), 0)
         title = rows[:start]
@@ -166,18 +163,18 @@ class Delimited:
             if not margins.fills_several_columns(rows[start:]):
                 return 0
             if not margins.is_set_apart(title):
-                return 0 if self.header else self._unclear_title(title, workspace)
-        skipped["title row"] += sum(not margins.is_blank(cells) for cells in title)
+                return 0 if self.header else self._unclear_title(title)
+        self.workspace.skipped["title row"] += sum(not margins.is_blank(cells) for cells in title)
         return start
 
-    def _unclear_title(self, title: list[list[str]], workspace: Workspace) -> int:
+    def _unclear_title(self, title: list[list[str]]) -> int:
         for line, cells in enumerate(title, 1):
             if not margins.is_blank(cells):
                 fault = UserError(
                     f"{self.path}, line {line}: {cells[0][:200]!r} stands alone in its row, as a "
                     "title would. Delete that line, or set `header: false` if it is an item."
                 )
-                workspace.on_broken(fault)
+                self.workspace.on_broken(fault)
         return len(title)
 
     def _find_header(self, sample: list[str], named: list[Wanted]) -> _Layout:

@@ -1,7 +1,6 @@
 """What all formats that read a table share."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
@@ -14,7 +13,7 @@ from seqmill.data.corpora.tables.delimited import Delimited
 from seqmill.data.corpora.tables.json_rows import json_rows
 from seqmill.errors import UserError
 from seqmill.files.kinds import PARQUET_MAGIC, refuse_other_format
-from seqmill.files.lines import Encoding, read_blocks
+from seqmill.files.lines import read_blocks
 from seqmill.files.streams import list_files, open_binary
 from seqmill.settings import File
 
@@ -45,7 +44,11 @@ class TableFormat(RecordFormat):
     """Whether the first row is a header, when columns are given by number. If unset, it is taken as
     one, with a warning, if it holds only usual names of columns or languages. With `false`, it is
     not taken for a title either."""
-    encoding: Encoding | None = None
+
+    @property
+    def keeps_blank_rows(self) -> bool:
+        """In a split that is only decoded, even a blank row gets its output."""
+        return not self.has_references
 
     def tables(self) -> list[Path]:
         """The table files. In a folder, only those with a table's suffix count."""
@@ -66,28 +69,22 @@ class TableFormat(RecordFormat):
         refuse_other_format(path, head)
         return "json" if _JSON_START.match(head) else "delimited"
 
-    def rows(
-        self, path: Path, columns: Sequence[Wanted], workspace: Workspace, skipped: Counter[str]
-    ) -> Iterator[Row]:
+    def rows(self, path: Path, columns: Sequence[Wanted], workspace: Workspace) -> Iterator[Row]:
         kind = self.kind_of(path)
         if kind == "parquet":
-            from seqmill.data.corpora.tables.parquet import (
-                parquet_rows,  # Planning needs no pyarrow.
-            )
+            from seqmill.data.corpora.tables import parquet  # Planning needs no pyarrow.
 
-            return parquet_rows(path, columns, workspace.on_broken)
+            return parquet.parquet_rows(path, columns, workspace.on_broken)
         if kind == "json":
             return json_rows(path, self.encoding, columns, workspace.on_broken)
-        table = Delimited(path, self.encoding, self.delimiter, self.quoted, self.header, columns)
-        return table.rows(workspace, skipped)
+        dialect = self.encoding, self.delimiter, self.quoted, self.header
+        return Delimited(path, *dialect, columns, workspace, self.keeps_blank_rows).rows()
 
-    def all_rows(
-        self, columns: Sequence[Wanted], workspace: Workspace, skipped: Counter[str]
-    ) -> Iterator[Row]:
+    def all_rows(self, columns: Sequence[Wanted], workspace: Workspace) -> Iterator[Row]:
         paths = self.tables()
         warn_of_mixed_splits(paths, workspace)
         for path in paths:
-            yield from self.rows(path, columns, workspace, skipped)
+            yield from self.rows(path, columns, workspace)
 
 
 def warn_of_mixed_splits(paths: Sequence[Path], workspace: Workspace) -> None:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from seqmill.data.corpora.tables.columns import Keys, Row, Wanted, find_columns
 from seqmill.errors import UserError
-from seqmill.files.compression import BLOCK_BYTES
+from seqmill.files.compression import BLOCK_BYTES, reporting_damage
 from seqmill.files.kinds import PARQUET_MAGIC
 from seqmill.files.records import OnBroken
 from seqmill.files.streams import open_binary
@@ -64,12 +64,8 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
             # It is compressed or in an archive, and Parquet is read from its end.
             source = stack.enter_context(TemporaryFile())
             shutil.copyfileobj(stack.enter_context(open_binary(path)), source, BLOCK_BYTES)
-        try:
+        with reporting_damage(path, pa.ArrowException, UnicodeError):
             yield pq.ParquetFile(source, buffer_size=BLOCK_BYTES, pre_buffer=False)
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise UserError(
-                f"{path} is cut short or damaged ({error}). Download or copy it again."
-            ) from None
 
 
 def _batches(file: pq.ParquetFile, names: list[str]) -> Iterator[pa.RecordBatch]:

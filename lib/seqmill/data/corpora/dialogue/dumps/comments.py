@@ -71,7 +71,7 @@ _decode_entry = msgspec.json.Decoder(_AnyEntry, strict=False).decode
 
 
 @dataclass
-class Account:
+class DumpCounts:
     """Counts of a dump's lines: comments, submissions, and those skipped."""
 
     path: Path
@@ -92,14 +92,14 @@ class Account:
 
 class Dump:
     def __init__(self, path: Path, encoding: str | None) -> None:
-        self.account, self._encoding = Account(path), encoding
+        self.tally, self._encoding = DumpCounts(path), encoding
         self.stored_bytes_read = 0
 
     def blocks(self) -> Iterator[list[Comment]]:
-        account = self.account
+        tally = self.tally
         for across, within in self._whole_lines():
             comments = self._decoded(across) + self._decoded(within)
-            if not account.comments and account.lines >= LINES_TO_JUDGE_BY:
+            if not tally.comments and tally.lines >= LINES_TO_JUDGE_BY:
                 return
             yield comments
 
@@ -108,11 +108,11 @@ class Dump:
             comments = _decode_block(lines)
         except (ValueError, RecursionError):
             return list(self._line_by_line(lines))
-        self.account.comments += len(comments)
+        self.tally.comments += len(comments)
         return comments
 
     def _line_by_line(self, block: bytes | memoryview) -> Iterator[Comment]:
-        account = self.account
+        tally = self.tally
         for padded in bytes(block).split(b"\n"):
             # Some dumps have runs of zero bytes, and joined files keep their byte order marks.
             if not (line := padded.strip(b"\0 \t\r").removeprefix(codecs.BOM_UTF8)):
@@ -120,13 +120,13 @@ class Dump:
             try:
                 entry = _decode_entry(line)
             except (ValueError, RecursionError) as error:
-                account.note_bad_line(str(error))
+                tally.note_bad_line(str(error))
                 continue
             if entry.body is None:
-                account.submissions += entry.title is not None
-                account.note_bad_line("it has no `body`")
+                tally.submissions += entry.title is not None
+                tally.note_bad_line("it has no `body`")
             else:
-                account.comments += 1
+                tally.comments += 1
                 yield entry.as_comment(entry.body)
 
     def _whole_lines(self) -> Iterator[tuple[bytes, bytes | memoryview]]:
@@ -137,7 +137,7 @@ class Dump:
             if not (start := data.find(b"\n") + 1):
                 if len(rest := rest + data) > MAX_LINE_CHARS:
                     raise UserError(
-                        f"{self.account.path} has a line of over {MAX_LINE_CHARS:,} bytes. A dump "
+                        f"{self.tally.path} has a line of over {MAX_LINE_CHARS:,} bytes. A dump "
                         "has one JSON comment a line."
                     )
                 continue
@@ -148,7 +148,7 @@ class Dump:
             yield rest, b""
 
     def _utf8(self) -> Iterator[bytes]:
-        path = self.account.path
+        path = self.tally.path
         with open_binary(path, self._note_read) as stream:
             is_utf16 = stream.peek().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             if not (self._encoding or is_utf16):

@@ -15,7 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqmill.data.corpora.dialogue.dumps.comments import BAD_LINE, Account, Dump, columns_of
+from seqmill.data.corpora.dialogue.dumps.comments import BAD_LINE, Dump, DumpCounts, columns_of
 from seqmill.data.corpora.dialogue.dumps.runs import Run, write_run
 from seqmill.data.corpora.dialogue.dumps.sieve import Sieve
 from seqmill.data.corpora.dialogue.reddit_rules import CommentRules
@@ -25,7 +25,7 @@ from seqmill.errors import UserError
 BYTES_PER_RUN = 32 << 20
 PROGRESS_EVERY_S = 0.5
 
-Scanned = tuple[Account, list[Run]]
+Scanned = tuple[DumpCounts, list[Run]]
 
 _shared_counts: Any = None
 """In a worker: the stored bytes and the lines read so far, for each file in turn."""
@@ -36,49 +36,50 @@ class Scan:
     rules: CommentRules
     encoding: str | None
     max_bad_lines: float
-    folder: Path
-    """Where the runs go."""
 
-    def all(self, paths: Sequence[Path], workspace: Workspace) -> list[Scanned]:
+    def all(self, paths: Sequence[Path], folder: Path, workspace: Workspace) -> list[Scanned]:
+        """The runs are written to `folder`."""
         total = max(1, sum(path.stat().st_size for path in paths if path.exists()))
 
         def show(counts: Sequence[int]) -> None:
             workspace.advance(min(1.0, sum(counts[0::2]) / total), sum(counts[1::2]))
 
         if (processes := min(workspace.processes, len(paths))) > 1:
-            return self._in_processes(paths, processes, show)
+            return self._in_processes(paths, folder, processes, show)
         counts = [0] * 2 * len(paths)
-        return [self.one(*each, counts, partial(show, counts)) for each in enumerate(paths)]
+        return [self.one(folder, *each, counts, partial(show, counts)) for each in enumerate(paths)]
 
-    def one(self, index: int, path: Path, counts: Any, show: Callable[[], None]) -> Scanned:
+    def one(
+        self, folder: Path, index: int, path: Path, counts: Any, show: Callable[[], None]
+    ) -> Scanned:
         dump = Dump(path, self.encoding)
-        account = dump.account
-        sieve = Sieve(self.rules, account.skipped, account.subreddits)
+        tally = dump.tally
+        sieve = Sieve(self.rules, tally.skipped, tally.subreddits)
 
         def fitting() -> Iterator[pa.RecordBatch]:
             for comments in dump.blocks():
-                counts[2 * index : 2 * index + 2] = dump.stored_bytes_read, account.lines
+                counts[2 * index : 2 * index + 2] = dump.stored_bytes_read, tally.lines
                 show()
                 yield columns_of(sieve.by_length(comments))
 
         runs = [
-            write_run(comments, sieve.by_content(comments), self.folder / f"{index}-{number}.arrow")
+            write_run(comments, sieve.by_content(comments), folder / f"{index}-{number}.arrow")
             for number, comments in enumerate(_joined(fitting()))
         ]
-        self._check(account)
-        return account, runs
+        self._check(tally)
+        return tally, runs
 
-    def _check(self, account: Account) -> None:
-        bad = account.skipped[BAD_LINE]
-        if account.comments and bad > max(1, self.max_bad_lines * account.lines):
+    def _check(self, tally: DumpCounts) -> None:
+        bad = tally.skipped[BAD_LINE]
+        if tally.comments and bad > max(1, self.max_bad_lines * tally.lines):
             raise UserError(
-                f"{account.path}: {bad:,} of its {account.lines:,} lines are not comments. The "
-                f"first is {account.first_fault}. Check the file and its `encoding`, or raise "
+                f"{tally.path}: {bad:,} of its {tally.lines:,} lines are not comments. The "
+                f"first is {tally.first_fault}. Check the file and its `encoding`, or raise "
                 f"`max_bad_lines` from {self.max_bad_lines}."
             )
 
     def _in_processes(
-        self, paths: Sequence[Path], processes: int, show: Callable[[Sequence[int]], None]
+        self, paths: Sequence[Path], folder: Path, processes: int, show: Callable[[Any], None]
     ) -> list[Scanned]:
         context = multiprocessing.get_context("spawn")
         counts = context.RawArray("q", 2 * len(paths))
@@ -87,7 +88,9 @@ class Scan:
         # `parent_end` closes first, which ends the workers. So after an error or a signal, the pool
         # does not wait hours for the other files.
         with pool, lifeline, parent_end:
-            futures = [pool.submit(_scan_in_worker, self, *each) for each in enumerate(paths)]
+            futures = [
+                pool.submit(_scan_in_worker, self, folder, *each) for each in enumerate(paths)
+            ]
             try:
                 while True:
                     done, pending = wait(futures, PROGRESS_EVERY_S, FIRST_EXCEPTION)
@@ -127,5 +130,5 @@ def _start_worker(counts: Any, lifeline: Connection) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
-def _scan_in_worker(scan: Scan, index: int, path: Path) -> Scanned:
-    return scan.one(index, path, _shared_counts, show=lambda: None)
+def _scan_in_worker(scan: Scan, folder: Path, index: int, path: Path) -> Scanned:
+    return scan.one(folder, index, path, _shared_counts, show=lambda: None)
