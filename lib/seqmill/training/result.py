@@ -11,7 +11,9 @@ from safetensors.torch import load_file
 from seqmill.errors import UserError
 from seqmill.files.atomic import link_or_copy, read_json, write_json
 from seqmill.files.tensors import save_tensors
-from seqmill.models.weights import mean_weights
+from seqmill.models.model import Model
+from seqmill.models.own_parts import with_new_weights
+from seqmill.models.weights import load_weights, mean_weights
 from seqmill.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
 from seqmill.training.metrics import METRICS_FILE
 from seqmill.training.state import Criterion
@@ -115,3 +117,13 @@ def write_result(
         (out / name).unlink(missing_ok=True)
         link_or_copy(path, out / name)
     write_json(out / SUMMARY_FILE, summary)
+
+
+def load_parents_weights(model: Model, weights: Path) -> None:
+    """Give the model the weights of `train.init_from`, around any parts of the user's own."""
+    tensors, new, unused = with_new_weights(model, load_file(weights))
+    load_weights(model, tensors, weights, model.origin_remedy)
+    if new:
+        log.info(f"new weights, which start untrained: {', '.join(new)}")
+    if unused:
+        log.info(f"weights of the parent that this model does not use: {', '.join(unused)}")

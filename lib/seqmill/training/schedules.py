@@ -2,9 +2,52 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 
 from seqmill.training.settings import NewbobSettings, ShrinkageSettings, TrainSettings
+from seqmill.training.state import Criterion, TrainingState
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How far a training has come, its learning rate there, and when it ends."""
+
+    settings: TrainSettings
+    criterion: Criterion
+    size_of_pass: int
+    """The tokens or frames in one pass over the training data."""
+
+    def fraction(self, seen: float, updates: float) -> float:
+        """The share of the whole training that is done."""
+        settings = self.settings
+        planned = self.size_of_pass * settings.epochs / settings.partition_epoch
+        return min(1.0, max(seen / max(planned, 1), updates / (settings.max_updates or math.inf)))
+
+    def is_out_of_updates(self, state: TrainingState) -> bool:
+        return state.updates >= (self.settings.max_updates or math.inf)
+
+    def is_finished(self, state: TrainingState) -> bool:
+        epochs, patience = len(state.epochs), self.settings.patience
+        if epochs >= self.settings.epochs or (self.is_out_of_updates(state) and state.batch == 0):
+            return True
+        best = max([state.continued_after, *state.ranked_epochs(self.criterion)[:1]])
+        return patience is not None and epochs - best >= patience
+
+    def epoch_rate(self, state: TrainingState) -> float:
+        if self.settings.decay != "newbob" or not state.epochs:
+            return self.settings.learning_rate
+        rates = [epoch["rate"] for epoch in state.epochs]
+        return newbob_rate(self.settings.newbob, rates, state.dev_scores(self.criterion))
+
+    def rate_factor(self, state: TrainingState, size: int) -> float:
+        """The factor on the epoch's rate for the next update, of `size` tokens or frames."""
+        # At the update's middle, so that neither the first nor the last has a rate of zero.
+        fraction = self.fraction(state.seen + size / 2, state.updates + 0.5)
+        is_last = self.fraction(state.seen + size, state.updates + 1) == 1
+        if is_last and self.settings.decay == "exponential":  # As in Kaldi: the final rate itself.
+            fraction = 1.0
+        return rate_factor(self.settings, fraction, state.updates + 1)
 
 
 def rate_factor(settings: TrainSettings, fraction: float, update: int) -> float:

@@ -83,9 +83,3 @@ class TrainingState:
         if settings.keep.endswith("best"):
             wanted = self.ranked_epochs(criterion)
         return sorted([epoch for epoch in wanted if epoch not in self.lost_epochs][:count])
-
-    def is_out_of_patience(self, settings: TrainSettings, criterion: Criterion) -> bool:
-        if not settings.patience or not self.epochs:
-            return False
-        since = max(self.ranked_epochs(criterion)[0], self.continued_after)
-        return len(self.epochs) - since >= settings.patience

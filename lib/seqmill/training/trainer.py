@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
 from seqmill.data.dataset import Dataset
@@ -20,7 +19,6 @@ from seqmill.models.hardware.devices import half_type, is_gpu, tf32
 from seqmill.models.hardware.memory import count_parameters, estimate, is_out_of_memory
 from seqmill.models.layers.dropout import ScheduledDropout
 from seqmill.models.model import Model
-from seqmill.models.own_parts import with_new_weights
 from seqmill.models.weights import load_weights, mean_weights, weights_of
 from seqmill.progress import Progress, clock
 from seqmill.training.checkpoints import Checkpoint, Checkpoints
@@ -35,10 +33,11 @@ from seqmill.training.result import (
     adopt_result,
     best_combination,
     link_saved_epochs,
+    load_parents_weights,
     saved_epoch,
     write_result,
 )
-from seqmill.training.schedules import newbob_rate, rate_factor, shrink_factor
+from seqmill.training.schedules import Schedule, shrink_factor
 from seqmill.training.settings import TrainSettings
 from seqmill.training.state import Criterion, Sums, TrainingState, add_sums, ratios
 from seqmill.wording import counted
@@ -46,16 +45,6 @@ from seqmill.wording import counted
 log = logging.getLogger(__name__)
 
 MOST_SKIPPED_IN_A_ROW = 20
-
-
-def load_parents_weights(model: Model, weights: Path) -> None:
-    """Give the model the weights of `train.init_from`, around any parts of the user's own."""
-    tensors, new, unused = with_new_weights(model, load_file(weights))
-    load_weights(model, tensors, weights, model.origin_remedy)
-    if new:
-        log.info(f"new weights, which start untrained: {', '.join(new)}")
-    if unused:
-        log.info(f"weights of the parent that this model does not use: {', '.join(unused)}")
 
 
 class Trainer:
@@ -82,6 +71,7 @@ class Trainer:
         self.dropout = ScheduledDropout(self.model, settings.dropout_schedule)
         self.train_feed = Feed("train", train, self.model, settings, group)
         self.dev_feed = Feed("dev", dev, self.model, settings, group)
+        self.schedule = Schedule(settings, self.criterion, self.train_feed.size_of_pass)
         self.checkpoints = Checkpoints(work / "checkpoints")
         self.progress = Progress(self.model.length_unit)
         self.state = TrainingState()
@@ -108,7 +98,7 @@ class Trainer:
             checkpoint = adopt_result(origin, self.checkpoints, self.work / METRICS_FILE)
             load_weights(self.model, checkpoint.tensors["model"], origin, self.model.origin_remedy)
             state = self.state = TrainingState(**checkpoint.facts["state"])
-            if self._is_finished():
+            if self.schedule.is_finished(self.state):
                 raise UserError(
                     f"`train.continue_from`: that training has already done "
                     f"{counted(state.updates, 'update')} in {counted(len(state.epochs), 'epoch')}. "
@@ -139,7 +129,7 @@ class Trainer:
         state = self.state
         if not (state.first_losses or state.batch or len(state.epochs) > state.continued_after):
             state.first_losses["dev"] = self._dev_statistics(stop_requested).get("loss", np.nan)
-        while not self._is_finished():
+        while not self.schedule.is_finished(self.state):
             self._check_divergence()  # First, so that repeating a failed command trains no further.
             self._train_epoch(stop_requested)
             self._end_epoch(stop_requested)
@@ -155,36 +145,11 @@ class Trainer:
         if not self.settings.may_diverge and (how := divergence(self.state, self.criterion, kept)):
             raise UserError(f"the training diverged: {how}. {REMEDY} {TO_USE_IT}")
 
-    def _is_finished(self) -> bool:
-        state, settings = self.state, self.settings
-        out_of_updates = self._is_out_of_updates() and state.batch == 0
-        return (
-            len(state.epochs) >= settings.epochs
-            or out_of_updates
-            or state.is_out_of_patience(settings, self.criterion)
-        )
-
-    def _is_out_of_updates(self) -> bool:
-        return self.state.updates >= (self.settings.max_updates or np.inf)
-
-    def _fraction(self, seen: float, updates: float) -> float:
-        """The share of the whole training that is done."""
-        settings = self.settings
-        planned = self.train_feed.size_of_pass * settings.epochs / settings.partition_epoch
-        return min(1.0, max(seen / max(planned, 1), updates / (settings.max_updates or np.inf)))
-
-    def _epoch_rate(self) -> float:
-        state, settings = self.state, self.settings
-        if settings.decay != "newbob" or not state.epochs:
-            return settings.learning_rate
-        rates = [epoch["rate"] for epoch in state.epochs]
-        return newbob_rate(settings.newbob, rates, state.dev_scores(self.criterion))
-
     def _train_epoch(self, stop_requested: Callable[[], bool]) -> None:
-        state, epoch_rate = self.state, self._epoch_rate()
+        state, epoch_rate = self.state, self.schedule.epoch_rate(self.state)
         self.model.train()
         for batches in self.train_feed.updates(len(state.epochs), state.batch, self._loaders):
-            if self._is_out_of_updates():
+            if self.schedule.is_out_of_updates(state):
                 return
             self.update(batches, epoch_rate)
             is_due = time.monotonic() - self._saved_at >= self.settings.checkpoint_every
@@ -193,10 +158,10 @@ class Trainer:
     def update(self, batches: list[Batch], epoch_rate: float) -> None:
         """One step of the optimizer."""
         state, size = self.state, sum(batch.size for batch in batches)
-        fraction = self._fraction(state.seen, state.updates)
+        fraction = self.schedule.fraction(state.seen, state.updates)
         self.dropout.advance_to(fraction)
         self.model.advance_to(fraction)
-        rate = epoch_rate * self._rate_factor(size)
+        rate = epoch_rate * self.schedule.rate_factor(state, size)
         if state.batch == 0:
             self._shrink(rate)
 
@@ -225,15 +190,6 @@ class Trainer:
             if "train" not in state.first_losses and sums["loss"][1]:
                 state.first_losses["train"] = ratios(sums)["loss"]
         self._report_update(rate, sums)
-
-    def _rate_factor(self, size: int) -> float:
-        state = self.state
-        # At the update's middle, so that neither the first nor the last has a rate of zero.
-        fraction = self._fraction(state.seen + size / 2, state.updates + 0.5)
-        is_last = self._fraction(state.seen + size, state.updates + 1) == 1
-        if is_last and self.settings.decay == "exponential":  # As in Kaldi: the final rate itself.
-            fraction = 1.0
-        return rate_factor(self.settings, fraction, state.updates + 1)
 
     def _shrink(self, rate: float) -> None:
         epochs = self.state.epochs
@@ -290,7 +246,7 @@ class Trainer:
         state, dropout = self.state, self.dropout.metrics()
         loss = ratios(state.unlogged or sums).get("loss", np.nan)
         self.progress.advance(
-            self._fraction(state.seen, state.updates),
+            self.schedule.fraction(state.seen, state.updates),
             state.seen,
             f"epoch {len(state.epochs) + 1}  update {state.updates:,}  loss {loss:.3f}  "
             f"rate {rate:.2g}  dropout {dropout['dropout']:.2f}",
@@ -309,12 +265,14 @@ class Trainer:
     def _end_epoch(self, stop_requested: Callable[[], bool]) -> None:
         state = self.state
         dev = self._validate(stop_requested)
-        state.epochs.append({"updates": state.updates, "rate": self._epoch_rate(), "dev": dev})
+        rate = self.schedule.epoch_rate(state)
+        state.epochs.append({"updates": state.updates, "rate": rate, "dev": dev})
         state.batch, epoch = 0, len(state.epochs)
         state.train_loss, state.epoch_sums = ratios(state.epoch_sums).get("loss", np.inf), {}
         if epoch % self.settings.partition_epoch == 0:
             self.carried = None
-            if not self._is_out_of_updates():  # Schedules also pass what the order has clipped.
+            # Schedules also pass what the order has clipped.
+            if not self.schedule.is_out_of_updates(state):
                 state.seen = epoch // self.settings.partition_epoch * self.train_feed.size_of_pass
 
         is_best = state.ranked_epochs(self.criterion)[0] == epoch
@@ -413,9 +371,9 @@ class Trainer:
             summary["diverged"] = divergence(state, self.criterion, kept)
         write_result(out, self.checkpoints, self.work / METRICS_FILE, summary)
         link_saved_epochs(self.work, out)
-        early = " (out of patience)" if len(state.epochs) < self.settings.epochs else ""
+        is_early = len(state.epochs) < self.settings.epochs
+        why = " (out of patience)" * (is_early and not self.schedule.is_out_of_updates(state))
         log.info(
-            f"trained {counted(state.updates, 'update')} in {clock(state.seconds)}"
-            f"{'' if self._is_out_of_updates() else early}; "
+            f"trained {counted(state.updates, 'update')} in {clock(state.seconds)}{why}; "
             f"the model is from epoch {' + '.join(map(str, kept))}"
         )
