@@ -40,6 +40,10 @@ class Item(msgspec.Struct, array_like=True, gc=False):
         """The item's text by side, to learn subwords and language models from."""
         raise NotImplementedError
 
+    def text_of(self, side: str) -> str:
+        """One side's text, or nothing. It may be a side that `texts` leaves out."""
+        return self.texts().get(side, "")
+
     def shown(self) -> dict[str, str]:
         """The input and the reference, as a report shows them beside a model's output."""
         return self.texts()
@@ -145,6 +149,11 @@ class Format(Settings):
     def has_references(self) -> bool:
         """Whether outputs for this part can be scored. Planning asks, so it reads no file."""
         return True
+
+    @property
+    def has_translations(self) -> bool:
+        """Whether its items are utterances with a translation."""
+        return getattr(self, "translation_column", None) is not None
 
     @property
     def names_several_references(self) -> bool:

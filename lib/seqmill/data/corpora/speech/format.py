@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import msgspec
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
@@ -26,6 +26,7 @@ from seqmill.data.corpora.speech.selection import (
 from seqmill.data.corpora.speech.sources import Command, DigestOf, MissingFile, Source
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.corpora.speech.vectors import Vector, read_vectors
+from seqmill.data.corpora.tables.json_rows import value_at
 from seqmill.data.text.normalization import tidy
 from seqmill.errors import UserError, did_you_mean
 from seqmill.files.audio_headers import MAX_OVERSHOOT_S
@@ -70,11 +71,14 @@ class Entry:
     """The recording's name, if `times` or `listed_channels` turn out to select a part of it."""
     listed_channels: tuple[int, ...] = ()
     """In place of `channels`: those to take if the source has several."""
+    translation: str | None = None
 
     def facts(self, digest_of: DigestOf) -> dict[str, object]:
         """All that determines the utterance, for hashing. A field that was added in a later release
         is included only where it has an effect, so that old hashes stay the same."""
         facts = {**vars(self), "place": None, "source": self.source.identity(digest_of)}
+        if self.translation is None:
+            del facts["translation"]
         if not facts.pop("ends_as_listed"):
             del facts["listed_s"]
         if self.times and self.times.are_plain_seconds:
@@ -202,6 +206,11 @@ class SpeechFormat(RecordFormat):
                 )
                 workspace.on_broken(fault)
                 continue
+            if self.has_translations and entry.translation is None:
+                cause = f"utterance `{entry.id}` has no text under `translation_column`"
+                workspace.on_broken(UserError(f"{entry.place}: {cause}. Add its translation."))
+                continue
+            entry.translation = entry.translation and tidy(entry.translation)
             entry.text = tidy(entry.text or "") if self.transcribed else None
             yield entry
         if unknown := sorted((wanted | unwanted) - met):
@@ -274,6 +283,7 @@ class SpeechFormat(RecordFormat):
             channel=entry.channel,
             start_s=entry.start_s,
             content=content,
+            translation=entry.translation,
         )
 
 
@@ -310,6 +320,15 @@ class ListFormat(SpeechFormat):
     audio_folder: File | None = None
     """The folder, or the unpacked download, that holds all the audio. Paths start from it, and may
     have a prefix from another machine."""
+    translation_column: str | None = None
+    """The column or field that holds each utterance's translation, such as `translation`. In Lhotse
+    it is a key of `custom`, and in Kaldi a file like `text`. By default, none is read."""
+
+    def translation_in(self, fields: Any) -> str | None:
+        """The translation in a JSON object. A dot leads into a nested one."""
+        name = self.translation_column
+        found = name and value_at(fields, tuple(name.split(".")))
+        return found if isinstance(found, str) else None
 
     def audio_paths(
         self, listed_in: Path, workspace: Workspace, folders_first: Sequence[Path] = ()

@@ -35,6 +35,8 @@ class KaldiDirectory(CommandFormat):
         folder = _data_directory(self.folder.local)
         texts = self._table(folder / "text") if self.transcribed else {}
         speakers, durations = self._table(folder / "utt2spk"), self._table(folder / "utt2dur")
+        translated = self.translation_column
+        translations = read_table(folder / translated, self.encoding) if translated else {}
         sides = self._table(folder / "reco2file_and_channel")
         recordings = {} if self.use_features else self._table(folder / "wav.scp")
         segments = self._table(folder / "segments")
@@ -55,6 +57,7 @@ class KaldiDirectory(CommandFormat):
                 workspace.on_broken(missing)
                 continue
             entry.text = text and text.value
+            entry.translation = translations[name].value if name in translations else None
             if name in durations:
                 entry.listed_s = number_of(durations[name].value)
             if entry.id in speakers:

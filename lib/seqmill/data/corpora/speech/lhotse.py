@@ -48,6 +48,7 @@ class _Supervision(msgspec.Struct):
     channel: _Channels | None = None
     text: str | None = None
     speaker: str | int | None = None
+    custom: Any = None
 
 
 class _Cut(msgspec.Struct):
@@ -155,7 +156,7 @@ class Lhotse(CommandFormat):
         speaker = "" if supervision.speaker is None else str(supervision.speaker)
         source = self._source(audio, recording, recording_place, paths)
         entry = Entry(place, source, supervision.id, supervision.text, speaker, recording.id)
-        entry.channel = channels[0]
+        entry.channel, entry.translation = channels[0], self.translation_in(supervision.custom)
         if len(channels) < len(audio.channels):
             entry.channels = tuple(map(audio.channels.index, channels))
         if supervision.start or supervision.duration != recording.duration:

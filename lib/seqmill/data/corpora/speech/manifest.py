@@ -62,7 +62,9 @@ class Manifest(RowFormat):
                     line = as_record(plain, _Line, place, REMEDY)
                     shard = None if line.shard_id is None else find_shard(folders, line.shard_id)
                     source = _source(line, shard, paths, place)
-                    yield self._entry(line, selecting_fields(plain), source, place)
+                    entry = self._entry(line, selecting_fields(plain), source, place)
+                    entry.translation = self.translation_in(plain)
+                    yield entry
 
     def _entry(self, line: _Line, fields: dict[Field, Any], source: Source, place: str) -> Entry:
         path = line.audio_filepath

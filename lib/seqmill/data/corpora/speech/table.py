@@ -54,6 +54,8 @@ class AudioTable(RowFormat, TableFormat):
     id_column: Column | None = None
     """The column of utterance ids, by default `id`. Without one, an utterance takes its file's
     name."""
+    translation_column: Column | None = None  # type: ignore[assignment]
+    """The column of translations, such as CoVoST's `translation`. By default, none is read."""
     start_column: Column | None = None
     """The column of start times, for segments of a longer recording. By default, `start`, `begin`
     or `offset`, or one such as `start_time`, `start_ms` or `start_sample`."""
@@ -127,17 +129,17 @@ class AudioTable(RowFormat, TableFormat):
         return [
             wanted("audio_column", is_optional=False, convert=as_it_is),
             wanted("text_column", is_optional=not self.transcribed, convert=_transcript),
+            wanted("translation_column", convert=_transcript),
             *map(wanted, ("speaker_column", "id_column")),
             *map(selecting, () if self.whole_files else FIELD_NAMES),
         ]
 
     def _entry(self, paths: AudioPaths, place: str, cells: list[Any], number: int) -> Entry:
-        audio, text, speaker, given_id, *selecting = cells
+        audio, text, translation, speaker, given_id, *selecting = cells
         source, file_name = _source(audio, paths, place)
         name = stem_of(file_name) or str(number)
-        entry = Entry(
-            place, source, (given_id or "").strip() or name, text, (speaker or "").strip()
-        )
+        entry = Entry(place, source, (given_id or "").strip() or name, text)
+        entry.speaker, entry.translation = (speaker or "").strip(), translation
         if self.whole_files:
             return entry
         fields = {
@@ -180,12 +182,13 @@ def _check_one_transcript(entry: Entry, first_texts: dict[Hashable, str | None])
     if not isinstance(entry.source, WholeFile):
         return
     sound = (str(entry.source.path), entry.listed_channels)
-    first = first_texts.setdefault(sound, entry.text)
+    text = entry.translation if entry.text is None else entry.text
+    first = first_texts.setdefault(sound, text)
     if entry.times:
         if entry.times.end is not None:
             return
-        first = first_texts.setdefault((*sound, "to its end"), entry.text)  # Only one row may.
-    if first != entry.text and Utterance("", first).key() != Utterance("", entry.text).key():
+        first = first_texts.setdefault((*sound, "to its end"), text)  # Only one row may.
+    if first != text and Utterance("", first).key() != Utterance("", text).key():
         raise UserError(
             f"{entry.place}: an earlier row gives {entry.source.path} another transcript. If the "
             "rows are parts of it, set `start_column` and `end_column`, or `channel_column`. If "

@@ -19,7 +19,7 @@ WITHOUT_PUNCTUATION = Normalization(strip_punctuation=True)
 
 
 class Utterance(Item, omit_defaults=True):
-    """Speech and, if it is known, its transcript.
+    """Speech and, if they are known, its transcript and its translation.
 
     A parsed split holds a copy of the sound and no path. So it comes out the same wherever the
     corpus lies, commands run once, and later jobs read one file from start to end.
@@ -27,6 +27,7 @@ class Utterance(Item, omit_defaults=True):
 
     per_batch: ClassVar[int] = 16
     comes_as_file: ClassVar[bool] = True
+    unstored_default: ClassVar[bytes] = b"null"
 
     id: str
     text: str | None = None
@@ -41,9 +42,10 @@ class Utterance(Item, omit_defaults=True):
     stored: tuple[str, int, int] | None = None
     """Once it is stored: the file, offset and size of those bytes."""
     speaker_vector: tuple[float, ...] = ()
+    translation: str | None = None
 
     def key(self) -> str:
-        return WITHOUT_PUNCTUATION.apply((self.text or "").lower())
+        return WITHOUT_PUNCTUATION.apply((self.text or self.translation or "").lower())
 
     def split_key(self) -> str:
         # The id is included, or all recordings of one word, such as a digit, would land in one
@@ -53,6 +55,9 @@ class Utterance(Item, omit_defaults=True):
     def texts(self) -> dict[str, str]:
         return {} if self.text is None else {"text": self.text}
 
+    def text_of(self, side: str) -> str:
+        return (self.translation or "") if side == "translation" else super().text_of(side)
+
     def as_json(self) -> dict[str, Any]:
         """The utterance with the field names of an `audio-manifest`."""
         return {
@@ -60,6 +65,7 @@ class Utterance(Item, omit_defaults=True):
             "text": self.text,
             "speaker": self.speaker,
             "duration": self.duration_s,
+            **({} if self.translation is None else {"translation": self.translation}),
         }
 
     def export_file(self) -> tuple[str, bytes]:

@@ -56,11 +56,11 @@ def _cells(
     """The record's cells. `found` caches each column's keys, since searching for them is slow."""
     cells, searched = [], None
     for index, column in enumerate(columns):
-        value = _follow(record, found[index])
+        value = value_at(record, found[index])
         if value is _ABSENT and not found[index]:
             searched = searched or _search(tuple(columns), tuple(keys_within(record)))
             found[index] = searched[index]
-            value = _follow(record, found[index])
+            value = value_at(record, found[index])
         if value is _ABSENT and not column.is_optional:
             raise column.missing(place, keys_within(record))
         cells.append(None if value is _ABSENT else column.cell(value, place, found[index]))
@@ -71,7 +71,7 @@ def _cells(
 _search = lru_cache(maxsize=64)(find_columns)
 
 
-def _follow(value: Any, keys: Keys) -> Any:
+def value_at(value: Any, keys: Keys) -> Any:
     for key in keys:
         if value is None:
             return None
