@@ -89,7 +89,7 @@ def create(folder):
         "subtitles.py": block("steps.md", "python", 2),
         "gated.py": block("own-ideas.md", "python", 0),
         "mine.py": block("own-ideas.md", "python", 2) + block("own-ideas.md", "python", 1),
-        "memory.py": block("own-family.md", "python"),
+        "memory.py": block("own-family.md", "python", 1),
     }
     for name, text in modules.items():
         project.write(name, text)

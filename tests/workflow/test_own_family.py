@@ -1,26 +1,18 @@
 """docs/own-family.md, run as it is written."""
 
-import re
-
 import pytest
 from ruamel.yaml import YAML
 
 from seqmill.errors import UserError
 from seqmill.families import find_family
-from tests.project import CHECKOUT
-
-PAGE = (CHECKOUT / "docs" / "own-family.md").read_text(encoding="utf-8")
-
-
-def block(language):
-    return re.search(f"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
+from tests.project import block
 
 
 def test_the_page_trains_scores_and_predicts(project, preloaded):
     module = project.folder / "memory.py"
-    module.write_text(block("python"), encoding="utf-8")
+    module.write_text(block("own-family.md", "python", 1), encoding="utf-8")
     project.config["corpora"] = {"interface": project.config["corpora"]["tiny"]}
-    project.config["experiments"] = YAML(typ="safe").load(block("yaml"))
+    project.config["experiments"] = YAML(typ="safe").load(block("own-family.md", "yaml", 1))
     project.run("memory")
     assert project.scores("memory")["dev"]["chrf"]["value"] > 45  # A random target scores about 21.
     output = (project.results / "experiments/memory/dev.hyp").read_text(encoding="utf-8")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from seqmill.data.audio.augmentation_settings import Augmentations
 from seqmill.data.audio.settings import FeatureSettings, SpecAugmentSettings
-from seqmill.data.part import Assets
+from seqmill.data.part import Assets, reference_to
 from seqmill.data.text.normalization import Normalization
 from seqmill.data.text.settings import BpeSettings, LanguageModelSettings, OptionalLanguageModel
 from seqmill.data.text.whisper_normalizers import ScoreNormalization
@@ -57,15 +57,16 @@ class SpeechFamily(Family):
     settings: ClassVar[type[FamilySettings]] = SpeechSettings
     task, views, search = Recognition, (Features, Labels), CtcPrefix
     model = "seqmill.models.speech:EncoderWithHeads"
-    speech_encoder: ClassVar[str]
-    """Your `SpeechEncoder`, as `module:Class`."""
+    speech_encoder: ClassVar[type | str]
+    """Your `SpeechEncoder`, or its name as `module:Class`."""
     statistics = ("loss", "wer")
     may_change = ("augment", "spec_augment")
     required = ("speech_encoder",)
 
     def build_model(self, settings: Any, assets: Assets) -> Any:
-        return resolve_name(self.model)(settings, assets, import_own(self.speech_encoder))
+        encoder = import_own(reference_to(self.speech_encoder))
+        return resolve_name(self.model)(settings, assets, encoder)
 
     def modules_of(self, *parts: str) -> list[str]:
-        encoder = [self.speech_encoder.partition(":")[0]] if "model" in parts else []
+        encoder = [reference_to(self.speech_encoder).partition(":")[0]] if "model" in parts else []
         return super().modules_of(*parts) + encoder

@@ -1,7 +1,7 @@
 """A speech model that is put together from an encoder and heads."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,15 @@ from seqmill.data.part import Assets
 from seqmill.data.views.features import Features
 from seqmill.data.views.labels import Labels
 from seqmill.errors import UserError
-from seqmill.models.encoders.encoder import SpeechEncoder
+from seqmill.models.encoders.encoder import SpeechEncoder, checked_output
 from seqmill.models.hardware.devices import device_of, rows_on_host, to_device
 from seqmill.models.heads.ctc import CtcHead
 from seqmill.models.model import Loss, Model
+from seqmill.models.own_parts import check_random_tensors_are_saved, check_weights_are_registered
 
 # In frames. An encoder is tried on such inputs to see how it subsamples, and treats padding.
-LONG_PROBE, SHORT_PROBE = 480, 101
+# The usual strides divide the first, and leave a remainder of the second at every layer.
+LONG_PROBE, SHORT_PROBE = 480, 97
 
 
 class SpeechBatch(NamedTuple):
@@ -38,7 +40,10 @@ class EncoderWithHeads(Model):
     def __init__(self, settings: Any, assets: Assets, encoder: type[SpeechEncoder]) -> None:
         super().__init__()
         self.features, self.units = Features(settings, assets), Labels(settings, assets).units
-        self.encoder = encoder(self.features.size, settings.model)
+        build = partial(encoder, self.features.size, settings.model)
+        self.encoder = build()
+        check_weights_are_registered(self)
+        check_random_tensors_are_saved(self.encoder, build, encoder.__name__)
         if not isinstance(getattr(self.encoder, "width", None), int):
             raise UserError(f"`{encoder.__name__}` must set `self.width`, the size of its states")
         self.heads: Any = nn.ModuleDict({"ctc": CtcHead(self.encoder.width, self.units)})
@@ -59,6 +64,7 @@ class EncoderWithHeads(Model):
 
     def unusable(self, data: Dataset | Windows) -> dict[str, np.ndarray]:
         assert isinstance(data, Dataset)
+        self._probe(SHORT_PROBE)  # So that wrongly rounded lengths are refused before training.
         frames = data.lengths("features") * (len(self._probe(LONG_PROBE)) / LONG_PROBE)
         too_short = np.ceil(frames) < data.values["frames_needed"]
         return {"too few frames for the transcript after the encoder's subsampling": too_short}
@@ -86,12 +92,7 @@ class EncoderWithHeads(Model):
         noises = (np.random.default_rng(n).standard_normal((n, size), np.float32) for n in lengths)
         inputs = to_device(self._inputs([{"features": each} for each in noises]), device_of(self))
         with torch.random.fork_rng(devices=[]):
-            states, found = self.encoder.eval()(*inputs)
+            returned = self.encoder.eval()(*inputs)
         self.encoder.train(was_training)
-        if states.ndim != 3 or len(states) != len(lengths) or found.max() > states.shape[1]:
-            raise UserError(
-                f"for features {list(inputs[0].shape)}, the encoder gives states "
-                f"{list(states.shape)} with the lengths {found.tolist()}. They must be [batch, "
-                "frames, width], and an encoder that subsamples must shorten the lengths too."
-            )
+        states, found = checked_output(returned, inputs[0], self.encoder.width)
         return states[0, : found[0]]
