@@ -85,7 +85,10 @@ class CtcPrefix(SearchMethod):
 
     @classmethod
     def runs_on_cpu(cls, settings: Any) -> bool:
-        return bool(settings.language_model) and settings.decode.beam > 1
+        decode = settings.decode
+        return decode.beam > 1 and bool(
+            settings.language_model or decode.nbest or decode.has_plain_beam
+        )
 
 
 class Viterbi(SearchMethod):

@@ -1,9 +1,9 @@
 """The base class of the searches that transcribe speech."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import product, starmap
 
 import numpy as np
 
@@ -17,6 +17,16 @@ from seqmill.tasks.outputs import NbestEntry, Transcript
 
 Span = tuple[float, float]
 """A piece's start and end, as shares of its utterance."""
+
+
+def best_different(ranked: Iterable[NbestEntry], count: int | None) -> list[NbestEntry]:
+    """The first entries with different texts. Several paths, or pieces, may give the same words."""
+    by_text: dict[str, NbestEntry] = {}
+    for entry in ranked:
+        by_text.setdefault(entry.text, entry)
+        if len(by_text) == count:
+            break
+    return list(by_text.values())
 
 
 class SpeechSearch(Search):
@@ -73,10 +83,9 @@ class SpeechSearch(Search):
             for word in piece.words:
                 first, last = (start + at * (end - start) for at in (word.start, word.end))
                 words.append(word._replace(start=first, end=last))
-            longer = (
-                one.followed_by(other) for one, other in product(entries, piece.nbest_entries or ())
-            )
-            entries = sorted(longer, key=lambda entry: -entry.score)[: self.nbest]
+            pairs = product(entries, piece.nbest_entries or ())
+            longer = sorted(starmap(NbestEntry.followed_by, pairs), key=lambda entry: -entry.score)
+            entries = best_different(longer, self.nbest)
         alterations = frozenset().union(*(piece.alterations for _, piece in pieces))
         nbest = entries if self.nbest else None
         return replace(Transcript.of(words), nbest_entries=nbest, alterations=alterations)

@@ -29,6 +29,8 @@ def combine_models(members: Sequence[Member], average: bool, scratch: Path, out:
     models = []
     for number, (name, model, training, epoch) in enumerate(members):
         for asset in first.inheritance["vocabulary"] if number else ():
+            if not average and asset in first.family.compared_by_search:
+                continue
             if _content(first.assets[asset]) != _content(model.assets[asset]):
                 raise UserError(different_vocabularies(first_name, name, asset))
         weights = model.path / WEIGHTS_FILE

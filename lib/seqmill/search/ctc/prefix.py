@@ -29,10 +29,15 @@ class PrefixSearch(ABC):
         model = LanguageModel(language_model)
         return WordSearch(model, units) if model.unit == "words" else CharacterSearch(model, units)
 
-    @abstractmethod
     def paths(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
         """The final beam, best first, from log probabilities [frames, units + 1] with the blank
-        last. It is never empty."""
+        last. If every hypothesis was pruned, it holds the greedy path."""
+        found = self._search(emissions, options)
+        greedy = ScoredPath(emissions.argmax(axis=1), 0.0, float(emissions.max(axis=1).sum()))
+        return chain([next(found, greedy)], found)
+
+    @abstractmethod
+    def _search(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]: ...
 
     def length_of(self, path: np.ndarray, words: list[str], blank: int) -> int:
         """What `beta` is a bonus for."""
@@ -42,7 +47,7 @@ class PrefixSearch(ABC):
 class PlainSearch(PrefixSearch):
     """Without a language model. A prefix has the summed probability of all its paths."""
 
-    def paths(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
+    def _search(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
         blank, prefixes = emissions.shape[1] - 1, [tuple[int, ...]()]
         # The log probabilities of the paths that end in a blank, and in the prefix's last unit.
         closed, open_ = np.zeros(1), np.full(1, -np.inf)
@@ -67,6 +72,8 @@ class PlainSearch(PrefixSearch):
             )
             totals, count = np.logaddexp(closed, open_), len(prefixes)
             kept = [n for n in np.argsort(-totals)[: options.beam].tolist() if totals[n] > -np.inf]
+            if not kept:  # The emissions are not numbers.
+                return
             prefixes = [
                 prefixes[n]
                 if n < count
@@ -112,7 +119,7 @@ class WordSearch(PrefixSearch):
         )
         self._decoder: Decoder = _decoders().WordDecoder(model, lexicon)
 
-    def paths(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
+    def _search(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
         closing = np.full(emissions.shape[1], IMPOSSIBLE)  # One more frame ends the last word.
         closing[self._word_end] = 0
         for found in _decode(self._decoder, np.vstack([emissions, closing]), options):
@@ -125,9 +132,14 @@ class CharacterSearch(PrefixSearch):
     def __init__(self, model: LanguageModel, units: Units) -> None:
         assert isinstance(units, Characters)
         self._is_no_blank = np.arange(len(units) + 1) < len(units)
-        self._decoder: Decoder = _decoders().CharacterDecoder(model, units)
+        # A pretrained model may write in another case than the language model's text.
+        names, known = list(units.names), set(model.vocabulary())
+        for token in sorted(known):
+            if (ids := units.spelling(token)) and len(ids) == 1 and names[ids[0]] not in known:
+                names[ids[0]] = token
+        self._decoder: Decoder = _decoders().CharacterDecoder(model, Characters(names))
 
-    def paths(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
+    def _search(self, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
         return _decode(self._decoder, emissions + options.beta * self._is_no_blank, options)
 
     def length_of(self, path: np.ndarray, words: list[str], blank: int) -> int:
@@ -143,9 +155,4 @@ def _decoders() -> ModuleType:
 
 
 def _decode(decoder: Decoder, emissions: np.ndarray, options: BeamOptions) -> Iterator[ScoredPath]:
-    emissions = np.ascontiguousarray(emissions, np.float32)
-    found = decoder.decode(emissions, options)
-    if best := next(found, None):
-        return chain([best], found)
-    # Every hypothesis was pruned.
-    return iter([ScoredPath(emissions.argmax(axis=1), 0.0, float(emissions.max(axis=1).sum()))])
+    return decoder.decode(np.ascontiguousarray(emissions, np.float32), options)

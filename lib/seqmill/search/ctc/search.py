@@ -17,7 +17,7 @@ from seqmill.models.ensemble import members_of
 from seqmill.search.ctc.decoder import BeamOptions, ScoredPath
 from seqmill.search.ctc.prefix import PlainSearch, PrefixSearch
 from seqmill.search.ctc.words import words_of
-from seqmill.search.speech import SpeechSearch
+from seqmill.search.speech import SpeechSearch, best_different
 from seqmill.search.tuning import Grid, grid_of, read_tuned, scaled, shifted, weights_for
 from seqmill.tasks.outputs import NbestEntry, Transcript
 
@@ -56,7 +56,10 @@ class CtcSearch(SpeechSearch):
         return tuned[self._deciding_rates[0]] > tuned["greedy"][self._deciding_rates[0]]
 
     def start_tuning(self, tuning: Any) -> Grid:
-        self._beam = tuning.beam
+        assert self._language_model
+        if self._is_greedy:  # A family's default `beam` may be 1.
+            self._prefixes = PrefixSearch.open(self._language_model, self._units)
+        self._beam, self._is_greedy = tuning.beam, False
         grid = grid_of(tuning, itemgetter(*self._deciding_rates), alpha=scaled, beta=shifted)
         grid.baselines["greedy"] = {}
         return grid
@@ -75,13 +78,8 @@ class CtcSearch(SpeechSearch):
         path = greedy if self._is_greedy else best.path
         transcript = Transcript.of(words_of(path, emissions, self._units))
         if self.nbest:
-            by_text: dict[str, NbestEntry] = {}  # Several paths may spell the same words.
-            for found in chain([best], paths):
-                entry = self._entry(found, options)
-                by_text.setdefault(entry.text, entry)
-                if len(by_text) == self.nbest:
-                    break
-            transcript.nbest_entries = list(by_text.values())
+            entries = (self._entry(found, options) for found in chain([best], paths))
+            transcript.nbest_entries = best_different(entries, self.nbest)
         return transcript
 
     def _entry(self, found: ScoredPath, options: BeamOptions) -> NbestEntry:
