@@ -20,7 +20,7 @@ from seqmill.data.text.language_model import LanguageModel, build_language_model
 from seqmill.data.text.settings import LanguageModelJob, UnitsJob
 from seqmill.data.text.units import Units, learn_units
 from seqmill.search.ctc.decoder import BeamOptions
-from seqmill.search.ctc.prefix import BeamSearch
+from seqmill.search.ctc.prefix import PrefixSearch
 
 WORDS, TRAINING_TEXTS, TEST_TEXTS, WORDS_PER_TEXT = 20_000, 10_000, 20, 10
 OPTIONS = BeamOptions(beam=64, cutoff_top_n=40, alpha=1.5, beta=1.0)
@@ -44,10 +44,10 @@ def noisy_emissions(text: str, units: Units, random: np.random.Generator) -> np.
 
 def compare(folder: Path, units: Units, utterances: list[np.ndarray]) -> None:
     started = time.process_time()
-    searches = {"flashlight": BeamSearch.open(folder, units)}
+    searches = {"flashlight": PrefixSearch.open(folder, units)}
     halfway = time.process_time()
     with patch.dict(sys.modules, flashlight=None):
-        searches["own"] = BeamSearch.open(folder, units)
+        searches["own"] = PrefixSearch.open(folder, units)
     ngrams = sum(read_arpa(LanguageModel(folder).path)[0])
     print(
         f"  loading {ngrams:,} n-grams: {time.process_time() - halfway:.2f} s, "
@@ -59,7 +59,7 @@ def compare(folder: Path, units: Units, utterances: list[np.ndarray]) -> None:
         found = []
         for name, search in searches.items():
             started = time.process_time()
-            found.append(labels_of(search.best_path(emissions, OPTIONS), len(units)))
+            found.append(labels_of(next(search.paths(emissions, OPTIONS)).path, len(units)))
             seconds[name] += time.process_time() - started
         same += found[0] == found[1]
     print(

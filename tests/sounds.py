@@ -10,9 +10,16 @@ import numpy as np
 import pytest
 import soundfile
 
+from seqmill.data.views.waveforms import Waveform
+
 RATE = 8000
 PITCHES = {" ": 300, "a": 700, "b": 1300, "c": 2100, "d": 3000}
 WORDS = ("ab", "cad", "bc", "dab", "ca")
+
+
+class WaveformAtTestRate(Waveform):
+    def __init__(self):
+        self.rate = RATE  # The real one reads it from a pretrained model's folder.
 
 
 def tone(hertz, seconds, rate=RATE):

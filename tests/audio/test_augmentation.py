@@ -46,7 +46,8 @@ def test_no_training_starts_whose_features_would_undo_the_volume(name):
         volume = {"type": "volume", "params": {"min_gain_dBFS": -6, "max_gain_dBFS": 6}}
         settings = checked(family.settings, {"augment": [volume], "features": features})
         family.check(settings)
-        family.check_training_items([], settings, {})
+        for part in family.parts:
+            part.check_training_items([], settings, {})
 
     family = FAMILIES[name]()
     check(level_db=None)

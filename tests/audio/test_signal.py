@@ -6,10 +6,10 @@ import pytest
 from seqmill.data.audio.front_end import FrontEnd, measure_features
 from seqmill.data.audio.settings import FeatureSettings
 from seqmill.data.corpora.speech.utterance import Utterance
-from seqmill.data.views.waveforms import encode_waveform, waveform_of
+from seqmill.data.views.waveforms import waveform_of
 from seqmill.errors import UserError
 from seqmill.files.audio import duration_of, mono_blocks, opened, read_samples
-from tests.sounds import RATE, audio_file, spoken, tone
+from tests.sounds import RATE, WaveformAtTestRate, audio_file, spoken, tone
 
 CLEAN = audio_file(spoken("abcd"))
 SPEECH = read_samples(CLEAN, RATE)
@@ -23,7 +23,7 @@ SPOILT = {
 
 
 def for_pretrained_model(content):
-    return waveform_of(encode_waveform(Utterance("a", content=content), RATE))
+    return waveform_of(WaveformAtTestRate().encode(Utterance("a", content=content)))
 
 
 @pytest.mark.parametrize("content", SPOILT.values(), ids=SPOILT)

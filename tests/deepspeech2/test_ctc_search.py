@@ -1,16 +1,19 @@
 import sys
+from collections import defaultdict
+from itertools import groupby, product
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 
 from seqmill.data.corpora.speech.utterance import Utterance
-from seqmill.data.text.ctc_paths import labels_of
+from seqmill.data.text.ctc_paths import best_path_of, labels_of
 from seqmill.data.text.language_model import build_language_model
 from seqmill.data.text.settings import LanguageModelJob, UnitsJob
 from seqmill.data.text.units import Units, learn_units
 from seqmill.scoring.nist import ctm_lines
 from seqmill.search.ctc.decoder import BeamOptions
-from seqmill.search.ctc.prefix import BeamSearch
+from seqmill.search.ctc.prefix import PlainSearch, PrefixSearch
 from seqmill.search.ctc.words import words_of
 
 TEXTS = ["ab ca"] * 9 + ["ab cb", "aab", "c"]
@@ -35,7 +38,9 @@ def search(units, tmp_path, with_and_without_flashlight):
     def best_text(frames, alpha=1.0, beta=0.0, cutoff_top_n=40, unit="words"):
         build_language_model(LanguageModelJob(language_model={"unit": unit}), TRAIN, tmp_path)
         options = BeamOptions(50, cutoff_top_n, alpha, beta)
-        path = BeamSearch.open(tmp_path, units).best_path(emissions_of(units, frames), options)
+        path = next(
+            PrefixSearch.open(tmp_path, units).paths(emissions_of(units, frames), options)
+        ).path
         assert len(path) == len(frames)
         return units.decode(labels_of(path, len(units)))
 
@@ -108,9 +113,9 @@ def test_our_decoders_find_the_same_beam_as_flashlights(units, unit, tmp_path, m
     texts = [Utterance("u", " ".join(draw.choice(words, 4))) for _ in range(60)]
     job = LanguageModelJob(language_model={"unit": unit, "order": 4})
     build_language_model(job, {"parsed.train": texts}, tmp_path)
-    theirs = BeamSearch.open(tmp_path, units)
+    theirs = PrefixSearch.open(tmp_path, units)
     monkeypatch.setitem(sys.modules, "flashlight", None)
-    ours = BeamSearch.open(tmp_path, units)
+    ours = PrefixSearch.open(tmp_path, units)
 
     for frames, beam, cutoff_top_n in [(1, 8, 40), (25, 2, 40), (25, 16, 3), (40, 64, 40)] * 3:
         emissions = np.log(draw.dirichlet([0.3] * (len(units) + 1), frames))
@@ -119,3 +124,46 @@ def test_our_decoders_find_the_same_beam_as_flashlights(units, unit, tmp_path, m
         assert [each.score for each in found] == pytest.approx([each.score for each in expected])
         assert labels_of(found[0].path, len(units)) == labels_of(expected[0].path, len(units))
         assert found[0].language_model == pytest.approx(expected[0].language_model)
+
+
+def all_paths(emissions):
+    """The log probability of each path, by the labels that it spells."""
+    found, (frames, outputs) = defaultdict(dict), emissions.shape
+    for path in product(range(outputs), repeat=frames):
+        labels = tuple(unit for unit, _ in groupby(path) if unit != outputs - 1)
+        found[labels][path] = emissions[range(frames), path].sum()
+    return found
+
+
+def random_emissions(frames, outputs):
+    return np.log(np.random.default_rng(frames).dirichlet([0.5] * outputs, frames))
+
+
+@pytest.mark.parametrize("frames, outputs", [(0, 3), (1, 3), (2, 2), (5, 4), (6, 3)])
+def test_a_wide_beam_without_a_language_model_equals_the_enumeration(frames, outputs):
+    emissions = random_emissions(frames, outputs)
+    by_labels = all_paths(emissions)
+    totals = {labels: logsumexp(list(paths.values())) for labels, paths in by_labels.items()}
+    found = list(PlainSearch().paths(emissions, BeamOptions(1000, outputs)))
+    assert [each.score for each in found] == pytest.approx(sorted(totals.values(), reverse=True))
+    for each, labels in zip(found, sorted(totals, key=totals.get, reverse=True), strict=True):
+        assert tuple(each.path) == max(by_labels[labels], key=by_labels[labels].get)
+    for labels in product(range(outputs - 1), repeat=min(frames + 1, 4)):
+        assert (best_path_of(labels, emissions) is None) == (labels not in by_labels)
+
+
+@pytest.mark.parametrize("beam, cutoff_top_n", [(1, 3), (4, 3), (4, 1)])
+def test_a_narrow_beam_counts_no_path_twice(beam, cutoff_top_n):
+    emissions = random_emissions(6, 4)
+    by_labels = all_paths(emissions)
+    found = PlainSearch().paths(emissions, BeamOptions(beam, cutoff_top_n))
+    scores = {tuple(labels_of(each.path, 3)): each.score for each in found}
+    assert len(scores) == beam
+    for labels, score in scores.items():
+        assert score <= logsumexp(list(by_labels[labels].values())) + 1e-9
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_without_a_language_model_emissions_that_are_not_numbers_still_give_a_path():
+    [found] = PlainSearch().paths(np.full((3, 4), np.nan), BeamOptions(4, 3))
+    assert len(found.path) == 3

@@ -9,7 +9,6 @@ from seqmill.models.hardware.memory import count_parameters
 from seqmill.models.layers.dropout import dropout_sites
 from seqmill.models.layers.recurrent import Layout, recurrent_layer
 from seqmill.models.settings.deepspeech2 import ModelSettings
-from seqmill.search.ctc.search import emissions_of
 from tests.project import CHECKOUT
 
 CELLS = ["simple", "gru", "fused-lstm", "fused-gru"]
@@ -40,13 +39,14 @@ def test_the_librispeech_recipe_has_the_originals_sizes(build):
 
 @pytest.mark.parametrize("cell", CELLS)
 @pytest.mark.parametrize("convolutions", [[], [{"kernel": [4, 6], "stride": [2, 3]}, {}]], ids=len)
+@torch.no_grad()
 def test_an_utterance_gives_the_same_alone_as_in_a_padded_batch(build, cell, convolutions):
     model, batch = build(cell=cell, convolutions=convolutions), examples(9, 40, 1, 23)
     model(model.collate(batch))  # Batch norm learns to map padding to something else than zero.
     model.eval()
-    for example, together in zip(batch, emissions_of(model, batch), strict=True):
+    for example, together in zip(batch, model.frame_scores(batch), strict=True):
         assert len(together) == model.output_frames(len(example["features"]))
-        np.testing.assert_allclose(together, emissions_of(model, [example])[0], atol=1e-5)
+        np.testing.assert_allclose(together, model.frame_scores([example])[0], atol=1e-5)
 
 
 @pytest.mark.parametrize("cell", CELLS)
@@ -98,9 +98,10 @@ def test_the_originals_cells_follow_their_formulas(cell):
 
 
 @pytest.mark.parametrize("per, scale, weight", [("label", 1, 2), ("frame", 1 / 3, 1)])
+@torch.no_grad()
 def test_the_loss_sums_all_paths_with_the_blank_last(build, per, scale, weight):
     model, batch = build(convolutions=[], loss_per=per).eval(), examples(3, labels=(1, 2))
-    emissions = emissions_of(model, batch)[0]
+    emissions = model.frame_scores(batch)[0]
     paths = [(1, 2, 3), (1, 3, 2), (3, 1, 2), (1, 1, 2), (1, 2, 2)]
     likelihood = sum(np.exp(emissions[range(3), path].sum()) for path in paths)
     loss = model(model.collate(batch))

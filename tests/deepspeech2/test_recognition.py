@@ -13,6 +13,7 @@ from seqmill.engine.store.job import with_ancestors
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json
 from seqmill.scoring.sclite import score_by_sclite
+from tests.ideas.helpers import lines
 from tests.project import run_in_process
 from tests.sounds import sentences, spoken, write_manifest
 from tests.tiny import tiny_config
@@ -86,10 +87,18 @@ def test_subwords_and_noise_without_a_language_model(tmp_path):
     (tmp_path / "noise.json").write_text(json.dumps([{"type": "noise", "params": params}]), "utf-8")
     changes = {"bpe": {"size": 12}, "language_model": False, "augment": "noise.json"}
     config["experiments"]["base"] |= changes
+    config["experiments"]["listed"] = {"extends": "base", "decode": {"beam": 4, "nbest": 3}}
     out, plan = run_in_process(tmp_path, config)
     base = plan.pipelines["base"]
     assert read_json(out(base.scored["dev"]) / "scores.json")["cer"]["value"] < 30
     assert read_json(out(base.model) / "model.json")["assets"] == ["statistics", "units"]
+
+    decoded = out(plan.pipelines["listed"].decoded["dev"])
+    entries = [line.split(" ||| ") for line in lines(decoded / "nbest")]
+    for number, best in enumerate(lines(decoded / "hyp")):
+        texts, scores = zip(*(row[1::2] for row in entries if int(row[0]) == number), strict=True)
+        assert texts[0] == best and 1 < len(set(texts)) == len(texts) <= 3
+        assert list(scores) == sorted(scores, key=float, reverse=True)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The weights of a language model are tuned on dev for the very model that decodes."""
 
 import json
+import math
 import shutil
 from dataclasses import replace
 from operator import itemgetter
@@ -14,7 +15,7 @@ from seqmill.engine.store.record import write_record
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json
-from seqmill.search.tuning import scaled, search_grid, shifted
+from seqmill.search.tuning import Grid, scaled, shifted
 from tests.ideas.helpers import lines
 from tests.project import Project
 from tests.sounds import write_manifest
@@ -36,7 +37,7 @@ def project(request, tmp_path_factory):
     project.config["experiments"] |= {
         "early": {"models": ["base@1"]},
         "mean": {"models": ["base@2", "base"], "combine": "weights"},
-        "other": {"extends": "base", "language_model": {"order": 2}, "train": {"epochs": 1}},
+        "other": {"extends": "base", "language_model": {"order": 2}, "train": {"max_updates": 3}},
         "ab": {"models": ["base", "other"]},
         "ba": {"models": ["other", "base"]},
     }
@@ -133,25 +134,26 @@ def test_a_grid_grows_while_its_edge_is_best(errors, best, grows):
         return [trial | {"wer": errors(**trial)} for trial in trials]
 
     grid, by_errors = {"a": [0.5, 1, 2], "b": [-1, 0, 1]}, itemgetter("wer")
-    trials = search_grid(grid, {"a": scaled, "b": shifted}, evaluate, by_errors)
+    trials = Grid(grid, {"a": scaled, "b": shifted}, by_errors).search(evaluate)
     assert min(trials, key=by_errors) == best | {"wer": 0}
     assert len(trials) == len({(trial["a"], trial["b"]) for trial in trials})
     assert (len(trials) > 9) == grows
 
 
-def test_the_default_grid_grows_and_a_listed_one_does_not(project, tmp_path, monkeypatch):
-    family = project.base["family"].replace("-", "_")
-    project, seen = project.copy_to(tmp_path), []
+def test_the_default_grid_grows_and_a_listed_one_does_not(project):
+    trained, listed = seqmill.load(model(project, "base")), GRIDS[project.base["family"]]
+    section = type(trained.folder.settings().tuning)
+    grids = [trained.search({}).start_tuning(section(**keys)) for keys in ({}, listed)]
+    weights = set(trained.folder.family.method.weights)
+    assert [set(grid.extensions) for grid in grids] == [weights, set()]
+    assert len(tuned(project, "base")["trials"]) == math.prod(map(len, grids[1].values.values()))
 
-    def searching(grid, extensions, evaluate, errors):
-        seen.append(set(extensions))
-        return search_grid({name: each[:1] for name, each in grid.items()}, {}, evaluate, errors)
 
-    monkeypatch.setattr(f"seqmill.families.{family}.tuning.search_grid", searching)
-    for tuning in ({"utterances": 1}, GRIDS[project.base["family"]] | {"utterances": 1}):
-        project.base["tuning"] = tuning
-        project.run("base")
-    assert seen == [{"lm_weight"} if family == "tdnn_lstm" else {"alpha", "beta"}, set()]
+def test_a_weight_of_zero_at_the_edge_is_tried_once():
+    grid = Grid({"a": [0, 1]}, {"a": scaled}, itemgetter("a"))
+    tried = []
+    grid.search(lambda trials: tried.extend(trials) or trials)
+    assert tried == [{"a": 0}, {"a": 1}]
 
 
 @pytest.mark.parametrize(

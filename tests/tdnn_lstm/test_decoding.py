@@ -14,7 +14,7 @@ from seqmill.data.text.settings import LanguageModelJob
 from seqmill.errors import UserError
 from seqmill.search.graph.decoder import GraphDecoder
 from seqmill.search.graph.decoding_graph import build_decoding_graph
-from seqmill.search.settings import DecodeSettings
+from seqmill.search.settings import GraphDecodeSettings
 from seqmill.settings import Settings
 
 # Words that sound the same, that start alike, and that look like kaldilm's symbols.
@@ -30,7 +30,7 @@ def decoding(build, tmp_path):
         build_language_model(job, parts.inputs, tmp_path)
         assets = dict.fromkeys(("graphs", "language-model", "decoding-graph"), tmp_path)
         build_decoding_graph(Settings(), assets, tmp_path)
-        return parts.graphs, GraphDecoder(assets, DecodeSettings())
+        return parts.graphs, GraphDecoder(assets, GraphDecodeSettings())
 
     return parts_of
 

@@ -80,6 +80,7 @@ def test_with_the_originals_sizes_it_has_the_originals_parameters_and_context(bu
         ([[-3, 3]], 3, 1),
     ],
 )
+@torch.no_grad()
 def test_subsampled_layers_give_what_the_offsets_and_the_delay_say(
     build, layers, subsampling, delay
 ):
@@ -99,7 +100,7 @@ def test_subsampled_layers_give_what_the_offsets_and_the_delay_say(
 
     expected = [model.output(at(len(layers), frame + delay)) for frame in range(0, 14, subsampling)]
     np.testing.assert_allclose(
-        model.scores_of([example])[0], torch.stack(expected).detach(), atol=1e-4
+        model.frame_scores([example])[0], torch.stack(expected).detach(), atol=1e-4
     )
 
 
