@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from seqmill.engine.store.corrections import pretrained
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import with_ancestors
+from seqmill.engine.store.old_formats.corrections import pretrained
 from tests.huggingface.test_as_written import POLISH, labelled, parallel
 from tests.sounds import RATE, spoken, write_manifest
 

@@ -1,6 +1,6 @@
 """`make test-pretrained`: real models as they are, on real inputs, against transformers itself.
 
-The models come from the hub and the inputs from SEQMILL_MIRROR, or else from where they are
+The models come from the hub and the inputs from seqmillMIRROR, or else from where they are
 published. A test skips, with the reason, if either cannot be reached.
 """
 

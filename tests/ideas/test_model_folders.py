@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import seqmill
-from seqmill.engine.store.corrections import suspected_fault
+from seqmill.engine.store.old_formats.corrections import suspected_fault
 from seqmill.errors import UserError
 from seqmill.results.mlflow.database import database_uri
 from tests.ideas.helpers import forget_modules_in, lines

@@ -10,7 +10,7 @@ import pytest
 
 import seqmill
 from seqmill.engine.plan.plan import Plan
-from seqmill.engine.store.corrections import suspected_fault
+from seqmill.engine.store.old_formats.corrections import suspected_fault
 from seqmill.engine.store.record import write_record
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError

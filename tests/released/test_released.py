@@ -6,12 +6,15 @@ import shutil
 import tarfile
 from contextlib import chdir
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
 import seqmill
+from seqmill.data.corpora import FORMATS
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.freshness import Freshness
+from seqmill.engine.store.old_formats.module_names import stored_listing
 from seqmill.errors import UserError
 from seqmill.families import FAMILIES
 from seqmill.files.atomic import read_json
@@ -144,3 +147,16 @@ def test_its_report_is_drawn(released, monkeypatch):
     report.unlink()
     update_report(Plan(released.config, released.results), Freshness(released.results))
     assert 'class="card outputs"' in report.read_text(encoding="utf-8")
+
+
+def test_its_jobs_name_modules_that_have_moved(tmp_path):
+    project = unpacked(next(path for path in ARCHIVES if "deepspeech2" in path.name), tmp_path)
+    files = [file for job in project.jobs("parse") for file in job.spec().files.values()]
+    assert files
+    for file in files:
+        assert resolve_name(stored_listing(file["listing"]).settings_class) in FORMATS.values()
+    [training] = project.jobs("train")
+    assert "is finished" in project.command("run", training.path)
+    with pytest.raises(UserError, match=r"an earlier release .* `-R train`"):
+        project.command("run", training.path, "--force")
+    assert project.command("status") == f"base: {len(project.jobs())} done\n"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from seqmill.engine.store.corrections import suspected_fault
+from seqmill.engine.store.old_formats.corrections import suspected_fault
 from seqmill.engine.store.record import read_record, write_record
 from tests.project import Project
 from tests.store.test_corrections import OLD, stored

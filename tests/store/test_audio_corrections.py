@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from seqmill.data.corpora.speech.utterance import Utterance
-from seqmill.engine.store.corrections import suspected_fault
+from seqmill.engine.store.old_formats.corrections import suspected_fault
 from seqmill.files.audio import cut
 from seqmill.files.matrices import to_npy
 from tests.sounds import audio_file, tone

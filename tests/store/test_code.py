@@ -1,6 +1,10 @@
 import pytest
 
+from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.code.fingerprints import fingerprint_of_file, fingerprints
+from seqmill.families import FAMILIES
+from tests.project import Project
+from tests.tiny import tiny_config
 
 SOURCE = """
 def greet(name, times=0, *, loud=False):
@@ -55,3 +59,30 @@ def test_an_installed_package_of_the_users_is_followed(tmp_path, monkeypatch):
         found.append(fingerprints(["their_family"]).items())
     assert len(found[0]) == 3
     assert {module for module, _ in found[0] ^ found[1]} == {"their_family.layers"}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_training_counts_its_network_and_no_search_scoring_or_planning(tmp_path, family):
+    pretrained = {"pretrained": {"hf": "owner/name"}} if family == "huggingface" else {}
+    project = Project(tmp_path, tiny_config(tmp_path, "transformer" if pretrained else family))
+    if pretrained:
+        project.config["experiments"]["base"] = {"family": family, "corpus": "tiny", **pretrained}
+    project.base.setdefault("train", {})["select_by"] = "loss"
+    with project.entered():
+        pipeline = Plan(project.config, project.results).pipelines["base"]
+    code, family = pipeline.weights.code.keys(), pipeline.variant.family
+    assert {*family.modules_of("model"), family.__module__, "seqmill.training.trainer"} <= code
+    others = ("search", "scoring", "tasks", "results", "cli", "engine.plan", "engine.runner")
+    found = {name for name in code if name.removeprefix("seqmill.").startswith(others)}
+    # A CTC head reports its WER on dev, by which a training may choose its epoch.
+    wer = set(fingerprints(["seqmill.scoring.error_rates"]))
+    assert found <= (wer if "wer" in family.statistics else set())
+    assert set(family.modules_of("search")) <= pipeline.decoded["dev"].code.keys()
+    assert set(family.modules_of("scorer")) <= pipeline.scored["dev"].code.keys()
+
+
+def test_a_training_that_decodes_dev_counts_its_search_and_scorer(cheap):
+    cheap.base["train"]["select_by"] = "bleu"
+    with cheap.entered():
+        code = Plan(cheap.config, cheap.results).pipelines["base"].weights.code
+    assert {"seqmill.search.beam", "seqmill.scoring.translation"} <= code.keys()

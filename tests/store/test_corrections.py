@@ -8,10 +8,10 @@ import pytest
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.engine.plan.forecast import Forecast, Prediction
 from seqmill.engine.plan.schedule import must_run
-from seqmill.engine.store.corrections import suspected_fault
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job, JobSpec
+from seqmill.engine.store.old_formats.corrections import suspected_fault
 from seqmill.engine.store.record import CORRECTIONS, Record, write_record
 from tests.project import Project, run_in_process
 from tests.sounds import audio_file, tone

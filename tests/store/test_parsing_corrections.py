@@ -8,9 +8,9 @@ import pytest
 from msgspec.structs import astuple
 
 from seqmill.data.corpora.labelled.tree import Tree
-from seqmill.engine.store.corrections import possible_fault
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import Job, JobSpec
+from seqmill.engine.store.old_formats.corrections import possible_fault
 from seqmill.engine.store.record import Record, write_record
 from seqmill.families.huggingface import PretrainedClassesFamily
 from tests.corpora.samples import parquet

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from seqmill.engine.store.corrections.models import divergence_behind
+from seqmill.engine.store.old_formats.corrections.models import divergence_behind
 from seqmill.engine.store.record import write_record
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json, write_json

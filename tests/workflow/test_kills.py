@@ -15,7 +15,7 @@ from safetensors.torch import load
 
 from seqmill.engine.runner.execution import run_job
 from seqmill.engine.store.folder import JobFolder
-from seqmill.engine.store.locks import is_locked
+from seqmill.engine.store.locks import is_any_locked
 from seqmill.families import FAMILIES
 from seqmill.training.metrics import read_metrics
 from seqmill.training.trainer import Trainer
@@ -39,8 +39,7 @@ def uninterrupted(project):
 
 
 def training_has_ended(project):
-    locks = project.results.glob("store/train/*/**/*lock")
-    return not any(map(is_locked, locks))
+    return not is_any_locked(project.results, "store/train/*/**/*lock")
 
 
 def train_in_a_child(folder, update, stop):

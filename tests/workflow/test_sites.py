@@ -13,12 +13,7 @@ from tests.tiny import tiny_config
 from tests.tracking import client_of, free_port, runs_of
 
 
-def test_a_lock_holds_where_flock_does_not_and_against_the_jobs_of_the_first_release(
-    tmp_path, monkeypatch
-):
-    with (tmp_path / "old").open("ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        assert is_locked(tmp_path / "old") and try_lock(tmp_path / "old") is None
+def test_a_lock_holds_where_flock_does_not(tmp_path, monkeypatch):
     monkeypatch.setattr(fcntl, "flock", lambda file, operation: None)  # As between nodes of GPFS.
     with locked(tmp_path / "new"):
         assert is_locked(tmp_path / "new") and try_lock(tmp_path / "new") is None

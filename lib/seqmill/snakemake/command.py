@@ -22,7 +22,6 @@ from seqmill.engine.plan.resources import Site, grant
 from seqmill.engine.plan.schedule import awaited_by, must_run, reuse_of, upstream_of_trainings
 from seqmill.engine.plan.shards import shards_of
 from seqmill.engine.steps import STEPS
-from seqmill.engine.store.corrections import remember_inspections
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.integrity import (
     DAMAGED,
@@ -31,6 +30,7 @@ from seqmill.engine.store.integrity import (
     set_aside_damaged_extras,
 )
 from seqmill.engine.store.job import Job, JobSpec, with_ancestors
+from seqmill.engine.store.old_formats.corrections import remember_inspections
 from seqmill.engine.store.old_formats.format_1 import upgrade_store
 from seqmill.engine.store.provenance import baseline_file
 from seqmill.engine.store.sharing import is_read_only, writing_to
@@ -149,9 +149,7 @@ class Command:
         self._settled |= {job.first_hash: job for job in reached}
         unplanned = [job for job in reached if job.address not in self.scheduled]
         self._forced.update(job.address for job in unplanned if self._options.is_forced(job))
-        if self._options.on_slurm:
-            folders = {job: self.store.folder(job.address) for job in unplanned}
-            self.joined.update(job.address for job in jobs_under_way(folders))
+        self._join_those_under_way(unplanned)
         jobs = [job for job in self.would_run(wanted) if job.address not in self.scheduled]
         self._check_can_run(jobs)
         jobs = [each for job in jobs for each in (*self._shards_to_run(job), job)]
@@ -258,9 +256,7 @@ class Command:
             return []
         self.shards[job.address] = shards
         self.jobs |= {shard.hash: shard for shard in shards}
-        if self._options.on_slurm:
-            folders = {shard: self.store.folder(shard.address) for shard in shards}
-            self.joined.update(shard.address for shard in jobs_under_way(folders))
+        self._join_those_under_way(shards)
         for shard in shards:
             record = None if shard.address in self.joined else self.store.record(shard.address)
             folder = self.store.folder(shard.address)
@@ -274,6 +270,10 @@ class Command:
             elif job.address in self._forced:
                 self._forced.add(shard.address)
         return [shard for shard in self.would_run(shards) if shard in shards]
+
+    def _join_those_under_way(self, jobs: list[Job]) -> None:
+        if self._options.on_slurm:
+            self.joined |= jobs_under_way(self.store.folder(job.address) for job in jobs)
 
     def _look_again(self) -> None:
         self.store = Freshness(self._results, remember=self._writes)

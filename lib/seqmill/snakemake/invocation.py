@@ -21,6 +21,7 @@ from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
 
 SCROLLED_AWAY_AFTER_S = 5
+SYNC = "seqmill.results.mlflow.sync"
 
 
 class Invocation:
@@ -81,14 +82,7 @@ class Invocation:
     def follow_with_tracking(self, every_s: float) -> None:
         """Start the live sync. It makes a last pass when this process ends, however it ends."""
         if self._follower is None:
-            command = [
-                sys.executable,
-                "-P",
-                "-m",
-                "seqmill.results.mlflow.sync",
-                "--follow",
-                str(every_s),
-            ]
+            command = [sys.executable, "-P", "-m", SYNC, "--follow", str(every_s)]
             self._follower = subprocess.Popen(
                 command, stdin=subprocess.PIPE, start_new_session=True
             )

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from seqmill.engine.runner import slurm
 from seqmill.engine.runner.liveness import Liveness
 from seqmill.engine.store.folder import INVOCATION_VARIABLE, JobFolder, invocation_lock
 from seqmill.engine.store.freshness import Freshness
-from seqmill.engine.store.job import Job
 from seqmill.engine.store.locks import is_locked, locked
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object, write_json
@@ -19,11 +19,11 @@ JOINED = "joined"
 LONGEST_PAUSE_S = 30.0
 
 
-def jobs_under_way(folders: dict[Job, JobFolder]) -> set[Job]:
+def jobs_under_way(folders: Iterable[JobFolder]) -> set[str]:
     liveness = Liveness()
     return {
-        job
-        for job, folder in folders.items()
+        folder.address
+        for folder in folders
         if folder.requested_by() and (liveness.queue_entry(folder) or is_locked(folder.lock))
     }
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seqmill.engine.plan.plan import Plan
-from seqmill.engine.plan.registry import KnownConfig, addresses_of, jobs_holding
+from seqmill.engine.plan.registry import KnownConfig, addresses_of
 from seqmill.engine.runner.liveness import Liveness
-from seqmill.engine.store.folder import JobFolder, invocation_lock, scratch_name
+from seqmill.engine.store.folder import JobFolder, invocation_lock, jobs_holding, scratch_name
 from seqmill.engine.store.job import JobSpec
-from seqmill.engine.store.locks import is_locked, try_lock
+from seqmill.engine.store.locks import is_any_locked, try_lock
 from seqmill.engine.store.record import delete_record
 from seqmill.errors import UserError
 
@@ -31,7 +31,7 @@ def reached_jobs(
     """The addresses of the jobs that the configs need, and the plans of those configs that can be
     planned from this working directory."""
     # A running command still uses its config as it was at the start, despite later edits.
-    is_busy = any(map(is_locked, invocation_lock(results, "*").parent.glob("[0-9a-f]" * 12)))
+    is_busy = is_any_locked(invocation_lock(results, "*").parent, "[0-9a-f]" * 12)
     reached: set[str] = set()
     plans = []
     for config in configs:
@@ -126,7 +126,7 @@ def tidy_index(results: Path) -> None:
     """Remove the entries of deleted jobs from the index of content keys."""
     hashes = {folder.path.name for folder in JobFolder.all_in(results, "*")}
     for key in results.glob("store/keys/*"):
-        is_busy = any(map(is_locked, key.glob("lock*")))
+        is_busy = is_any_locked(key, "lock*")
         if hashes.isdisjoint(entry.name for entry in key.iterdir()) and not is_busy:
             shutil.rmtree(key, ignore_errors=True)
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.engine.plan.config.source import ConfigSource
-from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.folder import JobFolder, jobs_holding
 from seqmill.engine.store.job import STORE_FORMAT, Job, hash_of
 from seqmill.engine.store.locks import locked
+from seqmill.engine.store.old_formats.format_1 import digest_seen_by_jobs
 from seqmill.errors import UserError, check_format
 from seqmill.files.atomic import read_json_object, write_json
 
@@ -147,22 +148,12 @@ def last_seen(results: Path) -> Callable[[str], str | None]:
 
     def look_up(key: str) -> str | None:
         for config in configs:
-            if digest := config.seen.get(key) or _seen_by_jobs(config, results, key):
+            jobs = config.jobs if config.format == 1 else []
+            if digest := config.seen.get(key) or digest_seen_by_jobs(jobs, results, key):
                 return digest
         return None
 
     return look_up
-
-
-def _seen_by_jobs(config: KnownConfig, results: Path, key: str) -> str | None:
-    """Look a digest up in store format 1, which has it only in the job specs, by absolute path."""
-    for address in config.jobs if config.format == 1 else ():
-        spec = JobFolder.at(results, address).last_spec()
-        for file in spec.files.values() if spec else ():
-            name = key.rpartition(" ")[0] if file.get("listing") else key
-            if name and Path(file["path"]).parts[-len(Path(name).parts) :] == Path(name).parts:
-                return file["digest"]
-    return None
 
 
 def _path(results: Path, config_id: str) -> Path:
@@ -174,15 +165,6 @@ def addresses_of(jobs: Iterable[Job], results: Path) -> set[str]:
     jobs = list(jobs)
     paths = {file.path for job in jobs for file in job.files.values()}
     return {job.address for job in jobs} | jobs_holding(paths, results)
-
-
-def jobs_holding(paths: Iterable[str], results: Path) -> set[str]:
-    """The addresses of the jobs whose results contain these paths, after resolving symlinks."""
-    store = (results / "store").resolve()
-    real = (Path(path).resolve() for path in paths)
-    return {
-        "/".join(path.relative_to(store).parts[:2]) for path in real if path.is_relative_to(store)
-    }
 
 
 def _working_folder(results: Path) -> str:

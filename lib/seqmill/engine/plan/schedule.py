@@ -5,9 +5,9 @@ from pathlib import Path
 
 from seqmill.engine.runner.reuse import Reuse, find_reuse
 from seqmill.engine.steps import STEPS
-from seqmill.engine.store.corrections import possible_fault
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job, JobSpec, with_ancestors
+from seqmill.engine.store.old_formats.corrections import possible_fault
 
 
 def is_fresh(job: Job, store: Freshness) -> bool:

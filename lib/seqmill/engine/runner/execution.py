@@ -20,11 +20,12 @@ from seqmill.engine.steps import STEPS
 from seqmill.engine.store.code.release import this_release
 from seqmill.engine.store.code.snapshots import import_from_copies
 from seqmill.engine.store.context import JobContext
-from seqmill.engine.store.corrections import suspected_fault
 from seqmill.engine.store.folder import JobFolder, invocation_lock
 from seqmill.engine.store.index import add_to_index, content_key, key_folder
 from seqmill.engine.store.job import JobSpec, hash_of
 from seqmill.engine.store.locks import is_locked, locked, try_lock
+from seqmill.engine.store.old_formats.corrections import suspected_fault
+from seqmill.engine.store.old_formats.module_names import check_can_run
 from seqmill.engine.store.opened.journal import read_opened
 from seqmill.engine.store.provenance import Edits, Provenance, Sources, note_provenance
 from seqmill.engine.store.publishing import describe_files, publish
@@ -132,6 +133,7 @@ def _after_stop(spec: JobSpec, error: BaseException) -> str:
 
 def _compute(folder: JobFolder, spec: JobSpec) -> None:
     started, step = time.monotonic(), STEPS[spec.step]
+    check_can_run(spec)
     read = check_inputs(folder, spec)
     sources = Sources.of(spec)
     _check_replaces_nothing(folder, spec, sources)

@@ -21,7 +21,8 @@ class Liveness:
         for invocation in folder.requested_by():
             with suppress(FileNotFoundError):  # It has just finished.
                 owner = folder.spec_path(invocation).stat().st_uid
-                if self._is_for_the_cluster(folder, invocation):
+                spec = folder.queued_spec(invocation) or folder.last_spec()
+                if spec and spec.resources.get("on_cluster"):
                     key = (slurm.job_name(invocation), folder.path.name)
                     if entry := self._queue_of(owner).get(key):
                         return entry
@@ -39,13 +40,6 @@ class Liveness:
             return self.queue_entry(folder) is not None
         except UserError:
             return if_unknown
-
-    @staticmethod
-    def _is_for_the_cluster(folder: JobFolder, invocation: str) -> bool:
-        try:
-            return folder.spec(invocation).resources["on_cluster"]
-        except (UserError, KeyError, TypeError):  # The spec is damaged, so the job cannot run.
-            return False
 
     def _queue_of(self, user: int) -> dict[tuple[str, str], slurm.QueueEntry]:
         if user not in self._queues:

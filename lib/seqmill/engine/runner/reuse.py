@@ -17,13 +17,13 @@ from pathlib import Path
 from seqmill.engine.runner.attempts import home_of, open_empty_work
 from seqmill.engine.runner.shards import whole_job_of
 from seqmill.engine.steps import STEPS
-from seqmill.engine.store.corrections import suspected_fault
 from seqmill.engine.store.digests import sha256
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.index import add_to_index, content_key, jobs_with_key, stored_key
 from seqmill.engine.store.integrity import WEIGHTS_FILE, find_faults, is_whole, stamp_files
 from seqmill.engine.store.job import JobSpec, hash_of
 from seqmill.engine.store.locks import locked, try_lock
+from seqmill.engine.store.old_formats.corrections import suspected_fault
 from seqmill.engine.store.provenance import (
     Edits,
     Provenance,

@@ -26,7 +26,7 @@ from seqmill.files.atomic import read_json, read_json_object, write_json
 from seqmill.own_code import allow_own_modules
 from seqmill.training.stopping import STOP_FILE, StopRequest
 
-SPEC_FILE, OUTCOMES, LOSSES_FILE = "order.json", "outcome-{}.json", "losses.json"
+SPEC_FILE, OUTCOMES, LOSSES_FILE = "spec.json", "outcome-{}.json", "losses.json"
 MOST_LOSSES = 3
 _LOST_PEER = re.compile("gloo|NCCL|Connection (reset|closed|refused)|Broken pipe", re.IGNORECASE)
 _THIS_MODULE = (sys.executable, "-P", "-m", "seqmill.engine.runner.torchrun")
@@ -94,9 +94,8 @@ def _torchrun(folder: JobFolder, spec: JobSpec, rendezvous_flags: list[str]) -> 
     ]
 
 
-def _start_node(folder: JobFolder, port: str) -> NoReturn:
+def _start_node(folder: JobFolder, spec: JobSpec, port: str) -> NoReturn:
     """Start torchrun on this node. The rendezvous is at the first node, where the runner is."""
-    spec = JobSpec.from_json(read_json(folder.work / SPEC_FILE), folder.work)
     rendezvous_flags = [
         *(f"--nnodes={spec.resources['nodes']}", f"--node-rank={os.environ['SLURM_NODEID']}"),
         *(f"--master-addr={os.environ['SLURM_LAUNCH_NODE_IPADDR']}", f"--master-port={port}"),
@@ -112,9 +111,8 @@ def _has_ended(process: subprocess.Popen) -> bool:
     return True
 
 
-def _run_as_worker(folder: JobFolder) -> int:
+def _run_as_worker(folder: JobFolder, spec: JobSpec) -> int:
     """Run the step as one of torchrun's processes, and write its outcome for the runner to read."""
-    spec = JobSpec.from_json(read_json(folder.work / SPEC_FILE), folder.work)
     allow_own_modules()
     import_from_copies(folder.results, spec.frozen)
     rank = int(os.environ["RANK"])
@@ -139,6 +137,7 @@ def _run_as_worker(folder: JobFolder) -> int:
 
 if __name__ == "__main__":
     job_folder = JobFolder(Path(sys.argv[1]))
+    job_spec = JobSpec.from_json(read_json(job_folder.work / SPEC_FILE), job_folder.work)
     if sys.argv[2:]:
-        _start_node(job_folder, sys.argv[2])
-    sys.exit(_run_as_worker(job_folder))
+        _start_node(job_folder, job_spec, sys.argv[2])
+    sys.exit(_run_as_worker(job_folder, job_spec))

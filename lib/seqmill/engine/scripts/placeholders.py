@@ -9,24 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.engine.scripts.shell import LITERAL_DOCUMENT, open_quote, words_read
+from seqmill.engine.store.opened.mentions import SCRIPT_SUFFIXES
 from seqmill.errors import did_you_mean
 
 # Only a plain name in braces is a placeholder. So `${HOME}` and `awk '{print $1}'` are left alone.
 _PLACEHOLDER = re.compile(r"\{(\{[A-Za-z_][\w.-]*\})\}|(?<!\$)\{([A-Za-z_][\w.-]*)\}")
-SCRIPT_SUFFIXES = (
-    ".py",
-    ".sh",
-    ".bash",
-    ".pl",
-    ".perl",
-    ".awk",
-    ".sed",
-    ".R",
-    ".r",
-    ".rb",
-    ".jl",
-    ".js",
-)
 
 Command = str | Sequence[str]
 Values = Mapping[str, list[str]]

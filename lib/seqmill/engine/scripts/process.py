@@ -58,7 +58,7 @@ def run_command(
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=lock.descriptors,
+                pass_fds=[lock.fileno()],
             )
         except (OSError, ValueError) as error:
             program = _with_original_paths(words[0], copies)

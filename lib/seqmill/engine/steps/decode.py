@@ -10,7 +10,7 @@ import msgspec
 
 from seqmill.engine.steps.piecewise import Choice, PiecewiseStep, Worker
 from seqmill.engine.store.context import JobContext
-from seqmill.engine.store.corrections.models import divergence_behind
+from seqmill.engine.store.old_formats.corrections.models import divergence_behind
 from seqmill.errors import UserError
 from seqmill.progress import Progress
 from seqmill.training.divergence import REMEDY, TO_USE_IT

@@ -1,6 +1,7 @@
 """The folders of the store."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -33,11 +34,26 @@ def scratch_name(results: Path) -> str:
     return f"store-{hash_of(str((results / 'store').resolve()))}"
 
 
+def _entry(name: str) -> "cached_property[Path]":
+    return cached_property(lambda folder: folder.path / name)
+
+
 @dataclass(frozen=True)
 class JobFolder:
     """The folder of one job, `store/<step>/<hash>/`, and the names of the files in it."""
 
     path: Path
+
+    out, work, done, log, lock = map(_entry, ("out", "work", "done", "log", "lock"))
+    spec_file, record_file = _entry("job.json"), _entry(RECORD_FILES[0])
+    kept = _entry("kept")
+    """Holds copies of the few files of `out/` that must survive a purge of scratch."""
+    origin_log = _entry("origin.log")
+    """If the result was reused, a copy of the log of the job that computed it."""
+    provenance_file = _entry("provenance.json")
+    """Other code for which the result holds too (see `provenance.py`)."""
+    failure = _entry("failure")
+    """Holds the cause, if the last try failed."""
 
     @classmethod
     def at(cls, results: Path, address: str) -> "JobFolder":
@@ -70,54 +86,6 @@ class JobFolder:
 
     def sibling(self, address: str) -> "JobFolder":
         return JobFolder(self.path.parent.parent / address)
-
-    @cached_property
-    def out(self) -> Path:
-        return self.path / "out"
-
-    @property
-    def work(self) -> Path:
-        return self.path / "work"
-
-    @property
-    def kept(self) -> Path:
-        """Holds copies of the few files of `out/` that must survive a purge of scratch."""
-        return self.path / "kept"
-
-    @property
-    def done(self) -> Path:
-        return self.path / "done"
-
-    @property
-    def log(self) -> Path:
-        return self.path / "log"
-
-    @property
-    def origin_log(self) -> Path:
-        """If the result was reused, a copy of the log of the job that computed it."""
-        return self.path / "origin.log"
-
-    @property
-    def lock(self) -> Path:
-        return self.path / "lock"
-
-    @property
-    def spec_file(self) -> Path:
-        return self.path / "job.json"
-
-    @property
-    def record_file(self) -> Path:
-        return self.path / RECORD_FILES[0]
-
-    @property
-    def provenance_file(self) -> Path:
-        """Other code for which the result holds too (see `provenance.py`)."""
-        return self.path / "provenance.json"
-
-    @property
-    def failure(self) -> Path:
-        """Holds the cause, if the last try failed."""
-        return self.path / "failure"
 
     def attempt(self) -> dict[str, Any] | None:
         """The content of `work/attempt.json`: the attempt's `id`, the digests that it `read`, its
@@ -174,3 +142,12 @@ class JobFolder:
             return self.spec()
         except UserError:
             return None
+
+
+def jobs_holding(paths: Iterable[str | Path], results: Path) -> set[str]:
+    """The addresses of the jobs whose results contain these paths, after resolving symlinks."""
+    store = (results / "store").resolve()
+    real = (Path(path).resolve() for path in paths)
+    return {
+        "/".join(path.relative_to(store).parts[:2]) for path in real if path.is_relative_to(store)
+    }

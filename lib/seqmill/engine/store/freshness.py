@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from seqmill.engine.store.corrections import suspected_fault
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.integrity import has_kept_files, is_whole
+from seqmill.engine.store.old_formats.corrections import suspected_fault
 from seqmill.engine.store.record import Record
 
 

@@ -5,17 +5,18 @@ hash, so that an upgrade of seqmill finds the old results.
 """
 
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from seqmill.engine.store.code.fingerprints import code_of, fingerprints_of_seqmill, source_files
+from seqmill.engine.store.code.fingerprints import code_of, fingerprints_of_seqmill
 from seqmill.engine.store.code.release import this_release
 from seqmill.engine.store.digests import Digests
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import CODE_ROLE, JobSpec
+from seqmill.engine.store.old_formats.unwatched import NOT_WATCHED_BY, files_probably_read
 from seqmill.engine.store.opened.files import (
     ABSENT,
     READ,
@@ -26,13 +27,9 @@ from seqmill.engine.store.opened.files import (
     place_of,
 )
 from seqmill.engine.store.opened.journal import read_opened
-from seqmill.engine.store.opened.mentions import files_mentioned
 from seqmill.engine.store.record import Record
 from seqmill.files.atomic import read_json_object, write_json
 from seqmill.own_code import is_seqmills
-
-NOT_WATCHED_BY = ("0.1.0", "0.2.0")
-"""The releases that did not note which files a job opened."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,10 @@ class Provenance:
     code: dict[str, str]
     """The fingerprint of each module."""
     opened: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, record: Record) -> "Provenance":
+        return cls(record.release, record.code, record.opened)
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,7 @@ def provenances_of(folder: JobFolder, record: Record | None) -> list[Provenance]
     """What the folder's result, or else its unfinished attempt, was made with, followed by all that
     `seqmill accept` has declared to give the same result. Empty if the folder holds neither."""
     if record:
-        return [
-            Provenance(record.release, record.code, record.opened),
-            *_noted(folder, record.attempt),
-        ]
+        return [Provenance.of(record), *_noted(folder, record.attempt)]
     if attempt := folder.attempt():
         return provenances_of_attempt(folder, attempt)
     return _noted(folder)[-1:] if folder.out.is_dir() else []  # Its record is lost.
@@ -116,7 +114,7 @@ class Edits:
         self._results, self._given_digests = results, digests
         self._baseline_file = baseline_file(results)
         self._first_seen: dict[str, str] = {}
-        self._mentions = cache(self._find_mentions)
+        self._mentions = cache(partial(files_probably_read, results))
 
     def since(self, made: Provenance, sources: Sources) -> list[str]:
         """The modules and files that differ. Empty if the result holds for the sources."""
@@ -134,9 +132,7 @@ class Edits:
         return min((self.since(each, sources) for each in provenances), key=len, default=[])
 
     def in_folder(self, folder: JobFolder, record: Record | None, sources: Sources) -> list[str]:
-        if record and not self.since(
-            Provenance(record.release, record.code, record.opened), sources
-        ):
+        if record and not self.since(Provenance.of(record), sources):
             return []  # The usual case, which needs no further file.
         return self.fewest(provenances_of(folder, record), sources)
 
@@ -198,15 +194,6 @@ class Edits:
             or not all(map(Path.exists, sources.files.values()))
             or is_written_by_a_job(self._results, Path(place))
         )
-
-    def _find_mentions(self, modules: tuple[str, ...], scripts: tuple[Path, ...]) -> list[Path]:
-        own = list(source_files(modules).values())
-        mentioned = [*files_mentioned(own, only_read=True), *files_mentioned(scripts)]
-        return [
-            path
-            for path in mentioned
-            if path not in own and not is_written_by_a_job(self._results, path)
-        ]
 
 
 def file_of(module: str) -> str:

@@ -14,7 +14,7 @@ from seqmill.files.atomic import read_json_object, write_json
 
 RECORD_FILES = ("record.json", "record.copy.json")
 CORRECTIONS = 2
-"""Raise it with each release that adds to `corrections/`."""
+"""Raise it with each release that adds to `old_formats/corrections/`."""
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 from seqmill.engine.plan.config.variant import shown
 from seqmill.engine.plan.forecast import Forecast, Prediction
 from seqmill.engine.plan.schedule import reuse_of
-from seqmill.engine.store.corrections import possible_fault
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.integrity import DAMAGED, describe_faults, essential_files, find_faults
 from seqmill.engine.store.job import Job
+from seqmill.engine.store.old_formats.corrections import possible_fault
 from seqmill.progress import duration
 
 # A job nests its settings under these keys. A config does not, so reasons leave them out.

@@ -9,11 +9,11 @@ from seqmill.engine.steps.download import BUNDLE_FILE, BUNDLED, check_bundled
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import CODE_ROLE, Job, LocalFile, with_ancestors
 from seqmill.engine.store.opened.files import ABSENT, READ, fingerprint_now
+from seqmill.engine.store.opened.mentions import SCRIPT_SUFFIXES
 from seqmill.errors import UserError, check_format
 from seqmill.files.atomic import read_json
 
 BUNDLE_FORMAT = 1
-SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".pl", ".perl", ".awk", ".sed", ".R")
 
 Entry = dict[str, Any]
 """An entry of `data` in `bundle.json`."""

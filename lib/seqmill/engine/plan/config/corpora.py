@@ -74,11 +74,11 @@ class Corpus:
                 if second not in ("train", "dev") and {first, second} not in self.may_overlap:
                     yield first, second
 
-    def check_has(self, split: str) -> None:
+    def check_has(self, split: str, remedy: str = "") -> None:
         if split not in self.splits:
             raise UserError(
                 f"the corpus `{self.name}` has no split `{split}`. "
-                + did_you_mean(split, self.splits)
+                + (remedy or did_you_mean(split, self.splits))
             )
 
 

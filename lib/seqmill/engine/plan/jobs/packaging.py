@@ -79,10 +79,13 @@ def _check_vocabularies(pipeline: Pipeline) -> None:
     """Refuse members whose vocabularies are known to differ."""
     first, *others = pipeline.variant.members
     wanted = _vocabulary_of(pipeline, first.source)
+    variant = pipeline.variant
+    exempt = () if variant.keys.combine == "weights" else variant.family.compared_by_search
     for member in others:
         found = _vocabulary_of(pipeline, member.source)
         for name in {**wanted, **found}:
-            if not _may_be_equal(pipeline, wanted.get(name), found.get(name)):
+            pair = wanted.get(name), found.get(name)
+            if name not in exempt and not _may_be_equal(pipeline, *pair):
                 raise UserError(different_vocabularies(first.name, member.name, name))
 
 

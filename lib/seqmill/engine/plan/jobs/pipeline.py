@@ -17,6 +17,13 @@ from seqmill.errors import UserError
 from seqmill.settings import Settings, checked
 
 STEP_OF_PRODUCT = {step.product: step for step in STEPS.values() if step.product}
+WITHOUT_SPLIT = {
+    "language-model": "The `language_model` is learned from it. Add the split, or give "
+    "`language_model.file`.",
+    "tuning": "The weights of the `language_model` are tuned on it. Add the split, or set them in "
+    "`decode`.",
+}
+"""What to do if the corpus lacks a split that one of these preparations reads."""
 
 
 class Result(NamedTuple):
@@ -46,14 +53,14 @@ class Pipeline:
             lambda step: graph.for_job(variant.settings, self._family.step_sections.get(step, ()))
         )
 
-    def job(self, name: str) -> Job:
+    def job(self, name: str, remedy: str = "") -> Job:
         """The job for a product name, such as `weights` or `decoded.test`, or for a preparation."""
         product, _, split = name.partition(".")
         if product not in STEP_OF_PRODUCT:
             return self.prepared(name)
         if name not in self._jobs:
             if split:
-                self.variant.corpus.check_has(split)
+                self.variant.corpus.check_has(split, remedy)
             step = STEP_OF_PRODUCT[product].name
             if step == "parse":  # It depends on no experiment.
                 self._jobs[name] = self.graph.parsed_split(self.variant.corpus, split)
@@ -194,8 +201,11 @@ class Pipeline:
             elif self.origin and preparation.is_vocabulary:
                 job = self.origin.prepared(name)
             else:
+                remedy = WITHOUT_SPLIT.get(name, "")
                 inputs = {
-                    role: self.prepared(role) if role in self.preparations else self.job(role)
+                    role: self.prepared(role)
+                    if role in self.preparations
+                    else self.job(role, remedy)
                     for role in preparation.reads
                 }
                 job = self.preparation_job(name, preparation, inputs)

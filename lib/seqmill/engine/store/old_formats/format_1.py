@@ -1,4 +1,4 @@
-"""Upgrading a store of format 1. This only adds files. Later ones need none."""
+"""Stores of format 1, from release 0.1.0. Upgrading one only adds files."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -32,3 +32,14 @@ def upgrade_store(results: Path) -> None:
         if not find_faults(folder, record, KEPT_FILES.get(folder.step, ())):
             keep_files(folder, record)
     write_text(stamp, "")
+
+
+def digest_seen_by_jobs(addresses: list[str], results: Path, key: str) -> str | None:
+    """Format 1 has a file's digest only in the specs of a config's jobs, by absolute path."""
+    for address in addresses:
+        spec = JobFolder.at(results, address).last_spec()
+        for file in spec.files.values() if spec else ():
+            name = key.rpartition(" ")[0] if file.get("listing") else key
+            if name and Path(file["path"]).parts[-len(Path(name).parts) :] == Path(name).parts:
+                return file["digest"]
+    return None

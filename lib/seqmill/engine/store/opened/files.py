@@ -29,21 +29,8 @@ READ, EXISTS, LIST = "read", "exists", "list"
 ABSENT = "absent"
 
 SYSTEM_FOLDERS = (
-    *(
-        "/bin",
-        "/sbin",
-        "/lib",
-        "/lib32",
-        "/lib64",
-        "/etc",
-        "/usr/bin",
-        "/usr/sbin",
-        "/usr/lib",
-        "/usr/share",
-        "/usr/include",
-        "/nix",
-        "/snap",
-    ),
+    *("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix", "/snap"),
+    *("/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share", "/usr/include"),
     *("/proc", "/sys", "/dev", "/private/etc", "/System", "/Library"),
 )
 MIXED_FOLDERS = ("/opt", "/var", "/run", "/usr")

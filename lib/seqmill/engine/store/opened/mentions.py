@@ -13,7 +13,10 @@ from pathlib import Path
 from seqmill.engine.store.opened.files import paths_named_in
 
 LARGEST_SCRIPT_BYTES = 1 << 20
-SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".pl", ".awk", ".R", ".r", ".rb", ".jl", ".js")
+SCRIPT_SUFFIXES = (
+    *(".py", ".sh", ".bash", ".pl", ".perl", ".awk", ".sed"),
+    *(".R", ".r", ".rb", ".jl", ".js"),
+)
 _READS = re.compile("load|read|from_|open|exists|is_?file|insert|append", re.IGNORECASE)
 _MODEL_FILE = re.compile(r"\.(safetensors|h5|hdf5|onnx|gguf|bin|model|parquet|arrow|fst|arpa)$")
 

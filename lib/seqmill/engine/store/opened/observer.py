@@ -11,7 +11,7 @@ from importlib.util import source_from_cache
 from pathlib import Path
 
 from seqmill.engine.store.digests import Digests
-from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.folder import JobFolder, jobs_holding
 from seqmill.engine.store.job import JobSpec
 from seqmill.engine.store.opened.files import (
     EXISTS,
@@ -113,14 +113,10 @@ class Observer:
 
     @cached_property
     def _ancestors(self) -> set[str]:
-        named = (
-            path.resolve() for path in (*self._files.values(), *paths_given(self._spec.settings))
+        named = jobs_holding(
+            [*self._files.values(), *paths_given(self._spec.settings)], self._results
         )
-        store = (self._results / "store").resolve()
-        waiting = [
-            "/".join(p.relative_to(store).parts[:2]) for p in named if p.is_relative_to(store)
-        ]
-        waiting, found = [*waiting, *self._spec.inputs.values()], set()
+        waiting, found = [*named, *self._spec.inputs.values()], set()
         while waiting:
             if (address := waiting.pop()) not in found:
                 found.add(address)

@@ -7,9 +7,14 @@ import re
 import unicodedata
 from typing import Any
 
-from seqmill.engine.store.corrections.stored import Check, first_lines, section, texts_read
 from seqmill.engine.store.folder import SCORES_FILE, JobFolder
 from seqmill.engine.store.job import JobSpec
+from seqmill.engine.store.old_formats.corrections.stored import (
+    Check,
+    first_lines,
+    section,
+    texts_read,
+)
 from seqmill.files.atomic import read_json_object
 
 CHARACTERS_SAMPLED = 10_000

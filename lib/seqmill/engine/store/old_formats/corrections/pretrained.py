@@ -5,9 +5,14 @@ from array import array
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.store.corrections.stored import Check, first_items, section, texts_read
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import JobSpec
+from seqmill.engine.store.old_formats.corrections.stored import (
+    Check,
+    first_items,
+    section,
+    texts_read,
+)
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
 from seqmill.files.hub import INDEX_SUFFIX, shards_in

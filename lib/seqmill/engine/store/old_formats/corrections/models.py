@@ -5,9 +5,9 @@ import math
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.store.corrections.stored import Check, section
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import JobSpec
+from seqmill.engine.store.old_formats.corrections.stored import Check, section
 from seqmill.files.atomic import read_json_object
 
 TUNED_FILE = "tuned.json"

@@ -4,9 +4,9 @@ They also left out what a model's ancestors and members were trained on. That ne
 a score job now has further inputs, and so a new address.
 """
 
-from seqmill.engine.store.corrections.stored import MOST_ITEMS, Check, first_items
 from seqmill.engine.store.folder import SCORES_FILE, JobFolder
 from seqmill.engine.store.job import JobSpec
+from seqmill.engine.store.old_formats.corrections.stored import MOST_ITEMS, Check, first_items
 from seqmill.files.atomic import read_json_object
 
 SOUND_FILE = "sound.bin"

@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.store.corrections.stored import Check, first_items
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import JobSpec
+from seqmill.engine.store.old_formats.corrections.stored import Check, first_items
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
 from seqmill.files.streams import list_files

@@ -5,9 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.store.corrections.stored import MOST_ITEMS, Check, first_items, section
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import JobSpec
+from seqmill.engine.store.old_formats.corrections.stored import (
+    MOST_ITEMS,
+    Check,
+    first_items,
+    section,
+)
 from seqmill.files.atomic import read_json_object
 from seqmill.files.kinds import PARQUET_MAGIC
 from seqmill.files.lines import read_blocks

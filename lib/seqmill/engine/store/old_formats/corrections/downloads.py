@@ -5,9 +5,9 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-from seqmill.engine.store.corrections.stored import Check
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import JobSpec
+from seqmill.engine.store.old_formats.corrections.stored import Check
 
 
 @lru_cache(maxsize=1024)

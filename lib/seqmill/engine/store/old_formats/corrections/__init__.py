@@ -11,7 +11,9 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.store.corrections import (
+from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.listings import Listing as Listing
+from seqmill.engine.store.old_formats.corrections import (
     audio,
     downloads,
     first_release,
@@ -21,8 +23,7 @@ from seqmill.engine.store.corrections import (
     pretrained,
     scoring,
 )
-from seqmill.engine.store.folder import JobFolder
-from seqmill.engine.store.listings import Listing
+from seqmill.engine.store.old_formats.module_names import stored_listing
 from seqmill.engine.store.record import CORRECTIONS, Record
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json, write_json
@@ -62,7 +63,7 @@ def _can_run_again(folder: JobFolder) -> bool:
 def _is_in_place(file: dict[str, Any]) -> bool:
     if listing := file.get("listing"):
         try:
-            Listing(**listing).survey()  # The list may have stayed while its audio has gone.
+            stored_listing(listing).survey()  # The list may have stayed while its audio has gone.
         except (UserError, OSError):
             return False
         return True

@@ -2,15 +2,15 @@
 
 import re
 
-from seqmill.engine.store.corrections.stored import (
+from seqmill.engine.store.folder import SCORES_FILE, JobFolder
+from seqmill.engine.store.job import JobSpec
+from seqmill.engine.store.old_formats.corrections.stored import (
     MOST_ITEMS,
     Check,
     first_items,
     section,
     texts_read,
 )
-from seqmill.engine.store.folder import SCORES_FILE, JobFolder
-from seqmill.engine.store.job import JobSpec
 from seqmill.files.atomic import read_json_object
 
 HEADER_BYTES = 512
