@@ -23,7 +23,7 @@ class Loss:
     """The objective, summed over the batch."""
     weight: Tensor | float
     """What `total` is a sum over: real tokens, frames or nodes. Leave a count that is a tensor as
-    it is, because turning it into a number makes the host wait for a GPU."""
+    it is, because turning it into a number is a host sync on a GPU."""
     statistics: Statistics = field(default_factory=dict)
     """Further ratios to report, each as (numerator, denominator)."""
     state: Tensor | None = None

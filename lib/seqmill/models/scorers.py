@@ -63,7 +63,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def unfinished(cls, finished: Tensor) -> "Rows":
-        """On a GPU this is all rows, as picking some would make the host wait."""
+        """On a GPU this is all rows, as picking some would be a host sync."""
         if not finished.is_cpu or not finished.any():
             return cls(finished.shape)
         is_open = ~finished.flatten()

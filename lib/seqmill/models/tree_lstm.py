@@ -53,7 +53,7 @@ class TreeLstm(Model):
 
     def logits(self, forest: Forest) -> Tensor:
         """[nodes, classes]"""
-        # A sparse gradient saves a CPU most of the table. On a GPU it makes the host wait.
+        # A sparse gradient saves a CPU most of the table. On a GPU it is a host sync.
         self.embedding.sparse = not is_gpu(forest.words)
         words = self.embedding(forest.words)
         if len(forest.unseen):

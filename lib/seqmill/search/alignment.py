@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-WORD_START = "\u2581"
+from seqmill.data.text.units import SPACE
 
 
 def word_numbers(pieces: Sequence[str]) -> np.ndarray:
     """For each subword, the number of its word in the detokenised text."""
     numbers, word, is_open = [], -1, False
     for piece in pieces:
-        if piece.startswith(WORD_START):
+        if piece.startswith(SPACE):
             is_open = False
-        if not is_open and piece != WORD_START:
+        if not is_open and piece != SPACE:
             word, is_open = word + 1, True
         numbers.append(word if is_open else word + 1)  # A bare mark belongs to the next word.
     return np.minimum(np.array(numbers, int), word)

@@ -17,8 +17,8 @@ from seqmill.models.heads.shortlist import WORDS_PER_BLOCK, words_at
 from seqmill.models.scorers import Remaining, Rows, StepScorer
 from seqmill.search.settings import BeamSettings
 
-# Asking a GPU which sentences have ended makes the host wait, so it is not asked at every step.
-GPU_STEPS_PER_WAIT = 4
+# Asking a GPU which sentences have ended is a host sync, so it is not asked at every step.
+GPU_STEPS_PER_SYNC = 4
 
 
 class Hypothesis(NamedTuple):
@@ -117,7 +117,7 @@ def generate(
         words = columns if listed is None else words_at(listed.flatten(0, 1), rows, columns)
         beams = _extend(beams, rows, words, scores.flatten(0, 1)[rows, columns])
 
-        if not limits.is_cpu and beams.tokens.shape[2] % GPU_STEPS_PER_WAIT:
+        if not limits.is_cpu and beams.tokens.shape[2] % GPU_STEPS_PER_SYNC:
             continue
         has_ended = _collect_ended(beams, length_penalty, results)
         if has_ended.any():
@@ -133,7 +133,7 @@ def _restrict(scores: Tensor, finished: Tensor, is_at_limit: Tensor) -> None:
     """At its limit a hypothesis has to end. One that has ended goes on ending, at no cost."""
     closed = finished | is_at_limit
     cost_of_ending = scores[..., END].masked_fill(finished, 0).clamp(min=-1e4)
-    if scores.is_cpu:  # This touches only those rows, but `nonzero` would wait for a GPU.
+    if scores.is_cpu:  # This touches only those rows, but `nonzero` is a host sync on a GPU.
         scores.flatten(0, 1).index_fill_(0, closed.flatten().nonzero()[:, 0], -torch.inf)
     else:
         scores.masked_fill_(closed[..., None], -torch.inf)
@@ -157,7 +157,7 @@ def _collect_ended(
     beams: Beams, length_penalty: float, results: list[list[Hypothesis]]
 ) -> np.ndarray:
     """Put the sentences whose hypotheses have all finished into `results`. Returns their mask."""
-    # One array, so that the host waits once. float64 holds all its fields exactly.
+    # One array, for one host sync. float64 holds all its fields exactly.
     numbers = torch.stack([beams.totals.double(), beams.lengths, beams.finished], dim=2)
     joined = torch.cat([numbers, beams.tokens], dim=2).cpu().numpy()  # [S, K, 3 + steps]
     has_ended = joined[..., 2].min(1) > 0

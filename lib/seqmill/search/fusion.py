@@ -70,7 +70,7 @@ class WordModel:
         # The digit stands for the start of the word, without which `'s` would lose its apostrophe.
         normalised = ("".join(text.apply("0" + piece)[1:].split()) for piece in pieces)
         self._prefixes = [each.encode(errors="surrogateescape") for each in normalised]
-        self._inner_tokens = defaultdict(list)
+        self._inner_tokens = defaultdict[bytes, list[int]](list)
         self._own_scores = np.zeros(len(pieces), np.float32)
         for token, prefix in enumerate(self._prefixes):
             if self._starts[token]:
@@ -103,7 +103,7 @@ class WordModel:
         # Most tokens start another word, or make this one unknown.
         unknown = self._unknown - np.array(list(map(_cost_of_spelling, prefixes)))
         by_history = (np.stack([finished, unknown]) - charged).astype(np.float32)[..., None]
-        scores = np.where(self._starts, *by_history)
+        scores = np.where(self._starts, by_history[0], by_history[1])
         scores += self._own_scores
         for row, prefix, paid in zip(scores, prefixes, charged, strict=True):
             tokens, look_aheads = self._continuations(prefix)
@@ -142,7 +142,7 @@ class WordModel:
 
     def _words_with(self, prefix: bytes) -> slice:
         """No text in UTF-8 holds the byte FF."""
-        return slice(*(bisect_left(self._words, edge) for edge in (prefix, prefix + b"\xff")))
+        return slice(bisect_left(self._words, prefix), bisect_left(self._words, prefix + b"\xff"))
 
     def _look_ahead(self, prefix: bytes) -> float:
         if not prefix:

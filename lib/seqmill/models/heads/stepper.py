@@ -18,7 +18,7 @@ class Stepper(StepScorer):
     def __init__(
         self, head: AttentionHead, source: Source, is_careful: bool = True, best: int | None = None
     ) -> None:
-        """Unless it `is_careful`, it never waits for a GPU. It then cannot mend an underflow in the
+        """Unless it `is_careful`, it makes no host sync. It then cannot mend an underflow in the
         HMM output, and only notes it. With `best`, it may score only a shortlist that holds so
         many of the best tokens."""
         self._head, self._position, self._is_careful = head, 0, is_careful
