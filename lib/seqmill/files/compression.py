@@ -41,7 +41,7 @@ def reporting_damage(path: Path, *others: type[Exception]) -> Iterator[None]:
     """Turn the errors that different libraries raise for damaged data into one UserError."""
     try:
         yield
-    except (*_DAMAGE, *others) as error:
+    except _DAMAGE + others as error:
         raise UserError(
             f"{path} is cut short or damaged ({error}). Download or copy it again."
         ) from error
