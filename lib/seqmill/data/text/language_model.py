@@ -35,7 +35,7 @@ MOST_UNKNOWN = 0.5
 
 def build_language_model(job: LanguageModelJob, inputs: Mapping[str, Any], out: Path) -> None:
     settings = job.language_model
-    of_items = (item.texts().get(job.side, "") for item in inputs.get("parsed.train", ()))
+    of_items = (item.text_of(job.side) for item in inputs.get("parsed.train", ()))
     texts = chain(
         of_items, *(read_lines(file.local, settings.encoding) for file in settings.extra_text)
     )
@@ -142,7 +142,7 @@ def _check_coverage(model: LanguageModel, tokens: Counter[str], side: str) -> No
     unknown = Counter({token: count for token, count in tokens.items() if token not in known})
     share = unknown.total() / max(1, tokens.total())
     texts, remedy = "transcripts", "Set `text.case` and `language_model.unit` to match it"
-    if side == "target":
+    if side != "text":
         texts, remedy = (
             "translations",
             "Give a model of the target language, as it is written there",

@@ -34,6 +34,8 @@ class UnitsJob(Settings):
     text: Normalization = Normalization()
     bpe: BpeJob | None = None
     """Without it, the units are characters."""
+    side: str = "text"
+    """The text of each item to learn from."""
 
 
 class LanguageModelSettings(Settings):

@@ -25,8 +25,7 @@ SPACE = "\u2581"
 def learn_units(settings: UnitsJob, inputs: Mapping[str, Any], out: Path) -> None:
     words: Counter[str] = Counter()
     for item in inputs["parsed.train"]:
-        for text in item.texts().values():
-            words.update(settings.text.apply(text).split())
+        words.update(settings.text.apply(item.text_of(settings.side)).split())
     if not words:
         raise UserError(
             "the training transcripts hold no word. Check them, and the `text` section."
