@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 
 import seqmill
 from seqmill.data.dataset import Dataset
+from seqmill.engine.plan.plan import Plan
 from seqmill.errors import UserError
 from seqmill.families import find_family
 from seqmill.files.atomic import read_json
@@ -219,6 +220,13 @@ def test_no_output_depends_on_its_batch_even_if_padding_leaks(model_with, mask, 
     for together, expected in zip(model.frame_scores(examples), alone, strict=True):
         np.testing.assert_allclose(together, expected, atol=1e-5)
     assert len(seen) == calls
+
+
+def test_a_weight_for_choosing_epochs_is_refused_by_planning(project):
+    train = {"select_by": "cer", "select_decode": {"alpha": 1}}
+    config = merged(project.config, {"experiments": {"mine": {"train": train}}})
+    with project.entered(), pytest.raises(UserError, match="chosen without the language model"):
+        Plan(config, project.results)
 
 
 def test_a_family_without_an_encoder_is_refused():

@@ -36,6 +36,11 @@ class SearchMethod(Part):
         for key in cls.weights:
             if getattr(settings.decode, key) is not None and not settings.language_model:
                 raise UserError(f"`decode.{key}` needs a `language_model`")
+            if key in settings.train.select_decode and key not in cls.greedy_decode:
+                raise UserError(
+                    f"`train.select_decode.{key}` has no effect, as epochs are chosen without the "
+                    "language model"
+                )
 
 
 def language_model_preparation(
