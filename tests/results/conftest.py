@@ -6,6 +6,7 @@ from unittest import mock
 
 import pytest
 
+from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.locks import locked
 from tests.project import Project
 from tests.tiny import number_pairs, write_pairs
@@ -46,17 +47,45 @@ def compared(compared_original, tmp_path):
     return compared_original.copy_to(tmp_path / "project")
 
 
-@pytest.fixture
-def page(request, tmp_path):
-    """A page in a real browser. Its last picture is kept in the folder SEQMILL_SCREENSHOTS."""
+@pytest.fixture(scope="module")
+def browser():
     from playwright.sync_api import sync_playwright
 
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs Chromium on the PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=[ONLY_LOOPBACK])
-        page = browser.new_page(viewport={"width": 1280, "height": 1500})
+        yield playwright.chromium.launch(executable_path=chromium, args=[ONLY_LOOPBACK])
+
+
+@pytest.fixture
+def page(request, browser):
+    """A page in a real browser. If SEQMILL_SCREENSHOTS names a folder, its last picture is kept."""
+    with browser.new_page(viewport={"width": 1280, "height": 1500}) as page:
         yield page
-        folder = Path(os.environ.get("SEQMILL_SCREENSHOTS", tmp_path))
-        page.screenshot(path=folder / f"{request.node.name}.png")
-        browser.close()
+        keep_picture(page, request.node.name)
+
+
+def keep_picture(page, name, **options):
+    if folder := os.environ.get("SEQMILL_SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"), **options)
+
+
+@pytest.fixture(scope="module")
+def planned_once():
+    """For a module whose commands only read a project: each config is planned a single time."""
+    plans = {}
+
+    def plan(config, results, **options):
+        key = Path.cwd(), json.dumps(config)
+        if key not in plans:
+            plans[key] = Plan(config, results, **options)
+        return plans[key]
+
+    with mock.patch("seqmill.cli.config.Plan", plan):
+        yield
+
+
+@pytest.fixture(scope="module")
+def few_resamples():
+    with mock.patch("seqmill.scoring.bootstrap.RESAMPLES", 50):
+        yield

@@ -5,9 +5,12 @@ seed adds some luck.
 """
 
 import json
+from unittest import mock
 
 from seqmill.data.corpora.splits import ParsedSplit
+from seqmill.engine.runner.execution import run_job
 from seqmill.engine.steps import STEPS
+from seqmill.errors import UserError
 from tests import cheap
 from tests.project import Project
 from tests.results.systems import garbled
@@ -76,3 +79,10 @@ def rows_of(project, *arguments):
         "comparisons"
     ]
     return {row["name"]: row for row in comparison["rows"]}
+
+
+def run_as_snakemake_does(folder, spec):
+    """Unlike `carry_out`, this records why a job has failed."""
+    with mock.patch("signal.signal"):
+        if not run_job(folder, None, 1):
+            raise UserError("the job failed")

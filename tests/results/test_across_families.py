@@ -10,6 +10,8 @@ from tests.results.pretend import rows_of
 from tests.results.systems import speech_project, translation_project, write_lines
 from tests.tree_lstm.tiny import opinions, write_trees
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 FAMILIES = """
 from typing import Annotated
 
@@ -36,11 +38,6 @@ class Translator(Whole):
 class Classifier(Whole):
     task = extend.Classification
 """
-
-
-@pytest.fixture(autouse=True)
-def few_resamples(monkeypatch):
-    monkeypatch.setattr("seqmill.scoring.bootstrap.RESAMPLES", 40)
 
 
 def score_by_each(project, like, families):

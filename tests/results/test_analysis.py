@@ -22,6 +22,8 @@ from seqmill.scoring.accuracy import Accuracy
 from seqmill.scoring.error_rates import Errors, summarize
 from tests.results.systems import LABEL, MARKUP, speech_project, translation_project, write_lines
 
+pytestmark = pytest.mark.usefixtures("planned_once", "few_resamples")
+
 SEVERAL = ("--split=test,news", "--metric=BLEU,chrf", "--metric=ter")
 OWN_METRIC = """
 def exact(outputs, items):
@@ -30,7 +32,7 @@ def exact(outputs, items):
 
 
 @pytest.fixture(scope="module")
-def paper(tmp_path_factory):
+def paper(tmp_path_factory, few_resamples):
     shares = {"base": 0.3, "good": 0.05, "bad": 0.7}
     project = translation_project(
         tmp_path_factory.mktemp("paper"), shares, {"test": 60, "news": 30}
@@ -45,7 +47,7 @@ def paper(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def speech(tmp_path_factory):
+def speech(tmp_path_factory, few_resamples):
     project = speech_project(tmp_path_factory.mktemp("speech"))
     project.run()
     return project

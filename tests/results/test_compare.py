@@ -13,14 +13,8 @@ from seqmill.files.tsv import tsv
 from seqmill.results.compare.ranking import compare_systems
 from seqmill.results.compare.systems import gather_systems
 from tests.project import run_in_process
+from tests.results.pretend import rows_of
 from tests.tiny import number_pairs, write_pairs
-
-
-def rows_of(project, *arguments):
-    [comparison] = json.loads(project.command("compare", "--format=json", *arguments))[
-        "comparisons"
-    ]
-    return {row["name"]: row for row in comparison["rows"]}
 
 
 def test_seeds_are_one_system_with_its_differing_settings_and_a_verdict(compared):

@@ -1,7 +1,6 @@
 """What a run holds in MLflow, and MLflow's UI in a real browser."""
 
 import json
-import os
 import re
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from seqmill.results.mlflow.sync import sync
 from seqmill.training.metrics import read_metrics
 from tests.project import wait_until
 from tests.released.test_released import ARCHIVES, unpacked
-from tests.results.conftest import COMMIT, HOSTILE
+from tests.results.conftest import COMMIT, HOSTILE, keep_picture
 from tests.tracking import client_of, curve, free_port, runs_of, serving
 
 
@@ -30,7 +29,7 @@ def metric_row(page, name):
         values.evaluate("grid => grid.scrollBy(0, 90)")
         return label.count()
 
-    wait_until(scroll, f"{name} is shown", seconds=60, pause=0.3)
+    wait_until(scroll, f"{name} is shown", seconds=60, pause=0.1)
     top = label.evaluate("label => label.closest('[style*=top]').style.top")
     values.evaluate("(grid, top) => grid.scrollTo(0, parseInt(top))", top)
     cells = values.locator(f"[style*=' top: {top}']")
@@ -38,10 +37,7 @@ def metric_row(page, name):
     return list(map(float, cells.all_inner_texts()))
 
 
-def test_from_the_printed_address_to_a_comparison_and_a_previewed_output(compared, page, tmp_path):
-    def picture(name):
-        page.screenshot(path=Path(os.environ.get("SEQMILL_SCREENSHOTS", tmp_path), f"{name}.png"))
-
+def test_from_the_printed_address_to_a_comparison_and_a_previewed_output(compared, page):
     def shown(text):
         return page.get_by_text(text, exact=True).first
 
@@ -64,26 +60,26 @@ def test_from_the_printed_address_to_a_comparison_and_a_previewed_output(compare
         page.goto(start)
         shown("brief/train.seed=2").wait_for()
         expect(shown("dev/bleu")).to_be_visible()
-        picture("mlflow-runs")
+        keep_picture(page, "mlflow-runs")
 
         # A click on an experiment leads to its runs, and not to an empty page about traces.
         page.get_by_role("link", name="Experiments", exact=True).first.click()
         page.get_by_role("link", name="transformer", exact=True).first.click()
         shown("twin").click()
         shown(COMMIT[:7]).wait_for()
-        picture("mlflow-run")
+        keep_picture(page, "mlflow-run")
 
         page.get_by_role("tab", name="Artifacts").click()
         shown("test.table.json").click()
         row = page.get_by_role("row").filter(has_text=HOSTILE[0]).first
         row.wait_for()
         expect(row.get_by_role("cell")).to_have_text(["1", *HOSTILE[:1] * 2, outputs("twin")[0]])
-        picture("mlflow-table")
+        keep_picture(page, "mlflow-table")
 
         page.get_by_role("link", name="Models", exact=True).first.click()
         page.wait_for_url("**/models*")
         shown("brief_train_seed=2").wait_for()
-        picture("mlflow-models")
+        keep_picture(page, "mlflow-models")
 
         page.goto(comparison)
         names = page.locator("tr", has=page.get_by_text("Run Name:")).locator("td")
@@ -98,7 +94,7 @@ def test_from_the_printed_address_to_a_comparison_and_a_previewed_output(compare
         for name, text in zip(names, previews.all_inner_texts(), strict=True):
             assert text.split() == " ".join(outputs(name)).split()
         previews.first.scroll_into_view_if_needed()
-        picture("mlflow-comparison")
+        keep_picture(page, "mlflow-comparison")
 
 
 def test_a_runs_model_loads_as_a_pyfunc_and_decodes_as_the_run_did(compared_original, monkeypatch):

@@ -1,7 +1,6 @@
 """The report in a real browser. SEQMILL_SCREENSHOTS names a folder that keeps its pictures."""
 
 import json
-import os
 import random
 import re
 import shutil
@@ -14,10 +13,11 @@ import pytest
 import sacrebleu
 from playwright.sync_api import expect
 
-from seqmill.engine.runner.execution import run_job
 from seqmill.errors import UserError
 from seqmill.results.report import outputs, scores
 from seqmill.training.metrics import read_metrics
+from tests.results.conftest import keep_picture
+from tests.results.pretend import run_as_snakemake_does
 from tests.results.systems import LABEL, MARKUP, speech_project, translation_project, write_lines
 from tests.tree_lstm.tiny import opinions, write_trees
 
@@ -57,15 +57,7 @@ def check_every_layout(page, name):
         )
         assert page.evaluate("document.documentElement.scrollWidth") == width
         expect(page.locator(".verdict").first).to_be_visible()
-        if folder := os.environ.get("SEQMILL_SCREENSHOTS"):
-            page.screenshot(path=Path(folder, f"report-{name}-{width}.png"), full_page=True)
-
-
-def run_as_snakemake_does(folder, spec):
-    """Unlike `carry_out`, this records why a job has failed."""
-    with mock.patch("signal.signal"):
-        if not run_job(folder, None, 1):
-            raise UserError("the job failed")
+        keep_picture(page, f"report-{name}-{width}", full_page=True)
 
 
 def listed_items(page):
@@ -106,6 +98,7 @@ def test_a_rerun_with_equal_curves_and_a_loss_of_another_family(compared, page, 
 
     del experiments["twin"], experiments["brief"]
     experiments["base"]["train"]["epochs"] = 1
+    del compared.config["corpora"]["tiny"]["splits"]["test"]  # The curves need only dev.
     compared.write("mine.py", OTHER_FAMILY)
     experiments["other"] = experiments["base"] | {"family": "mine:Other", "label": LABEL}
     compared.run()
@@ -123,7 +116,8 @@ def test_a_rerun_with_equal_curves_and_a_loss_of_another_family(compared, page, 
     assert not faults
 
 
-def test_two_systems_with_every_metric_and_their_largest_differences(page, tmp_path):
+def test_two_systems_with_every_metric_and_their_largest_differences(page, tmp_path, monkeypatch):
+    monkeypatch.setattr("seqmill.scoring.bootstrap.RESAMPLES", 50)
     project = translation_project(tmp_path / "two", {"base": 0.3, "other": 0.35}, {"test": 80})
     project.config["experiments"]["other"]["label"] = LABEL
     git = ["git", "-C", project.folder, "-c", "user.name=test", "-c", "user.email=test@localhost"]
@@ -207,7 +201,8 @@ def test_thirty_systems_with_failed_and_unfinished_ones(page, tmp_path, monkeypa
     assert not faults
 
 
-def test_speech_has_ids_and_clips_and_classes_have_a_confusion_matrix(page, tmp_path):
+def test_speech_has_ids_and_clips_and_classes_have_a_confusion_matrix(page, tmp_path, monkeypatch):
+    monkeypatch.setattr("seqmill.scoring.bootstrap.RESAMPLES", 50)
     project = speech_project(tmp_path / "kinds")
     trees, draw = opinions(40, seed=2), random.Random(1)
     splits = {"train": write_trees(project.folder, "train.txt", opinions(20, seed=1))}

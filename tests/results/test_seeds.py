@@ -8,6 +8,8 @@ import pytest
 
 from tests.results.pretend import pretend_project, pretend_to_train, rows_of, trained
 
+pytestmark = pytest.mark.usefixtures("planned_once")
+
 SEEDS = [1, 2, 3]
 EACH_SEED = [f"base/train.seed={seed}" for seed in SEEDS]
 VERDICT = re.compile(r"\bbetter\b|\bworse\b|†|‡|dagger")

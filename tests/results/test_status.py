@@ -2,11 +2,16 @@ import os
 import re
 import subprocess
 import sys
+from unittest import mock
+
+import pytest
 
 from seqmill.engine.store.folder import JobFolder
+from seqmill.errors import UserError
 from seqmill.files.atomic import write_json
 from tests.brake import Brake
 from tests.project import wait_until
+from tests.results.pretend import run_as_snakemake_does
 from tests.tiny import number_pairs, write_pairs
 
 
@@ -70,7 +75,8 @@ def test_it_shows_progress_and_causes_of_failure(finished):
     wait_until(lambda: "it was killed" in line_of(finished, "train base"), "the locks are free")
 
     (finished.folder / "data/dev.de").write_text("eins\n", encoding="utf-8")
-    finished.snakemake(fails=True)
+    with mock.patch("tests.project.carry_out", run_as_snakemake_does), pytest.raises(UserError):
+        finished.run()
     assert re.search(r"failed +parse tiny.dev .*dev\.de", line_of(finished, "parse tiny.dev"))
 
 

@@ -41,14 +41,6 @@ class Differences:
         """What an item's score is called."""
         return ERROR_COUNTS.get(self.metric) or spelled(self.metric)
 
-    @property
-    def ties(self) -> int:
-        return int(np.count_nonzero(self.scores[0] == self.scores[1]))
-
-    @property
-    def unscored(self) -> int:
-        return int(np.count_nonzero(np.isnan(self.scores[0] - self.scores[1])))
-
     def shown(self, score: float) -> str:
         if np.isnan(score):
             return ""

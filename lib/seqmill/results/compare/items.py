@@ -55,19 +55,17 @@ def statistics_of(system: System, split: str, store: Freshness) -> list[dict[str
 
 
 def stored_item_scores(system: System, split: str, store: Freshness) -> Path | None:
-    """None for an outside file, and for results that seqmill 0.1.0 scored."""
-    if split in system.outside:
-        return None
+    """None for results that seqmill 0.1.0 scored."""
     path = store.folder(system.pipelines[0].scored[split].address).out / ITEM_SCORES_FILE
     return path if path.is_file() else None
 
 
 def item_scores_of(system: System, split: str, store: Freshness) -> dict[str, np.ndarray]:
     """By metric, the score of each item for the system's first seed."""
-    if path := stored_item_scores(system, split, store):
-        return read_item_scores(path)
     if split in system.outside:
         statistics = system.outside[split].statistics
+    elif path := stored_item_scores(system, split, store):
+        return read_item_scores(path)
     else:
         _, statistics = _score_again(system.pipelines[0], split, store)
     return {metric: np.array(rounded_item_scores(each)) for metric, each in statistics.items()}

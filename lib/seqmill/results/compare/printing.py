@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from rich.console import Console, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
@@ -90,13 +91,13 @@ def print_differences(
     """For each of two systems, the `most` items on which it is furthest ahead."""
     printer, names = Printer(), list(map(printable, names))
     first_wins, second_wins = map(len, differences.wins)
-    unscored = f", and {counted(differences.unscored, 'has', 'have')} no score" * bool(
-        differences.unscored
-    )
+    gaps = differences.scores[0] - differences.scores[1]
+    ties, unscored = int(np.sum(gaps == 0)), int(np.isnan(gaps).sum())
+    rest = f", and {counted(unscored, 'has', 'have')} no score" * bool(unscored)
     printer.print(f"{title}: {counted(len(items), 'item')}, compared by {differences.measure}")
     printer.print(
         f"{names[0]} is ahead on {first_wins:,} and {names[1]} on {second_wins:,}. "
-        f"{counted(differences.ties, 'scores', 'score')} the same{unscored}."
+        f"{counted(ties, 'scores', 'score')} the same{rest}."
     )
     for name, wins in zip(names, differences.wins, strict=True):
         if len(wins):

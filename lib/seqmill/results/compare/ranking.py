@@ -87,10 +87,6 @@ class Comparison:
     def may_be_leaked(self) -> bool:
         return any(system.scored[self.split].may_be_leaked for system in self.systems)
 
-    @property
-    def signature(self) -> str | None:
-        return self.systems[0].scored[self.split].details[self.metric].get("signature")
-
 
 def by_test_set(systems: list[System], split: str | None) -> list[tuple[str, list[System]]]:
     """The groups of systems that can be paired, each with the name of its split. Systems on one

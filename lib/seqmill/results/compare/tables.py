@@ -115,7 +115,7 @@ def _detailed_table(comparison: Comparison) -> Table:
     dev = [shown_dev(row, comparison) for row in rows]
     columns = [
         _column("system", (row.label or row.name for row in rows), is_text=True),
-        *_seeds_column("seeds", rows),
+        _column("seeds", _seeds_unless_all_are_one(rows)),
         _column("dev", dev),
         _column("dev overlap", overlaps_of(systems, "dev") if any(dev) else []),
         Column(f"{split} {with_direction(metric, comparison.lower_is_better)}", scores),
@@ -156,10 +156,9 @@ def _paper_table(comparisons: list[Comparison]) -> Table:
     names = [system.name for system in systems]
     rows = [by_name[name] for name in names]
     splits = list(dict.fromkeys(comparison.split for comparison in comparisons))
-    columns = [
-        _column("System", (row.label or row.name for row in rows), is_text=True),
-        *_seeds_column("Seeds", rows),
-    ]
+    columns = [_column("System", (row.label or row.name for row in rows), is_text=True)]
+    if seeds := _seeds_unless_all_are_one(rows):
+        columns.append(_column("Seeds", seeds))
     last_of_split = {comparison.split: comparison for comparison in comparisons}
     for comparison in comparisons:
         group = comparison.split if len(splits) > 1 else ""
@@ -206,9 +205,9 @@ def _column(name: str, texts: Iterable[str], is_text: bool = False) -> Column:
     return Column(name, [Cell(printable(text)) for text in texts], is_text)
 
 
-def _seeds_column(name: str, rows: list[Row]) -> list[Column]:
+def _seeds_unless_all_are_one(rows: list[Row]) -> list[str]:
     seeds = list(map(shown_seeds, rows))
-    return [] if set(seeds) == {"1"} else [_column(name, seeds)]
+    return [] if set(seeds) == {"1"} else seeds
 
 
 def _count_of_tests(comparison: Comparison) -> int:
@@ -301,8 +300,9 @@ def signatures(comparisons: list[Comparison]) -> list[str]:
     """sacreBLEU's signatures. The splits are named only where a metric has several signatures."""
     splits: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for comparison in comparisons:
-        if comparison.signature:
-            splits[comparison.metric][comparison.signature].append(comparison.split)
+        details = comparison.systems[0].scored[comparison.split].details
+        if signature := details[comparison.metric].get("signature"):
+            splits[comparison.metric][signature].append(comparison.split)
     return [
         f"{spelled(metric)}{f' on {_listed(names)}' * (len(by_signature) > 1)}: {signature}"
         for metric, by_signature in splits.items()

@@ -26,18 +26,14 @@ def overview(
 ) -> dict[str, Any]:
     """`normalizations` is the `text` section of each experiment that changes the transcripts."""
     statistics = {name: Statistics.of(split) for name, split in parsed.items()}
-    overlap = {
-        name: {other: split.overlap(parsed[other]) for other in parsed if other != name}
-        for name, split in parsed.items()
-        if name != "train"
-    }
     splits = {}
     for name, split in statistics.items():
         facts = splits[name] = _facts(split)
         if share := corpus.splits[name].share:
             facts["share"] = list(share)
-        if name in overlap:
-            facts["overlap"] = overlap[name]
+        if name != "train":
+            others = (other for other in parsed if other != name)
+            facts["overlap"] = {other: split.parsed.overlap(parsed[other]) for other in others}
         if "speakers" in facts and "train" in statistics and name != "train":
             in_train = statistics["train"].tallies["speakers"].keys()
             facts["speakers_in_train"] = len(split.tallies["speakers"].keys() & in_train)

@@ -2,6 +2,7 @@
 to do stays quick."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from seqmill.engine.plan.plan import Plan
@@ -37,8 +38,7 @@ def update_report(plan: Plan, store: Freshness, name: str = REPORT_FILE) -> None
 
 
 def _ends_with(path: Path, ending: bytes) -> bool:
-    if not path.is_file() or path.stat().st_size < len(ending):
-        return False
-    with path.open("rb") as file:
+    with suppress(OSError), path.open("rb") as file:
         file.seek(-len(ending), os.SEEK_END)
         return file.read() == ending
+    return False

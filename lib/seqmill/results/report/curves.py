@@ -67,8 +67,7 @@ def _titles(system: System, pipeline: Pipeline) -> dict[str, str]:
 
 def _kind_of_loss(pipeline: Pipeline) -> str:
     """Each family, and each pretrained model, has its own loss, which gets its own axis."""
-    variant = pipeline.variant
-    return variant.parameters.get("pretrained.hf") or variant.family.name
+    return pipeline.variant.parameters.get("pretrained.hf") or pipeline.variant.family.name
 
 
 def _place(key: str, kind: str, kinds: list[str]) -> tuple[int, int, bool]:

@@ -37,8 +37,12 @@ def render(plan: Plan, store: Freshness, notices: list[str], failures: dict[str,
     test_sets = sum(map(len, groups))
     sections = [_section(tables, test_sets, store) for tables in groups]
     commit = git_commit()
-    template = _environment().from_string(_own_file("template.html"))
-    return template.render(
+    jinja = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    jinja.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    jinja.filters |= {"counted": counted, "number": "{:,}".format}
+    return jinja.from_string(_own_file("template.html")).render(
         sections=sections,
         notices=[notice[0].upper() + notice[1:] for notice in notices],
         mixed_scorers=mixed,
@@ -55,15 +59,6 @@ def render(plan: Plan, store: Freshness, notices: list[str], failures: dict[str,
         style=Markup(_own_file("report.css")),
         scripts=list(map(Markup, _scripts(any(each["curves"] for each in sections)))),
     )
-
-
-def _environment() -> Environment:
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    environment.filters |= {"counted": counted, "number": "{:,}".format}
-    return environment
 
 
 def _own_file(name: str) -> str:

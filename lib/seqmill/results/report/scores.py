@@ -21,8 +21,6 @@ MOST_ROWS = 100
 @dataclass(frozen=True)
 class ScoreTable:
     split: str
-    items: int
-    baseline: System
     ranked: list[System]
     """The baseline, and then all the others, the best on dev first."""
     dev_heading: str
@@ -85,8 +83,6 @@ def score_table(systems: list[System], split: str) -> ScoreTable:
     ]
     return ScoreTable(
         split,
-        baseline.scored[split].items,
-        baseline,
         [baseline, *rivals],
         f"Dev {spelled(first.metric)}" if any(row["dev"] for row in rows) else "",
         columns,
