@@ -18,7 +18,7 @@ def load(model_folder: str | Path, device: str = "cpu") -> "TrainedModel":
     """Open a model folder. `load(folder).predict([...])` gives one output per input, decoded as
     the folder's experiment decodes."""
     from seqmill.engine.store.model_code import check_code_of_model
-    from seqmill.engine.store.old_formats.model_links import decoding_beside
+    from seqmill.engine.store.old_formats.format_2 import decoding_beside
     from seqmill.engine.trained.model import TrainedModel  # Here, so that planning loads no torch.
 
     check_code_of_model(Path(model_folder))

@@ -14,7 +14,7 @@ import seqmill
 from seqmill.data.corpora import FORMATS
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.freshness import Freshness
-from seqmill.engine.store.old_formats.module_names import stored_listing
+from seqmill.engine.store.old_formats.format_2 import stored_listing
 from seqmill.errors import UserError
 from seqmill.families import FAMILIES
 from seqmill.files.atomic import read_json

@@ -11,7 +11,7 @@ from seqmill.engine.plan.plan import Plan
 from seqmill.engine.plan.registry import configs_of_this_project
 from seqmill.engine.store.folder import results_folder
 from seqmill.engine.store.model_code import check_code_of_model
-from seqmill.engine.store.old_formats.model_links import decoding_beside
+from seqmill.engine.store.old_formats.format_2 import decoding_beside
 from seqmill.errors import UserError, did_you_mean
 from seqmill.results.links.model_folders import decoding_of
 from seqmill.results.links.names import config_behind

@@ -18,7 +18,12 @@ PLAN_RULE = "seqmill:plan"
 
 class Engine:
     def __init__(self, workflow: Any) -> None:
-        self._workflow = workflow
+        self._workflow, output = workflow, workflow.output_settings
+        self.config_overrides: dict[str, Any] = dict(workflow.config_settings.config or {})
+        self.is_verbose = bool(output.verbose or output.debug_dag)
+        self.prints_shell_commands = bool(output.printshellcmds)
+        quiet = output.quiet or ()
+        self.is_quiet_about_progress = any(each.name in ("ALL", "PROGRESS") for each in quiet)
 
     def take_config_files(self) -> list[Path]:
         """The files of `--configfile`. Workers would load them again, broken or not, so
@@ -26,10 +31,6 @@ class Engine:
         settings = self._workflow.config_settings
         paths, settings.configfiles = list(settings.configfiles), ()
         return paths
-
-    @property
-    def config_overrides(self) -> dict[str, Any]:
-        return dict(self._workflow.config_settings.config or {})
 
     def limit_gpus(self, count: int) -> None:
         if count and self._workflow.global_resources.get("gpu").value is None:
@@ -50,20 +51,6 @@ class Engine:
         """False for a dry run, and for commands that only look, such as `--dag`."""
         workflow = self._workflow
         return bool(workflow.executor_plugin) and not (workflow.dryrun or workflow.touch)
-
-    @property
-    def is_verbose(self) -> bool:
-        settings = self._workflow.output_settings
-        return bool(settings.verbose or settings.debug_dag)
-
-    @property
-    def prints_shell_commands(self) -> bool:
-        return bool(self._workflow.output_settings.printshellcmds)
-
-    @property
-    def is_quiet_about_progress(self) -> bool:
-        quiet = self._workflow.output_settings.quiet or ()
-        return any(each.name in ("ALL", "PROGRESS") for each in quiet)
 
     @property
     def on_cluster(self) -> bool:

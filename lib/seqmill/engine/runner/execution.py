@@ -25,7 +25,7 @@ from seqmill.engine.store.index import add_to_index, content_key, key_folder
 from seqmill.engine.store.job import JobSpec, hash_of
 from seqmill.engine.store.locks import is_locked, locked, try_lock
 from seqmill.engine.store.old_formats.corrections import suspected_fault
-from seqmill.engine.store.old_formats.module_names import check_can_run
+from seqmill.engine.store.old_formats.format_2 import check_can_run
 from seqmill.engine.store.opened.journal import read_opened
 from seqmill.engine.store.provenance import Edits, Provenance, Sources, note_provenance
 from seqmill.engine.store.publishing import describe_files, publish

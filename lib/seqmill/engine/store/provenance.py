@@ -16,7 +16,7 @@ from seqmill.engine.store.code.release import this_release
 from seqmill.engine.store.digests import Digests
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import CODE_ROLE, JobSpec
-from seqmill.engine.store.old_formats.unwatched import NOT_WATCHED_BY, files_probably_read
+from seqmill.engine.store.old_formats.format_2 import NOT_WATCHED_BY, files_probably_read
 from seqmill.engine.store.opened.files import (
     ABSENT,
     READ,

@@ -23,7 +23,7 @@ from seqmill.engine.store.old_formats.corrections import (
     pretrained,
     scoring,
 )
-from seqmill.engine.store.old_formats.module_names import stored_listing
+from seqmill.engine.store.old_formats.format_2 import stored_listing
 from seqmill.engine.store.record import CORRECTIONS, Record
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json, write_json
