@@ -8,6 +8,7 @@ import pytest
 
 from seqmill.files.atomic import read_json
 from tests.project import CHECKOUT, PROGRAMS
+from tools.families import families_page
 
 CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 FILE_TO_WRITE = re.compile(r"(Save|Append)\s+this\s+(?:as|to)\s+`([^`]+)`:\s*$")
@@ -43,6 +44,11 @@ def test_every_link_leads_somewhere():
 def test_the_readme_leads_to_every_page():
     linked = {path for path, _ in links_of(CHECKOUT / "README.md")}
     assert {page.resolve() for page in CHECKOUT.glob("docs/*.md")} <= linked
+
+
+def test_the_table_of_families_is_current():
+    page = (CHECKOUT / "docs" / "families.md").read_text(encoding="utf-8")
+    assert page == families_page(), "run `make reference`"
 
 
 def tutorial_as_script(text):

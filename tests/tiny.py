@@ -6,12 +6,14 @@ dropout on and trains for at least 40 quick updates.
 """
 
 import random
+from functools import partial
 
-from tests.char_rnn.tiny import char_rnn
-from tests.huggingface.tiny import huggingface
+from seqmill.families import RUNNABLE_FAMILIES
+from tests.char_rnn.tiny import char_rnn, counting, write_transcript
+from tests.huggingface import tiny as pretrained
 from tests.sounds import RATE, sentences, write_manifest
 from tests.tdnn_lstm.tiny import tdnn_lstm
-from tests.tree_lstm.tiny import tree_lstm
+from tests.tree_lstm.tiny import opinions, tree_lstm, write_trees
 
 NUMBERS = dict(
     zip(
@@ -88,13 +90,49 @@ TINY = {
     "tdnn-lstm": tdnn_lstm,
     "tree-lstm": tree_lstm,
     "char-rnn": char_rnn,
-    "huggingface": huggingface,
+    "huggingface": pretrained.huggingface,
 }
+
+
+def fine_tuned(save_model, corpus_format, write, make, folder, **sections):
+    splits = {name: write(folder, name, make(n, n)) for name, n in (("train", 12), ("dev", 4))}
+    save_model(folder / "data" / "pretrained")
+    experiment = {"family": "huggingface", "pretrained": "data/pretrained", "model": {}}
+    train = {"epochs": 2, "max_seqs": 6, "learning_rate": 0.01}
+    return {"format": corpus_format, "splits": splits}, experiment | {"train": train, **sections}
+
+
+SPEECH = ("audio-manifest", write_manifest, sentences)
+TINY_PRETRAINED = {
+    "huggingface-speech/wav2vec2": partial(
+        fine_tuned, partial(pretrained.wav2vec2, alphabet="DCBA"), *SPEECH
+    ),
+    "huggingface-speech/whisper": partial(
+        fine_tuned, partial(pretrained.whisper, seconds="2"), *SPEECH, language="en"
+    ),
+    "huggingface-translation": partial(
+        fine_tuned, pretrained.t5, "parallel-text", write_pairs, number_pairs
+    ),
+    "huggingface-classes": partial(fine_tuned, pretrained.bert, "trees", write_trees, opinions),
+    "huggingface-dialogue": partial(
+        fine_tuned, pretrained.gpt2, "transcript", write_transcript, counting
+    ),
+}
+EVERY_KIND = [
+    kind
+    for family in RUNNABLE_FAMILIES
+    for kind in [each for each in TINY_PRETRAINED if each.startswith(f"{family}/")] or [family]
+]
+"""Each runnable family, once for each kind of network that it has a search for."""
+
+
+def family_of(kind):
+    return RUNNABLE_FAMILIES[kind.partition("/")[0]]()
 
 
 def tiny_config(folder, family="transformer"):
     """A whole config with the corpus `tiny` and the experiment `base`."""
-    corpus, experiment = TINY[family](folder)
+    corpus, experiment = (TINY | TINY_PRETRAINED)[family](folder)
     return {
         "corpora": {"tiny": corpus},
         "experiments": {"base": {**experiment, "corpus": "tiny"}},

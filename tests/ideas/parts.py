@@ -93,6 +93,19 @@ class Probe(nn.Module):
         return self.linear(outputs["decoder.norm"]).square().sum()
 
 
+class Tracker(nn.Module):
+    """A loss term whose weight follows the size of a layer's output."""
+
+    def __init__(self):
+        super().__init__()
+        self.size = nn.Parameter(torch.zeros(()))
+
+    def forward(self, model, batch, outputs):
+        [output] = outputs.values()
+        first = output[0] if isinstance(output, tuple) else output
+        return (first.abs().mean() - self.size).square()
+
+
 def length(outputs, items):
     return [len(output) for output in outputs]
 
