@@ -233,7 +233,7 @@ class Family:
 
     def is_lower_better(self, name: str) -> bool:
         """The direction of one of the model's statistics or of the scorer's metrics."""
-        if name in self.lower_is_better:
+        if name in (*self.task.lower_is_better, *self.lower_is_better):
             return True
         is_rising = name in self.higher_is_better or RISING_NAME.search(name)
         return name in self.statistics and not is_rising
