@@ -111,7 +111,7 @@ TINY_PRETRAINED = {
         fine_tuned, partial(pretrained.whisper, seconds="2"), *SPEECH, language="en"
     ),
     "huggingface-translation": partial(
-        fine_tuned, pretrained.t5, "parallel-text", write_pairs, number_pairs
+        fine_tuned, pretrained.marian, "parallel-text", write_pairs, number_pairs
     ),
     "huggingface-classes": partial(fine_tuned, pretrained.bert, "trees", write_trees, opinions),
     "huggingface-dialogue": partial(

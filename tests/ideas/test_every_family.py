@@ -39,7 +39,7 @@ CASES = {
     "char-rnn": ("layers.1", "bits_per_char", {"max_length": 8}),
     "huggingface-speech/wav2vec2": ("*.layers.0.feed_forward", "cer", CTC),
     "huggingface-speech/whisper": ("*.decoder.layers.0.fc2", "cer", FUSION | {"max_length": 6}),
-    "huggingface-translation": ("*decoder.final_layer_norm", "chrf", FUSION | {"max_length": 6}),
+    "huggingface-translation": ("*.decoder.layers.0.fc2", "chrf", FUSION | {"max_length": 6}),
     "huggingface-classes": ("*.layer.0.intermediate", "length", {}),
     "huggingface-dialogue": ("*.h.0.mlp", "bits_per_char", {"temperature": 1, "max_length": 6}),
 }
@@ -68,6 +68,8 @@ def with_every_feature(folder, kind):
     base["model"]["losses"] = {"mine": {"layer": layer, "by": "tests.ideas.parts:Tracker"}}
     base["train"] |= {"epochs": 2, "select_by": select_by, "select_items": 4}
     base["train"]["save_epochs"] = "all"
+    if "max_length" in decode:
+        base["train"]["select_decode"] = {"max_length": decode["max_length"]}
     if family.item is not Utterance:  # A recogniser must learn enough to write words.
         base["train"]["partition_epoch"] = 2
     base["train"].pop("dropout_schedule", None)
