@@ -18,7 +18,7 @@ from seqmill.training.process_group import ProcessGroup
 from seqmill.training.trainer import Trainer
 
 
-class TakingTurns(transformers.TrainerCallback):
+class Interleaving(transformers.TrainerCallback):
     """After each step of transformers' Trainer, runs our steps on the same batch."""
 
     def __init__(self, ours: dict[str, Callable[[int], None]]) -> None:
@@ -53,7 +53,7 @@ def our_step(trainer: Trainer, batches: list[Any], index: int) -> None:
 def their_batch(model: Any, examples: list[Any], task: str) -> dict[str, torch.Tensor]:
     if task == "translation":
         return model.collate(examples)[0]
-    if task == "classes":
+    if task == "classification":
         [texts], labels = model.collate(examples)
         return {**texts, "labels": labels}
     model.tokenizer.set_prefix_tokens("en", "transcribe")
@@ -69,12 +69,12 @@ def their_batch(model: Any, examples: list[Any], task: str) -> dict[str, torch.T
 
 def compare(recipe: str, experiment: str, auto_class: Any, steps: int, work: Path) -> None:
     run = RecipeRun(recipe, experiment)
-    settings, task = run.pipeline.variant.settings, run.pipeline.variant.family.task
+    settings, task = run.pipeline.variant.settings, run.pipeline.variant.family.task.name
     settings = settings.model_copy(
         update={"train": settings.train.model_copy(update={"freeze": ()})}
     )
     trainers = {"seqmill": our_trainer(run, settings, work)}
-    if task == "speech":
+    if task == "recognition":
         padded = settings.model.model_copy(update={"real_length": False})
         padded_settings = settings.model_copy(update={"model": padded})
         trainers["seqmill, padded to 30 s"] = our_trainer(run, padded_settings, work)
@@ -83,7 +83,9 @@ def compare(recipe: str, experiment: str, auto_class: Any, steps: int, work: Pat
     updates = trainers["seqmill"].train_feed.updates(0, 0, threads=0)
     batches = [update[0] for update in islice(updates, steps + 1)]  # The first one warms up.
     ready = [their_batch(model, [data[i] for i in batch.examples], task) for batch in batches]
-    turns = TakingTurns({name: partial(our_step, each, batches) for name, each in trainers.items()})
+    turns = Interleaving(
+        {name: partial(our_step, each, batches) for name, each in trainers.items()}
+    )
     arguments = transformers.TrainingArguments(
         work,
         per_device_train_batch_size=1,  # Each item of the data set is a whole batch.
@@ -97,7 +99,7 @@ def compare(recipe: str, experiment: str, auto_class: Any, steps: int, work: Pat
         disable_tqdm=True,
         use_cpu=True,
     )
-    options = {"num_labels": len(model.classes.names)} if task == "classes" else {}
+    options = {"num_labels": len(model.classes.names)} if task == "classification" else {}
     network = auto_class.from_pretrained(run.out("pretrained"), **options)
     theirs = transformers.Trainer(
         network, arguments, lambda items: items[0], train_dataset=ready, callbacks=[turns]

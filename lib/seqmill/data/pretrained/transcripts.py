@@ -73,10 +73,6 @@ def open_speller(assets: Assets) -> Callable[[str], list[int]]:
     pretrained = Pretrained(assets["pretrained"])
     if pretrained.config.model_type == "whisper":
         return _whisper_speller(pretrained)
-    return _ctc_speller(pretrained, assets)
-
-
-def _ctc_speller(pretrained: Pretrained, assets: Assets) -> Callable[[str], list[int]]:
     tokenizer = ctc_tokenizer(pretrained, assets)
     units = tokenizer.get_vocab() | {" ": getattr(tokenizer, "word_delimiter_token_id", None)}
     if units[" "] is None:

@@ -105,20 +105,17 @@ def sees_padding(config: Any, side: Literal["encoder", "decoder"]) -> bool:
     )
 
 
-def is_cut(written: list[int], config: Any) -> bool:
-    """Whether the length limit ended an output, given the tokens after its prompt."""
+def cut_output(written: list[int], config: Any) -> set[Alteration]:
+    """`CUT_OUTPUT` if the length limit ended an output, given the tokens after its prompt."""
     ends = config.eos_token_id if isinstance(config.eos_token_id, list) else [config.eos_token_id]
     ends = [*ends, config.pad_token_id]  # Whisper drops the end token before it pads.
     # Marian and BART are forced to write the end at the limit, wherever they are in the sentence.
     chosen = written if config.forced_eos_token_id is None else written[: config.max_new_tokens - 1]
-    return len(written) >= config.max_new_tokens and not set(chosen) & set(ends)
+    is_cut = len(written) >= config.max_new_tokens and not set(chosen) & set(ends)
+    return {Alteration.CUT_OUTPUT} if is_cut else set()
 
 
 def _unset(config: Any, keys: tuple[str, ...]) -> None:
     for key in keys:
         if hasattr(config, key):
             setattr(config, key, None)
-
-
-def cut_output(written: list[int], config: Any) -> set[Alteration]:
-    return {Alteration.CUT_OUTPUT} if is_cut(written, config) else set()

@@ -36,10 +36,6 @@ NO_LABEL = -100
 class PretrainedModel(Model):
     size_settings = "the number of trained parameters, with `model.lora` or `train.freeze`"
     not_hidden = ("*embed*", "lm_head.*", "proj_out.*", "classifier.*", "score.*")
-    origin_remedy = (
-        "A training keeps the sizes and the `model.lora` of the model that it starts from. To add "
-        "or remove adapters, `seqmill export` that model and name the export in `pretrained`."
-    )
 
     network: Any
     tokenizer: Any
@@ -118,13 +114,9 @@ class PretrainedModel(Model):
         """Whether the weights have been trained here. They tell, as a model folder does not hold
         the `train` section."""
         own = own_parts_in(self)
-        if (
-            self._has_had_gradients
-            or self._new
-            or (own.training_mark and self.get_buffer(own.training_mark))
-        ):
-            return True
-        if not all(map(own.holds, self._pretrained_names - self.from_assets)):
+        was_loaded_over = not all(map(own.holds, self._pretrained_names - self.from_assets))
+        is_marked = own.training_mark and self.get_buffer(own.training_mark)
+        if self._has_had_gradients or self._new or was_loaded_over or is_marked:
             return True
         return any(each.any() for name, each in self.named_parameters() if ".lora_B." in name)
 

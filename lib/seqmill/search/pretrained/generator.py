@@ -28,6 +28,12 @@ class Generator:
         # If any member is fine-tuned, the search must be able to write what that one has learned.
         self.leader = leader = max(self.members, key=lambda member: member.is_fine_tuned)
         self.config = leader.generation(settings.decode)
+        self.nbest_size = nbest = settings.decode.nbest
+        if nbest and leader.network.config.is_encoder_decoder:  # Replies are drawn one by one.
+            if self.config.num_beams < (least := max(2, nbest)):
+                raise UserError(f"`decode.nbest: {nbest}` needs a `beam` of {least} or more")
+            if getattr(self.config, "return_timestamps", None):
+                raise UserError("`decode.nbest` needs `generation: {return_timestamps: false}`")
         self.may_pad = not any(member.has_own_layers for member in self.members)
         self._beams: list[tuple[Tensor, ...]] = []
         if folder := assets.get("language-model"):
@@ -37,14 +43,8 @@ class Generator:
             text = getattr(settings, "text", Normalization())
             self._words = WordModel(folder, pieces, leader.tokenizer.eos_token_id, text)
 
-    def check_nbest(self, nbest: int | None) -> None:
-        if nbest and self.config.num_beams < max(2, nbest):
-            raise UserError(f"`decode.nbest: {nbest}` needs a `beam` of {max(2, nbest)} or more")
-        if nbest and getattr(self.config, "return_timestamps", None):
-            raise UserError("`decode.nbest` needs `generation: {return_timestamps: false}`")
-
     def generate(self, lm_weight: float | None = None, **inputs: Any) -> Any:
-        network, config = self.leader.network, self.config
+        network, config, self._lm_weight = self.leader.network, self.config, lm_weight
         with ExitStack() as stack:
             if others := [each.network for each in self.members if each is not self.leader]:
                 stack.enter_context(_MeanOfNetworks(others).within(network))
@@ -66,10 +66,10 @@ class Generator:
             stack.enter_context(changed(network, _update_finished_beams=read_beam))
             return self.leader.generate(config, **inputs)
 
-    def nbest(
-        self, row: int, count: int, lm_weight: float | None, text_of: Callable[[list[int]], str]
-    ) -> list[NbestEntry]:
-        """The best different texts for one input of the last `generate`."""
+    def nbest(self, row: int, text_of: Callable[[list[int]], str]) -> list[NbestEntry] | None:
+        """With `decode.nbest`, the best different texts for one input of the last `generate`."""
+        if not self.nbest_size:
+            return None
         penalty, by_text = self.config.length_penalty, dict[str, NbestEntry]()
         beam = (each[row].tolist() for each in self._beams[0])
         for tokens, score, parents, is_finished in zip(*beam, strict=True):
@@ -77,12 +77,12 @@ class Generator:
                 written = tokens[self._prompt_length :][: len(parents) - parents.count(-1)]
                 total = score * len(written) ** (1 if penalty is None else penalty)
                 features = {"log_probability": total}
-                if lm_weight:
+                if self._lm_weight:
                     features["language_model"] = self._word_score(written)
-                    features["log_probability"] -= lm_weight * features["language_model"]
+                    features["log_probability"] -= self._lm_weight * features["language_model"]
                 text = text_of(written)
                 by_text.setdefault(text, NbestEntry(text, features, score))
-        return list(by_text.values())[:count]
+        return list(by_text.values())[: self.nbest_size]
 
     def _word_score(self, tokens: list[int]) -> float:
         """Token by token, as an output that was cut has no end."""

@@ -22,8 +22,7 @@ from seqmill.tasks.outputs import NbestEntry, Output
 class Translator(Search):
     def __init__(self, model: nn.Module, settings: Any, assets: Assets) -> None:
         super().__init__(model, settings.decode.batch_tokens)
-        self._generator, self._nbest = Generator(model, settings, assets), settings.decode.nbest
-        self._generator.check_nbest(self._nbest)
+        self._generator = Generator(model, settings, assets)
         self.weights = weights_for(settings.decode, assets, "lm_weight")
         self._tidies_spaces, self._warn = self._generator.leader.tidies_spaces, AlterationWarnings()
 
@@ -35,19 +34,20 @@ class Translator(Search):
         empty = [
             NbestEntry("", {"log_probability": 0} | ({"language_model": 0} if weight else {}), 0)
         ]
-        outputs = [Output("", nbest_entries=empty if self._nbest else None) for _ in examples]
+        outputs = [
+            Output("", nbest_entries=empty if generator.nbest_size else None) for _ in examples
+        ]
         places = [place for place, example in enumerate(examples) if len(example["source"])]
         may_pad = generator.may_pad and not sees_padding(generator.config, "encoder")
         for group in groups_of([examples[place]["source"] for place in places], may_pad):
             inputs = generator.leader.sources([examples[places[index]] for index in group])
             found = generator.generate(weight, **to_device(inputs, self.device))
             for row, (index, tokens) in enumerate(zip(group, found.tolist(), strict=True)):
-                output = outputs[places[index]]
-                output.text = self._text(tokens)
-                output.alterations = cut_output(tokens[1:], generator.config)
-                self._warn(output.alterations)
-                if self._nbest:
-                    output.nbest_entries = generator.nbest(row, self._nbest, weight, self._text)
+                self._warn(alterations := cut_output(tokens[1:], generator.config))
+                entries = generator.nbest(row, self._text)
+                outputs[places[index]] = Output(
+                    self._text(tokens), nbest_entries=entries, alterations=alterations
+                )
         return outputs
 
     def _text(self, tokens: list[int]) -> str:

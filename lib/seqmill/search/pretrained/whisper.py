@@ -33,7 +33,6 @@ class WhisperRecognizer(SpeechSearch):
     def __init__(self, model: nn.Module, settings: Any, assets: Assets) -> None:
         super().__init__(model, (decode := settings.decode).batch_tokens)
         self._generator, self.nbest = Generator(model, settings, assets), decode.nbest
-        self._generator.check_nbest(self.nbest)
         self._leader: WhisperModel = self._generator.leader
         self.weights = weights_for(decode, assets, "lm_weight")
         self.needs_word_times, self._warn = decode.word_times, AlterationWarnings()
@@ -73,15 +72,8 @@ class WhisperRecognizer(SpeechSearch):
     def _transcript(self, words: list[TimedWord], tokens: list[int], row: int = 0) -> Transcript:
         """For this row of the last `_generate`."""
         self._warn(alterations := cut_output(tokens, self._generator.config))
-        transcript = replace(Transcript.of(words), alterations=alterations)
-        if self.nbest:
-            transcript.nbest_entries = self._generator.nbest(
-                row,
-                self.nbest,
-                self.weights.get("lm_weight"),
-                lambda ids: " ".join(self._text(ids).split()),
-            )
-        return transcript
+        entries = self._generator.nbest(row, lambda ids: " ".join(self._text(ids).split()))
+        return replace(Transcript.of(words), nbest_entries=entries, alterations=alterations)
 
     def _generate(self, waveforms: list[np.ndarray], **options: Any) -> Any:
         inputs = to_device(self._leader.features(waveforms), self.device)
