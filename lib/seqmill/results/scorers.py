@@ -27,7 +27,7 @@ def scoring_job(pipeline: Pipeline, split: str, store: Freshness) -> JobContext:
 def way_of_scoring(pipeline: Pipeline, split: str, store: Freshness) -> str:
     """A hash of the task, and of the settings with which it scored this split."""
     family, job = pipeline.variant.family, scoring_job(pipeline, split, store)
-    task, sections = task_of(family.task, family.item), {}
+    task, sections = task_of(family.task, family.item), dict[str, Any]()
     if _scorer_of_family(family) != "seqmill":  # It may read any section that its job gets.
         sections |= pipeline.scored[split].settings["sections"]
     # In full, because a job leaves out its family's defaults, and those differ between families.

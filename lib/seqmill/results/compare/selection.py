@@ -89,7 +89,7 @@ def _groups(
         ]
         groups = [(name, group) for name, group in with_metric if group] or groups
         groups = [
-            (name, group) for name, group in groups if request.baseline in (s.name for s in group)
+            (name, group) for name, group in groups if request.baseline in [s.name for s in group]
         ] or groups
     if len(groups) > 1 and (request.is_named or request.outside):
         listed = "; ".join(", ".join(system.name for system in group) for _, group in groups)
