@@ -30,9 +30,11 @@ STREAMS = (0, 1, 2)
 
 def stand_in(path):
     name, arguments = Path(path).name, sys.argv[1:]
+    argv = [each for each in arguments if each != "-P"]
     if name != "python":
         argv = [str(Path(sys.executable).with_name(name)), *arguments]
-    elif (argv := [each for each in arguments if each != "-P"])[:1] != ["-m"]:
+    # torchrun's processes watch their parent, which a fork's would not be.
+    elif argv[:1] != ["-m"] or argv[1] == "seqmill.engine.runner.torchrun":
         os.execv(sys.executable, [sys.executable, *arguments])
     request = {"argv": argv, "env": dict(os.environ), "cwd": str(Path.cwd()), "group": os.getpgrp()}
     server = socket.socket(socket.AF_UNIX)
