@@ -41,7 +41,7 @@ def run_in_processes(job: JobContext) -> None:
     if nodes > 1:
         command = [
             *("srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"),
-            *(f"--cpus-per-job={job.spec.resources['threads']}", "--kill-on-bad-exit=1"),
+            *(f"--cpus-per-task={job.spec.resources['threads']}", "--kill-on-bad-exit=1"),
             *("--export=ALL", *_THIS_MODULE, str(job.folder.path), str(_free_port())),
         ]
     with StopRequest() as stop, job.folder.log.open("ab") as log_file:
