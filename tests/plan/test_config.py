@@ -94,7 +94,10 @@ def source_from(experiment, output="dev.hyp"):
         ({"corpus": {"format": "paralel-text"}}, "Did you mean `parallel-text`?"),
         ({"corpus": {"filter": {}}}, "corpora.tiny.filter: unknown key. Did you mean `filters`?"),
         ({"corpus": {"splits": {"dev": {"filters": {}}}}}, "only `train` takes `filters`"),
-        ({"corpus": {"splits": {"dev": {"target": None}}}}, "needs a split `dev` with references"),
+        (
+            {"corpus": {"splits": {"dev": {"target": None}}}},
+            "needs a split `dev` with references, to choose checkpoints by. Its `dev` has inputs",
+        ),
         ({"corpus": {"splits": {"dev": {"source": "data/dev.eng"}}}}, "Did you mean data/dev.en?"),
         (
             {
@@ -112,6 +115,18 @@ def test_a_mistake_is_named_with_its_place_and_remedy(plan, changes, message):
     with pytest.raises(UserError) as refusal:
         plan(**changes)
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("epochs", "cause"),
+    [(1, "to learn from. It has only `dev`."), (0, "The family prepares its `bpe` from it.")],
+)
+def test_a_missing_split_is_named_with_what_needs_it(cheap, epochs, cause):
+    del cheap.config["corpora"]["tiny"]["splits"]["train"]
+    cheap.base["train"]["epochs"] = epochs
+    with pytest.raises(UserError, match="split `train`") as refusal:
+        cheap.run()
+    assert cause in str(refusal.value)
 
 
 def test_extends_inherits_all_but_the_sweep(plan):

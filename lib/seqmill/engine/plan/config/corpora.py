@@ -60,10 +60,16 @@ class Corpus:
 
     def check_can_train(self) -> None:
         for needed, purpose in (("train", "to learn from"), ("dev", "to choose checkpoints by")):
-            if needed not in self.splits or not self.splits[needed].has_references:
-                raise UserError(
-                    f"the corpus `{self.name}` needs a split `{needed}` with references, {purpose}"
-                )
+            if needed not in self.splits:
+                found = f"It has only {', '.join(f'`{name}`' for name in self.splits)}."
+            elif not self.splits[needed].has_references:
+                found = f"Its `{needed}` has inputs alone."
+            else:
+                continue
+            raise UserError(
+                f"the corpus `{self.name}` needs a split `{needed}` with references, {purpose}. "
+                + found
+            )
 
     def splits_to_keep_apart(self) -> Iterator[tuple[str, str]]:
         """Each split that a model learns from or is chosen on, with each test set that is scored.

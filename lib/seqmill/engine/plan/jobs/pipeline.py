@@ -201,7 +201,7 @@ class Pipeline:
             elif self.origin and preparation.is_vocabulary:
                 job = self.origin.prepared(name)
             else:
-                remedy = WITHOUT_SPLIT.get(name, "")
+                remedy = WITHOUT_SPLIT.get(name, f"The family prepares its `{name}` from it.")
                 inputs = {
                     role: self.prepared(role)
                     if role in self.preparations
