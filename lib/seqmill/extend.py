@@ -1,11 +1,14 @@
 """The public API for your own code. These names keep working in later releases."""
 
+from seqmill.data.classes import Classes
 from seqmill.data.corpora.dialogue.conversation import Conversation
 from seqmill.data.corpora.format import Format
 from seqmill.data.corpora.labelled.tree import Tree
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.part import Preparation
+from seqmill.data.text.normalization import Normalization
+from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.data.views.features import Features
 from seqmill.data.views.labels import Labels
 from seqmill.data.views.view import View
@@ -19,19 +22,22 @@ from seqmill.models.model import Loss, Model
 from seqmill.models.settings.own import ExtensibleModelSettings as ModelSettings
 from seqmill.scoring.bootstrap import with_interval
 from seqmill.scoring.own_metrics import Metric
+from seqmill.scoring.settings import BleuSettings
 from seqmill.scoring.translation import score_translations
 from seqmill.search.methods import CtcPrefix
 from seqmill.search.search import Search
 from seqmill.settings import Affects, File, Settings
 from seqmill.tasks.classification import Classification
 from seqmill.tasks.dialogue import Dialogue
-from seqmill.tasks.outputs import Output
+from seqmill.tasks.outputs import Labelling, Output, Reply
 from seqmill.tasks.recognition import Recognition
 from seqmill.tasks.translation import Translation
 from seqmill.training.settings import TrainSettings
 
 __all__ = [
     "Affects",
+    "BleuSettings",
+    "Classes",
     "Classification",
     "Conversation",
     "CtcPrefix",
@@ -42,15 +48,19 @@ __all__ = [
     "Features",
     "File",
     "Format",
+    "Labelling",
     "Labels",
     "Loss",
     "Metric",
     "Model",
     "ModelSettings",
+    "Normalization",
     "Output",
     "Pair",
     "Preparation",
     "Recognition",
+    "Reply",
+    "ScoreNormalization",
     "Search",
     "Settings",
     "SpeechEncoder",

@@ -16,7 +16,6 @@ FAMILIES = """
 from typing import Annotated
 
 from seqmill import extend
-from seqmill.data.text.normalization import Normalization
 
 class Whole(extend.Family):
     task, settings = extend.Recognition, extend.FamilySettings
@@ -27,13 +26,19 @@ class Encoder(extend.SpeechFamily):
     speech_encoder = "mine:unused"
 
 class Dropping(extend.FamilySettings):
-    text: Annotated[Normalization, extend.Affects("score")] = Normalization(drop_words=["ab"])
+    text: Annotated[extend.Normalization, extend.Affects("score")] = extend.Normalization(
+        drop_words=["ab"]
+    )
+    score: extend.ScoreNormalization = extend.ScoreNormalization()
+
+class Bleu(extend.FamilySettings):
+    score: extend.BleuSettings = extend.BleuSettings()
 
 class OtherDefault(Whole):
     settings = Dropping
 
 class Translator(Whole):
-    task = extend.Translation
+    task, settings = extend.Translation, Bleu
 
 class Classifier(Whole):
     task = extend.Classification
