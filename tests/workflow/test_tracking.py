@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import seqmill
+from seqmill.results.mlflow.runs import store_id
 from tests.brake import Brake
 from tests.project import wait_until
 from tests.tracking import client_of, curve, free_port, runs_of, serving
@@ -43,6 +44,9 @@ def test_a_forced_training_replaces_its_run_and_a_lost_database_is_rebuilt(finis
     finished.config["tracking"] = {}
     finished.run()
     (first,) = runs_of(finished)
+    # Later releases find a stored run, and tell whose it is, by these very names.
+    assert first.data.tags["seqmill.store"] == store_id(finished.results)
+    assert {"seqmill.variant", "seqmill.attempt"} <= first.data.tags.keys()
     finished.run(force=["train"])
     (second,) = runs_of(finished)
     assert second.info.run_id != first.info.run_id
