@@ -1,7 +1,7 @@
-"""Kernel launches and waits for the host, counted on the pretend GPU. These are no speeds.
+"""Kernel launches and host syncs, counted on the pretend GPU. These are no speeds.
 
 Each model has its recipe's depth, settings and lengths. Widths are tiny, as they change no count.
-`RECIPES=ami,wmt-hmm` counts only those, and also shows where their launches and waits come from.
+`RECIPES=ami,wmt-hmm` counts only those, and also shows where their launches and syncs come from.
 """
 
 import os
@@ -42,13 +42,13 @@ def count(name: str, recipe: Recipe, folder: Path, in_detail: bool) -> None:
         update = count_update(workload, folder / "work")
     print(
         f"{name}, an update on {recipe.update}: {update.launches.total():,} launches, "
-        f"{update.waits.total()} waits; of {update.products.total():,} matrix products, "
+        f"{update.waits.total()} syncs; of {update.products.total():,} matrix products, "
         f"{update.products['float32']:,} in plain float32 and {update.products['tf32']:,} in TF32",
         flush=True,
     )
     if in_detail:
         show("launches", update.launches)
-        show("waits", update.waits)
+        show("syncs", update.waits)
         show("float32", update.float32_products)
     if (family := workload.family.name) not in TOKEN_STEPS:
         return
@@ -56,11 +56,11 @@ def count(name: str, recipe: Recipe, folder: Path, in_detail: bool) -> None:
     launches, waits = zip(*steps, strict=True)
     print(
         f"  a decoded token: {sum(map(Counter.total, launches)) / len(steps):.0f} launches, "
-        f"and at most {counted(max(map(Counter.total, waits)), 'wait')}"
+        f"and at most {counted(max(map(Counter.total, waits)), 'sync')}"
     )
     if in_detail:
         show(f"launches in {len(steps)} steps", sum(launches, Counter()))
-        show(f"waits in {len(steps)} steps", sum(waits, Counter()))
+        show(f"syncs in {len(steps)} steps", sum(waits, Counter()))
 
 
 def main() -> None:

@@ -46,6 +46,13 @@ def test_the_readme_leads_to_every_page():
     assert {page.resolve() for page in CHECKOUT.glob("docs/*.md")} <= linked
 
 
+def test_the_modules_that_the_developers_page_names_exist():
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", prose_of(CHECKOUT / "docs" / "development.md"))
+    folders = (CHECKOUT, CHECKOUT / "lib" / "seqmill")
+    missing = {name for name in named if not any((each / name).exists() for each in folders)}
+    assert named and not missing - {"results/experiments/", "results/steps/"}  # A run makes these.
+
+
 def test_the_table_of_families_is_current():
     page = (CHECKOUT / "docs" / "families.md").read_text(encoding="utf-8")
     assert page == families_page(), "run `make reference`"
