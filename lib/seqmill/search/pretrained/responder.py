@@ -62,6 +62,7 @@ class Responder(ReplySearch):
         if decode.temperature:
             processors.append(_Sampling(decode.temperature, draws))
         found = self._generator.generate(
+            lm_weight=None,
             **inputs,
             logits_processor=processors,
             stopping_criteria=transformers.StoppingCriteriaList([self._has_ended_its_line]),
