@@ -113,7 +113,7 @@ def test_a_size_that_ran_out_of_memory_is_not_tried_again(tmp_path, caplog):
             raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`")
 
     trainer = toy_trainer(tmp_path, {"trouble": memory_for_30_tokens}, lengths=[6] * 40)
-    trainer._train_epoch(lambda: False)
+    trainer._train_epoch()
     assert trainer.state.updates == 5 and caplog.text.count("out of memory") == 1
 
 

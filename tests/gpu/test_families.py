@@ -72,8 +72,8 @@ def test_a_resumed_training_takes_the_same_step(workload, half, gpu, tmp_path):
 
 @pytest.mark.usefixtures("without_interpreter")
 def test_the_dev_loss_is_the_cpus(workload, gpu, tmp_path):
-    wanted = workload.trainer(tmp_path)._validate(lambda: False)
-    found = workload.trainer(tmp_path, gpu, torch.bfloat16)._validate(lambda: False)
+    wanted = workload.trainer(tmp_path)._validate()
+    found = workload.trainer(tmp_path, gpu, torch.bfloat16)._validate()
     assert found.keys() == wanted.keys()
     assert found["loss"] == pytest.approx(wanted["loss"], rel=TOLERANCES[torch.bfloat16] / 4)
 

@@ -50,7 +50,7 @@ def test_an_update_equals_a_plain_torch_step(tmp_path, reduction, clip_norm):
 def with_dev_losses(losses, weights):
     """Makes the dev loss of each epoch what `losses` says, and notes that epoch's weights."""
 
-    def validate(trainer, stop_requested):
+    def validate(trainer):
         weights.append(trainer.model.output.weight.detach().clone())
         return {"loss": losses[len(weights) - 1]}
 
@@ -92,7 +92,7 @@ def test_a_stream_carries_its_state_as_one_long_pass_would(tmp_path):
     tokens = torch.tensor(trainer.dev_feed._data._values["tokens"].tolist())  # 45 of them
     with torch.no_grad():
         whole = trainer.model(torch.stack([tokens[:21], tokens[20:41]]))
-    assert trainer._validate(lambda: False)["loss"] == pytest.approx(whole.total / whole.weight)
+    assert trainer._validate()["loss"] == pytest.approx(whole.total / whole.weight)
 
 
 def memory_for(most_tokens, halfway):

@@ -25,8 +25,10 @@ class Batching:
         self._settings, self._examples = settings, examples
         self._sizes, self._lengths = sizes, lengths
         self._ordered: tuple[int, np.ndarray] | None = None
-        if settings.order == "stream":
-            self._examples = self._interleave_rows(examples)
+        self._unit = 1  # Parts hold a multiple of this many examples.
+        if settings.order == "stream":  # Each row of a batch continues that of the batch before.
+            rows = self._unit = settings.max_seqs or 1
+            self._examples = examples[: len(examples) // rows * rows].reshape(rows, -1).T.ravel()
         if len(self._examples) < settings.partition_epoch * self._unit:
             raise UserError(
                 f"the split has {counted(len(examples), 'example')}, which is too few for "
@@ -35,20 +37,15 @@ class Batching:
             )
         self.size_of_pass = int(sizes[self._examples].sum(dtype=np.int64))
 
-    @property
-    def _unit(self) -> int:
-        """Parts hold a multiple of this many examples."""
-        return (self._settings.max_seqs or 1) if self._settings.order == "stream" else 1
-
     def epoch(self, epoch: int) -> Iterator[np.ndarray]:
         """The batches of an epoch, counted from 0."""
         settings = self._settings
         number, part = divmod(epoch, settings.partition_epoch)
+        name = "sorted" if settings.sortagrad and number == 0 else settings.order
         if self._ordered is None or self._ordered[0] != number:
-            self._ordered = (number, self._order_of_pass(number))
+            self._ordered = (number, self._order_of_pass(name, number))
         units = self._ordered[1].reshape(-1, self._unit)
         order = np.array_split(units, settings.partition_epoch)[part].ravel()
-        name = self._order_name(number)
         random = np.random.default_rng([settings.seed, number, part])
         if name == "bucketed":
             return self._bucketed(order, random)
@@ -66,11 +63,7 @@ class Batching:
         settings = self._settings
         return fill_batches(order, self._sizes, settings.batch_tokens, settings.max_seqs)
 
-    def _order_name(self, number: int) -> str:
-        return "sorted" if self._settings.sortagrad and number == 0 else self._settings.order
-
-    def _order_of_pass(self, number: int) -> np.ndarray:
-        name = self._order_name(number)
+    def _order_of_pass(self, name: str, number: int) -> np.ndarray:
         if name in ("file", "stream"):
             return self._examples
         if name in ("sorted", "sorted_reverse"):
@@ -113,8 +106,3 @@ class Batching:
         if not (clipped and batches):
             yield from tail
             yield from self._fill(head)
-
-    def _interleave_rows(self, windows: np.ndarray) -> np.ndarray:
-        """Each row of a batch continues the same row of the batch before."""
-        per_row = len(windows) // self._unit
-        return windows[: per_row * self._unit].reshape(self._unit, per_row).T.ravel()

@@ -76,7 +76,9 @@ class Checkpoints:
 
 
 def read_checkpoint(path: Path) -> Checkpoint | None:
-    """The checkpoint, or None if the file is damaged."""
+    """The checkpoint, or None if the file is missing or damaged."""
+    if not path.is_file():
+        return None
     try:
         with safe_open(path, "pt") as file:
             note = json.loads(file.metadata()["seqmill"])

@@ -15,6 +15,7 @@ import numpy as np
 from seqmill.data.dataset import Dataset, Windows
 from seqmill.errors import UserError
 from seqmill.models.hardware.devices import device_of, is_gpu, pinned
+from seqmill.models.hardware.memory import estimate
 from seqmill.models.model import Model
 from seqmill.models.own_parts import own_parts_in
 from seqmill.training.batching import Batching
@@ -78,13 +79,6 @@ class Feed:
         is_independent = settings.order != "stream" and not own_parts_in(model).places
         self._merges = model.merges_batches and is_independent and is_gpu(self._device)
 
-    @property
-    def shortening(self) -> str:
-        """What to tell a user whose example is too long for the memory."""
-        if self._settings.order == "stream":
-            return "Lower `train.batch_tokens`"
-        return "Set `train.max_length` below that" if self.name == "train" else "Shorten it"
-
     def updates(self, epoch: int, skip: int, threads: int) -> Iterator[list[Batch]]:
         """The batches of each update of an epoch, after the first `skip` batches."""
         indices = islice(self._batching.epoch(epoch), skip, None)
@@ -108,6 +102,17 @@ class Feed:
         """These ran out of memory together, so no batch as large is tried again in this job."""
         fitting = SHARE_THAT_FITS * self._padded_size(examples)
         self._largest_that_fits = min(self._largest_that_fits, fitting)
+
+    def cannot_fit(self, example: int) -> UserError:
+        """The error for an example that is too long for the memory."""
+        remedy = "Set `train.max_length` below that" if self.name == "train" else "Shorten it"
+        if self._settings.order == "stream":
+            remedy = "Lower `train.batch_tokens`"
+        return UserError(
+            f"out of memory on example {example + 1} of the {self.name} split by itself (length "
+            f"{self.sizes[example]:,}; the median is {int(np.median(self.sizes)):,}). "
+            f"{remedy}, or lower {self._model.size_settings}: {estimate(self._model)}."
+        )
 
     def pieces_that_fit(self, batch: Batch) -> int:
         """Into how many pieces the batch must be cut, by what is known of the memory."""

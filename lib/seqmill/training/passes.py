@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqmill.errors import UserError
 from seqmill.models.hardware.devices import autocast, is_gpu, tf32, to_device, without_autocast
-from seqmill.models.hardware.memory import estimate, is_out_of_memory
+from seqmill.models.hardware.memory import is_out_of_memory
 from seqmill.models.model import Model
 from seqmill.training.feed import Batch, Feed
 from seqmill.training.state import Sums, add_sums
@@ -84,7 +83,7 @@ class Passes:
                 if not is_out_of_memory(error):
                     raise
                 if len(rows) == 1:
-                    raise self._cannot_fit(feed, int(examples[0])) from None
+                    raise feed.cannot_fit(int(examples[0])) from None
                 feed.remember_too_large(examples)
                 return None
             found = {"loss": (loss.total, loss.weight), **loss.statistics}
@@ -92,14 +91,6 @@ class Passes:
             if loss.state is not None:
                 states.append(loss.state.detach())
         return ratios, torch.cat(states) if states else None
-
-    def _cannot_fit(self, feed: Feed, example: int) -> UserError:
-        return UserError(
-            f"out of memory on example {example + 1} of the {feed.name} split by itself (length "
-            f"{feed.sizes[example]:,}; the median is {int(np.median(feed.sizes)):,}). "
-            f"{feed.shortening}, or lower {self.model.size_settings}: "
-            f"{estimate(self.model)}."
-        )
 
 
 def _detached(value: Tensor | float) -> Tensor | float:

@@ -50,18 +50,13 @@ def write_epoch_weights(training: Path, epoch: int, path: Path) -> None:
         shutil.copyfile(training / "model.safetensors", path)
     elif summary and epoch > last:
         raise UserError(f"there is no epoch {epoch}: that training ended after epoch {last}")
-    elif epoch == last and (checkpoint := _last_checkpoint(training)):
+    elif epoch == last and (checkpoint := read_checkpoint(training / CHECKPOINT_FILE)):
         save_tensors(path, checkpoint.tensors["model"])
     else:
         raise UserError(
             f"that training has finished without saving epoch {epoch}. Run this command with "
             "`-R train` to repeat it, and set `train.save_epochs: all` to keep every epoch."
         )
-
-
-def _last_checkpoint(training: Path) -> Checkpoint | None:
-    path = training / CHECKPOINT_FILE
-    return read_checkpoint(path) if path.is_file() else None
 
 
 def best_combination(

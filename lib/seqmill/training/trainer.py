@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial, reduce
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +83,7 @@ class Trainer:
         self._loaders = max(1, torch.get_num_threads() - 1) if is_gpu(device) else 0
         self._saved_at = self._timed_at = time.monotonic()
         self._advanced = False
+        self._stop_requested: Callable[[], bool] = lambda: False
 
     def start_from(self, weights: Path) -> None:
         """Take these weights as the initial ones."""
@@ -115,6 +116,7 @@ class Trainer:
 
     def run(self, out: Path, stop_requested: Callable[[], bool] = lambda: False) -> None:
         """Train to the end and write the model to `out`, or save and raise Interrupted."""
+        self._stop_requested = stop_requested
         log.info(
             f"{count_parameters(self.model):,} parameters; {self.train_feed.count:,} examples "
             f"with {self.train_feed.size_of_pass:,} {self.model.length_unit}"
@@ -128,15 +130,14 @@ class Trainer:
             self.criterion.measure(self.model.eval())
         state = self.state
         if not (state.first_losses or state.batch or len(state.epochs) > state.continued_after):
-            state.first_losses["dev"] = self._dev_statistics(stop_requested).get("loss", np.nan)
+            state.first_losses["dev"] = self._dev_statistics().get("loss", np.nan)
         while not self.schedule.is_finished(self.state):
             self._check_divergence()  # First, so that repeating a failed command trains no further.
-            self._train_epoch(stop_requested)
-            self._end_epoch(stop_requested)
+            self._train_epoch()
+            self._end_epoch()
         kept = self.state.kept_epochs(self.settings, self.criterion)
         if self.settings.keep == "combine":
-            validate = partial(self._validate_mean, stop_requested)
-            kept = best_combination(kept, self.criterion, validate)
+            kept = best_combination(kept, self.criterion, self._validate_mean)
         self._check_divergence(kept)
         if self.group.is_main:
             self._write_result(out, kept)
@@ -145,15 +146,14 @@ class Trainer:
         if not self.settings.may_diverge and (how := divergence(self.state, self.criterion, kept)):
             raise UserError(f"the training diverged: {how}. {REMEDY} {TO_USE_IT}")
 
-    def _train_epoch(self, stop_requested: Callable[[], bool]) -> None:
+    def _train_epoch(self) -> None:
         state, epoch_rate = self.state, self.schedule.epoch_rate(self.state)
         self.model.train()
         for batches in self.train_feed.updates(len(state.epochs), state.batch, self._loaders):
             if self.schedule.is_out_of_updates(state):
                 return
             self.update(batches, epoch_rate)
-            is_due = time.monotonic() - self._saved_at >= self.settings.checkpoint_every
-            self._pause(stop_requested(), is_due)
+            self._pause(save=time.monotonic() - self._saved_at >= self.settings.checkpoint_every)
 
     def update(self, batches: list[Batch], epoch_rate: float) -> None:
         """One step of the optimizer."""
@@ -262,9 +262,9 @@ class Trainer:
         if self.group.is_main:
             append_metrics(self.work / METRICS_FILE, self.state.updates, values)
 
-    def _end_epoch(self, stop_requested: Callable[[], bool]) -> None:
+    def _end_epoch(self) -> None:
         state = self.state
-        dev = self._validate(stop_requested)
+        dev = self._validate()
         rate = self.schedule.epoch_rate(state)
         state.epochs.append({"updates": state.updates, "rate": rate, "dev": dev})
         state.batch, epoch = 0, len(state.epochs)
@@ -286,14 +286,14 @@ class Trainer:
         self._save()
 
     @torch.no_grad()
-    def _validate(self, stop_requested: Callable[[], bool]) -> dict[str, float]:
-        statistics = self._dev_statistics(stop_requested)
+    def _validate(self) -> dict[str, float]:
+        statistics = self._dev_statistics()
         if self.criterion.measure:
             statistics[self.criterion.name] = self.criterion.measure(self.model)
         return statistics
 
     @torch.no_grad()
-    def _dev_statistics(self, stop_requested: Callable[[], bool]) -> dict[str, float]:
+    def _dev_statistics(self) -> dict[str, float]:
         self.model.eval()
         self.group.broadcast(self._buffers)
         sums: Sums = {}
@@ -301,20 +301,18 @@ class Trainer:
         for batch in self.dev_feed.for_scoring(self._loaders):
             more, carried = self.passes.run(self.dev_feed, [batch], carried)
             add_sums(sums, more)
-            self._pause(stop_requested(), False)
+            self._pause(save=False)
         return ratios(self._sum_over_group(sums))
 
-    def _validate_mean(
-        self, stop_requested: Callable[[], bool], epochs: list[int]
-    ) -> dict[str, float]:
+    def _validate_mean(self, epochs: list[int]) -> dict[str, float]:
         # The last checkpoint is never written again, so a stop cannot save these weights in it.
         mean = mean_weights([self.checkpoints.weights_of_epoch(epoch) for epoch in epochs])
         load_weights(self.model, mean, self.checkpoints.folder)
-        return self._validate(stop_requested)
+        return self._validate()
 
-    def _pause(self, stop: bool, save: bool) -> None:
+    def _pause(self, save: bool) -> None:
         """Save or stop if any process wants to."""
-        stop, save = map(any, zip(*self.group.gather((stop, save)), strict=True))
+        stop, save = map(any, zip(*self.group.gather((self._stop_requested(), save)), strict=True))
         if stop or save:
             self._save()
         if stop:
