@@ -9,7 +9,7 @@ import torch
 import seqmill
 from seqmill.data.corpora.dialogue.conversation import Conversation
 from seqmill.data.text.kneser_ney import CharacterModel, estimate_arpa
-from seqmill.scoring.diversity import distinct_n
+from seqmill.scoring.dialogue import distinct_n
 from tests.char_rnn.tiny import counting
 
 

@@ -6,17 +6,19 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import jiwer
 import pytest
 from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.metrics.lib_ter import translation_edit_rate
 
+from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.scoring import bootstrap
 from seqmill.scoring.error_rates import COUNTS, Errors
 from seqmill.scoring.settings import BleuSettings
 from seqmill.scoring.ter import count_edits
-from seqmill.scoring.translation import corpus_scores, score_translations
+from seqmill.scoring.translation import bleu_and_chrf, score_translations
 from tests.project import command
 
 SCLITE = ["sclite"] if shutil.which("sclite") else ["sctk", "sclite"]
@@ -74,7 +76,8 @@ def test_bleu_chrf_and_ter_equal_sacrebleus(language, count):
     for name, metric in theirs.items():
         assert ours[name]["value"] == pytest.approx(metric.corpus_score(hypotheses, streams).score)
         assert ours[name]["signature"] == str(metric.get_signature())
-    quick = corpus_scores(hypotheses, by_item, BleuSettings(lowercase=lowercase))
+    settings = SimpleNamespace(score=BleuSettings(lowercase=lowercase))
+    quick = bleu_and_chrf(hypotheses, [Pair.of("", *each) for each in by_item], settings)
     assert 0 < ours["bleu"]["value"] == quick["bleu"] and ours["chrf"]["value"] == quick["chrf"]
 
 

@@ -7,7 +7,7 @@ import pytest
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.errors import UserError
 from seqmill.families.speech import SpeechFamily, SpeechSettings
-from seqmill.scoring.diversity import distinct_n
+from seqmill.scoring.dialogue import distinct_n
 from seqmill.scoring.nist import stm_line
 from tests.project import command
 

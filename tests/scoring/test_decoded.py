@@ -7,8 +7,8 @@ from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.scoring.decoded import read_outputs
 from seqmill.scoring.dialogue import score_conversations
-from seqmill.scoring.pairs import score_pairs
 from seqmill.scoring.recognition import score_utterances
+from seqmill.scoring.translation import score_pairs
 
 OUTPUTS = ["a\x00\x01\x02 b\rc", "\x1b[1m d\u2028e\x85", ""]
 

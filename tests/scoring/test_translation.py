@@ -9,8 +9,7 @@ from sacrebleu.metrics import BLEU, CHRF
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.errors import UserError
 from seqmill.families.transformer import TransformerSettings
-from seqmill.scoring.pairs import score_pairs
-from seqmill.scoring.translation import score_translations
+from seqmill.scoring.translation import score_pairs, score_translations
 from tests.tiny import number_pairs
 
 REFERENCES = [f'Er sagt: "{target}".' for _, target in number_pairs(150, seed=0)]

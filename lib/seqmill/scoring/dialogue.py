@@ -9,10 +9,10 @@ import numpy as np
 
 from seqmill.data.corpora.dialogue.conversation import Conversation, turns_answered
 from seqmill.data.part import Assets
+from seqmill.data.text.scripts import UNSPACED, evident_language, split_unspaced
 from seqmill.scoring.bootstrap import with_interval
 from seqmill.scoring.character_baselines import KNESER_NEY, open_baselines, text_of
 from seqmill.scoring.decoded import read_outputs
-from seqmill.scoring.diversity import distinct_n
 
 
 def score_conversations(
@@ -39,6 +39,22 @@ def score_conversations(
             "baselines": {"people": distinct_n(_real_replies(items), n)},
         }
     return scores
+
+
+def distinct_n(replies: Iterable[str], n: int) -> float:
+    """Distinct-n (Li et al., 2016): the different n-grams of words, in percent of all n-grams. Case
+    is ignored, and no n-gram spans two replies. It falls as replies are added, so compare sets of
+    one size only. In a script without spaces, each letter is a word."""
+    replies = list(replies)
+    split = split_unspaced if evident_language(replies) in UNSPACED else str.split
+    different: set[int] = set()
+    total = 0
+    for reply in replies:
+        words = split(reply.casefold())
+        ngrams = [hash(tuple(words[start : start + n])) for start in range(len(words) - n + 1)]
+        different.update(ngrams)
+        total += len(ngrams)
+    return 100 * len(different) / max(1, total)
 
 
 def _per_character(bits: np.ndarray, characters: np.ndarray) -> dict[str, Any]:

@@ -2,14 +2,17 @@
 
 import logging
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import regex
 from sacrebleu.metrics import BLEU, CHRF, TER
 
+from seqmill.data.corpora.parallel.pair import Pair
+from seqmill.data.part import Assets
 from seqmill.data.text.scripts import (
     UNSPACED,
     evident_language,
@@ -19,7 +22,7 @@ from seqmill.data.text.scripts import (
 )
 from seqmill.errors import UserError
 from seqmill.scoring.bootstrap import ItemStatistics
-from seqmill.scoring.decoded import check_one_for_each
+from seqmill.scoring.decoded import check_one_for_each, read_outputs
 from seqmill.scoring.settings import BleuSettings
 from seqmill.scoring.ter import count_edits
 
@@ -70,14 +73,29 @@ def score_translations(
     return scores
 
 
-def corpus_scores(
-    hypotheses: Sequence[str], references: References, settings: BleuSettings
-) -> dict[str, float]:
-    """The BLEU and chrF of `score_translations` alone, without intervals or messages."""
-    chosen = _tokenizer(settings.tokenize, [each[0] for each in references], settings.language)
-    bleu, chrf = _bleu(chosen, settings.lowercase, references), CHRF(lowercase=settings.lowercase)
+def score_pairs(
+    pairs: Iterable[Pair], decoded: Path, settings: Any, assets: Assets, out: Path
+) -> dict[str, dict[str, Any]]:
+    pairs, score = list(pairs), getattr(settings, "score", BleuSettings())
+    return score_translations(
+        hypotheses=read_outputs(decoded),
+        references=[pair.target or "" for pair in pairs],
+        sources=[pair.source for pair in pairs],
+        tokenize=score.tokenize,
+        lowercase=score.lowercase,
+        more_references=[pair.more_targets for pair in pairs],
+        language=score.language,
+    )
+
+
+def bleu_and_chrf(outputs: list[str], pairs: list[Pair], settings: Any) -> dict[str, float]:
+    """The BLEU and chrF of `score_pairs` alone, without intervals or messages."""
+    score = getattr(settings, "score", BleuSettings())
+    references = [pair.references for pair in pairs]
+    chosen = _tokenizer(score.tokenize, [each[0] for each in references], score.language)
+    bleu, chrf = _bleu(chosen, score.lowercase, references), CHRF(lowercase=score.lowercase)
     return {
-        name: _value(metric, _statistics(metric, [hypotheses], references)[0].sum(axis=0))
+        name: _value(metric, _statistics(metric, [outputs], references)[0].sum(axis=0))
         for name, metric in (("bleu", bleu), ("chrf", chrf))
     }
 

@@ -11,9 +11,9 @@ from seqmill.tasks.task import WITHOUT_AUDIO, Task, refuse_stream
 
 class Translation(Task):
     name, item, side = "translation", Pair, "target"
-    scorer = "seqmill.scoring.pairs:score_pairs"
+    scorer = "seqmill.scoring.translation:score_pairs"
     score_names = ("bleu", "chrf", "ter")
-    quick_scorer = "seqmill.scoring.pairs:bleu_and_chrf"
+    quick_scorer = "seqmill.scoring.translation:bleu_and_chrf"
     quick_scores = ("bleu", "chrf")  # TER takes long on the output of a model that has just begun.
     lower_is_better, sections = ("ter",), {"score": BleuSettings()}
     meaningless = WITHOUT_AUDIO
