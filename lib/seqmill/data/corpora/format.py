@@ -91,7 +91,14 @@ class Filters(Settings):
 
     def apply(self, items: Iterator[Any], dropped: Counter[str]) -> Iterator[Any]:
         """Yield the items to keep, and count the others by reason."""
-        return items
+        for item in items:
+            if reason := self.reason_to_drop(item):
+                dropped[reason] += 1
+            else:
+                yield item
+
+    def reason_to_drop(self, item: Any) -> str | None:
+        return None
 
 
 @dataclass

@@ -92,21 +92,15 @@ class ConversationFilters(Filters):
     """Within a part, keep only the first of equal conversations."""
 
     def apply(self, items: Iterator[Conversation], dropped: Counter[str]) -> Iterator[Conversation]:
-        kept = self._drop_short(items, dropped)
+        kept = super().apply(items, dropped)
         if self.drop_duplicates:
             from seqmill.data.corpora.duplicates import drop_duplicates  # Planning needs no numpy.
 
             kept = drop_duplicates(kept, Conversation.key, dropped, "duplicate")
         return kept
 
-    def _drop_short(
-        self, conversations: Iterator[Conversation], dropped: Counter[str]
-    ) -> Iterator[Conversation]:
-        for conversation in conversations:
-            if len(conversation.turns) < self.min_turns:
-                dropped["too few turns"] += 1
-            else:
-                yield conversation
+    def reason_to_drop(self, item: Conversation) -> str | None:
+        return "too few turns" if len(item.turns) < self.min_turns else None
 
 
 class DialogueFormat(TextFormat):

@@ -1,8 +1,7 @@
 """A binary tree over a sentence, and what all formats of labelled text share."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -118,14 +117,10 @@ def _balanced(words: int) -> list[int]:
 class TreeFilters(Filters):
     """A training item with no text or no label is always dropped."""
 
-    def apply(self, items: Iterator[Tree], dropped: Counter[str]) -> Iterator[Tree]:
-        for tree in items:
-            if not any(tree.words) or "" in tree.written:
-                dropped["no text"] += 1
-            elif tree.labels[-1] is None:
-                dropped["no label"] += 1
-            else:
-                yield tree
+    def reason_to_drop(self, item: Tree) -> str | None:
+        if not any(item.words) or "" in item.written:
+            return "no text"
+        return "no label" if item.labels[-1] is None else None
 
 
 class TreeFormat(TextFormat):

@@ -103,14 +103,10 @@ class DurationFilters(Filters):
             raise ValueError("`min_duration` is above `max_duration`, so all would be dropped")
         return self
 
-    def apply(self, items: Iterator[Utterance], dropped: Counter[str]) -> Iterator[Utterance]:
-        for utterance in items:
-            if utterance.duration_s < self.min_duration:
-                dropped["too short"] += 1
-            elif utterance.duration_s > (self.max_duration or math.inf):
-                dropped["too long"] += 1
-            else:
-                yield utterance
+    def reason_to_drop(self, item: Utterance) -> str | None:
+        if item.duration_s < self.min_duration:
+            return "too short"
+        return "too long" if item.duration_s > (self.max_duration or math.inf) else None
 
 
 class SpeechFormat(RecordFormat):
