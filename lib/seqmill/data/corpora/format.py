@@ -6,14 +6,26 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import msgspec
+from pydantic import Discriminator, Field, Tag
 
 from seqmill.errors import UserError
 from seqmill.files.lines import Encoding
 from seqmill.files.records import OnBroken, refuse
 from seqmill.settings import Positive, Proportion, Settings
+
+T = TypeVar("T")
+# The discriminator keeps an error from being reported once for each of the two forms.
+OneOrMore = Annotated[
+    Annotated[T, Tag("")] | Annotated[tuple[T, ...], Field(min_length=1), Tag("list")],
+    Discriminator(lambda given: "list" if isinstance(given, list | tuple) else ""),
+]
+
+
+def as_tuple(given: T | tuple[T, ...] | None) -> tuple[T, ...]:
+    return () if given is None else given if isinstance(given, tuple) else (given,)
 
 
 class Item(msgspec.Struct, array_like=True, gc=False):

@@ -31,18 +31,18 @@ def parse_trees(lines: Iterable[str], origin: object) -> Iterator[tuple[int, Nod
     builder, start = _Builder(), 0
     for number, line in enumerate(lines, 1):
         line = line.lstrip("\ufeff")  # Left by joining files.
-        if builder.is_open and line.startswith("("):
+        if builder.open and line.startswith("("):
             break
         try:
             for token in _TOKEN.findall(line):
-                if not builder.is_open:
+                if not builder.open:
                     start = number
                 if tree := builder.take(token):
                     yield start, tree
                     builder = _Builder()
         except UserError as error:
             raise UserError(f"{origin}, line {number}: {error}") from None
-    if builder.is_open:
+    if builder.open:
         raise UserError(
             f"{origin}, line {start}: a `(` of this tree is never closed. Add the `)`, write a "
             "bracket among the words as -LRB-, or indent the lines that continue a tree."
@@ -70,17 +70,13 @@ class _Builder:
 
     def __init__(self) -> None:
         self._nodes = Nodes([], [], [])
-        self._open: list[tuple[str | None, list[int]]] = []  # Labels, and their children's sizes.
-
-    @property
-    def is_open(self) -> bool:
-        return bool(self._open)
+        self.open: list[tuple[str | None, list[int]]] = []  # Labels, and their children's sizes.
 
     def take(self, token: str) -> Nodes | None:
         """The tree, if this token ends it."""
         if token.startswith("("):
-            self._open.append((_label(token[1:]), []))
-        elif not self._open:
+            self.open.append((_label(token[1:]), []))
+        elif not self.open:
             raise UserError(
                 f"`{token[:50]}` is outside any tree. Check the brackets, and write a `)` that is "
                 "a word as -RRB-. For sentences without trees, use `labelled-sentences`."
@@ -90,16 +86,16 @@ class _Builder:
         else:
             self._nodes.words.append(spelling(token))
             self._add_node(1)
-            self._open[-1][1].append(1)
-        if len(self._open) > MAX_DEPTH or len(self._nodes.words) > MAX_WORDS:
+            self.open[-1][1].append(1)
+        if len(self.open) > MAX_DEPTH or len(self._nodes.words) > MAX_WORDS:
             raise UserError(
                 f"the tree is over the limit of {MAX_WORDS:,} words or {MAX_DEPTH:,} levels. "
                 "Check its brackets."
             )
-        return None if self._open else self._nodes
+        return None if self.open else self._nodes
 
     def _close(self) -> None:
-        label, children = self._open.pop()
+        label, children = self.open.pop()
         if not children:
             raise UserError(f"`({label or ''})` holds no word. Write a leaf as `(label word)`.")
         size = children.pop()
@@ -109,8 +105,8 @@ class _Builder:
         # A unary node is merged with its child, which takes the parent's label.
         if label is not None:
             self._nodes.labels[-1] = label
-        if self._open:
-            self._open[-1][1].append(size)
+        if self.open:
+            self.open[-1][1].append(size)
 
     def _add_node(self, size: int) -> None:
         self._nodes.sizes.append(size)

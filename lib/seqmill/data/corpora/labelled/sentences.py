@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from pydantic import field_validator
 
-from seqmill.data.corpora.format import Workspace
+from seqmill.data.corpora.format import OneOrMore, Workspace, as_tuple
 from seqmill.data.corpora.labelled.tree import Tree, TreeFormat
-from seqmill.data.corpora.tables.columns import Column, Columns, Wanted
+from seqmill.data.corpora.tables.columns import Column, Wanted
 from seqmill.data.corpora.tables.format import TableFormat
 from seqmill.data.corpora.tables.labels import number_of, plain_label
 from seqmill.errors import UserError
@@ -21,7 +21,7 @@ _SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 class LabelledSentences(TreeFormat, TableFormat):
     """Sentences without a parse. Each gets a balanced tree, with its label at the root."""
 
-    text_column: Columns = "text"
+    text_column: OneOrMore[Column] = "text"
     """The sentences' column: its name, or in a table its number, counted from 1. For pairs of
     sentences, a list of two."""
     label_column: Column | None = "label"
@@ -32,7 +32,7 @@ class LabelledSentences(TreeFormat, TableFormat):
 
     @field_validator("text_column")
     @classmethod
-    def _one_or_two(cls, given: Columns) -> Columns:
+    def _one_or_two(cls, given: OneOrMore[Column]) -> OneOrMore[Column]:
         if isinstance(given, tuple) and len(given) > 2:
             raise ValueError("name one column, or two for pairs of sentences")
         return given[0] if isinstance(given, tuple) and len(given) == 1 else given
@@ -49,7 +49,7 @@ class LabelledSentences(TreeFormat, TableFormat):
         return self.label_column is not None
 
     def read_in(self, workspace: Workspace) -> Iterator[Tree]:
-        names = self.text_column if isinstance(self.text_column, tuple) else (self.text_column,)
+        names: tuple[Column, ...] = as_tuple(self.text_column)
         columns = [Wanted("text_column", (name,)) for name in names]
         if self.label_column is not None:
             columns.append(Wanted("label_column", (self.label_column,)))

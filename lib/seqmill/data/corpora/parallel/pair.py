@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from seqmill.data.corpora.format import Filters, Item, TextFormat
+from seqmill.data.corpora.format import Filters, Item, OneOrMore, TextFormat, as_tuple
 from seqmill.errors import UserError
 from seqmill.files.lines import one_line
 from seqmill.settings import File, Positive
@@ -147,21 +147,12 @@ def _without_needless_list(given: Any) -> Any:
     return given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
 
 
-_ListOfFiles = Annotated[tuple[File, ...], Field(min_length=1)]
-# The discriminator keeps an error from being reported once for each of the two forms.
-ReferenceFiles = Annotated[
-    Annotated[File, Tag("")] | Annotated[_ListOfFiles, Tag("list")],
-    Discriminator(lambda given: "list" if isinstance(given, list | tuple) else ""),
-    BeforeValidator(_without_needless_list),
-]
-
-
 class FilesFormat(PairFormat):
     """A part with a file for each side."""
 
     source: File
     """The sentences to translate."""
-    target: ReferenceFiles | None = None
+    target: Annotated[OneOrMore[File], BeforeValidator(_without_needless_list)] | None = None
     """Their translations, or a list of files for several references. Without any, the split is
     decoded but not scored."""
 
@@ -175,8 +166,7 @@ class FilesFormat(PairFormat):
 
     @property
     def target_paths(self) -> list[Path]:
-        given = self.target if isinstance(self.target, tuple) else (self.target,)
-        return [file.local for file in given if file is not None]
+        return [file.local for file in as_tuple(self.target)]
 
 
 def _both_sides(pair: Pair) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, Literal
 
-from seqmill.data.corpora.format import Workspace
+from seqmill.data.corpora.format import OneOrMore, Workspace, as_tuple
 from seqmill.data.corpora.parallel.pair import Pair, PairFormat
-from seqmill.data.corpora.tables.columns import Column, Columns, Wanted, as_text
+from seqmill.data.corpora.tables.columns import Column, Wanted, as_text
 from seqmill.data.corpora.tables.format import TableFormat
 from seqmill.data.corpora.tables.labels import number_of
 from seqmill.errors import UserError
@@ -23,7 +23,7 @@ class ParallelTable(PairFormat, TableFormat):
 
     source_column: Column = "source"
     """The sources' column: its name, such as `translation.en`, or its number, counted from 1."""
-    target_column: Columns | None = "target"
+    target_column: OneOrMore[Column] | None = "target"
     """The translations' column, a list of them for several references, or `null` for none."""
     target_lists: Literal["references", "words"] | None = None
     """What a list in a target's cell holds. If unset, it is references, but it is an error if all
@@ -35,17 +35,13 @@ class ParallelTable(PairFormat, TableFormat):
 
     @property
     def names_several_references(self) -> bool:
-        return len(self._target_columns) > 1
-
-    @property
-    def _target_columns(self) -> tuple[int | str, ...]:
-        given = self.target_column
-        return () if given is None else given if isinstance(given, tuple) else (given,)
+        return len(as_tuple(self.target_column)) > 1
 
     def read_in(self, workspace: Workspace) -> Iterator[Pair]:
         columns = [Wanted("source_column", (self.source_column,))]
         convert = _joined if self.target_lists == "words" else _texts
-        columns += [Wanted("target_column", (name,), convert) for name in self._target_columns]
+        names: tuple[Column, ...] = as_tuple(self.target_column)
+        columns += [Wanted("target_column", (name,), convert) for name in names]
         first_of_words, is_clear = None, self.target_lists is not None
         for place, (source, *targets) in self.all_rows(columns, workspace):
             if len(targets) == 1 and isinstance(targets[0], str):
@@ -92,7 +88,7 @@ class Tsv(ParallelTable):
 
     source_column: Column = 1
     """The sources' column: its number, counted from 1, or its name in the header."""
-    target_column: Columns | None = 2
+    target_column: OneOrMore[Column] | None = 2
     """The translations' column, a list of them for several references, or `null` for none."""
 
     @property

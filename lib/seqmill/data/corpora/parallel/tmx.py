@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element
 
 from pydantic import model_validator
 
-from seqmill.data.corpora.parallel.inline import segment_text
 from seqmill.data.corpora.parallel.languages import is_variety, language_code
+from seqmill.data.corpora.parallel.markup import segment_text
 from seqmill.data.corpora.parallel.pair import Pair, PairFormat
 from seqmill.errors import UserError
 from seqmill.files.xml_units import XML_LANG, read_units

@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from seqmill.data.corpora.parallel.markup import unescape, unwrap
 from seqmill.data.corpora.parallel.pair import FilesFormat, Pair
@@ -23,16 +22,8 @@ _VALUE = r"""\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s/]+))"""
 _ID = re.compile(rf"\s(?:doc)?id{_VALUE}", re.IGNORECASE)
 _TRANSLATOR = re.compile(rf"\s(?:sys|ref)id{_VALUE}", re.IGNORECASE)
 
-
-class _Place(NamedTuple):
-    document: str
-    segment: str
-
-    def __str__(self) -> str:
-        return f"segment {self.segment} of document `{self.document}`"
-
-
-Segments = dict[_Place, str]
+Segments = dict[str, str]
+"""The text of each segment, by its place as messages name it."""
 
 
 class WmtSgml(FilesFormat):
@@ -67,7 +58,7 @@ class WmtSgml(FilesFormat):
             return UserError(f"{path}, line {line}: {message}")
 
         sets: list[Segments] = [{}]
-        translators: dict[_Place, list[str]] = {}
+        translators: dict[str, list[str]] = {}
         document = outer = None
         tags = _TAG.finditer(text)
         for tag in tags:
@@ -78,7 +69,8 @@ class WmtSgml(FilesFormat):
                 document = tag if name == "doc" else None
                 outer = tag if name == "refset" else outer
                 continue
-            place = _Place(_attribute(document), _attribute(tag) or f"number {len(sets[0]) + 1}")
+            segment = _attribute(tag) or f"number {len(sets[0]) + 1}"
+            place = f"segment {segment} of document `{_attribute(document)}`"
             translator = _attribute(outer, _TRANSLATOR) + _attribute(document, _TRANSLATOR)
             earlier = translators.setdefault(place, [])
             if translator in earlier:

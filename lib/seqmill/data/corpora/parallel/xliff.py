@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from seqmill.data.corpora.parallel.inline import segment_text
 from seqmill.data.corpora.parallel.languages import LanguageChoice
+from seqmill.data.corpora.parallel.markup import segment_text
 from seqmill.data.corpora.parallel.pair import Pair, PairFormat
 from seqmill.errors import UserError
 from seqmill.files.streams import list_files

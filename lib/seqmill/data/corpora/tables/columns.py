@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import BeforeValidator
 
 from seqmill.errors import UserError, did_you_mean
 from seqmill.names import meant_by
@@ -22,11 +22,6 @@ def _check_column(column: Any) -> Any:
 
 
 Column = Annotated[int | str, BeforeValidator(_check_column)]
-# The discriminator keeps an error from being reported once for each of the two forms.
-Columns = Annotated[
-    Annotated[Column, Tag("")] | Annotated[tuple[Column, ...], Field(min_length=1), Tag("list")],
-    Discriminator(lambda given: "list" if isinstance(given, list | tuple) else ""),
-]
 
 Row = tuple[str, list[Any]]
 """(the row's file and line, a cell for each wanted column). Cells of CSV and TSV are strings, and

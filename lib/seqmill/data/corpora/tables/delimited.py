@@ -12,12 +12,7 @@ from typing import NamedTuple
 from seqmill.data.corpora.format import Workspace
 from seqmill.data.corpora.tables import margins
 from seqmill.data.corpora.tables.columns import Row, Wanted, settings_of
-from seqmill.data.corpora.tables.headers import (
-    heading,
-    is_header,
-    misplaced_column,
-    names_its_label,
-)
+from seqmill.data.corpora.tables.headers import heading, is_header, misplaced_column
 from seqmill.errors import UserError
 from seqmill.files.lines import MAX_LINE_CHARS, read_blocks, read_lines
 from seqmill.names import plain_name
@@ -140,7 +135,7 @@ class Delimited:
         title = self._title_lines(rows, required)
         line = next((n for n in range(title, len(sample)) if sample[n].strip()), title) + 1
         cells = rows[line - 1]
-        if self.header is False or not (self.header or _is_header(cells, required)):
+        if self.header is False or not (self.header or is_header(cells, required)):
             return _Layout(delimiter, title, cells, has_header=False)
         if not self.header:
             if fault := misplaced_column(cells, required):
@@ -159,7 +154,7 @@ class Delimited:
         title = rows[:start]
         if self.header is False or start > HEADER_ROWS or all(map(margins.is_blank, title)):
             return 0
-        if not _is_header(rows[start], required):
+        if not is_header(rows[start], required):
             if not margins.fills_several_columns(rows[start:]):
                 return 0
             if not margins.is_set_apart(title):
@@ -260,10 +255,6 @@ def _split(line: str, delimiter: str) -> list[str]:
         return next(csv.reader([line], delimiter=delimiter, strict=True))
     except csv.Error:  # The quotation marks are part of the text.
         return line.split(delimiter)
-
-
-def _is_header(cells: list[str], required: list[Wanted]) -> bool:
-    return is_header(cells) or names_its_label(cells, required)
 
 
 def _indices(column: Wanted, header: list[str]) -> list[int]:

@@ -38,20 +38,18 @@ def heading(name: str) -> str:
     return name.strip().strip('"').strip().casefold()
 
 
-def is_header(cells: Sequence[str]) -> bool:
-    """Whether a row looks like a header: its first two cells are usual names such as `source` and
-    `target`, or all its cells are usual names of columns or languages."""
+def is_header(cells: Sequence[str], columns: Sequence[Wanted]) -> bool:
+    """Whether a row looks like a header: the label's cell says `label` or the like, its first two
+    cells are usual names such as `source` and `target`, or all are usual names of columns or
+    languages."""
+    numbers = [int(column.names[0]) for column in columns if column.setting == "label_column"]
+    labels = (heading(cells[number - 1]) for number in numbers if number <= len(cells))
+    if "label_column" in map(_setting_named, labels):
+        return True
     headings = [name for name in map(heading, cells) if name]
     if len(headings) < 2 or len(set(headings)) < len(headings):
         return False
     return all(map(_is_name, headings)) or all(map(_setting_named, headings[:2]))
-
-
-def names_its_label(cells: Sequence[str], columns: Sequence[Wanted]) -> bool:
-    """Whether the label's cell says `label` or the like, as only a header's would."""
-    numbers = [int(column.names[0]) for column in columns if column.setting == "label_column"]
-    chosen = (heading(cells[number - 1]) for number in numbers if number <= len(cells))
-    return "label_column" in map(_setting_named, chosen)
 
 
 def misplaced_column(header: Sequence[str], columns: Sequence[Wanted]) -> str | None:
