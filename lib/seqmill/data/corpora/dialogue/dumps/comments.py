@@ -71,10 +71,12 @@ _decode_entry = msgspec.json.Decoder(_AnyEntry, strict=False).decode
 
 
 @dataclass
-class DumpCounts:
-    """Counts of a dump's lines: comments, submissions, and those skipped."""
+class Dump:
+    """One file, and counts of the lines read so far: comments, submissions, and those skipped."""
 
     path: Path
+    encoding: str | None
+    stored_bytes_read: int = 0
     comments: int = 0
     submissions: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
@@ -85,21 +87,14 @@ class DumpCounts:
     def lines(self) -> int:
         return self.comments + self.skipped[BAD_LINE]
 
-    def note_bad_line(self, fault: str) -> None:
+    def _note_bad_line(self, fault: str) -> None:
         self.skipped[BAD_LINE] += 1
         self.first_fault = self.first_fault or f"non-empty line {self.lines:,}: {fault}"
 
-
-class Dump:
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        self.tally, self._encoding = DumpCounts(path), encoding
-        self.stored_bytes_read = 0
-
     def blocks(self) -> Iterator[list[Comment]]:
-        tally = self.tally
         for across, within in self._whole_lines():
             comments = self._decoded(across) + self._decoded(within)
-            if not tally.comments and tally.lines >= LINES_TO_JUDGE_BY:
+            if not self.comments and self.lines >= LINES_TO_JUDGE_BY:
                 return
             yield comments
 
@@ -108,11 +103,10 @@ class Dump:
             comments = _decode_block(lines)
         except (ValueError, RecursionError):
             return list(self._line_by_line(lines))
-        self.tally.comments += len(comments)
+        self.comments += len(comments)
         return comments
 
     def _line_by_line(self, block: bytes | memoryview) -> Iterator[Comment]:
-        tally = self.tally
         for padded in bytes(block).split(b"\n"):
             # Some dumps have runs of zero bytes, and joined files keep their byte order marks.
             if not (line := padded.strip(b"\0 \t\r").removeprefix(codecs.BOM_UTF8)):
@@ -120,13 +114,13 @@ class Dump:
             try:
                 entry = _decode_entry(line)
             except (ValueError, RecursionError) as error:
-                tally.note_bad_line(str(error))
+                self._note_bad_line(str(error))
                 continue
             if entry.body is None:
-                tally.submissions += entry.title is not None
-                tally.note_bad_line("it has no `body`")
+                self.submissions += entry.title is not None
+                self._note_bad_line("it has no `body`")
             else:
-                tally.comments += 1
+                self.comments += 1
                 yield entry.as_comment(entry.body)
 
     def _whole_lines(self) -> Iterator[tuple[bytes, bytes | memoryview]]:
@@ -137,7 +131,7 @@ class Dump:
             if not (start := data.find(b"\n") + 1):
                 if len(rest := rest + data) > MAX_LINE_CHARS:
                     raise UserError(
-                        f"{self.tally.path} has a line of over {MAX_LINE_CHARS:,} bytes. A dump "
+                        f"{self.path} has a line of over {MAX_LINE_CHARS:,} bytes. A dump "
                         "has one JSON comment a line."
                     )
                 continue
@@ -148,13 +142,12 @@ class Dump:
             yield rest, b""
 
     def _utf8(self) -> Iterator[bytes]:
-        path = self.tally.path
-        with open_binary(path, self._note_read) as stream:
+        with open_binary(self.path, self._note_read) as stream:
             is_utf16 = stream.peek().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            if not (self._encoding or is_utf16):
+            if not (self.encoding or is_utf16):
                 yield from iter(partial(stream.read, BLOCK_BYTES), b"")
                 return
-        yield from map(str.encode, read_blocks(path, self._encoding))
+        yield from map(str.encode, read_blocks(self.path, self.encoding))
 
     def _note_read(self, size: int) -> None:
         self.stored_bytes_read += size

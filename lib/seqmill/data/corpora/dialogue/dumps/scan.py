@@ -15,7 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from seqmill.data.corpora.dialogue.dumps.comments import BAD_LINE, Dump, DumpCounts, columns_of
+from seqmill.data.corpora.dialogue.dumps.comments import BAD_LINE, Dump, columns_of
 from seqmill.data.corpora.dialogue.dumps.runs import Run, write_run
 from seqmill.data.corpora.dialogue.dumps.sieve import Sieve
 from seqmill.data.corpora.dialogue.reddit_rules import CommentRules
@@ -25,7 +25,7 @@ from seqmill.errors import UserError
 BYTES_PER_RUN = 32 << 20
 PROGRESS_EVERY_S = 0.5
 
-Scanned = tuple[DumpCounts, list[Run]]
+Scanned = tuple[Dump, list[Run]]
 
 _shared_counts: Any = None
 """In a worker: the stored bytes and the lines read so far, for each file in turn."""
@@ -53,12 +53,11 @@ class Scan:
         self, folder: Path, index: int, path: Path, counts: Any, show: Callable[[], None]
     ) -> Scanned:
         dump = Dump(path, self.encoding)
-        tally = dump.tally
-        sieve = Sieve(self.rules, tally.skipped, tally.subreddits)
+        sieve = Sieve(self.rules, dump.skipped, dump.subreddits)
 
         def fitting() -> Iterator[pa.RecordBatch]:
             for comments in dump.blocks():
-                counts[2 * index : 2 * index + 2] = dump.stored_bytes_read, tally.lines
+                counts[2 * index : 2 * index + 2] = dump.stored_bytes_read, dump.lines
                 show()
                 yield columns_of(sieve.by_length(comments))
 
@@ -66,17 +65,14 @@ class Scan:
             write_run(comments, sieve.by_content(comments), folder / f"{index}-{number}.arrow")
             for number, comments in enumerate(_joined(fitting()))
         ]
-        self._check(tally)
-        return tally, runs
-
-    def _check(self, tally: DumpCounts) -> None:
-        bad = tally.skipped[BAD_LINE]
-        if tally.comments and bad > max(1, self.max_bad_lines * tally.lines):
+        bad = dump.skipped[BAD_LINE]
+        if dump.comments and bad > max(1, self.max_bad_lines * dump.lines):
             raise UserError(
-                f"{tally.path}: {bad:,} of its {tally.lines:,} lines are not comments. The "
-                f"first is {tally.first_fault}. Check the file and its `encoding`, or raise "
+                f"{dump.path}: {bad:,} of its {dump.lines:,} lines are not comments. The "
+                f"first is {dump.first_fault}. Check the file and its `encoding`, or raise "
                 f"`max_bad_lines` from {self.max_bad_lines}."
             )
+        return dump, runs
 
     def _in_processes(
         self, paths: Sequence[Path], folder: Path, processes: int, show: Callable[[Any], None]
