@@ -25,6 +25,9 @@ else:
 BLOCK_BYTES = 1 << 20
 MAX_ZSTD_WINDOW_LOG = 31  # 2 GiB, which `zstd --long=31` writes, as in the Reddit dumps.
 
+OnRead = Callable[[int], None] | None
+"""Is called with the size of each block that is read from the disk."""
+
 _DAMAGE = (
     EOFError,
     OSError,
@@ -48,19 +51,21 @@ def reporting_damage(path: Path, *others: type[Exception]) -> Iterator[None]:
 
 
 class _Reader(io.RawIOBase):
-    """A stream over a `readinto` function. Damage is reported here, where it is known which of
-    several open files has it."""
+    """A stream that reports damage to `path`. Only here is it known which of several open files
+    has it."""
 
-    def __init__(self, readinto: Callable[[Any], int], path: Path) -> None:
-        self._readinto = readinto
-        self._path = path
+    def __init__(self, stream: Any, path: Path, on_read: OnRead = None) -> None:
+        self._stream, self._path, self._on_read = stream, path, on_read
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         with reporting_damage(self._path):
-            return self._readinto(buffer)
+            size = self._stream.readinto(buffer)
+        if self._on_read:
+            self._on_read(size)
+        return size
 
 
 def _open_zstd(packed: IO[bytes]) -> Any:
@@ -79,7 +84,7 @@ _MAX_LAYERS = 3  # Servers and browsers sometimes compress a compressed file aga
 
 def buffered(stream: Any, path: Path) -> io.BufferedReader:
     """The stream with `peek` and fast small reads, its faults reported as damage to `path`."""
-    return io.BufferedReader(_Reader(stream.readinto, path), BLOCK_BYTES)
+    return io.BufferedReader(_Reader(stream, path), BLOCK_BYTES)
 
 
 def decompress(packed: Any, path: Path) -> io.BufferedReader:
@@ -95,13 +100,8 @@ def decompress(packed: Any, path: Path) -> io.BufferedReader:
 
 
 @contextmanager
-def open_decompressed(
-    path: Path, on_read: Callable[[int], None] | None = None
-) -> Iterator[io.BufferedReader]:
-    """Open the file and decompress it. An archive is not unpacked.
-
-    `on_read` is called with the size of each block that is read from the disk.
-    """
+def open_decompressed(path: Path, on_read: OnRead = None) -> Iterator[io.BufferedReader]:
+    """Open the file and decompress it. An archive is not unpacked."""
     if path.is_dir():
         raise UserError(f"{path} is a folder, where one file is needed. Name a file inside it.")
     if "*" in path.name and not path.exists():
@@ -110,14 +110,7 @@ def open_decompressed(
         file = path.open("rb")
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
-
-    def readinto(buffer: memoryview) -> int:
-        size = file.readinto(buffer)
-        if on_read:
-            on_read(size)
-        return size
-
     with file:
-        stream = decompress(_Reader(readinto, path), path)
+        stream = decompress(_Reader(file, path, on_read), path)
         refuse_placeholder(path, stream.peek())
         yield stream

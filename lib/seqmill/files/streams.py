@@ -1,7 +1,7 @@
 """The bytes of a file, however it is packed, and the files of a folder."""
 
 import glob
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from io import BufferedReader
 from itertools import islice
@@ -9,19 +9,17 @@ from pathlib import Path
 
 from seqmill.errors import UserError
 from seqmill.files.archives import NAMES_SHOWN, is_archive, members, open_member
-from seqmill.files.compression import decompress, open_decompressed
+from seqmill.files.compression import OnRead, decompress, open_decompressed
 
 _NAMES_SEARCHED = 32
 
 
 @contextmanager
-def open_binary(
-    path: Path, on_read: Callable[[int], None] | None = None
-) -> Iterator[BufferedReader]:
+def open_binary(path: Path, on_read: OnRead = None) -> Iterator[BufferedReader]:
     """Read a plain or compressed file, or the one file of an archive, whatever its name.
 
     The stream cannot seek. Data that is cut short or damaged raises `UserError` as it is read.
-    `on_read` is told the size of each piece that is read from the disk, except in an archive.
+    `on_read` is not called for the file of an archive.
     """
     with open_decompressed(path, on_read) as stream:
         if not is_archive(stream.peek()):

@@ -127,6 +127,12 @@ def spellings(tokenizer: Any, count: int) -> list[str]:
     return pieces[:count]
 
 
+def plain_ids(tokenizer: Any, text: str) -> list[int]:
+    """No special token is added, and text that looks like one stays text."""
+    options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+    return tokenizer(text, **options).input_ids
+
+
 def visible(text: str) -> str:
     """The characters of a text but for its spaces, with accents composed."""
     return "".join(unicodedata.normalize("NFC", text).split())
@@ -169,9 +175,7 @@ class RunningText:
             raise UserError(f"the tokenizer of {self._name} has no token to start a text with")
 
     def ids(self, text: str, is_scored: bool = False) -> np.ndarray:
-        # What people wrote stays text, even where it looks like a special token.
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        ids = self._tokenizer(text, **options).input_ids
+        ids = plain_ids(self._tokenizer, text)
         if is_scored:
             self._check(text, self._tokenizer.decode(ids, clean_up_tokenization_spaces=False))
         return np.array([self.start, *ids], np.int32)

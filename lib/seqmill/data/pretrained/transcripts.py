@@ -9,6 +9,7 @@ from seqmill.data.part import Assets
 from seqmill.data.pretrained.folder import Pretrained
 from seqmill.data.pretrained.library import transformers
 from seqmill.data.pretrained.settings import AlphabetJob
+from seqmill.data.pretrained.tokens import plain_ids
 from seqmill.data.text.units import SPACE, Characters
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_json
@@ -72,21 +73,13 @@ def ctc_tokenizer(pretrained: Pretrained, assets: Assets) -> Any:
 def open_speller(assets: Assets) -> Callable[[str], list[int]]:
     pretrained = Pretrained(assets["pretrained"])
     if pretrained.config.model_type == "whisper":
-        return _whisper_speller(pretrained)
+        # All of Whisper's own transcripts begin with a space.
+        return lambda text: plain_ids(pretrained.tokenizer, f" {text}" if text else "")
     tokenizer = ctc_tokenizer(pretrained, assets)
     units = tokenizer.get_vocab() | {" ": getattr(tokenizer, "word_delimiter_token_id", None)}
     if units[" "] is None:
         raise UserError(f"{pretrained.name} does not spell in characters, as seqmill's CTC must")
     return lambda text: [units.get(character, tokenizer.unk_token_id) for character in text]
-
-
-def _whisper_speller(pretrained: Pretrained) -> Callable[[str], list[int]]:
-    def spell(text: str) -> list[int]:
-        spaced = f" {text}" if text else ""  # As all of Whisper's own transcripts begin.
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        return pretrained.tokenizer(spaced, **options).input_ids
-
-    return spell
 
 
 class TokenizerUnits(Characters):

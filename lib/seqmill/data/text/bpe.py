@@ -36,11 +36,6 @@ def learn_bpe(settings: BpeJob, inputs: Mapping[str, Any], out: Path) -> None:
 
 
 def write_bpe(words: Counter[str], settings: BpeJob, out: Path) -> None:
-    (out / MODEL_FILE).write_bytes(_train(words, settings))
-    log.info(f"learned {settings.size:,} subwords from {len(words):,} different words")
-
-
-def _train(words: Counter[str], settings: BpeJob) -> bytes:
     if not words:
         raise UserError("the training data has no text to learn subwords from")
     # Counted words spare sentencepiece the whole text.
@@ -68,7 +63,8 @@ def _train(words: Counter[str], settings: BpeJob) -> bytes:
         )
     except RuntimeError as error:
         raise _explain(str(error), settings) from None
-    return model.getvalue()
+    (out / MODEL_FILE).write_bytes(model.getvalue())
+    log.info(f"learned {settings.size:,} subwords from {len(words):,} different words")
 
 
 def _explain(message: str, settings: BpeJob) -> UserError:

@@ -42,7 +42,6 @@ def estimate_arpa(sentences: Iterable[Sequence[str]], order: int, path: Path) ->
     """
     tokens, vocabulary = _token_ids(sentences)
     levels = _count(tokens, len(vocabulary), order)
-    _use_continuation_counts(levels)
     sizes = [len(level.word) for level in levels]
     write_arpa(sizes, _ngrams(levels, vocabulary), path)
     return sizes
@@ -61,7 +60,6 @@ class CharacterModel:
         alphabet = np.flatnonzero(np.bincount(_code_points(texts)))
         size = len(alphabet) + 3
         levels = _count(_character_ids(texts, alphabet), size, order)
-        _use_continuation_counts(levels)
         probabilities, _ = _interpolate(levels[0], np.array([1 / (size - 1)]))
         arrays = {"alphabet": alphabet, "probabilities1": probabilities}
         for length, level in enumerate(levels[1:], 2):
@@ -139,15 +137,12 @@ def _count(tokens: np.ndarray, size: int, order: int) -> list[_Level]:
         levels.append(_Level(keys.values % size, keys.values // size, suffix, keys.counts))
         ending_at = np.full(len(tokens), -1)
         ending_at[places] = keys.inverse_indices
-    return levels
-
-
-def _use_continuation_counts(levels: list[_Level]) -> None:
-    """Replace the counts of lower orders by continuation counts: the number of distinct words that
-    precede the n-gram. N-grams at the start of a sentence keep their raw counts."""
+    # Lower orders get continuation counts: the number of distinct words that precede the n-gram.
+    # N-grams at the start of a sentence keep their raw counts.
     for level, above in pairwise(levels):
         contexts = np.bincount(above.suffix, minlength=len(level.word))
         level.count = np.where(contexts > 0, contexts, level.count)
+    return levels
 
 
 def _discounts(counts: np.ndarray) -> np.ndarray:

@@ -112,16 +112,14 @@ class SubwordSettings(BpeSettings):
     """Always on: bits per character mean nothing unless every character is spelled."""
 
 
-class WordSettings(Settings):
+class VocabularyJob(Settings):
     lowercase: bool = False
     """Ignore case. Use this with vectors that have no capitals."""
     min_count: Positive | None = 2
     """A training word without a pretrained vector gets a random one if it occurs at least this
     often. Rarer words, or with `null` all such words, share the unknown word's vector."""
+
+
+class WordSettings(VocabularyJob):
     encoding: Encoding | None = None
     """The encoding of the file `vectors` if it is not Unicode, such as `latin-1`."""
-
-
-class VocabularyJob(Settings):
-    lowercase: bool = False
-    min_count: Positive | None = 2
