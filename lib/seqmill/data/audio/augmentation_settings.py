@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -99,20 +99,13 @@ class BayesianNormal(Settings):
     """Seconds of sound to hear before the first gain is chosen."""
 
 
+Kind = Literal["volume", "shift", "speed", "resample", "noise", "impulse", "bayesian_normal"]
 Parameters = Volume | Shift | Speed | Resample | Noise | Impulse | BayesianNormal
-PARAMETERS: dict[str, type[Parameters]] = {
-    "volume": Volume,
-    "shift": Shift,
-    "speed": Speed,
-    "resample": Resample,
-    "noise": Noise,
-    "impulse": Impulse,
-    "bayesian_normal": BayesianNormal,
-}
+PARAMETERS = dict(zip(get_args(Kind), get_args(Parameters), strict=True))
 
 
 class Augmentation(Settings):
-    type: Literal["volume", "shift", "speed", "resample", "noise", "impulse", "bayesian_normal"]
+    type: Kind
     """What is done to the waveform."""
     params: Parameters
     """The parameters of that type."""

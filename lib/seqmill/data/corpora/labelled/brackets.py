@@ -31,18 +31,18 @@ def parse_trees(lines: Iterable[str], origin: object) -> Iterator[tuple[int, Nod
     builder, start = _Builder(), 0
     for number, line in enumerate(lines, 1):
         line = line.lstrip("\ufeff")  # Left by joining files.
-        if builder.open and line.startswith("("):
+        if builder.unclosed and line.startswith("("):
             break
         try:
             for token in _TOKEN.findall(line):
-                if not builder.open:
+                if not builder.unclosed:
                     start = number
                 if tree := builder.take(token):
                     yield start, tree
                     builder = _Builder()
         except UserError as error:
             raise UserError(f"{origin}, line {number}: {error}") from None
-    if builder.open:
+    if builder.unclosed:
         raise UserError(
             f"{origin}, line {start}: a `(` of this tree is never closed. Add the `)`, write a "
             "bracket among the words as -LRB-, or indent the lines that continue a tree."
@@ -70,13 +70,13 @@ class _Builder:
 
     def __init__(self) -> None:
         self._nodes = Nodes([], [], [])
-        self.open: list[tuple[str | None, list[int]]] = []  # Labels, and their children's sizes.
+        self.unclosed: list[tuple[str | None, list[int]]] = []  # Labels, and children's sizes.
 
     def take(self, token: str) -> Nodes | None:
         """The tree, if this token ends it."""
         if token.startswith("("):
-            self.open.append((_label(token[1:]), []))
-        elif not self.open:
+            self.unclosed.append((_label(token[1:]), []))
+        elif not self.unclosed:
             raise UserError(
                 f"`{token[:50]}` is outside any tree. Check the brackets, and write a `)` that is "
                 "a word as -RRB-. For sentences without trees, use `labelled-sentences`."
@@ -86,16 +86,16 @@ class _Builder:
         else:
             self._nodes.words.append(spelling(token))
             self._add_node(1)
-            self.open[-1][1].append(1)
-        if len(self.open) > MAX_DEPTH or len(self._nodes.words) > MAX_WORDS:
+            self.unclosed[-1][1].append(1)
+        if len(self.unclosed) > MAX_DEPTH or len(self._nodes.words) > MAX_WORDS:
             raise UserError(
                 f"the tree is over the limit of {MAX_WORDS:,} words or {MAX_DEPTH:,} levels. "
                 "Check its brackets."
             )
-        return None if self.open else self._nodes
+        return None if self.unclosed else self._nodes
 
     def _close(self) -> None:
-        label, children = self.open.pop()
+        label, children = self.unclosed.pop()
         if not children:
             raise UserError(f"`({label or ''})` holds no word. Write a leaf as `(label word)`.")
         size = children.pop()
@@ -105,8 +105,8 @@ class _Builder:
         # A unary node is merged with its child, which takes the parent's label.
         if label is not None:
             self._nodes.labels[-1] = label
-        if self.open:
-            self.open[-1][1].append(size)
+        if self.unclosed:
+            self.unclosed[-1][1].append(size)
 
     def _add_node(self, size: int) -> None:
         self._nodes.sizes.append(size)
