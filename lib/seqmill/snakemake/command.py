@@ -20,15 +20,10 @@ from seqmill.engine.plan.plan import CheckedConfig, Plan
 from seqmill.engine.plan.registry import KnownConfig, register_config
 from seqmill.engine.plan.resources import Site, grant
 from seqmill.engine.plan.schedule import awaited_by, must_run, reuse_of, upstream_of_trainings
-from seqmill.engine.plan.shards import shards_of
+from seqmill.engine.runner.shards import shards_of
 from seqmill.engine.steps import STEPS
 from seqmill.engine.store.freshness import Freshness
-from seqmill.engine.store.integrity import (
-    DAMAGED,
-    describe_faults,
-    find_faults,
-    set_aside_damaged_extras,
-)
+from seqmill.engine.store.integrity import describe_damage, find_faults, set_aside_damaged_extras
 from seqmill.engine.store.job import Job, JobSpec, with_ancestors
 from seqmill.engine.store.old_formats.corrections import remember_inspections
 from seqmill.engine.store.old_formats.format_1 import upgrade_store
@@ -334,10 +329,10 @@ class Command:
     def _report_damage(self, job: Job) -> None:
         folder, record = self.store.folder(job.address), self.store.record(job.address)
         faults = find_faults(folder, record, remember=self._writes) if record else {}
-        if record and (damaged := {name: kind for name, kind in faults.items() if kind == DAMAGED}):
+        if record and (damage := describe_damage(folder, faults)):
             is_mended = job.address in self.scheduled
             outcome = f"`{job.label}` is scheduled to replace it" if is_mended else "it is left out"
-            self._say_once(f"warning: {describe_faults(folder, damaged)}, so {outcome}")
+            self._say_once(f"warning: {damage}, so {outcome}")
             if self._writes:
                 set_aside_damaged_extras(folder, record)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.engine.plan.config.source import ConfigSource
-from seqmill.engine.store.folder import JobFolder, jobs_holding
+from seqmill.engine.store.folder import JobFolder, in_project, jobs_holding
 from seqmill.engine.store.job import STORE_FORMAT, Job, hash_of
 from seqmill.engine.store.locks import locked
 from seqmill.engine.store.old_formats.format_1 import digest_seen_by_jobs
@@ -36,8 +36,7 @@ class KnownConfig:
 
     @classmethod
     def of(cls, source: ConfigSource, results: Path) -> "KnownConfig":
-        names = list(map(_within_working_folder, source.paths))
-        place = _within_working_folder(results)
+        place, *names = (in_project(os.path.abspath(each)) for each in (results, *source.paths))  # noqa: PTH100
         return cls(_working_folder(results), names, dict(source.overrides), results=place)
 
     @property
@@ -170,8 +169,3 @@ def addresses_of(jobs: Iterable[Job], results: Path) -> set[str]:
 def _working_folder(results: Path) -> str:
     here, results = Path.cwd(), results.resolve()
     return os.path.relpath(here, results) if results.is_relative_to(here) else str(here)
-
-
-def _within_working_folder(path: Path) -> str:
-    path = Path(os.path.normpath(path.absolute()))
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

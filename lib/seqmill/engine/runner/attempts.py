@@ -38,16 +38,8 @@ def open_attempt(folder: JobFolder, spec: JobSpec, read: dict[str, str], sources
         "release": spec.release or this_release(),
     }
     if step.resumes and not attempt and not spec.forced_by:
-        attempt = (
-            new
-            if _is_damaged(folder)
-            else _copy_attempt_of_equivalent(folder, spec, read, sources, work)
-        )
-    if (
-        attempt
-        and _may_resume(attempt, spec, read, sources.code)
-        and _holds(folder, attempt, sources)
-    ):
+        attempt = new if _is_damaged(folder) else _copy_attempt(folder, spec, read, sources, work)
+    if attempt and _may_resume(attempt, spec, read, sources) and _holds(folder, attempt, sources):
         shutil.rmtree(work / "out", ignore_errors=True)
     else:
         if attempt:
@@ -85,14 +77,13 @@ def _set_aside(work: Path) -> None:
 
 
 def _may_resume(
-    attempt: dict[str, Any], spec: JobSpec, read: dict[str, str], code: dict[str, str]
+    attempt: dict[str, Any], spec: JobSpec, read: dict[str, str], sources: Sources
 ) -> bool:
-    if attempt["read"] != read or (
-        attempt["code"] != code and not STEPS[spec.step].resumes_under_other_code
-    ):
+    has_same_code = attempt["code"] == sources.code
+    if attempt["read"] != read or not (has_same_code or STEPS[spec.step].resumes_under_other_code):
         return False
     # Repeating an interrupted `-R` command resumes its attempt, unless the code has changed.
-    is_repeated = attempt["forced_by"] is not None and attempt["code"] == code
+    is_repeated = attempt["forced_by"] is not None and has_same_code
     return spec.forced_by in (None, attempt["forced_by"]) or is_repeated
 
 
@@ -109,24 +100,22 @@ def _is_damaged(folder: JobFolder) -> bool:
     return True
 
 
-def _copy_attempt_of_equivalent(
+def _copy_attempt(
     folder: JobFolder, spec: JobSpec, read: dict[str, str], sources: Sources, work: Path
 ) -> dict[str, Any] | None:
     """Copy the unfinished attempt of a job with the same settings and input data. So an upstream
     edit that does not change the data does not restart an interrupted training."""
     key = content_key(spec, read)
-    equivalents = [
-        equivalent
+    last_begun = {
+        equivalent: (equivalent.work / "attempt.json").stat().st_mtime
         for equivalent in (jobs_with_key(folder, key) if STEPS[spec.step].reusable else ())
         if (attempt := equivalent.attempt())
         and stored_key(equivalent, attempt["read"]) == key
         and _holds(equivalent, attempt, sources)
-    ]
-    if not equivalents:
+    }
+    if not last_begun:
         return None
-    equivalent = max(
-        equivalents, key=lambda equivalent: (equivalent.work / "attempt.json").stat().st_mtime
-    )
+    equivalent = max(last_begun, key=last_begun.__getitem__)
     log.info(f"resuming from the unfinished {equivalent.address}, which has the same data")
     _set_aside(work)
     left_out = shutil.ignore_patterns("attempt.json", "out", "*.lock*")

@@ -71,22 +71,15 @@ def run_job(folder: JobFolder, invocation: str | None, threads: int) -> bool:
 
 def carry_out(folder: JobFolder, spec: JobSpec) -> bool:
     """Make the job fresh, and say whether it had to be computed."""
-    with ExitStack() as locks:
-        locks.enter_context(
-            locked(folder.lock, "another process is running this job; waiting for it")
-        )
+    waiting = "another process is running this job; waiting for it"
+    with locked(folder.lock, waiting), ExitStack() as locks:
         folder.failure.unlink(missing_ok=True)
         reuse = find_reuse(folder, spec)
-        if (
-            not reuse
-            and STEPS[spec.step].can_reuse(spec)
-            and (read := input_digests(folder, spec)) is not None
-        ):
+        may_have_equivalent = not reuse and STEPS[spec.step].can_reuse(spec)
+        if may_have_equivalent and (read := input_digests(folder, spec)) is not None:
             key, code = content_key(spec, read), Sources.of(spec).code
-            equivalents = key_folder(folder.results, key) / f"lock-{hash_of(code)}"
-            locks.enter_context(
-                locked(equivalents, "a job with the same data is running; waiting for it")
-            )
+            lock = key_folder(folder.results, key) / f"lock-{hash_of(code)}"
+            locks.enter_context(locked(lock, "a job with the same data is running; waiting for it"))
             reuse = find_reuse(folder, spec)
         if reuse:
             reuse.take()

@@ -61,14 +61,13 @@ def check_files(folder: JobFolder, spec: JobSpec, *, quiet: bool = False) -> Non
         if role.startswith(CODE_ROLE) and file["path"] in spec.frozen:
             path = folder.results / "store" / spec.frozen[file["path"]]
         if listing := file.get("listing"):
-            if Listing(**listing).survey()[0] != file["stamp"]:
-                raise UserError(
-                    f"{file['path']} or its audio has changed since this job was planned. Run the "
-                    "pipeline again."
-                )
-        elif digests.of(path) != file["digest"]:
+            is_as_planned = Listing(**listing).survey()[0] == file["stamp"]
+        else:
+            is_as_planned = digests.of(path) == file["digest"]
+        if not is_as_planned:
+            what = f"{file['path']} or its audio" if listing else file["path"]
             raise UserError(
-                f"{file['path']} has changed since this job was planned. Run the pipeline again."
+                f"{what} has changed since this job was planned. Run the pipeline again."
             )
     if not quiet:
         _report(spec, f"files: {counted(len(spec.files), 'is', 'are')} as planned")

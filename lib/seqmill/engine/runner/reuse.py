@@ -82,7 +82,7 @@ def find_reuse(folder: JobFolder, spec: JobSpec) -> Reuse | None:
 
 
 def _is_current(folder: JobFolder, spec: JobSpec, record: Record) -> bool:
-    if suspected_fault(folder, record) or _has_other_code(folder, record, Sources.of(spec)):
+    if not _holds_for(folder, record, spec):
         return False
     inputs = {address: folder.sibling(address).record() for address in record.read}
     return record.has_checksum(spec.options.get("sha256")) and all(
@@ -90,8 +90,16 @@ def _is_current(folder: JobFolder, spec: JobSpec, record: Record) -> bool:
     )
 
 
-def _has_other_code(folder: JobFolder, record: Record | None, sources: Sources) -> bool:
-    return bool(Edits(folder.results).in_folder(folder, record, sources))
+def _holds_for(folder: JobFolder, record: Record, spec: JobSpec) -> bool:
+    """Whether the result is beyond suspicion, and was made with the code of this spec."""
+    edits, sources = Edits(folder.results), Sources.of(spec)
+    return not (suspected_fault(folder, record) or edits.in_folder(folder, record, sources))
+
+
+def _finished_with_key(like: JobFolder, key: str) -> Iterator[tuple[JobFolder, Record]]:
+    for folder in jobs_with_key(like, key):
+        if (record := folder.record()) and (record.key or stored_key(folder, record.read)) == key:
+            yield folder, record
 
 
 def _reuse(
@@ -102,30 +110,14 @@ def _reuse(
     if read is None or not step.can_reuse(spec):
         return None
     key = content_key(spec, read)
-    equivalents = [
-        (equivalent, record)
-        for equivalent in jobs_with_key(folder, key)
-        if (record := equivalent.record())
-    ]
     # Newest first, so that a result redone with `-R` wins.
-    equivalents.sort(key=lambda pair: -pair[0].finished_at())
+    equivalents = sorted(_finished_with_key(folder, key), key=lambda pair: -pair[0].finished_at())
     for equivalent, record in equivalents:
-        if suspected_fault(equivalent, record) or _has_other_code(
-            equivalent, record, Sources.of(spec)
-        ):
-            continue
         if lost and (step.bulky or spec.must_repeat) and record.digest != lost.digest:
             continue
-        if (record.key or stored_key(equivalent, record.read)) == key and is_whole(
-            equivalent, record
-        ):
-            own = replace(
-                record,
-                read=read,
-                forced_by=None,
-                key=key,
-                origin=record.origin or equivalent.address,
-            )
+        if _holds_for(equivalent, record, spec) and is_whole(equivalent, record):
+            origin = record.origin or equivalent.address
+            own = replace(record, read=read, forced_by=None, key=key, origin=origin)
             return Reuse(
                 f"takes the result of {equivalent.address}, which had the same settings and data",
                 partial(_adopt, folder, spec, equivalent, own),
@@ -136,17 +128,10 @@ def _reuse(
 def replace_equivalents(folder: JobFolder, record: Record, sources: Sources) -> None:
     """Give a forced job's new result to finished equivalent jobs too. Otherwise a config edit that
     leads to one of them would bring the replaced result back."""
-    for equivalent in jobs_with_key(folder, record.key) if record.key else ():
-        old, spec = equivalent.record(), equivalent.last_spec()
-        if (
-            not (old and spec)
-            or old.digest == record.digest
-            or _has_other_code(equivalent, old, sources)
-        ):
+    for equivalent, old in _finished_with_key(folder, record.key) if record.key else ():
+        if old.digest == record.digest or Edits(folder.results).in_folder(equivalent, old, sources):
             continue
-        if (old.key or stored_key(equivalent, old.read)) == record.key and (
-            lock := try_lock(equivalent.lock)
-        ):
+        if (spec := equivalent.last_spec()) and (lock := try_lock(equivalent.lock)):
             with lock:
                 own = replace(record, read=old.read, forced_by=None, origin=folder.address)
                 _adopt(equivalent, spec, folder, own)
@@ -166,12 +151,6 @@ def _adopt(folder: JobFolder, spec: JobSpec, equivalent: JobFolder, record: Reco
     add_to_index(folder, record.key)
     publish(folder, home_of(folder, spec), record)
     stamp_files(equivalent, record, names)  # A new hard link changes a file's stamp.
-
-
-def _packaged_from(training: JobFolder) -> Iterator[Record]:
-    for package in JobFolder.all_in(training.results, "package"):
-        if (record := package.record()) and training.address in record.read:
-            yield record
 
 
 def _restore_weights(folder: JobFolder, record: Record) -> Reuse | None:
@@ -200,11 +179,6 @@ def _copies_of_weights(results: Path, digest: str) -> Iterator[Path]:
     yield from results.glob(f"mlflow-artifacts/*/*/artifacts/model/{WEIGHTS_FILE}")
 
 
-def _is_read_by_any(training: JobFolder) -> bool:
-    records = (job.record() for job in JobFolder.all_in(training.results, "*"))
-    return any(record and training.address in record.read for record in records)
-
-
 def _recover_record(folder: JobFolder, spec: JobSpec, read: dict[str, str] | None) -> Reuse | None:
     """Rebuild a training's record, if both copies of it are lost but the weights are there.
 
@@ -214,14 +188,17 @@ def _recover_record(folder: JobFolder, spec: JobSpec, read: dict[str, str] | Non
     if folder.step != "train" or not weights.is_file() or folder.record() or folder.attempt():
         return None
     wrote = describe_files(folder.out)
+    records = {job: job.record() for job in JobFolder.all_in(folder.results, "*")}
+    readers = {job: each for job, each in records.items() if each and folder.address in each.read}
     # Later jobs refer to the result by its old digest. A `package` job's record has that digest,
     # and shows whether the weights are still the same.
     digests = {
         record.read[folder.address]: record.wrote.get(WEIGHTS_FILE) == wrote[WEIGHTS_FILE]
-        for record in _packaged_from(folder)
+        for job, record in readers.items()
+        if job.step == "package"
     }
     digest = next((each for each, vouches in digests.items() if vouches), hash_of(wrote))
-    if digest not in digests and _is_read_by_any(folder):
+    if digest not in digests and readers:
         return None
     seconds = float(read_json_object(folder.out / "training.json").get("seconds", 0))
     key = None if read is None else content_key(spec, read)
@@ -259,7 +236,7 @@ def _recover_equivalent(
         its_read = input_digests(equivalent, its_spec) if its_spec else None
         if not its_spec or its_read is None or stored_key(equivalent, its_read) != key:
             continue
-        if _has_other_code(equivalent, None, Sources.of(spec)):
+        if Edits(folder.results).in_folder(equivalent, None, Sources.of(spec)):
             continue
         if recovery := _recover_record(equivalent, its_spec, its_read):
             description = f"rebuilds the damaged record of {equivalent.address}"

@@ -10,6 +10,7 @@ import re
 import socket
 import subprocess
 import sys
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
@@ -47,7 +48,8 @@ def run_in_processes(job: JobContext) -> None:
     with StopRequest() as stop, job.folder.log.open("ab") as log_file:
         # The launchers' own reports go to the log. The processes write to the terminal by stdout.
         launcher = subprocess.Popen(command, stdout=sys.stderr, stderr=log_file)
-        while not _has_ended(launcher):
+        while launcher.poll() is None:
+            time.sleep(0.2)
             # Ask the processes to stop through a file. After a signal, torchrun would give them
             # only 30 s to save, and srun no time at all. Rank 0 runs on this node, sees the file at
             # once, and tells the others.
@@ -101,14 +103,6 @@ def _start_node(folder: JobFolder, spec: JobSpec, port: str) -> NoReturn:
         *(f"--master-addr={os.environ['SLURM_LAUNCH_NODE_IPADDR']}", f"--master-port={port}"),
     ]
     os.execv(sys.executable, _torchrun(folder, spec, rendezvous_flags))
-
-
-def _has_ended(process: subprocess.Popen) -> bool:
-    try:
-        process.wait(0.2)
-    except subprocess.TimeoutExpired:
-        return False
-    return True
 
 
 def _run_as_worker(folder: JobFolder, spec: JobSpec) -> int:

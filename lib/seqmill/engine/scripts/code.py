@@ -10,6 +10,7 @@ from pathlib import Path
 from seqmill.engine.scripts.placeholders import Command, is_script
 from seqmill.engine.scripts.shell import words_read
 from seqmill.engine.store.code.fingerprints import imports_of, source_files
+from seqmill.engine.store.folder import in_project
 from seqmill.errors import UserError
 from seqmill.files.streams import list_files
 from seqmill.own_code import allow_own_modules, is_seqmills
@@ -46,7 +47,7 @@ def find_code(
     if function:
         allow_own_modules()
         name = function.partition(":")[0]
-        if not (modules := _own_modules([name])) and not is_seqmills(name):
+        if not (modules := source_files([name]).values()) and not is_seqmills(name):
             raise UserError(
                 f"there is no module `{name}`. It must be installed, or be in {Path.cwd()}."
             )
@@ -58,13 +59,14 @@ def find_code(
         files += [Path(word) for word in words if is_script(word) and Path(word) in named]
         for option, name in pairwise(words):
             if option == "-m" and name.replace(".", "_").isidentifier():  # As in `python -m name`.
-                in_place += _own_modules([name, f"{name}.__main__"], Path.cwd())
+                in_place += source_files([name, f"{name}.__main__"], Path.cwd()).values()
     for paths in (files, in_place):
         for script in [path for path in paths if path.suffix == ".py" and path.exists()]:
-            paths += _own_modules(imports_of(script), script.parent)
+            paths += source_files(imports_of(script), script.parent).values()
     in_place = [path for path in in_place if not is_output(path)]
-    frozen = {_shown(path) for path in files if _can_freeze(path)}
-    return Code(sorted(frozen), sorted({_shown(path) for path in (*files, *in_place)} - frozen))
+    frozen = {in_project(path.absolute()) for path in files if _can_freeze(path)}
+    every = {in_project(path.absolute()) for path in (*files, *in_place)}
+    return Code(sorted(frozen), sorted(every - frozen))
 
 
 def _files_within(path: Path) -> list[Path]:
@@ -90,10 +92,6 @@ def _named_files(words: Iterable[str], was_seen: Callable[[str], object]) -> Ite
             yield Path(path)
 
 
-def _own_modules(names: list[str], folder: Path | None = None) -> list[Path]:
-    return list(source_files(names, folder).values())
-
-
 def _is_beside_the_snakefile(module: Path, name: str) -> bool:
     """Whether Python finds the module through the working directory, and not as a library."""
     folder = module.parent
@@ -113,8 +111,3 @@ def _is_program(path: Path) -> bool:
 def _can_freeze(path: Path) -> bool:
     """A compiled program may look for libraries beside itself, so it stays where it is."""
     return path.exists() and path.stat().st_size <= LARGEST_FROZEN_BYTES and not _is_program(path)
-
-
-def _shown(path: Path) -> str:
-    path = path.absolute()
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

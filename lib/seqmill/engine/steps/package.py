@@ -42,17 +42,16 @@ class Package(Step):
             share_model_folder(job.inputs["model"], job.out, {})
             write_decoding(job.out, job.family, job.settings["decoding"])
         else:
-            _package_training(job)
-
-
-def _package_training(job: JobContext) -> None:
-    weights, inheritance = (job.inputs["weights"] / WEIGHTS_FILE, job.spec.options["heritage"])
-    # What a built-in family needs of its own files is among its assets.
-    is_own = bool(job.family.own_modules())
-    files = {role: path for role, path in job.files.items() if is_own or ".params." in role}
-    write_model_folder(
-        job.out, job.family, job.family_settings, weights, job.assets, inheritance, files
-    )
+            weights, inheritance = (
+                job.inputs["weights"] / WEIGHTS_FILE,
+                job.spec.options["heritage"],
+            )
+            # What a built-in family needs of its own files is among its assets.
+            is_own = bool(job.family.own_modules())
+            files = {role: path for role, path in job.files.items() if is_own or ".params." in role}
+            write_model_folder(
+                job.out, job.family, job.family_settings, weights, job.assets, inheritance, files
+            )
 
 
 def _best_assets(job: JobContext) -> dict[str, Path]:
@@ -75,7 +74,7 @@ def _combine_members(job: JobContext) -> None:
     members = []
     for number, name in enumerate(job.spec.options["names"]):
         role = f"model:{number}"
-        folder = job.inputs.get(role) or Path(job.spec.files[role]["path"])
+        folder = job.inputs.get(role) or job.files[role]
         training = job.inputs.get(f"training:{number}")
         members.append((name, ModelFolder.open(folder), training, job.settings["epochs"][number]))
     combine = resolve_name(Package.combination)

@@ -1,21 +1,18 @@
 """Read the parts of one split into items."""
 
 import logging
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from seqmill.data.corpora import find_format
 from seqmill.data.corpora.format import Format, Item, Workspace
 from seqmill.engine.steps.step import Step
-from seqmill.engine.store.context import JobContext, Shard
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.job import Job
 from seqmill.engine.store.shared_parse import SharedParse
 from seqmill.progress import Progress
 from seqmill.settings import checked
 from seqmill.wording import counted
-
-if TYPE_CHECKING:
-    from seqmill.data.corpora.splits import Destination
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +30,20 @@ class Parse(Step):
         return 1 if "share" in job.settings else len(job.settings["parts"])
 
     def run(self, job: JobContext) -> None:
-        from seqmill.data.corpora.splits import SUMMARY, Destination, ParsedSplit
+        from seqmill.data.corpora.part_copies import copy_part
+        from seqmill.data.corpora.splits import SUMMARY, Destination, ParsedSplit, write_split
 
+        parts, filtered, workspace = _parts(job), job.settings["filtered"], _workspace(job)
         if job.shard:
-            self._copy_parts(job, job.shard)
+            for index, part in list(enumerate(parts))[job.shard.number :: job.shard.of]:
+                copy_part(part, filtered, workspace, job.out / str(index))
             return
+        share = job.settings.get("share")
+        parse = partial(
+            write_split, parts, job.out, filtered=filtered, share=share, workspace=workspace
+        )
         if not (partners := job.spec.options.get("other_splits")):
-            self._parse(job, [])
+            parse()
             return
         shared = SharedParse(job.folder, job.spec, partners)
         with shared.turn():
@@ -54,7 +58,7 @@ class Parse(Step):
             for address, spec in waiting.items():
                 repeats = [part["settings"].get("repeat", 1) for part in spec.settings["parts"]]
                 others[address] = Destination(job.work / address, spec.settings["share"], repeats)
-            self._parse(job, list(others.values()))
+            parse(others=list(others.values()))
             for address, other in others.items():
                 # A split with no summary is empty. Its own job will report that.
                 if (other.folder / SUMMARY).exists():
@@ -71,24 +75,6 @@ class Parse(Step):
             job.out,
             filtered=job.settings["filtered"],
             read_part=lambda part, _, *counts: copied_batches(next(folders), part, *counts),
-        )
-
-    def _copy_parts(self, job: JobContext, shard: Shard) -> None:
-        from seqmill.data.corpora.part_copies import copy_part
-
-        for index, part in list(enumerate(_parts(job)))[shard.number :: shard.of]:
-            copy_part(part, job.settings["filtered"], _workspace(job), job.out / str(index))
-
-    def _parse(self, job: JobContext, others: "list[Destination]") -> None:
-        from seqmill.data.corpora.splits import write_split
-
-        write_split(
-            _parts(job),
-            job.out,
-            filtered=job.settings["filtered"],
-            share=job.settings.get("share"),
-            workspace=_workspace(job),
-            others=others,
         )
 
 

@@ -17,9 +17,8 @@ class Prepare(Step):
         from seqmill.data.dataset import Dataset
 
         options = job.spec.options
-        inputs: dict[str, Any] = (
-            {"family": find_family(name)} if (name := options["family"]) else {}
-        )
+        family = options["family"]
+        inputs: dict[str, Any] = {"family": find_family(family)} if family else {}
         for role, folder in job.inputs.items():
             if role.startswith("parsed."):
                 inputs[role] = ParsedSplit(folder, resolve_name(options["item"]))

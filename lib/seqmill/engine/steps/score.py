@@ -86,22 +86,18 @@ def score_split(job: JobContext, items: Iterable[Any], decoded: Path, out: Path)
     libraries = libraries_behind(job.family.modules_of("scorer"))
     if getattr(getattr(job.family_settings, "score", None), "normalizer", None) in WHISPER_NAMES:
         libraries["whisper-normalizer"] = version("whisper-normalizer")
-    for score in scores.values():
-        _note_libraries(score, libraries)
+    libraries_of = dict.fromkeys(scores, libraries)
     if references := job.settings.get("metrics"):
         outputs, items = read_outputs(decoded), list(items)
         for reference in references:
             if (name := metric_name(reference)) in scores:
                 raise UserError(f"`score.metrics`: there is already a score called `{name}`")
             scores[name] = OwnMetric(reference).with_interval(outputs, items)
-            _note_libraries(scores[name], libraries_behind([reference.partition(":")[0]]))
+            libraries_of[name] = libraries_behind([reference.partition(":")[0]])
+    # `seqmill compare` refuses scores that differ in these, as it does for signatures.
+    for name in filter(libraries_of.get, scores):
+        scores[name]["libraries"] = libraries_of[name]
     return scores
-
-
-def _note_libraries(score: dict[str, Any], libraries: dict[str, str]) -> None:
-    """`seqmill compare` refuses scores that differ in these, as it does for signatures."""
-    if libraries:
-        score["libraries"] = libraries
 
 
 STEP = Score()

@@ -20,7 +20,6 @@ from seqmill.training.state import Criterion
 if TYPE_CHECKING:
     from seqmill.data.dataset import Dataset
     from seqmill.training.process_group import ProcessGroup
-    from seqmill.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +102,10 @@ class Train(Step):
             )
             criterion = _criterion(job, splits[1], group)
             trainer = Trainer(build, train, *splits, job.work, device, group, criterion)
-            _take_origin(job, trainer)
+            if continued := job.inputs.get("continued"):
+                trainer.continue_from(continued, job.spec.options.get("changes_network", False))
+            elif initial := _initial_weights(job):
+                trainer.start_from(initial)
             trainer.run(job.out, stop.is_made)
             group.leave()
 
@@ -135,19 +137,10 @@ def _criterion(job: JobContext, dev: "Dataset", group: "ProcessGroup") -> Criter
     return by_decoding(family, settings, assets, parsed, dev, group, selection["metric"])
 
 
-def _take_origin(job: JobContext, trainer: "Trainer") -> None:
-    if "continued" in job.inputs:
-        trainer.continue_from(
-            job.inputs["continued"], job.spec.options.get("changes_network", False)
-        )
-    elif initial := _initial_weights(job):
-        trainer.start_from(initial)
-
-
 def _initial_weights(job: JobContext) -> Path | None:
     if "initial" in job.inputs:
         return job.inputs["initial"] / WEIGHTS_FILE
-    return Path(job.spec.files["initial"]["path"]) if "initial" in job.spec.files else None
+    return job.files.get("initial")
 
 
 STEP = Train()

@@ -23,6 +23,12 @@ def results_folder() -> Path:
     return Path(os.environ.get("SEQMILL_RESULTS") or "results").expanduser()
 
 
+def in_project(path: str | Path) -> str:
+    """The path, relative to the working directory if it lies inside that."""
+    is_inside = Path(path).is_relative_to(Path.cwd())
+    return str(Path(path).relative_to(Path.cwd()) if is_inside else path)
+
+
 def invocation_lock(results: Path, invocation: str) -> Path:
     """The lock that one invocation, which is one `snakemake` command, holds while it runs."""
     return results / "store" / "invocations" / invocation

@@ -88,10 +88,8 @@ def find_faults(
 def set_aside_damaged_extras(folder: JobFolder, record: Record) -> dict[str, str]:
     """Rename damaged files that are not essential to `<name>.damaged`, so that nothing reads them.
     Returns the faults of the essential files."""
-    faults, essential = (
-        find_faults(folder, record, remember=True),
-        set(essential_files(folder, record)),
-    )
+    faults = find_faults(folder, record, remember=True)
+    essential = set(essential_files(folder, record))
     for name in faults.keys() - essential:
         if faults[name] == DAMAGED:
             (folder.out / name).replace(folder.out / f"{name}.damaged")
@@ -120,9 +118,14 @@ def stamp_files(folder: JobFolder, record: Record, names: Iterable[str]) -> None
 
 def describe_faults(folder: JobFolder, faults: dict[str, str]) -> str:
     (name, fault), others = next(iter(faults.items())), len(faults) - 1
-    return f"{folder.out / name} is {fault}" + f" (and {counted(others, 'more file')})" * bool(
-        others
-    )
+    more = f" (and {counted(others, 'more file')})" if others else ""
+    return f"{folder.out / name} is {fault}{more}"
+
+
+def describe_damage(folder: JobFolder, faults: dict[str, str]) -> str | None:
+    """None if files are only missing, as after a purge."""
+    damaged = {name: fault for name, fault in faults.items() if fault == DAMAGED}
+    return describe_faults(folder, damaged) if damaged else None
 
 
 def check_served(path: Path) -> None:

@@ -14,7 +14,7 @@ import msgspec
 from seqmill.engine.store.code.fingerprints import code_of, fingerprints_of_seqmill
 from seqmill.engine.store.code.release import this_release
 from seqmill.engine.store.digests import Digests
-from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.folder import JobFolder, in_project
 from seqmill.engine.store.job import CODE_ROLE, JobSpec
 from seqmill.engine.store.old_formats.format_2 import NOT_WATCHED_BY, files_probably_read
 from seqmill.engine.store.opened.files import (
@@ -24,7 +24,6 @@ from seqmill.engine.store.opened.files import (
     is_written_by_a_job,
     path_at,
     paths_given,
-    place_of,
 )
 from seqmill.engine.store.opened.journal import read_opened
 from seqmill.engine.store.record import Record
@@ -126,7 +125,7 @@ class Edits:
             modules = sorted(differing, key=lambda name: (is_seqmills(name), name))
         files = [key for key, was in made.opened.items() if self._differs(key, was, sources)]
         paths = (path_at(key.partition(":")[2], sources.files) for key in files)
-        return list(dict.fromkeys([*map(file_of, modules), *map(_shown, paths)]))
+        return list(dict.fromkeys([*map(file_of, modules), *map(in_project, paths)]))
 
     def fewest(self, provenances: list[Provenance], sources: Sources) -> list[str]:
         return min((self.since(each, sources) for each in provenances), key=len, default=[])
@@ -174,7 +173,7 @@ class Edits:
         scripts = tuple(path for role, path in sources.files.items() if role.startswith(CODE_ROLE))
         named = [*paths_given(sources.settings), *self._mentions(modules, scripts)]
         keys = [
-            f"{READ}:{place_of(path, {})}" for path in named if path not in sources.files.values()
+            f"{READ}:{in_project(path)}" for path in named if path not in sources.files.values()
         ]
         opened = {key: self._at_first(key, self._fingerprint(key, sources)) for key in keys}
         return replace(made, code=code, opened=opened)
@@ -198,7 +197,3 @@ class Edits:
 
 def file_of(module: str) -> str:
     return module.replace(".", "/") + ".py"
-
-
-def _shown(path: Path) -> str:
-    return str(path).removeprefix(f"{Path.cwd()}/")

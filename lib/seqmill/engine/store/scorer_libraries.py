@@ -6,7 +6,6 @@ from functools import cache
 from importlib.metadata import packages_distributions, version
 
 from seqmill.engine.store.code.fingerprints import imports_of, source_files
-from seqmill.own_code import is_seqmills
 
 NOT_SCORERS = {"seqmill", "numpy", "torch", *sys.stdlib_module_names}
 """Nearly every module imports these, and they define no metric."""
@@ -16,8 +15,7 @@ _distributions = cache(packages_distributions)
 
 def libraries_behind(modules: Iterable[str]) -> dict[str, str]:
     """By the name of each installed distribution that these modules are in, or import from."""
-    own = source_files(name for name in modules if not is_seqmills(name))
-    own = {name: path for name, path in own.items() if not is_seqmills(name)}
+    own = source_files(modules)
     imported = [name for path in own.values() for name in imports_of(path)]
     in_project = {name for name, path in own.items() if "site-packages" not in path.parts}
     packages = {name.partition(".")[0] for name in (*own, *imported)} - NOT_SCORERS - in_project

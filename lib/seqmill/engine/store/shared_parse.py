@@ -6,8 +6,8 @@ then finds its result in its `handed/` folder.
 """
 
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from seqmill.engine.store.digests import signature
@@ -30,11 +30,11 @@ class SharedParse:
         self._home = folder.work.resolve().parent  # On scratch, if the job's work is.
         self._sources = self._describe_sources()
 
-    @contextmanager
-    def turn(self) -> Iterator[None]:
+    def turn(self) -> AbstractContextManager[object]:
         first = self._folder.sibling(min(self._folder.address, *self._partners))
-        with locked(first.path / "handover.lock", "another job is reading the same files; waiting"):
-            yield
+        return locked(
+            first.path / "handover.lock", "another job is reading the same files; waiting"
+        )
 
     def take(self, out: Path) -> bool:
         """Move the result that a partner has left to `out`. Returns False if there is no current
@@ -74,9 +74,7 @@ class SharedParse:
         """The state of the inputs. It is taken before they are read, so that an edit during the
         reading invalidates what is handed over."""
         spec = self._spec
-        records = (
-            self._folder.sibling(address).record() for address in sorted(spec.inputs.values())
-        )
+        records = (self._folder.sibling(each).record() for each in sorted(spec.inputs.values()))
         files = [
             file["stamp"] or [signature(path.stat()) for path in list_files(Path(file["path"]))]
             for _, file in sorted(spec.files.items())

@@ -15,7 +15,9 @@ from seqmill.engine.runner.liveness import Liveness
 from seqmill.engine.steps import STEPS
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.freshness import Freshness
-from seqmill.engine.store.integrity import DAMAGED, describe_faults, find_faults
+from seqmill.engine.store.integrity import DAMAGED as DAMAGED
+from seqmill.engine.store.integrity import describe_damage, find_faults
+from seqmill.engine.store.integrity import describe_faults as describe_faults
 from seqmill.engine.store.job import Job, with_ancestors
 from seqmill.engine.store.locks import is_locked
 from seqmill.engine.store.provenance import baseline_file
@@ -47,10 +49,9 @@ def status_notices(plan: Plan, targets: list[str], store: Freshness) -> list[str
     for job in finished:
         folder, record = store.folder(job.address), store.record(job.address)
         # Bulky data is checked when a job needs it, because that may mean reading all of it.
-        if record and not STEPS[job.step].bulky:
-            faults = find_faults(folder, record)
-            if damaged := {name: fault for name, fault in faults.items() if fault == DAMAGED}:
-                notices.append(f"warning: {describe_faults(folder, damaged)}")
+        faults = find_faults(folder, record) if record and not STEPS[job.step].bulky else {}
+        if damage := describe_damage(folder, faults):
+            notices.append(f"warning: {damage}")
     is_upgrade_new = not baseline_file(store.results).exists()
     return notices + release_notices(finished if is_upgrade_new else (), store)
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from seqmill.engine.plan.config.variant import shown
 from seqmill.engine.plan.forecast import Forecast, Prediction
 from seqmill.engine.plan.schedule import reuse_of
+from seqmill.engine.store.folder import in_project
 from seqmill.engine.store.freshness import Freshness
-from seqmill.engine.store.integrity import DAMAGED, describe_faults, essential_files, find_faults
+from seqmill.engine.store.integrity import (
+    describe_damage,
+    essential_files,
+    find_faults,
+)
 from seqmill.engine.store.job import Job
 from seqmill.engine.store.old_formats.corrections import possible_fault
 from seqmill.progress import duration
@@ -83,9 +87,7 @@ class Reasons:
             return "it is forced"
         folder = store.folder(job.address)
         if faults := find_faults(folder, record, essential_files(folder, record)):
-            if damaged := {name: fault for name, fault in faults.items() if fault == DAMAGED}:
-                return describe_faults(folder, damaged)
-            return "its result was purged or is incomplete"
+            return describe_damage(folder, faults) or "its result was purged or is incomplete"
         if fault := possible_fault(folder, record):
             return f"seqmill {record.release} may have got it wrong: {fault}"
         if not record.has_checksum(job.options.get("sha256")):
@@ -122,12 +124,12 @@ class Reasons:
         for role, file in job.files.items():
             before = old.files.get(role, {})
             if before.get("digest") != file.digest:
-                was, now = _short(before.get("path", "")), _short(file.path)
+                was, now = in_project(before.get("path", "")), in_project(file.path)
                 found.append(
                     f"{now} has changed" if was == now else f"file: {was or 'none'} → {now}"
                 )
         for role in sorted(old.files.keys() - job.files.keys()):
-            found.append(f"it no longer reads {_short(old.files[role]['path'])}")
+            found.append(f"it no longer reads {in_project(old.files[role]['path'])}")
         for role in dict.fromkeys([*job.inputs, *old.inputs]):
             if role not in job.inputs:
                 found.append(f"it no longer reads `{role}`")
@@ -156,7 +158,3 @@ def _changes(before: dict[str, Any], now: dict[str, Any], name: str) -> Iterator
         was, is_now = (shown(side.get(key, "default")) for side in (before, now))
         if was != is_now:
             yield f"{name.format(key)}: {was} → {is_now}"
-
-
-def _short(path: str) -> str:
-    return path.removeprefix(f"{Path.cwd()}/")

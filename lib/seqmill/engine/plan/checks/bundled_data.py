@@ -6,7 +6,7 @@ from typing import Any
 
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.steps.download import BUNDLE_FILE, BUNDLED, check_bundled
-from seqmill.engine.store.folder import JobFolder
+from seqmill.engine.store.folder import JobFolder, in_project
 from seqmill.engine.store.job import CODE_ROLE, Job, LocalFile, with_ancestors
 from seqmill.engine.store.opened.files import ABSENT, READ, fingerprint_now
 from seqmill.engine.store.opened.mentions import SCRIPT_SUFFIXES
@@ -82,10 +82,7 @@ def _local_data(jobs: Iterable[Job], results: Path) -> Iterator[tuple[str, Local
             path = Path(file.path)
             if path.is_relative_to(store) or (role.startswith(CODE_ROLE) and not is_left_out(path)):
                 continue
-            yield (
-                str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path),
-                file,
-            )
+            yield in_project(path), file
 
 
 def is_left_out(code: Path) -> bool:

@@ -20,6 +20,7 @@ from typing import Any
 
 from seqmill.engine.store.code.fingerprints import PACKAGE, fingerprint_of_file
 from seqmill.engine.store.digests import Digests
+from seqmill.engine.store.folder import in_project
 from seqmill.engine.store.job import hash_of
 from seqmill.errors import UserError
 from seqmill.files.atomic import write_text
@@ -85,7 +86,7 @@ def place_of(path: Path, declared: Mapping[str, Path]) -> str:
     for role, folder in declared.items():
         if path.is_relative_to(folder):
             return str(Path(f"{{{role}}}", path.relative_to(folder)))
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return in_project(path)
 
 
 def path_at(place: str, declared: Mapping[str, Path]) -> Path:

@@ -11,7 +11,7 @@ from importlib.util import source_from_cache
 from pathlib import Path
 
 from seqmill.engine.store.digests import Digests
-from seqmill.engine.store.folder import JobFolder, jobs_holding
+from seqmill.engine.store.folder import JobFolder, in_project, jobs_holding
 from seqmill.engine.store.job import JobSpec
 from seqmill.engine.store.opened.files import (
     EXISTS,
@@ -113,10 +113,8 @@ class Observer:
 
     @cached_property
     def _ancestors(self) -> set[str]:
-        named = jobs_holding(
-            [*self._files.values(), *paths_given(self._spec.settings)], self._results
-        )
-        waiting, found = [*named, *self._spec.inputs.values()], set()
+        files = [*self._files.values(), *paths_given(self._spec.settings)]
+        waiting, found = [*jobs_holding(files, self._results), *self._spec.inputs.values()], set()
         while waiting:
             if (address := waiting.pop()) not in found:
                 found.add(address)
@@ -181,7 +179,7 @@ class Observer:
         links = (_absolute(self._results) / kind for kind in ("experiments", "steps"))
         named = paths_given(self._spec.settings)
         if any(map(path.is_relative_to, links)) and not any(map(path.is_relative_to, named)):
-            raise _unnamed_result(place_of(path, {}))
+            raise _unnamed_result(in_project(path))
 
 
 def _unnamed_result(what: str) -> UserError:

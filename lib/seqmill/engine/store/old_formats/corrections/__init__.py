@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.engine.store.folder import JobFolder
-from seqmill.engine.store.listings import Listing as Listing
 from seqmill.engine.store.old_formats.corrections import (
     audio,
     downloads,

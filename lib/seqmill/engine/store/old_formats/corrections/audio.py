@@ -2,14 +2,17 @@
 
 import re
 import struct
-from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import JobSpec
-from seqmill.engine.store.old_formats.corrections.stored import Check, first_items
+from seqmill.engine.store.old_formats.corrections.stored import (
+    SOUND_FILE,
+    Check,
+    first_items,
+    first_sounds,
+)
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object
 from seqmill.files.streams import list_files
@@ -26,7 +29,7 @@ _MONO_OGG = re.compile(rb"(OpusHead\x01|\x01vorbis\0{4})\x01")
 
 
 def _of_parsing(folder: JobFolder, spec: JobSpec) -> str | None:
-    if not (folder.out / "sound.bin").exists():
+    if not (folder.out / SOUND_FILE).exists():
         return None
     for warning in read_json_object(folder.out / "summary.json").get("warnings", ()):
         if faults := [fault for words, fault in _FAULT_OF_WARNING.items() if words in warning]:
@@ -34,10 +37,11 @@ def _of_parsing(folder: JobFolder, spec: JobSpec) -> str | None:
     for index, part in enumerate(spec.settings["parts"]):
         if part["format"] == "audio-table" and _is_hashed_unread(spec.files.get(f"{index}.file")):
             return "it ignored a table's columns of times and channels"
-    for item, header in zip(first_items(folder), _headers(folder), strict=True):
+    headers = first_sounds(folder, HEADER_BYTES)
+    for item, header in zip(first_items(folder), headers, strict=True):
         if not item[3] and _may_hide_samples(header):
             return "it believed a header that says that its file has no samples"
-    if any(header.startswith((b"OggS", b"RF64", b"riff")) for header in _headers(folder)):
+    if any(header.startswith((b"OggS", b"RF64", b"riff")) for header in headers):
         return "it did not notice audio files that are cut short or joined"
     return None
 
@@ -59,7 +63,7 @@ def _is_hashed_unread(table: dict[str, Any] | None) -> bool:
 
 def _of_encoding(folder: JobFolder, spec: JobSpec) -> str | None:
     parsed = folder.sibling(spec.inputs["parsed"])
-    return _of_samples(parsed) if (parsed.out / "sound.bin").exists() else None
+    return _of_samples(parsed) if (parsed.out / SOUND_FILE).exists() else None
 
 
 def _of_statistics(folder: JobFolder, spec: JobSpec) -> str | None:
@@ -69,7 +73,7 @@ def _of_statistics(folder: JobFolder, spec: JobSpec) -> str | None:
 
 
 def _of_samples(parsed: JobFolder) -> str | None:
-    if all(map(_is_safe, _headers(parsed))):
+    if all(map(_is_safe, first_sounds(parsed, HEADER_BYTES))):
         return None
     return "it could cancel channels in opposite phase, or clip samples beyond full scale"
 
@@ -88,17 +92,6 @@ def _is_safe(header: bytes) -> bool:
     if header.startswith(b"OggS"):
         return bool(_MONO_OGG.search(header))
     return header.startswith(b"\x93NUMPY") or b"channel_count -i 1\n" in header
-
-
-@lru_cache(maxsize=8)
-def _headers(parsed: JobFolder) -> list[bytes]:
-    def read() -> Iterator[bytes]:
-        with (parsed.out / "sound.bin").open("rb", buffering=0) as file:
-            for _, offset, size in (item[8] for item in first_items(parsed)):
-                file.seek(offset)
-                yield file.read(min(size, HEADER_BYTES))
-
-    return list(read())
 
 
 CHECKS: dict[str, Check] = {"parse": _of_parsing, "encode": _of_encoding, "prepare": _of_statistics}

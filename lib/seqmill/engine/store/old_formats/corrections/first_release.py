@@ -6,9 +6,12 @@ from seqmill.engine.store.folder import SCORES_FILE, JobFolder
 from seqmill.engine.store.job import JobSpec
 from seqmill.engine.store.old_formats.corrections.stored import (
     MOST_ITEMS,
+    SOUND_FILE,
     Check,
     first_items,
+    first_sounds,
     section,
+    sections_of,
     texts_read,
 )
 from seqmill.files.atomic import read_json_object
@@ -28,21 +31,18 @@ _FAULT_OF_FORMAT = {
 
 
 def _of_parsing(folder: JobFolder, spec: JobSpec) -> str | None:
-    sound = folder.out / "sound.bin"
     formats = [part["format"] for part in spec.settings["parts"]]
     if faults := [_FAULT_OF_FORMAT[name] for name in formats if name in _FAULT_OF_FORMAT]:
         return faults[0]
-    if not sound.exists() or formats in (["librispeech"], ["feature-arrays"]):
+    if not (folder.out / SOUND_FILE).exists() or formats in (["librispeech"], ["feature-arrays"]):
         return None
     if len(items := first_items(folder)) == MOST_ITEMS:
         return "it did not check the ids and lengths of utterances"
     if len({item[0] for item in items}) < len(items):
         return "it let utterances share an id"
-    with sound.open("rb", buffering=0) as file:
-        for _, offset, size in (item[8] for item in items):
-            file.seek(offset)
-            if _may_misstate_length(file.read(min(size, HEADER_BYTES)), size):
-                return "it trusted the length in an audio file's header"
+    sizes = (item[8][2] for item in items)
+    if any(map(_may_misstate_length, first_sounds(folder, HEADER_BYTES), sizes)):
+        return "it trusted the length in an audio file's header"
     return None
 
 
@@ -56,8 +56,7 @@ def _may_misstate_length(header: bytes, size: int) -> bool:
 
 
 def _of_normalized_text(folder: JobFolder, spec: JobSpec) -> str | None:
-    sections = spec.settings.get("sections") or spec.settings.get("settings") or {}
-    text, score, units = (section(sections, key) for key in ("text", "score", "units"))
+    text, score, units = (section(sections_of(spec), key) for key in ("text", "score", "units"))
     if text.get("strip_punctuation") and units.get("lexicon"):
         return "it merged the lexicon's abbreviations with words"
     if "lower" in (text.get("case"), score.get("case")) and "İ" in texts_read(folder, spec):

@@ -6,10 +6,14 @@ a score job now has further inputs, and so a new address.
 
 from seqmill.engine.store.folder import SCORES_FILE, JobFolder
 from seqmill.engine.store.job import JobSpec
-from seqmill.engine.store.old_formats.corrections.stored import MOST_ITEMS, Check, first_items
+from seqmill.engine.store.old_formats.corrections.stored import (
+    MOST_ITEMS,
+    SOUND_FILE,
+    Check,
+    first_items,
+)
 from seqmill.files.atomic import read_json_object
 
-SOUND_FILE = "sound.bin"
 MOST_BYTES = 4_000_000
 
 

@@ -79,10 +79,8 @@ def _may_be_respaced(parsed: JobFolder) -> bool:
 
 
 def _families_that_read(parsed: JobFolder, step: str, role: str) -> set[str]:
-    folders = map(JobFolder, (parsed.path.parent.parent / step).glob("*/"))
-    specs = filter(None, map(JobFolder.last_spec, folders))
-    address = f"parse/{parsed.path.name}"
-    return {spec.settings["family"] for spec in specs if spec.inputs.get(role) == address}
+    specs = filter(None, map(JobFolder.last_spec, JobFolder.all_in(parsed.results, step)))
+    return {spec.settings["family"] for spec in specs if spec.inputs.get(role) == parsed.address}
 
 
 def _of_summary(folder: JobFolder, parts: list[dict[str, Any]]) -> str | None:
@@ -192,9 +190,8 @@ def _ends_in_total(text: str) -> bool:
 
 def _of_lexicon(folder: JobFolder, spec: JobSpec) -> str | None:
     units = section(section(spec.settings, "settings"), "units")
-    if any(
-        _PHRASE.search(_head(path, units)) for path in _files(folder, spec, units.get("lexicon"))
-    ):
+    lexicons = _files(folder, spec, units.get("lexicon"))
+    if any(_PHRASE.search(_head(path, units)) for path in lexicons):
         return "it took the further words of a lexicon's phrase for phones"
     return None
 

@@ -13,6 +13,7 @@ from seqmill.engine.store.old_formats.corrections.stored import (
     Check,
     first_lines,
     section,
+    sections_of,
     texts_read,
 )
 from seqmill.files.atomic import read_json_object
@@ -43,10 +44,6 @@ def _is_unspaced(text: str) -> bool:
     return _has_phrases(_EAST_ASIAN_PHRASE, text) or _has_phrases(_OTHER_PHRASE, text)
 
 
-def _sections(spec: JobSpec) -> dict[str, Any]:
-    return spec.settings.get("sections") or spec.settings.get("settings") or {}
-
-
 def _of_text_options(options: dict[str, Any], text: str) -> str | None:
     if options.get("strip_punctuation") and _INNER_PUNCTUATION.search(text):
         return "it cut words at the punctuation within them"
@@ -58,7 +55,7 @@ def _of_text_options(options: dict[str, Any], text: str) -> str | None:
 
 
 def _of_transcripts(folder: JobFolder, spec: JobSpec) -> str | None:
-    options = section(_sections(spec), "text")
+    options = section(sections_of(spec), "text")
     if options.keys() & {"strip_punctuation", "drop_words"}:
         return _of_text_options(options, texts_read(folder, spec))
     return None
@@ -77,12 +74,12 @@ def _of_scores(folder: JobFolder, spec: JobSpec) -> str | None:
     decoded = folder.sibling(spec.inputs["decoded"]).out
     outputs = "".join(first_lines(decoded / "hyp")) if decoded.is_dir() else ""
     if "bleu" in scores:
-        return _of_bleu(scores["bleu"], _sections(spec), texts_read(folder, spec), outputs)
+        return _of_bleu(scores["bleu"], sections_of(spec), texts_read(folder, spec), outputs)
     if "wer" in scores:
         if next(iter(scores)) == "cer":
             return "its WER went by spaces, in a script without them"
         text = f"{texts_read(folder, spec)}\n{outputs}"
-        return _of_normalizing(_sections(spec), text) or _of_style(folder)
+        return _of_normalizing(sections_of(spec), text) or _of_style(folder)
     if "distinct_1" in scores and _is_unspaced(outputs):
         return "it counted words by spaces, in a script without them"
     if "root_accuracy" in scores and not (decoded / "jsonl").exists():

@@ -1,6 +1,7 @@
 """Reading enough of a stored result to tell whether a fault may have affected it."""
 
 import json
+import os
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import islice
@@ -13,12 +14,18 @@ from seqmill.engine.store.job import JobSpec
 Check = Callable[[JobFolder, JobSpec], str | None]
 """Says what may be wrong with a job's result, as in "it let utterances share an id"."""
 
+SOUND_FILE = "sound.bin"
 MOST_ITEMS = 5000
 """Planning runs the checks at every start, so they read only this much."""
 
 
 def section(sections: dict[str, Any], key: str) -> dict[str, Any]:
     return sections[key] if isinstance(sections.get(key), dict) else {}
+
+
+def sections_of(spec: JobSpec) -> dict[str, Any]:
+    """Those of a family's job, or of a preparation."""
+    return spec.settings.get("sections") or spec.settings.get("settings") or {}
 
 
 def texts_read(folder: JobFolder, spec: JobSpec) -> str:
@@ -33,6 +40,14 @@ def texts_read(folder: JobFolder, spec: JobSpec) -> str:
 @lru_cache(maxsize=8)  # The variants of a sweep share their splits.
 def first_items(parsed: JobFolder) -> list[list[Any]]:
     return list(map(json.loads, first_lines(parsed.out / "items.jsonl")))
+
+
+@lru_cache(maxsize=8)
+def first_sounds(parsed: JobFolder, most_bytes: int) -> list[bytes]:
+    """The start of the audio file of each of the `first_items`."""
+    with (parsed.out / SOUND_FILE).open("rb") as file:
+        places = (item[8] for item in first_items(parsed))
+        return [os.pread(file.fileno(), min(size, most_bytes), at) for _, at, size in places]
 
 
 def first_lines(path: Path) -> list[str]:
