@@ -10,7 +10,7 @@ from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError
 from seqmill.results.compare import formats
 from seqmill.results.compare.buckets import with_buckets
-from seqmill.results.compare.outside import SPLIT_PLACEHOLDER
+from seqmill.results.compare.items import SPLIT_PLACEHOLDER
 from seqmill.results.compare.printing import print_tables
 from seqmill.results.compare.selection import Request, compare_as_requested
 from seqmill.results.compare.systems import gather_systems

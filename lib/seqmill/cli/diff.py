@@ -11,8 +11,7 @@ from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError, did_you_mean
 from seqmill.results.compare.differences import Differences, metric_for_items
-from seqmill.results.compare.items import item_scores_of, items_of, outputs_of
-from seqmill.results.compare.outside import score_outside
+from seqmill.results.compare.items import item_scores_of, items_of, outputs_of, score_outside
 from seqmill.results.compare.printing import print_differences
 from seqmill.results.compare.seeds import Pairing
 from seqmill.results.compare.selection import shared_split

@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
-from seqmill.engine.plan.forecast import Forecast
 from seqmill.engine.plan.garbage import (
     Garbage,
     delete_job,
     find_garbage,
     find_optimizer_states,
     reached_jobs,
+    size_of,
     tidy_index,
 )
 from seqmill.engine.plan.plan import Plan
@@ -85,13 +85,12 @@ def gc(
     garbage, plans, states, copies = survey()
     _list_jobs(garbage)
     _list_trainings(garbage, plans, results)
+    states_size, copies_size = (decimal(size_of(paths, set())) for paths in (states, copies))
     if optimizer_states:
-        print(f"Optimizer states of finished trainings: {len(states):,} ({_size(states)}).")
+        print(f"Optimizer states of finished trainings: {len(states):,} ({states_size}).")
     if mlflow_models:
-        print(
-            f"MLflow holds {counted(len(copies), 'copy', 'copies')} of unused models "
-            f"({_size(copies)})."
-        )
+        count = counted(len(copies), "copy", "copies")
+        print(f"MLflow holds {count} of unused models ({copies_size}).")
     if not (garbage or forgotten or states or copies):
         return
     if not delete:
@@ -132,13 +131,7 @@ def _list_configs(configs: dict[str, KnownConfig], forgotten: set[str], results:
         print(printable(f"  {config_id}  {' '.join(map(str, paths))}{overrides}{remark}"))
 
 
-def _size(paths: list[Path]) -> str:
-    files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
-    return decimal(sum({file.stat().st_ino: file.stat().st_size for file in files}.values()))
-
-
 def _list_jobs(garbage: list[Garbage]) -> None:
-
     if not garbage:
         print("These configs need every job in the store.")
         return
@@ -151,7 +144,7 @@ def _list_jobs(garbage: list[Garbage]) -> None:
 def _list_trainings(garbage: list[Garbage], plans: list[Plan], results: Path) -> None:
     """List the unneeded trainings, each with how long it took and why no config needs it."""
     store = Freshness(results)
-    reasons = Reasons(store, Forecast(store))
+    reasons = Reasons(store)
     planned = {
         f"train {name}": pipeline.weights
         for plan in plans
@@ -168,9 +161,8 @@ def _list_trainings(garbage: list[Garbage], plans: list[Plan], results: Path) ->
         cost = f"took {duration(record.seconds)}" if record else "unfinished"
         why = "no remaining config has an experiment with this name and these settings"
         if now := planned.get(each.label):
-            why = "the config now differs: " + "; ".join(
-                reasons.differences(now, each.folder.address)
-            )
+            differences = reasons.differences(now, each.folder.address)
+            why = f"the config now differs: {'; '.join(differences)}"
         if record and record.digest in kept:
             why = "a job that is kept has the same model"
         print(printable(f"  {each.label} ({each.folder.address}, {cost}): {why}"))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from seqmill.engine.plan.config.source import ConfigSource
-from seqmill.engine.plan.forecast import Forecast
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.plan.registry import configs_of_this_project
 from seqmill.engine.store.folder import results_folder
@@ -88,7 +87,7 @@ def _model_as_planned(plan: Plan, name: str) -> tuple[Path, dict[str, Any]]:
         remedy = f" If the edit changes no result, `seqmill accept {name}` keeps the old model."
         raise UserError(
             f"`{name}` has no finished model for the config and the code as they are now: "
-            f"{Reasons(store, Forecast(store)).of(job)[0]}. Run `snakemake --cores all "
+            f"{Reasons(store).of(job)[0]}. Run `snakemake --cores all "
             f"{pipeline.variant.name}`.{remedy * bool(job.edits)}"
         )
     return model.out, decoding_of(pipeline, store)

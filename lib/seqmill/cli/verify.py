@@ -22,7 +22,6 @@ from seqmill.wording import counted
 
 
 def verify() -> None:
-
     results = results_folder()
     if not (results / "store").is_dir():
         raise UserError(

@@ -36,7 +36,6 @@ from seqmill.engine.trained.folder import decoding_files
 from seqmill.errors import UserError
 from seqmill.files.atomic import replacing
 from seqmill.files.streams import list_files
-from seqmill.own_code import is_seqmills
 from seqmill.results.links import SCORES_FORMAT, link_targets
 from seqmill.results.links.model_folders import decoding_of
 from seqmill.results.scores import fresh_scores
@@ -128,7 +127,7 @@ def _own_code(jobs: list[Job], results: Path) -> Contents:
             if role.startswith(CODE_ROLE) and not (is_left_out(path) or is_installed(path)):
                 code[path.relative_to(Path.cwd()).as_posix()] = path
     for module, path in source_files({name for job in jobs for name in job.modules}).items():
-        if not (is_seqmills(module) or is_installed(path)):
+        if not is_installed(path):
             ending = "/__init__.py" if path.stem == "__init__" else ".py"
             code[module.replace(".", "/") + ending] = path
     return code

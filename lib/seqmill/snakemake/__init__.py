@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from seqmill.snakemake.rules import RuleSupport, Worker
+from seqmill.snakemake.rules import RuleSupport
 from seqmill.startup import freeze_gc
 
 
@@ -13,4 +13,4 @@ def open_session(workflow: Any) -> RuleSupport:
         from seqmill.snakemake.session import Session
 
         return Session(workflow)
-    return Worker()
+    return RuleSupport()

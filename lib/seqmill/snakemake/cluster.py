@@ -128,13 +128,12 @@ class Executor(plugin.Executor):
         """Yield the jobs that are still active. The plugin would wait for ever for one that
         is pre-empted without a requeue, that can never start, or whose end it has missed."""
         try:
-            entries = (
-                {each.id: each for each in slurm.jobs_of(os.getuid(), "all")} if active_jobs else {}
-            )
+            queue = slurm.jobs_of(os.getuid(), "all") if active_jobs else []
         except UserError:  # A controller that does not answer may be back soon.
             for job_info in active_jobs:
                 yield job_info
             return
+        entries = {each.id: each for each in queue}
         for job_info in active_jobs:
             job, entry = job_info.job, entries.get(job_info.external_jobid)
             state = entry.state if entry else FORGOTTEN

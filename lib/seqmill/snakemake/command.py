@@ -66,6 +66,7 @@ class Command:
     def __init__(self, config: CheckedConfig, results: Path, options: CommandOptions) -> None:
         self._config, self._results, self._options = config, results, options
         self._writes = options.executes and not is_read_only(results)
+        self._known = KnownConfig.of(options.source, results)
         self.invocation = Invocation(results)
         self.jobs: dict[str, Job] = {}
         """The jobs of every plan that this command has made so far, by hash."""
@@ -97,9 +98,9 @@ class Command:
             with suppress(UserError):  # The files alone may not be a whole config.
                 as_written = self._plan_of(replace(source, overrides={}).read())
         self.plan = self._plan_of(self._config)
-        check_data(self.plan, source)
+        check_data(self.plan, self._known)
         self.jobs |= self.plan.graph.jobs
-        self.names = Names(self.plan, KnownConfig.of(source, self._results), as_written)
+        self.names = Names(self.plan, self._known, as_written)
         self._links = Links(self.plan, self.names)
         self._requests: dict[str, dict[str, Any]] = {}
         for warning in self.plan.warnings():
@@ -210,9 +211,8 @@ class Command:
         self._say_where_linked()
         for report in self.invocation.reports_to_repeat():
             say(report)
-        if outdated := [
-            job for at, job in self._wanted.items() if not self.store.is_consistent(at)
-        ]:
+        outdated = [job for at, job in self._wanted.items() if not self.store.is_consistent(at)]
+        if outdated:
             say(f"`{outdated[0].label}` is out of date and left out. Run the command again.")
 
     def _say_where_linked(self) -> None:
@@ -275,12 +275,8 @@ class Command:
         self._forecast = Forecast(self.store, self._forced - self._finished)
 
     def _is_yet_to_be_redone(self, job: Job) -> bool:
-        is_forced = (
-            job.address in self.joined
-            or job.address in self._forced
-            or self._options.is_forced(job)
-        )
-        return is_forced and job.address not in self._finished
+        is_forced = job.address in self._forced or self._options.is_forced(job)
+        return (is_forced or job.address in self.joined) and job.address not in self._finished
 
     def _pipelines(self) -> list[Pipeline]:
         """The variants of which some result is wanted."""
@@ -295,10 +291,9 @@ class Command:
         return sum(prediction != Prediction.REUSES for prediction in self._predictions.values())
 
     def _register(self) -> None:
-        config, files = KnownConfig.of(self._options.source, self._results), self.plan.local_files
-        jobs = self.plan.graph.jobs.values()
+        jobs, files = self.plan.graph.jobs.values(), self.plan.local_files
         register_config(
-            config, self._results, jobs, files.seen, is_provisional=files.is_provisional
+            self._known, self._results, jobs, files.seen, is_provisional=files.is_provisional
         )
 
     def _check_can_run(self, jobs: list[Job]) -> None:

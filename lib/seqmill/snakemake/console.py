@@ -87,7 +87,7 @@ class Console:
         elif event == "run_info" and hasattr(record, "stats"):
             display.set_progress(0, record.stats["total"])
         elif hasattr(record, SUBMITTED_JOB):
-            display.job_on_cluster(getattr(record, SUBMITTED_JOB), is_queued=True)
+            display.job_on_cluster(getattr(record, SUBMITTED_JOB))
         return True
 
     def _note_start(self, display: Display, record: Any) -> None:
@@ -104,7 +104,7 @@ class Console:
             log = LogReader(folder, from_start=has_begun)
         display.job_started(record.jobid, record.rule_msg, log)
         if marker.name == JOINED:
-            display.job_on_cluster(record.jobid, is_queued=True)
+            display.job_on_cluster(record.jobid)
 
     def _is_worth_showing(self, record: Any) -> bool:
         if record.levelno != logging.INFO:

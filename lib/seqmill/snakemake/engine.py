@@ -41,60 +41,31 @@ class Engine:
         build = self._workflow._build_dag
 
         def call_then_build() -> None:
+            self._read_command_line()
             callback()
             build()
 
         self._workflow._build_dag = call_then_build
 
-    @property
-    def executes(self) -> bool:
+    def _read_command_line(self) -> None:
+        workflow, dag = self._workflow, self._workflow.dag
+        self.executes = bool(workflow.executor_plugin) and not (workflow.dryrun or workflow.touch)
         """False for a dry run, and for commands that only look, such as `--dag`."""
-        workflow = self._workflow
-        return bool(workflow.executor_plugin) and not (workflow.dryrun or workflow.touch)
-
-    @property
-    def on_cluster(self) -> bool:
-        return self._workflow.non_local_exec
-
-    @property
-    def on_slurm(self) -> bool:
-        return self.executes and self._workflow.executor_plugin.name == "slurm"
+        self.on_cluster: bool = workflow.non_local_exec
+        self.on_slurm = self.executes and workflow.executor_plugin.name == "slurm"
+        self.cores: int = workflow.resource_settings.cores or os.cpu_count() or 1
+        methods = workflow.deployment_settings.deployment_method
+        self.uses_conda = any(method.name == "CONDA" for method in methods)
+        self.target_rules = sorted(rule.name for rule in dag.targetrules)
+        self.target_files = sorted(map(str, dag.targetfiles))
+        self.forces_all = bool(workflow.dag_settings.forceall)
+        self.named_after_dash_r = set(map(str, workflow.dag_settings.forcerun))
+        by_dash_f = self.target_rules if workflow.dag_settings.forcetargets else ()
+        self.forced_rules = self.named_after_dash_r.union(by_dash_f)
+        self.forced_files = list(map(str, dag.forcefiles))
 
     def use_executor(self, executor: type) -> None:
         self._workflow.executor_plugin.executor = executor
-
-    @property
-    def cores(self) -> int:
-        return self._workflow.resource_settings.cores or os.cpu_count() or 1
-
-    @property
-    def uses_conda(self) -> bool:
-        methods = self._workflow.deployment_settings.deployment_method
-        return any(method.name == "CONDA" for method in methods)
-
-    @property
-    def target_rules(self) -> list[str]:
-        return sorted(rule.name for rule in self._workflow.dag.targetrules)
-
-    @property
-    def target_files(self) -> list[str]:
-        return sorted(map(str, self._workflow.dag.targetfiles))
-
-    @property
-    def forces_all(self) -> bool:
-        return bool(self._workflow.dag_settings.forceall)
-
-    @property
-    def named_after_dash_r(self) -> set[str]:
-        return set(map(str, self._workflow.dag_settings.forcerun))
-
-    def forced_rules_and_files(self) -> tuple[set[str], list[str]]:
-        """What `-R` and `-f` name."""
-        dag = self._workflow.dag
-        rules = self.named_after_dash_r
-        if self._workflow.dag_settings.forcetargets:
-            rules.update(self.target_rules)
-        return rules, list(map(str, dag.forcefiles))
 
     def force(self, output: object) -> None:
         """Run the job that makes this file, whatever the files' times say."""

@@ -68,7 +68,7 @@ class ResultFile:
         if self.name == SCORES_FILE:
             return list(pipeline.scored.values())
         for job, results in pipeline.result_of.items():
-            for step, split, _ in results:
+            for step, split in results:
                 names = [name.format(split=split) for name in step.always_links]
                 if record := store.record(job.address):
                     names += step.links(store.folder(job.address), record, split)
@@ -82,7 +82,7 @@ class ResultFile:
             job
             for job, results in plan.by_name[self.owner].result_of.items()
             if not store.is_fresh(job.address)
-            and any(self.name.startswith(f"{split}.") for _, split, _ in results if split)
+            and any(self.name.startswith(f"{split}.") for _, split in results if split)
         ]
 
     def is_up_to_date(self, plan: Plan, store: Freshness) -> bool:
@@ -101,8 +101,6 @@ class ResultFile:
             wanted, maker = self.within, f"the step `{self.owner}`"
         else:
             names = [SCORES_FILE, *link_targets(plan.by_name[self.owner], store)]
-            wanted, maker = (
-                f"{self.name}/{self.within}".rstrip("/"),
-                f"the experiment `{self.owner}`",
-            )
+            wanted = f"{self.name}/{self.within}".rstrip("/")
+            maker = f"the experiment `{self.owner}`"
         return f"{maker} writes no `{wanted}`. {did_you_mean(wanted, names[:100])}"

@@ -56,13 +56,8 @@ class Invocation:
         # Every job inherits these, on the cluster too, and so runs the code as it is now.
         frozen = str(freeze_package(self._results))
         search_path = os.pathsep.join(filter(None, [frozen, os.environ.get("PYTHONPATH")]))
-        os.environ.update(
-            {
-                INVOCATION_VARIABLE: self.id,
-                "PYTHONPATH": search_path,
-                "SEQMILL_PYTHONPATH": search_path,
-            }
-        )
+        os.environ[INVOCATION_VARIABLE] = self.id
+        os.environ["PYTHONPATH"] = os.environ["SEQMILL_PYTHONPATH"] = search_path
 
     def _freeze_code(
         self,
@@ -118,9 +113,8 @@ class Invocation:
                 if not (on_cluster and liveness.queue_entry(folder)):
                     folder.spec_path(self.id).unlink(missing_ok=True)
         self._held.close()
-        for name in ("queue.json", "queue.lock"):
-            delete_lock(invocation_lock(self._results, f"{self.id}.{name}"))
-        delete_lock(invocation_lock(self._results, self.id))
+        for suffix in (".queue.json", ".queue.lock", ""):
+            delete_lock(invocation_lock(self._results, self.id + suffix))
 
     def finish_tracking(self) -> None:
         """Wait for the live sync's last pass."""

@@ -1,4 +1,4 @@
-"""What the rules ask of a session, and a worker's answers."""
+"""What the rules ask of a session."""
 
 import json
 import math
@@ -6,13 +6,12 @@ import os
 import re
 import shlex
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqmill.engine.store.folder import INVOCATION_VARIABLE, JobFolder, results_folder
-from seqmill.engine.store.job import hash_of
+from seqmill.engine.store.job import JobSpec, hash_of
 from seqmill.files.atomic import link
 
 PYTHON = f"exec {shlex.quote(sys.executable)} -P"
@@ -41,8 +40,13 @@ class OwnStepRule(NamedTuple):
     is_local: bool
 
 
-class RuleSupport(ABC):
-    """Methods with a `wildcards` argument are called by Snakemake, once per job."""
+class RuleSupport:
+    """The answers for a Snakemake that another one starts, as for a user's own rule on the cluster.
+    They come from a job's spec alone, so that no edit to the config reaches a queued job. In the
+    main process, `Session` answers from the plan instead.
+
+    Methods with a `wildcards` argument are called by Snakemake, once per job.
+    """
 
     run = literal(PYTHON) + " -m seqmill.engine.runner {output:q} {threads}"
     # Snakemake clears PYTHONPATH for a conda environment, but the runner is not part of that.
@@ -56,7 +60,8 @@ class RuleSupport(ABC):
         self.results = _without_braces(results_folder())
         self.targets: list[str] = []
         self.local_rules: list[str] = []
-        self.own_steps: list[OwnStepRule] = []
+        steps = json.loads(os.environ.get(OWN_STEPS_VARIABLE, "[]"))
+        self.own_steps = [OwnStepRule(*step) for step in steps]
 
     def marker(self, step: str, name: str = "done") -> str:
         return f"{self.results}/store/{step}/{{hash,[0-9a-f]+}}/{name}"
@@ -76,11 +81,11 @@ class RuleSupport(ABC):
     def awaited(self, wildcards: Any) -> list[str]:
         return []
 
-    @abstractmethod
-    def label(self, wildcards: Any) -> str: ...
+    def label(self, wildcards: Any) -> str:
+        return self._spec(wildcards.hash).label
 
-    @abstractmethod
-    def granted(self, job_hash: str) -> dict[str, Any]: ...
+    def granted(self, job_hash: str) -> dict[str, Any]:
+        return self._spec(job_hash).resources
 
     def threads(self, wildcards: Any) -> int:
         return self.granted(wildcards.hash)["threads"]
@@ -91,6 +96,10 @@ class RuleSupport(ABC):
             return lambda wildcards: snakemake_resources(self.granted(wildcards.hash)).get(key)
 
         return {key: look_up(key) for key in RESOURCE_NAMES}
+
+    def _spec(self, job_hash: str) -> JobSpec:
+        folder = JobFolder(next((self.results / "store").glob(f"*/{job_hash}")))
+        return folder.spec(os.environ.get(INVOCATION_VARIABLE))
 
 
 RESOURCE_NAMES = (
@@ -121,22 +130,3 @@ def snakemake_resources(granted: dict[str, Any]) -> dict[str, Any]:
         "slurm_account": granted["account"],
         "slurm_extra": shlex.join(flags),
     }
-
-
-class Worker(RuleSupport):
-    """For a Snakemake that another one starts, as for a user's own rule on the cluster. It
-    answers from a job's spec alone, so that no edit to the config reaches a queued job."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        steps = json.loads(os.environ.get(OWN_STEPS_VARIABLE, "[]"))
-        self.own_steps = [OwnStepRule(*step) for step in steps]
-
-    def label(self, wildcards: Any) -> str:
-        return self._folder(wildcards.hash).spec(os.environ.get(INVOCATION_VARIABLE)).label
-
-    def granted(self, job_hash: str) -> dict[str, Any]:
-        return self._folder(job_hash).spec(os.environ.get(INVOCATION_VARIABLE)).resources
-
-    def _folder(self, job_hash: str) -> JobFolder:
-        return JobFolder(next((self.results / "store").glob(f"*/{job_hash}")))

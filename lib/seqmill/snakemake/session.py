@@ -91,7 +91,6 @@ class Session(RuleSupport):
             Executor.small_input_bytes = self._config.keys.cluster.small_input * 2**20
         if engine.executes:
             self._console.show_jobs_briefly(self.targets)
-        self._forced_rules, self._forced_files = engine.forced_rules_and_files()
         options = CommandOptions(
             self._source,
             engine.executes,
@@ -158,8 +157,8 @@ class Session(RuleSupport):
         return [*self._markers(needed), *made]
 
     def label(self, wildcards: Any) -> str:
-        if awaited := self._awaited.get(wildcards.hash):
-            return f"plan what needs {awaited if isinstance(awaited, Path) else awaited.label}"
+        if wildcards.hash in self._awaited:
+            return f"plan what needs {self._name_of(wildcards.hash)}"
         return self._command.jobs[wildcards.hash].label
 
     def link_path(self, wildcards: Any) -> str:
@@ -232,9 +231,9 @@ class Session(RuleSupport):
 
     def _make_plan(self, now_final: list[Job | Path]) -> None:
         self._command.make_plan(now_final)
-        makers = [job for path in self._forced_files for job in self._makers_of(path)]
+        makers = [job for path in self._engine.forced_files for job in self._makers_of(path)]
         for name, job in self._command.plan.steps.items():  # Equal steps are one job.
-            makers += [job] * (not self._forced_rules.isdisjoint([name, f"step:{name}"]))
+            makers += [job] * (not self._engine.forced_rules.isdisjoint([name, f"step:{name}"]))
         self._forced_jobs = {job.address for job in makers}
 
     def _makers_of(self, path: str) -> list[Job]:
@@ -277,7 +276,7 @@ class Session(RuleSupport):
         return (
             self._engine.forces_all
             or job.address in self._forced_jobs
-            or not self._forced_rules.isdisjoint([job.step, f"seqmill_{job.step}"])
+            or not self._engine.forced_rules.isdisjoint([job.step, f"seqmill_{job.step}"])
         )
 
     def _check_conda(self, job: Job) -> None:

@@ -35,20 +35,15 @@ def reached_jobs(
     reached: set[str] = set()
     plans = []
     for config in configs:
-        plan = _plan_now(config, results)
+        plan = None
+        with suppress(UserError):
+            plan = Plan(config.source.read(), results) if config.ran_from_here(results) else None
         if plan:
             plans.append(plan)
             reached |= addresses_of(plan.graph.jobs.values(), results)
         if keep_last_run or is_busy or not plan or plan.local_files.is_provisional:
             reached.update(config.jobs, config.superseded)
     return reached, plans
-
-
-def _plan_now(config: KnownConfig, results: Path) -> Plan | None:
-    with suppress(UserError):
-        if config.ran_from_here(results):
-            return Plan(config.source.read(), results)
-    return None
 
 
 def find_garbage(results: Path, reached: set[str]) -> list[Garbage]:
@@ -72,7 +67,7 @@ def find_garbage(results: Path, reached: set[str]) -> list[Garbage]:
 
     counted: set[tuple[int, int]] = set()
     found = [
-        Garbage(folder, spec.label if spec else "", _size(folder, counted))
+        Garbage(folder, spec.label if spec else "", size_of(_homes(folder), counted))
         for folder, spec in specs.items()
     ]
     return sorted(found, key=lambda garbage: -garbage.size)
@@ -91,13 +86,8 @@ def find_optimizer_states(results: Path, plans: Iterable[Plan]) -> list[Path]:
     needs."""
     trainings = [job for job in JobFolder.all_in(results, "train") if _belongs_to(results, job)]
     planned = (job for plan in plans for job in plan.graph.jobs.values() if job.step == "train")
-    inputs = {
-        **{job.address: spec.inputs for job in trainings if (spec := job.last_spec())},
-        **{
-            job.address: {role: each.address for role, each in job.inputs.items()}
-            for job in planned
-        },
-    }
+    inputs = {job.address: spec.inputs for job in trainings if (spec := job.last_spec())}
+    inputs |= {job.address: JobSpec.of(job, {}).inputs for job in planned}
     needed = {
         read["continued"]
         for address, read in inputs.items()
@@ -147,10 +137,11 @@ def _homes(folder: JobFolder) -> list[Path]:
     return [*(home for home in targets if home.parts[-3:] == own), folder.path]
 
 
-def _size(folder: JobFolder, counted: set[tuple[int, int]]) -> int:
-    """The job's size in bytes. A file with several hard links counts once."""
+def size_of(paths: Iterable[Path], counted: set[tuple[int, int]]) -> int:
+    """The bytes of these files and folders. A file with several hard links counts once, and not at
+    all if it is among those `counted` before."""
     size = 0
-    for path in (path for home in _homes(folder) for path in home.rglob("*")):
+    for path in (each for top in paths for each in (top, *top.rglob("*"))):
         with suppress(FileNotFoundError):
             status = path.lstat()
             if path.is_file() and (status.st_dev, status.st_ino) not in counted:

@@ -90,10 +90,8 @@ class Plan:
                 pipeline.results  # noqa: B018 (builds the jobs)
 
     @classmethod
-    def read(
-        cls, paths: Iterable[Path], results: Path, overrides: Mapping[str, Any] | None = None
-    ) -> "Plan":
-        return cls(ConfigSource(list(paths), overrides or {}).read(), results)
+    def read(cls, paths: Iterable[Path], results: Path) -> "Plan":
+        return cls(ConfigSource(list(paths)).read(), results)
 
     @cached_property
     def _by_target(self) -> dict[str, list[Pipeline]]:

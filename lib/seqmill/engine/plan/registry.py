@@ -1,7 +1,7 @@
 """The configs that have used a store, with the jobs and files that each had when it last ran."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -140,19 +140,13 @@ def last_used(results: Path) -> set[str]:
     return {address for config in configs for address in (*config.jobs, *config.superseded)}
 
 
-def last_seen(results: Path) -> Callable[[str], str | None]:
-    """A function from a file's path to the digest that it had when a config of this working
-    directory last ran."""
-    configs = configs_of_this_project(results)
-
-    def look_up(key: str) -> str | None:
-        for config in configs:
-            jobs = config.jobs if config.format == 1 else []
-            if digest := config.seen.get(key) or digest_seen_by_jobs(jobs, results, key):
-                return digest
-        return None
-
-    return look_up
+def last_seen(configs: list[KnownConfig], results: Path, key: str) -> str | None:
+    """The digest that the file with this path had when one of these configs last ran."""
+    for config in configs:
+        jobs = config.jobs if config.format == 1 else []
+        if digest := config.seen.get(key) or digest_seen_by_jobs(jobs, results, key):
+            return digest
+    return None
 
 
 def _path(results: Path, config_id: str) -> Path:

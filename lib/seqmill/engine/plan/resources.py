@@ -29,11 +29,9 @@ def check_resources(config: Config, experiments: Iterable[ExperimentKeys]) -> No
     asked = [
         *config.resources.items(),
         *(each for keys in experiments for each in keys.resources.items()),
-    ]
-    for name, resources in (
-        *asked,
         *((name, step.resources) for name, step in config.steps.items()),
-    ):
+    ]
+    for name, resources in asked:
         own = config.steps.get(name)
         if (resources.nodes or 1) > 1 and (own or not STEPS[name].distributed):
             raise UserError(f"`nodes` is for `train`. The step `{name}` runs on one node.")

@@ -10,10 +10,6 @@ from seqmill.engine.store.job import Job, JobSpec, with_ancestors
 from seqmill.engine.store.old_formats.corrections import possible_fault
 
 
-def is_fresh(job: Job, store: Freshness) -> bool:
-    return store.is_fresh(job.address) and record_is_accepted(job, store)
-
-
 def record_is_accepted(job: Job, store: Freshness) -> bool:
     """The checks of a stored result that need the config.
 
@@ -62,9 +58,11 @@ def must_run(wanted: Collection[Job], forced: Collection[Job], store: Freshness)
                 changing.add(job)
         before = (len(running), len(needed))
         for job in reversed(jobs):
-            if job in needed and (job in running or job in changing or not is_fresh(job, store)):
-                if job in running and job not in repaired:
-                    needed.update(_needed_inputs(job, store, changing))
+            if job not in needed:
+                continue
+            if job in running and job not in repaired:
+                needed.update(_needed_inputs(job, store, changing))
+            if job in changing or not store.is_fresh(job.address):
                 running.add(job)
         if (len(running), len(needed)) == before:
             return [job for job in jobs if job in running]

@@ -16,7 +16,7 @@ from seqmill.data.text.scripts import UNSPACED, evident_language
 from seqmill.errors import UserError
 from seqmill.files.kinds import refuse_other_format
 from seqmill.files.lines import read_blocks, read_lines
-from seqmill.results.compare.outside import path_for_split
+from seqmill.results.compare.items import path_for_split
 from seqmill.scoring.transcripts import check_has_every_id
 from seqmill.wording import counted
 

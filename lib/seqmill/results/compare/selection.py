@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError, did_you_mean
-from seqmill.results.compare.outside import score_outside
+from seqmill.results.compare.items import score_outside
 from seqmill.results.compare.ranking import Comparison, by_test_set, compare_systems
 from seqmill.results.compare.systems import System
 from seqmill.results.scores import metric_called

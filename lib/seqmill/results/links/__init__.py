@@ -48,10 +48,8 @@ class Links:
                 wanted: set[Path] = set()
                 for pipeline in plan.of_targets([experiment]):
                     wanted |= self._link_variant(pipeline, store, scores[pipeline.variant.name])
-                _remove_others(self._folder_of(experiment), wanted)
-                _remove_others(
-                    self._results / "experiments" / self._names.beside(experiment), wanted
-                )
+                for name in (self._names.place_of(experiment), self._names.beside(experiment)):
+                    _remove_others(self._results / "experiments" / name, wanted)
             self._link_steps(claimed, store)
             if has_summary := SUMMARY in claimed:
                 write_text(self._results / self._names.file_name("summary.tsv"), _summary(scores))
@@ -116,7 +114,7 @@ def link_targets(pipeline: Pipeline, store: Freshness) -> dict[str, Path]:
     targets: dict[str, Path] = {}
     for job, results in pipeline.result_of.items():
         if store.is_fresh(job.address) and (record := store.record(job.address)):
-            for step, split, _ in results:
+            for step, split in results:
                 targets |= step.links(store.folder(job.address), record, split)
     return targets
 

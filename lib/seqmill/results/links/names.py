@@ -70,8 +70,7 @@ class Names:
     def claim(self) -> None:
         with self.lock():
             claims, own = read_json_object(_claims_file(self._results)), self._config.id
-            dropped = [key for key, value in claims.items() if value == own]
-            claims = {key: value for key, value in claims.items() if key not in dropped}
+            claims = {key: value for key, value in claims.items() if value != own}
             for name, meaning in self._meanings.items():
                 key = name + self.suffix_of(name)
                 claims[key] = meaning

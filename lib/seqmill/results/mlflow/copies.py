@@ -1,11 +1,10 @@
 """MLflow's own copies of models, and which of them nobody uses."""
 
 from collections.abc import Collection
-from contextlib import closing
 from pathlib import Path
 
 from seqmill.errors import UserError
-from seqmill.results.mlflow.database import artifacts_folder, damage_of_database, open_read_only
+from seqmill.results.mlflow.database import artifacts_folder, damage_of_database, query
 from seqmill.results.mlflow.runs import DATABASE, tracked_variants
 
 _RUNS = """
@@ -24,16 +23,15 @@ def unused_model_copies(results: Path, reached: Collection[str]) -> list[Path]:
     if fault := damage_of_database(results):
         raise UserError(f"{fault}.")
     in_use = {each.key for each in tracked_variants(results) if each.run["model"] in reached}
-    with closing(open_read_only(results)) as database:
-        registered = " ".join(map(str, database.execute(_REGISTERED)))
-        model_of = dict(database.execute(_LOGGED_MODELS))
-        unused = {
-            run_id
-            for run_id, stage, key in database.execute(_RUNS)
-            if (stage != "active" or key not in in_use)
-            and run_id not in registered
-            and model_of.get(run_id, run_id) not in registered
-        }
+    registered = " ".join(map(str, query(results, _REGISTERED)))
+    model_of = dict(query(results, _LOGGED_MODELS))
+    unused = {
+        run_id
+        for run_id, stage, key in query(results, _RUNS)
+        if (stage != "active" or key not in in_use)
+        and run_id not in registered
+        and model_of.get(run_id, run_id) not in registered
+    }
     if (results / "mlflow-artifacts").is_symlink():  # They may be another store's.
         return []
     root, models = artifacts_folder(results), {model_of.get(run_id) for run_id in unused}

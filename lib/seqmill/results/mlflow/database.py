@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from seqmill.engine.store.sharing import is_group_writable
 from seqmill.errors import UserError
@@ -62,10 +63,9 @@ def damage_of_database(results: Path, *, thorough: bool = True) -> str | None:
     if not path.exists():
         return None
     try:
-        with closing(open_read_only(results)) as database:
-            database.execute("SELECT count(*) FROM experiments")
-            if not thorough or database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
-                return None
+        query(results, "SELECT count(*) FROM experiments")
+        if not thorough or query(results, "PRAGMA quick_check(1)") == [("ok",)]:
+            return None
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorname.startswith(("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
             return None
@@ -75,8 +75,11 @@ def damage_of_database(results: Path, *, thorough: bool = True) -> str | None:
     )
 
 
-def open_read_only(results: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{(results / DATABASE).absolute().as_uri()}?mode=ro", 60, uri=True)
+def query(results: Path, statement: str) -> list[Any]:
+    """The rows that the statement gives. It cannot write."""
+    uri = f"{(results / DATABASE).absolute().as_uri()}?mode=ro"
+    with closing(sqlite3.connect(uri, 60, uri=True)) as database:
+        return database.execute(statement).fetchall()
 
 
 def follow_move(results: Path) -> None:

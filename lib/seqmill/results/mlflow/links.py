@@ -2,12 +2,11 @@
 
 import json
 from collections import defaultdict
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from seqmill.results.mlflow.database import open_read_only
+from seqmill.results.mlflow.database import query
 
 RUNS_COMPARED = 20
 """The page of a comparison has a column for each run, and is of no use with many more."""
@@ -37,19 +36,17 @@ def runs_by_corpus(results: Path) -> dict[str, list[Run]]:
     """The runs that are worth comparing: for each corpus, the newest finished run of each name
     that has outputs. One run without them would leave the comparison no common output to show."""
     newest: dict[str, dict[str, Run]] = defaultdict(dict)
-    with closing(open_read_only(results)) as database:
-        for corpus, name, run_id, experiment_id in database.execute(_RUNS):
-            newest[corpus or ""].pop(name, None)
-            newest[corpus or ""][name] = Run(name, run_id, str(experiment_id))
+    for corpus, name, run_id, experiment_id in query(results, _RUNS):
+        newest[corpus or ""].pop(name, None)
+        newest[corpus or ""][name] = Run(name, run_id, str(experiment_id))
     return {corpus: list(runs.values())[-RUNS_COMPARED:] for corpus, runs in newest.items()}
 
 
 def scores_by_experiment(results: Path) -> dict[str, list[str]]:
     """For each MLflow experiment that has runs, the keys of its scores, such as `test/bleu`."""
     metrics = defaultdict(set)
-    with closing(open_read_only(results)) as database:
-        for experiment_id, key in database.execute(_METRICS):
-            metrics[str(experiment_id)].add(key)
+    for experiment_id, key in query(results, _METRICS):
+        metrics[str(experiment_id)].add(key)
     return {  # A score has an interval, and a curve has none.
         experiment_id: sorted(key for key in keys if f"{key}_low" in keys)
         for experiment_id, keys in sorted(metrics.items())

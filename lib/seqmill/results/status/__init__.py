@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from seqmill.engine.plan.forecast import Forecast
+from seqmill.engine.plan.forecast import Forecast as Forecast
 from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.plan.schedule import awaited_by, must_run
@@ -64,7 +64,7 @@ def status_lines(
     if first := [job for job in awaited if not store.is_fresh(job.address)]:
         yield f"`{first[0].label}` must run first. Until then, the jobs after it count as new."
     scheduled = set(must_run([*awaited, *wanted], (), store))
-    reasons = Reasons(store, Forecast(store))
+    reasons = Reasons(store)
     liveness = Liveness()
 
     @cache

@@ -16,6 +16,7 @@ from seqmill.engine.store.integrity import (
 )
 from seqmill.engine.store.job import Job
 from seqmill.engine.store.old_formats.corrections import possible_fault
+from seqmill.engine.store.record import Record
 from seqmill.progress import duration
 
 # A job nests its settings under these keys. A config does not, so reasons leave them out.
@@ -42,8 +43,8 @@ def announce_trainings(trainings: Sequence[Job], store: Freshness, forecast: For
 
 
 class Reasons:
-    def __init__(self, store: Freshness, forecast: Forecast) -> None:
-        self._store, self._forecast = store, forecast
+    def __init__(self, store: Freshness, forecast: Forecast | None = None) -> None:
+        self._store, self._forecast = store, forecast or Forecast(store)
         self.differences = cache(self._find_differences)
 
     def of(self, job: Job) -> tuple[str, float | None]:
@@ -61,7 +62,7 @@ class Reasons:
 
     def _causes(self, job: Job) -> tuple[list[str], float | None]:
         if record := self._store.record(job.address):
-            return [self._why_again(job)], record.seconds
+            return [self._why_again(job, record)], record.seconds
         specs = self._forecast.finished(job.step)
         candidates = [
             address
@@ -79,10 +80,8 @@ class Reasons:
         record = self._store.record(nearest)
         return self.differences(job, nearest), record.seconds if record else None
 
-    def _why_again(self, job: Job) -> str:
+    def _why_again(self, job: Job, record: Record) -> str:
         store = self._store
-        record = store.record(job.address)
-        assert record is not None
         if self._forecast.is_forced(job):
             return "it is forced"
         folder = store.folder(job.address)
@@ -102,10 +101,10 @@ class Reasons:
         """In the job itself and in all that it reads, so that the first cause is named."""
         if job.address == address:
             return []
-        if not (old := self._forecast.spec_at(address)):
+        old = self._forecast.spec_at(address)
+        # An ensemble and a single model share no settings.
+        if not old or ("combine" in old.settings) != ("combine" in job.settings):
             return [f"`{job.label}` is new"]
-        if ("combine" in old.settings) != ("combine" in job.settings):
-            return [f"`{job.label}` is new"]  # An ensemble and a single model share no settings.
         old_settings, new_settings = dict(old.settings), dict(job.settings)
         # By role, the names of the files that it reads from other jobs' results.
         old_names, new_names = old_settings.pop("outputs", {}), new_settings.pop("outputs", {})

@@ -66,11 +66,11 @@ class Display:
                 self._draw()
                 self._keep_refreshing()
 
-    def job_on_cluster(self, job_id: int, *, is_queued: bool) -> None:
+    def job_on_cluster(self, job_id: int) -> None:
         """A cluster job cannot print to this terminal, so its warnings are taken from its log."""
         with self._lock:
             if job := self._running.get(job_id):
-                job.is_on_cluster, job.is_queued = True, is_queued and job.log is not None
+                job.is_on_cluster, job.is_queued = True, job.log is not None
                 self._keep_refreshing()
 
     def job_ended(self, job_id: int, *, has_failed: bool) -> None:

@@ -1,34 +1,28 @@
 """Refuses an edit to a corpus's shares that would move a test set on which there are scores."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from seqmill.engine.plan.config.corpora import Corpus
+from seqmill.engine.plan.plan import Plan
 from seqmill.engine.plan.registry import KnownConfig, read_known_config
 from seqmill.engine.store.folder import JobFolder
-from seqmill.engine.store.job import Job
 from seqmill.errors import UserError
 
 Ends = list[float]
 """A share as a job's settings hold it."""
 
 
-def refuse_moved_test_sets(
-    corpora: Mapping[str, Corpus],
-    parsed: Mapping[tuple[str, str], Job],
-    config: KnownConfig,
-    results: Path,
-) -> None:
-    """`parsed` has the jobs by corpus and split. A split that names its range is where the user
-    wants it, so it is never refused."""
-    for (name, split), job in parsed.items():
-        corpus = corpora[name]
+def refuse_moved_test_sets(plan: Plan, config: KnownConfig) -> None:
+    """A split that names its range is where the user wants it, so it is never refused."""
+    for (name, split), job in plan.graph.parsed.items():
+        corpus = plan.checked.corpora[name]
         if split in ("train", "dev") or not corpus.splits[split].follows_others:
             continue
-        last_run = read_known_config(results, config.id)
+        last_run = read_known_config(plan.results, config.id)
         if last_run and job.address in last_run.jobs:
             continue
-        used = list(_scored_shares(f"parse {name}.{split}", config, results))
+        used = list(_scored_shares(f"parse {name}.{split}", config, plan.results))
         if used and job.settings["share"] not in used:
             raise UserError(_explain(corpus, split, used[0], job.settings["share"]))
 
@@ -55,7 +49,8 @@ def _scored_shares(label: str, config: KnownConfig, results: Path) -> Iterator[E
 
 
 def _explain(corpus: Corpus, split: str, old: Ends, new: Ends) -> str:
-    trained = _intersection(new, _gaps(old)) / _intersection(new, new)
+    gaps = [0.0, *old, 1.0]
+    trained = _intersection(new, gaps) / _intersection(new, new)
     lost = 1 - _intersection(old, new) / _intersection(old, old)
     # A share in several pieces cannot be written as one range.
     keep = f"write `{split}: {old}`" if len(old) == 2 else "undo the edit"
@@ -66,10 +61,6 @@ def _explain(corpus: Corpus, split: str, old: Ends, new: Ends) -> str:
         f"was outside it, where earlier models may have trained on it. To keep it as it is, "
         f"{keep}. To change it on purpose, {move}."
     )
-
-
-def _gaps(share: Ends) -> Ends:
-    return [0.0, *share, 1.0]
 
 
 def _intersection(one: Ends, other: Ends) -> float:

@@ -5,10 +5,12 @@ jobs that train and score are told to look for it (see `runner/separation.py`).
 """
 
 from collections.abc import Iterator, Mapping
+from itertools import permutations, product
 from pathlib import Path
 
 from seqmill.data.corpora.format import Format
 from seqmill.engine.plan.config.corpora import Corpus
+from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.runner.separation import KEPT_APART, same_data_error
 from seqmill.engine.store.context import FILE_ROLE
@@ -19,25 +21,22 @@ from seqmill.settings import File, detach_files
 
 def keep_splits_apart(plan: Plan) -> None:
     parsed = plan.graph.parsed
-    pairs = {
-        name: [
-            {split: parsed[name, split] for split in pair}
-            for pair in corpus.splits_to_keep_apart()
-            if all((name, split) in parsed for split in pair)
-        ]
-        for name, corpus in plan.checked.corpora.items()
-    }
     for name, corpus in plan.checked.corpora.items():
-        for pair in pairs[name]:
-            _refuse_shared_part(plan, corpus, pair)
-    for pipeline in plan.pipelines.values():
-        name = pipeline.variant.corpus.name
-        for pair in pairs[name]:
-            note = [name, {split: job.address for split, job in pair.items()}]
-            jobs = [job for split, job in pipeline.scored.items() if split in pair]
-            for job in (*jobs, *([pipeline.weights] if pipeline.variant.trains else [])):
-                if note not in (notes := job.options.setdefault(KEPT_APART, [])):
-                    notes.append(note)
+        pipelines = [each for each in plan.pipelines.values() if each.variant.corpus.name == name]
+        for splits in corpus.splits_to_keep_apart():
+            if all((name, split) in parsed for split in splits):
+                pair = {split: parsed[name, split] for split in splits}
+                _refuse_shared_part(plan, corpus, pair)
+                _tell_jobs(pipelines, name, pair)
+
+
+def _tell_jobs(pipelines: list[Pipeline], corpus: str, pair: Mapping[str, Job]) -> None:
+    note = [corpus, {split: job.address for split, job in pair.items()}]
+    for pipeline in pipelines:
+        jobs = [job for split, job in pipeline.scored.items() if split in pair]
+        for job in (*jobs, *([pipeline.weights] if pipeline.variant.trains else [])):
+            if note not in (notes := job.options.setdefault(KEPT_APART, [])):
+                notes.append(note)
 
 
 def _refuse_shared_part(plan: Plan, corpus: Corpus, pair: Mapping[str, Job]) -> None:
@@ -45,14 +44,13 @@ def _refuse_shared_part(plan: Plan, corpus: Corpus, pair: Mapping[str, Job]) -> 
         [_PlannedPart(job, index, *part) for index, part in enumerate(corpus.splits[split].parts)]
         for split, job in pair.items()
     )
-    for one in first:
-        for other in second:
-            for inner, outer in ((one, other), (other, one)):
-                if inner.is_within(outer, plan):
-                    fault = f"`{inner.name}` is in both"
-                    if inner.name != outer.name:
-                        fault = f"all of `{inner.name}` is also in `{outer.name}`"
-                    raise same_data_error(corpus.name, *pair, fault=fault)
+    for parts in product(first, second):
+        for inner, outer in permutations(parts):
+            if inner.is_within(outer, plan):
+                fault = f"`{inner.name}` is in both"
+                if inner.name != outer.name:
+                    fault = f"all of `{inner.name}` is also in `{outer.name}`"
+                raise same_data_error(corpus.name, *pair, fault=fault)
 
 
 class _PlannedPart:
@@ -60,15 +58,9 @@ class _PlannedPart:
         self._job, self._prefix = job, f"{index}."
         plain, self._files = detach_files(part)
         # Other settings, such as `speakers` or `subset`, may select other items of the same files.
-        self._reading = (
-            format_name,
-            {k: v for k, v in plain.items() if k not in ("filters", "repeat")},
-        )
-
-    @property
-    def name(self) -> str:
-        names = (_name_of(file) for file in self._files.values())
-        return next(names, self._reading[0])
+        selection = {key: value for key, value in plain.items() if key not in ("filters", "repeat")}
+        self._reading = format_name, selection
+        self.name = next(map(_name_of, self._files.values()), format_name)
 
     def is_within(self, outer: "_PlannedPart", plan: Plan) -> bool:
         """Whether `outer` is read in the same way, and holds each of this part's files."""

@@ -226,10 +226,8 @@ class Config(Settings):
             if name in (*RULE_NAMES, *BUILT_IN_STEPS, *self.experiments):
                 raise ValueError(f"steps.{name}: an experiment or a built-in rule has that name")
         named = [(f"resources.{name}", name) for name in self.resources]
-        for place, name in [
-            *named,
-            *(("cluster.local_steps", each) for each in self.cluster.local_steps),
-        ]:
+        named += [("cluster.local_steps", name) for name in self.cluster.local_steps]
+        for place, name in named:
             try:
                 _check_step(name, self.steps)
             except ValueError as error:

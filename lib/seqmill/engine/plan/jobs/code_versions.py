@@ -69,7 +69,8 @@ class CodeVersions:
         def rank(version: int) -> tuple[object, ...]:
             folder = self._folder(job, version)
             is_finished = self._store.record(folder.address) is not None
-            recency = (-_last_use(folder), not self._was_used(folder), -folder.finished_at())
+            is_unused = folder.address not in self._last_used
+            recency = (-_last_use(folder), is_unused, -folder.finished_at())
             if edits[version]:  # The user accepts the edits to what they last ran, finished or not.
                 return 1, *recency
             # After an upgrade, versions that differ only in seqmill's own code all hold.
@@ -124,9 +125,6 @@ class CodeVersions:
     @cached_property
     def _last_used(self) -> set[str]:
         return last_used(self._store.results)
-
-    def _was_used(self, folder: JobFolder) -> bool:
-        return folder.address in self._last_used
 
 
 def _use_marker(folder: JobFolder) -> Path:

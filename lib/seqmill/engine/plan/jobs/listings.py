@@ -113,10 +113,8 @@ class Listings:
         plain, files = detach_files(listed.part)
         writers = [self._find_output(file)[0] for file in files.values() if file.is_output]
         written = [file.local.expanduser() for file in files.values() if file.path]
-        awaited: list[Job | Path] = [
-            *writers,
-            *(p for f in written for p in self._local.awaited(f)),
-        ]
+        by_rules = (output for each in written for output in self._local.awaited(each))
+        awaited: list[Job | Path] = [*writers, *by_rules]
         path = self._path_of(listed.file)
         if not all(self._store.is_fresh(job.address) for job in writers):
             self._local.is_provisional = True

@@ -1,10 +1,10 @@
 """Identifies the user's local files by content, and remembers that after they are moved away."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-from seqmill.engine.plan.registry import last_seen
+from seqmill.engine.plan.registry import configs_of_this_project, last_seen
 from seqmill.engine.store.digests import Digests
 from seqmill.engine.store.job import LocalFile, hash_of
 from seqmill.errors import UserError, near_name
@@ -27,13 +27,14 @@ class LocalFiles:
 
     @cached_property
     def last_seen(self) -> Callable[[str], str | None]:
-        return last_seen(self.digests.results)
+        results = self.digests.results
+        return partial(last_seen, configs_of_this_project(results), results)
 
     def awaited(self, path: Path) -> list[Path]:
         """The output of the user's Snakemake rule that must run before the file is read, if any."""
         return [output] if (output := self._find_rule(path)) else []
 
-    def identify(self, path: Path, sha256: str | None = None) -> LocalFile:
+    def identify(self, path: Path, sha256: str | None) -> LocalFile:
         if not path.exists() and not (is_pattern(path) and matching(path)):
             return self.as_last_seen(path, str(path), _explain_missing(path))
         digest = self.seen[str(path)] = self.digests.of(path)

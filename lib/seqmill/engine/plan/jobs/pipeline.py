@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from seqmill.data.part import Preparation
 from seqmill.engine.plan.config.variant import Variant
@@ -24,14 +24,6 @@ WITHOUT_SPLIT = {
     "`decode`.",
 }
 """What to do if the corpus lacks a split that one of these preparations reads."""
-
-
-class Result(NamedTuple):
-    """A job whose output a user sees. All others are needed only to make these."""
-
-    step: Step
-    split: str
-    job: Job
 
 
 class Pipeline:
@@ -83,13 +75,14 @@ class Pipeline:
         }
 
     @cached_property
-    def result_of(self) -> dict[Job, list[Result]]:
-        """The results by job, in dependency order. Splits with equal content share one job."""
-        found: dict[Job, list[Result]] = {}
+    def result_of(self) -> dict[Job, list[tuple[Step, str]]]:
+        """The jobs whose output a user sees, in dependency order, each with its step and split.
+        Splits with equal content share one job."""
+        found: dict[Job, list[tuple[Step, str]]] = {}
         for product, step in STEP_OF_PRODUCT.items():
             for split in self._splits.get(step.one_result_per, ()):
                 job = self.job(f"{product}.{split}" if split else product)
-                found.setdefault(job, []).append(Result(step, split, job))
+                found.setdefault(job, []).append((step, split))
         return {job: found[job] for job in with_ancestors(found) if job in found}
 
     @property

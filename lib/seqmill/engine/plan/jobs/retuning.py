@@ -30,9 +30,8 @@ def plan_tuning(pipeline: Pipeline, combined: Job) -> list[dict[str, Job]]:
     language model among its members, for example. Empty if there is nothing to tune."""
     variant = pipeline.variant
     members = [each for member in variant.members for each in _trained_behind(member)]
-    if (len(members) == 1 and not members[0].epoch) or not variant.family.method.uses_tuning(
-        variant.settings
-    ):
+    is_as_trained = len(members) == 1 and not members[0].epoch
+    if is_as_trained or not variant.family.method.uses_tuning(variant.settings):
         return []
     if variant.is_ensemble and (copies := _copies_of_tuned_ensemble(members)):
         return [{name: pipeline.preparation_job(name, copy, {}) for name, copy in copies.items()}]
@@ -84,16 +83,12 @@ def _plan_assets(
         if name not in preparations:
             return (_with_dev(pipeline, members) if name.endswith(".dev") else owner).job(name)
         preparation = preparations[name]
-        if not needs_weights(name, preparations):
-            if not is_folder:
-                return owner.prepared(name)
-            if name in source.assets:
-                return pipeline.preparation_job(
-                    name, asset_copy(source, name, preparation.serves), {}
-                )
-        return pipeline.preparation_job(
-            name, preparation, {role: job(role) for role in preparation.reads}
-        )
+        if needs_weights(name, preparations) or (is_folder and name not in source.assets):
+            inputs = {role: job(role) for role in preparation.reads}
+            return pipeline.preparation_job(name, preparation, inputs)
+        if is_folder:
+            return pipeline.preparation_job(name, asset_copy(source, name, preparation.serves), {})
+        return owner.prepared(name)
 
     packaged = [
         name
