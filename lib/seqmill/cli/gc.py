@@ -18,7 +18,12 @@ from seqmill.engine.plan.garbage import (
     tidy_index,
 )
 from seqmill.engine.plan.plan import Plan
-from seqmill.engine.plan.registry import KnownConfig, forget_config, known_configs, registry_lock
+from seqmill.engine.plan.registry import (
+    KnownConfig,
+    config_file,
+    known_configs,
+    registry_lock,
+)
 from seqmill.engine.store.folder import JobFolder, results_folder
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.sharing import is_read_only, writing_to
@@ -110,7 +115,7 @@ def gc(
         for copy in set(copies) & set(still_copies):
             shutil.rmtree(copy)
         for config_id in forgotten:
-            forget_config(results, config_id)
+            config_file(results, config_id).unlink()
 
 
 def _is_on_a_terminal() -> bool:

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.plan.checks import check_data
+from seqmill.engine.plan.checks.bundled_data import hold_to_bundle
+from seqmill.engine.plan.checks.moved_splits import refuse_moved_test_sets
+from seqmill.engine.plan.checks.shared_data import keep_splits_apart
 from seqmill.engine.plan.config.keys import Placement
 from seqmill.engine.plan.config.source import ConfigSource
 from seqmill.engine.plan.forecast import Forecast, Prediction
@@ -98,7 +100,9 @@ class Command:
             with suppress(UserError):  # The files alone may not be a whole config.
                 as_written = self._plan_of(replace(source, overrides={}).read())
         self.plan = self._plan_of(self._config)
-        check_data(self.plan, self._known)
+        hold_to_bundle(self.plan)
+        refuse_moved_test_sets(self.plan, self._known)
+        keep_splits_apart(self.plan)
         self.jobs |= self.plan.graph.jobs
         self.names = Names(self.plan, self._known, as_written)
         self._links = Links(self.plan, self.names)

@@ -77,7 +77,7 @@ class Invocation:
     def follow_with_tracking(self, every_s: float) -> None:
         """Start the live sync. It makes a last pass when this process ends, however it ends."""
         if self._follower is None:
-            command = [sys.executable, "-P", "-m", SYNC, "--follow", str(every_s)]
+            command = [sys.executable, "-P", "-m", SYNC, str(every_s)]
             self._follower = subprocess.Popen(
                 command, stdin=subprocess.PIPE, start_new_session=True
             )

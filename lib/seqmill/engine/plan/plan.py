@@ -25,6 +25,7 @@ from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job, with_ancestors
 from seqmill.engine.trained.folder import DECODE_FILE
 from seqmill.errors import UserError, did_you_mean
+from seqmill.models.layers.dropout_schedule import schedule_warnings
 from seqmill.settings import File, Settings, checked
 
 PLANNERS = {
@@ -149,9 +150,10 @@ class Plan:
 
     def warnings(self) -> list[str]:
         found = [
-            f"experiments.{pipeline.variant.experiment}: {warning}"
-            for pipeline in self.pipelines.values()
-            for warning in pipeline.variant.warnings()
+            f"experiments.{variant.experiment}: {warning}"
+            for variant in self.checked.variants
+            if variant.trains
+            for warning in schedule_warnings(variant.settings.train.dropout_schedule)
         ]
         if not self.checked.targets:
             found.append("the config has no `experiments` or `steps`, so there is nothing to run")

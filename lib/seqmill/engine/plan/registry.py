@@ -78,7 +78,9 @@ def register_config(
         stored = asdict(
             replace(config, jobs=sorted(addresses), superseded=superseded, seen=dict(seen))
         )
-        write_json(_path(results, config.id), stored | {"checksum": hash_of(stored)}, durable=True)
+        write_json(
+            config_file(results, config.id), stored | {"checksum": hash_of(stored)}, durable=True
+        )
 
 
 def _superseded(before: KnownConfig, jobs: list[Job], results: Path) -> list[str]:
@@ -103,7 +105,7 @@ def _superseded(before: KnownConfig, jobs: list[Job], results: Path) -> list[str
 
 def read_known_config(results: Path, config_id: str) -> KnownConfig | None:
     """None if there is no such config, or if its file is damaged."""
-    path = _path(results, config_id)
+    path = config_file(results, config_id)
     stored = read_json_object(path)
     checksum = stored.pop("checksum", None)
     if not stored or (checksum != hash_of(stored) and (checksum or stored.get("format") != 1)):
@@ -121,10 +123,6 @@ def known_configs(results: Path) -> dict[str, KnownConfig]:
             raise UserError(f"{path} is damaged. Run its config again, or else delete the file.")
         configs[path.stem] = config
     return configs
-
-
-def forget_config(results: Path, config_id: str) -> None:
-    _path(results, config_id).unlink()
 
 
 def configs_of_this_project(results: Path) -> list[KnownConfig]:
@@ -149,7 +147,7 @@ def last_seen(configs: list[KnownConfig], results: Path, key: str) -> str | None
     return None
 
 
-def _path(results: Path, config_id: str) -> Path:
+def config_file(results: Path, config_id: str) -> Path:
     return results / "store" / "configs" / f"{config_id}.json"
 
 

@@ -21,7 +21,7 @@ class Liveness:
         for invocation in folder.requested_by():
             with suppress(FileNotFoundError):  # It has just finished.
                 owner = folder.spec_path(invocation).stat().st_uid
-                spec = folder.queued_spec(invocation) or folder.last_spec()
+                spec = folder.last_spec(invocation) or folder.last_spec()
                 if spec and spec.resources.get("on_cluster"):
                     key = (slurm.job_name(invocation), folder.path.name)
                     if entry := self._queue_of(owner).get(key):

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from seqmill.engine.steps.step import Step
-from seqmill.engine.store.context import JobContext, Shard
+from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.job import hash_of
 from seqmill.errors import Interrupted, UserError, explain
 from seqmill.files.atomic import link_or_copy
@@ -55,9 +55,13 @@ class PiecewiseStep(Step):
         try:
             count, worker = self.prepare_workers(job)
 
-            def work(number: int) -> None:
-                choice = _choice(job.shard or Shard(0, 1), Shard(number, count), saved)
-                append_pieces(journal, worker(number, choice))
+            def work(process: int) -> None:
+                def choose(pieces: Sequence[int]) -> list[int]:
+                    # Round-robin, so that each shard and process gets long and short pieces.
+                    ours = pieces[job.shard.number :: job.shard.of] if job.shard else pieces
+                    return [number for number in ours if number not in saved][process::count]
+
+                append_pieces(journal, worker(process, choose))
 
             if count == 1:
                 work(0)
@@ -73,16 +77,6 @@ class PiecewiseStep(Step):
 
     def merge(self, job: JobContext, shards: list[Path]) -> None:
         self.assemble(job, read_pieces(shards))
-
-
-def _choice(shard: Shard, process: Shard, saved: set[int]) -> Choice:
-    """Assign pieces round-robin, so that each shard and process gets both long and short ones."""
-
-    def choose(pieces: Sequence[int]) -> list[int]:
-        left = [number for number in pieces[shard.number :: shard.of] if number not in saved]
-        return left[process.number :: process.of]
-
-    return choose
 
 
 def _in_processes(count: int, work: Callable[[int], None]) -> None:

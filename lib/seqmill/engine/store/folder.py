@@ -135,17 +135,10 @@ class JobFolder:
             f"{self.path} has no valid job.json. Name a folder like results/store/train/<hash>."
         )
 
-    def queued_spec(self, invocation: str) -> JobSpec | None:
-        """None if that invocation's spec is gone or damaged."""
+    def last_spec(self, invocation: str | None = None) -> JobSpec | None:
+        """That invocation's spec, or else the most recent. None if it is missing or damaged."""
         try:
-            return JobSpec.from_json(read_json_object(self.spec_path(invocation)), self.path)
-        except UserError:
-            return None
-
-    def last_spec(self) -> JobSpec | None:
-        """The job's most recent spec, or None if job.json is missing or damaged."""
-        try:
-            return self.spec()
+            return self.spec(invocation)
         except UserError:
             return None
 

@@ -8,7 +8,6 @@ import select
 import socket
 import sys
 import time
-from argparse import ArgumentParser
 from pathlib import Path
 
 from seqmill.engine.store.folder import results_folder
@@ -101,11 +100,8 @@ def _let_jobs_end(results: Path) -> None:
 
 if __name__ == "__main__":
     freeze_gc()
-    parser = ArgumentParser()
-    parser.add_argument("--follow", type=float, metavar="SECONDS")
-    every_s = parser.parse_args().follow
     with writing_to(results_folder()):
-        if every_s is None:
-            warn_of(sync(results_folder()))
+        if sys.argv[1:]:  # The seconds between two syncs.
+            follow(results_folder(), float(sys.argv[1]))
         else:
-            follow(results_folder(), every_s)
+            warn_of(sync(results_folder()))

@@ -11,7 +11,6 @@ from seqmill.engine.plan.config.keys import ExperimentKeys
 from seqmill.engine.store.job import hash_of
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.families.family import Family, FamilySettings
-from seqmill.models.layers.dropout_schedule import schedule_warnings
 from seqmill.models.settings.own import own_modules
 from seqmill.own_code import metric_name
 from seqmill.settings import flattened
@@ -83,9 +82,6 @@ class Variant:
         """The modules of the layers and loss terms that the user has put into its models."""
         settings = [member.settings for member in self.members] or [self.settings]
         return [module for each in settings for module in own_modules(each)]
-
-    def warnings(self) -> list[str]:
-        return schedule_warnings(self.settings.train.dropout_schedule) if self.trains else []
 
     @cached_property
     def name(self) -> str:

@@ -104,7 +104,7 @@ class CodeVersions:
         """What the folder holds, or else what another command has queued it with."""
         if found := provenances_of(folder, self._store.record(folder.address)):
             return found
-        queued = filter(None, map(folder.queued_spec, folder.requested_by()))
+        queued = filter(None, map(folder.last_spec, folder.requested_by()))
         return [Provenance(each.release, each.code) for each in queued if each.code is not None]
 
     def _folder(self, job: Job, version: int) -> JobFolder:
