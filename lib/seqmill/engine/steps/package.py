@@ -42,10 +42,8 @@ class Package(Step):
             share_model_folder(job.inputs["model"], job.out, {})
             write_decoding(job.out, job.family, job.settings["decoding"])
         else:
-            weights, inheritance = (
-                job.inputs["weights"] / WEIGHTS_FILE,
-                job.spec.options["heritage"],
-            )
+            weights = job.inputs["weights"] / WEIGHTS_FILE
+            inheritance = job.spec.options["heritage"]
             # What a built-in family needs of its own files is among its assets.
             is_own = bool(job.family.own_modules())
             files = {role: path for role, path in job.files.items() if is_own or ".params." in role}

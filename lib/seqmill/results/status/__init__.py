@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from seqmill.engine.plan.forecast import Forecast as Forecast
 from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.plan.schedule import awaited_by, must_run
@@ -15,9 +14,7 @@ from seqmill.engine.runner.liveness import Liveness
 from seqmill.engine.steps import STEPS
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.freshness import Freshness
-from seqmill.engine.store.integrity import DAMAGED as DAMAGED
 from seqmill.engine.store.integrity import describe_damage, find_faults
-from seqmill.engine.store.integrity import describe_faults as describe_faults
 from seqmill.engine.store.job import Job, with_ancestors
 from seqmill.engine.store.locks import is_locked
 from seqmill.engine.store.provenance import baseline_file
