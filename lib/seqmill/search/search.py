@@ -18,7 +18,7 @@ from seqmill.data.dataset import Dataset, Example
 from seqmill.errors import UserError
 from seqmill.models.ensemble import members_of
 from seqmill.models.hardware.memory import is_out_of_memory
-from seqmill.search.tuning import Grid
+from seqmill.search.tuning import Grid, dev_error, grid_of, scaled
 from seqmill.tasks.outputs import Output
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class Search(ABC):
 
     def start_tuning(self, tuning: Any) -> Grid:
         """The `weights` to try on dev, given the `tuning` section."""
-        raise NotImplementedError
+        return grid_of(tuning, dev_error, lm_weight=scaled)
 
     def run(self, examples: Iterable[Example]) -> Iterator[Output]:
         """Outputs in the order of the examples, found in batches of similar lengths."""

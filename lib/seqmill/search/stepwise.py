@@ -20,7 +20,7 @@ from seqmill.search.alignment import align_words
 from seqmill.search.beam import Hypothesis, best_continuations, generate, samples
 from seqmill.search.fusion import WeightedSum, WordModel, WordSteps
 from seqmill.search.search import Search
-from seqmill.search.tuning import Grid, dev_error, grid_of, scaled, weights_for
+from seqmill.search.tuning import weights_for
 from seqmill.tasks.outputs import AlignedTranslation, NbestEntry, Output
 
 # From this many input tokens on, a batch repays `weights_by_column`.
@@ -37,9 +37,6 @@ class StepwiseSearch(Search):
             self.ignored = {"beam": "`sampling` draws outputs without a beam"}
         else:
             self.ignored = {"seed": "the search is not random without `sampling`"}
-
-    def start_tuning(self, tuning: Any) -> Grid:
-        return grid_of(tuning, dev_error, lm_weight=scaled)
 
     def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Output]:
         found = self.hypotheses(examples, numbers)

@@ -15,7 +15,7 @@ from seqmill.models.pretrained.generation import cut_output, sees_padding
 from seqmill.models.pretrained.model import groups_of
 from seqmill.search.pretrained.generator import Generator
 from seqmill.search.search import Search
-from seqmill.search.tuning import Grid, dev_error, grid_of, scaled, weights_for
+from seqmill.search.tuning import weights_for
 from seqmill.tasks.outputs import NbestEntry, Output
 
 
@@ -25,9 +25,6 @@ class Translator(Search):
         self._generator = Generator(model, settings, assets)
         self.weights = weights_for(settings.decode, assets, "lm_weight")
         self._tidies_spaces, self._warn = self._generator.leader.tidies_spaces, AlterationWarnings()
-
-    def start_tuning(self, tuning: Any) -> Grid:
-        return grid_of(tuning, dev_error, lm_weight=scaled)
 
     def search(self, examples: Sequence[Example], numbers: Sequence[int]) -> list[Output]:
         generator, weight = self._generator, self.weights.get("lm_weight")

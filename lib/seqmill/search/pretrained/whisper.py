@@ -23,7 +23,7 @@ from seqmill.models.pretrained.whisper import FRAMES_PER_POSITION, WhisperModel
 from seqmill.scoring.nist import TimedWord
 from seqmill.search.pretrained.generator import Generator
 from seqmill.search.speech import SpeechSearch
-from seqmill.search.tuning import Grid, dev_error, grid_of, scaled, weights_for
+from seqmill.search.tuning import weights_for
 from seqmill.tasks.outputs import Transcript
 
 MOST_CLIPS_AT_ONCE = 16
@@ -39,9 +39,6 @@ class WhisperRecognizer(SpeechSearch):
         # Padded, a short piece costs as much as a long one, and has less context. But a model that
         # was fine-tuned on single utterances stops writing after the first in a piece.
         self.prefers_long_pieces = not self._leader.real_length and not self._leader.is_fine_tuned
-
-    def start_tuning(self, tuning: Any) -> Grid:
-        return grid_of(tuning, dev_error, lm_weight=scaled)
 
     def files(self, number: int, item: Utterance, output: Transcript) -> dict[str, str]:
         files = super().files(number, item, output)
