@@ -1,12 +1,9 @@
 """Model selection by a metric such as BLEU or WER, for which dev is decoded during training."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.data.dataset import Dataset
@@ -32,45 +29,23 @@ def criterion_by_decoding(
 ) -> Criterion:
     """`parsed` and `examples` are the dev split. `own_metric` is the user's `module:name`."""
     name, metric = settings.train.select_by, OwnMetric(own_metric) if own_metric else None
-    items = ParsedSplit(parsed, family.item)
-    settings = family.with_selection_decode(settings)
-    decoding = DevDecoding(family, settings, assets, items, examples, group, metric)
     is_lower_better = metric.lower_is_better if metric else family.is_lower_better(name)
     if metric and not is_lower_better and FALLING_NAME.search(name):
         raise UserError(
             f"`train.select_by`: the epoch with the highest `{name}` would be kept. Make the "
             "metric an `extend.Metric` with `lower_is_better = True`, or give it another name."
         )
-    # If planning could not check the metric, try it before training, so that it fails early.
-    is_checked = family.score_names is not None and not metric
-    return Criterion(name, is_lower_better, decoding.score, needs_trial=not is_checked)
+    settings = family.with_selection_decode(settings)
+    chosen = spread_over(len(examples), settings.train.select_items)
+    sample = [(n, item) for n, item in enumerate(ParsedSplit(parsed, family.item)) if n in chosen]
 
-
-@dataclass
-class DevDecoding:
-    """Decodes and scores a sample of dev, as the `decode` and `score` steps would."""
-
-    family: Family
-    settings: FamilySettings
-    """The settings, with the `decode` section that applies during training."""
-    assets: Assets
-    items: Iterable[Any]
-    examples: Dataset
-    group: ProcessGroup
-    own_metric: OwnMetric | None
-    """If `train.select_by` names one."""
-
-    def __post_init__(self) -> None:
-        chosen = spread_over(len(self.examples), self.settings.train.select_items)
-        self._sample = [(n, item) for n, item in enumerate(self.items) if n in chosen]
-
-    def score(self, model: Model) -> float:
-        """Each process decodes its share, and all of them get the same score."""
-        sample = self._sample
-        mine = sample[self.group.rank :: self.group.size]
-        search = self.family.build_search(model, self.settings, self.assets)
-        outputs = search.run(self.examples[number] for number, _ in mine)
-        shares = self.group.gather(
+    def score(model: Model) -> float:
+        """Decode and score the sample, as the `decode` and `score` steps would. Each process
+        decodes its share, and all of them get the same score."""
+        mine = sample[group.rank :: group.size]
+        search = family.build_search(model, settings, assets)
+        outputs = search.run(examples[number] for number, _ in mine)
+        shares = group.gather(
             [search.files(*entry, output) for entry, output in zip(mine, outputs, strict=True)]
         )
         files = defaultdict(list)
@@ -79,17 +54,20 @@ class DevDecoding:
                 files[suffix].append(text)
 
         items, texts = [item for _, item in sample], [line[:-1] for line in files["hyp"]]
-        name, family = self.settings.train.select_by, self.family
-        if self.own_metric:
-            return self.own_metric.value(texts, items)
+        if metric:
+            return metric.value(texts, items)
         if name in family.task.quick_scores and family.scorer == family.task.scorer:
-            return resolve_name(str(family.task.quick_scorer))(texts, items, self.settings)[name]
+            return resolve_name(str(family.task.quick_scorer))(texts, items, settings)[name]
         with TemporaryDirectory() as folder:
             decoded = Path(folder)
             for suffix, lines in files.items():
                 write_text(decoded / suffix, "".join(lines))
-            scores = family.score_outputs(items, decoded, self.settings, self.assets, decoded)
+            scores = family.score_outputs(items, decoded, settings, assets, decoded)
         if name not in scores:
             known = did_you_mean(name, [*family.statistics, *scores])
             raise UserError(f"`train.select_by`: there is no statistic or score `{name}`. {known}")
         return scores[name]["value"]
+
+    # If planning could not check the metric, try it before training, so that it fails early.
+    is_checked = family.score_names is not None and not metric
+    return Criterion(name, is_lower_better, score, needs_trial=not is_checked)
