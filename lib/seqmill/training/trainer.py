@@ -33,7 +33,6 @@ from seqmill.training.result import (
     adopt_result,
     best_combination,
     link_saved_epochs,
-    load_parents_weights,
     saved_epoch,
     write_result,
 )
@@ -84,10 +83,6 @@ class Trainer:
         self._saved_at = self._timed_at = time.monotonic()
         self._advanced = False
         self._stop_requested: Callable[[], bool] = lambda: False
-
-    def start_from(self, weights: Path) -> None:
-        """Take these weights as the initial ones."""
-        load_parents_weights(self.model, weights)
 
     def continue_from(self, origin: Path, changes_network: bool = False) -> None:
         """Take the end of the training in `origin` as the first checkpoint.

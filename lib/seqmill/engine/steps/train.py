@@ -52,6 +52,7 @@ class Train(Step):
         from seqmill.models.hardware.memory import check_model_fits
         from seqmill.training.patterns import freeze
         from seqmill.training.process_group import ProcessGroup
+        from seqmill.training.result import load_parents_weights
         from seqmill.training.stopping import STOP_FILE, StopRequest
         from seqmill.training.trainer import Trainer
         from seqmill.training.untrained import write_untrained
@@ -105,7 +106,7 @@ class Train(Step):
             if continued := job.inputs.get("continued"):
                 trainer.continue_from(continued, job.spec.options.get("changes_network", False))
             elif initial := _initial_weights(job):
-                trainer.start_from(initial)
+                load_parents_weights(trainer.model, initial)
             trainer.run(job.out, stop.is_made)
             group.leave()
 
