@@ -38,35 +38,32 @@ from seqmill.results.terminal import print_table
 from seqmill.wording import counted
 
 
-def _flag(name: str, meaning: str) -> typer.models.OptionInfo:
-    return typer.Option(name, help=meaning)
-
-
 def gc(
-    delete: Annotated[bool, _flag("--delete", "Delete what is listed.")] = False,
+    delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
     forget: Annotated[
         list[str] | None,
         typer.Option(metavar="ID", help="The id of a config that is no longer in use."),
     ] = None,
     forget_last_run: Annotated[
         bool,
-        _flag(
+        typer.Option(
             "--forget-last-run",
-            "Keep only the jobs that this folder's configs need now, not those of their last run.",
+            help="Keep only the jobs that this folder's configs need now, not those of their last "
+            "run.",
         ),
     ] = False,
     optimizer_states: Annotated[
         bool,
-        _flag(
+        typer.Option(
             "--optimizer-states",
-            "Also list the optimizer states of finished trainings. Only `continue_from` needs "
-            "them.",
+            help="Also list the optimizer states of finished trainings. Only `continue_from` "
+            "needs them.",
         ),
     ] = False,
     mlflow_models: Annotated[
-        bool, _flag("--mlflow-models", "Also list MLflow's copies of unused models.")
+        bool, typer.Option("--mlflow-models", help="Also list MLflow's copies of unused models.")
     ] = False,
-    yes: Annotated[bool, _flag("--yes", "Do not ask before deleting.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before deleting.")] = False,
 ) -> None:
     results, forgotten = results_folder(), set(forget or ())
     if not (results / "store" / "configs").is_dir():
