@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypedDict
 
 from seqmill.data.part import Assets
-from seqmill.engine.store.integrity import check_served
+from seqmill.engine.store.integrity import WEIGHTS_FILE, check_served
 from seqmill.errors import UserError, check_format
 from seqmill.families import find_family
 from seqmill.families.family import Family, FamilySettings
@@ -34,7 +34,6 @@ from seqmill.settings import (
 MODEL_FORMAT, ENSEMBLE_FORMAT = 1, 2
 MEMBERS = "members"
 """The subfolder of an ensemble's folder that holds the members' folders: `1`, `2` and so on."""
-WEIGHTS_FILE = "model.safetensors"
 DECODE_FILE = "decode.json"
 """The `decode` settings of the folder's experiment. Without it, the defaults apply."""
 VIEWS = "views"
