@@ -14,13 +14,12 @@ CHANGED_CODE = (
 )
 
 
-def weights_of(model: nn.Module) -> dict[str, Tensor]:
+def weights_of(model: Model) -> dict[str, Tensor]:
     """The tensors to save: all but the frozen parameters that can be reloaded from the assets."""
-    from_assets = _from_assets(model)
     return {
         name: tensor.detach()
         for name, tensor in tensors_of(model).items()
-        if tensor.requires_grad or name not in from_assets
+        if tensor.requires_grad or name not in model.from_assets
     }
 
 
@@ -32,14 +31,10 @@ def tensors_of(model: nn.Module) -> dict[str, Tensor]:
     return dict(unique.values())
 
 
-def _from_assets(model: nn.Module) -> frozenset[str]:
-    return model.from_assets if isinstance(model, Model) else frozenset()
-
-
 def load_weights(
-    model: nn.Module, stored: dict[str, Tensor], origin: Path, remedy: str = CHANGED_CODE
+    model: Model, stored: dict[str, Tensor], origin: Path, remedy: str = CHANGED_CODE
 ) -> None:
-    untouched = _from_assets(model) - stored.keys()
+    untouched = model.from_assets - stored.keys()
     own = {name: tensor for name, tensor in tensors_of(model).items() if name not in untouched}
     for name in sorted(own.keys() | stored.keys()):
         shapes = [list(side[name].shape) if name in side else "absent" for side in (stored, own)]
@@ -50,8 +45,7 @@ def load_weights(
             )
     for name, tensor in own.items():
         tensor.detach().copy_(stored[name])
-    if isinstance(model, Model):
-        model.from_assets = untouched
+    model.from_assets = untouched
 
 
 def mean_weights(paths: Sequence[Path]) -> dict[str, Tensor]:
