@@ -33,12 +33,12 @@ class Parse(Step):
         from seqmill.data.corpora.part_copies import copy_part
         from seqmill.data.corpora.splits import SUMMARY, Destination, ParsedSplit, write_split
 
-        parts, filtered, workspace = _parts(job), job.settings["filtered"], _workspace(job)
+        parts, filtered = _parts(job), job.settings["filtered"]
         if job.shard:
             for index, part in list(enumerate(parts))[job.shard.number :: job.shard.of]:
-                copy_part(part, filtered, workspace, job.out / str(index))
+                copy_part(part, filtered, _workspace(job), job.out / str(index))
             return
-        share = job.settings.get("share")
+        share, workspace = job.settings.get("share"), _workspace(job)
         parse = partial(
             write_split, parts, job.out, filtered=filtered, share=share, workspace=workspace
         )
