@@ -2,6 +2,7 @@
 
 from seqmill.errors import UserError, did_you_mean
 from seqmill.families.char_rnn import CharRnnFamily
+from seqmill.families.conformer import ConformerFamily
 from seqmill.families.deepspeech2 import DeepSpeech2Family
 from seqmill.families.family import METHOD_OF_PART, Family
 from seqmill.families.huggingface import HuggingFaceFamily
@@ -13,6 +14,7 @@ from seqmill.own_code import import_own
 FAMILIES: dict[str, type[Family]] = {
     "transformer": TransformerFamily,
     "deepspeech2": DeepSpeech2Family,
+    "conformer": ConformerFamily,
     "tdnn-lstm": TdnnLstmFamily,
     "tree-lstm": TreeLstmFamily,
     "char-rnn": CharRnnFamily,

@@ -174,14 +174,18 @@ class Family:
         jobs = {
             name: job for part in self.parts for name, job in part.preparations(settings).items()
         }
-        if "language-model" in jobs and self.method.weights:
-            jobs["tuning"] = self._tuning(settings, jobs)
-        return jobs
+        tunings = self.method.tunings(settings).items()
+        return jobs | {name: self._tuning(settings, jobs, decode) for name, decode in tunings}
 
-    def _tuning(self, settings: Any, jobs: dict[str, Preparation]) -> Preparation:
+    def _tuning(
+        self, settings: Any, jobs: dict[str, Preparation], decode: dict[str, Any]
+    ) -> Preparation:
         required = (key for key, field in self.settings.model_fields.items() if field.is_required())
         sections = {*self.step_sections["package"], "score", "tuning", *required}
-        kept = {key: getattr(settings, key) for key in sections - set(self.left_out_of_tuning)}
+        kept: dict[str, Any] = {
+            key: getattr(settings, key) for key in sections - set(self.left_out_of_tuning)
+        }
+        kept |= {"decode": decode} if decode else {}
         packaged = (name for name, job in jobs.items() if "package" in job.serves)
         reads = ("weights", "parsed.dev", "encoded.dev", *packaged)
         return Preparation(

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from seqmill.data.dataset import Example
 from seqmill.errors import UserError
 from seqmill.models.model import Model
-from seqmill.models.scorers import CombinedSteps, StepScorer
+from seqmill.models.scorers import CombinedSteps, Joiner, StepScorer
 
 
 class Ensemble(nn.Module):
@@ -22,17 +22,24 @@ class Ensemble(nn.Module):
         self.members: Any = nn.ModuleList(members)
         self.length_fields = members[0].length_fields
 
-    def frame_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
-        by_example = self._ask("frame_scores", examples)
-        if any(len({scores.shape for scores in each}) > 1 for each in by_example):
-            raise UserError(
-                "`models`: the members give different numbers of frames for one input, so their "
-                "scores cannot be averaged. Their encoders must subsample alike."
-            )
+    def frame_scores(self, examples: Sequence[Example], **options: Any) -> list[np.ndarray]:
+        return list(map(_log_mean, self._ask("frame_scores", examples, **options)))
+
+    def graph_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        by_example = self._ask("graph_scores", examples)
         if self.members[0].has_probabilities:
             return list(map(_log_mean, by_example))
         # LF-MMI's scores are not normalised, so they are averaged as they are, as in Kaldi.
         return [np.mean(each, axis=0) for each in by_example]
+
+    def joiner(self, examples: Sequence[Example], **options: Any) -> Joiner:
+        return MeanOfJoiners([member.joiner(examples, **options) for member in self.members])
+
+    def _ask(self, method: str, *given: Any, **options: Any) -> list[tuple[np.ndarray, ...]]:
+        """For each example, each member's answer."""
+        answers = [getattr(member, method)(*given, **options) for member in self.members]
+        _check_frames([list(map(len, each)) for each in answers])
+        return list(zip(*answers, strict=True))
 
     def class_probabilities(self, examples: Sequence[Example]) -> list[np.ndarray]:
         return [np.mean(each, axis=0) for each in self._ask("class_probabilities", examples)]
@@ -44,17 +51,27 @@ class Ensemble(nn.Module):
         options.pop("best", None)  # Each member's shortlist would hold other tokens.
         return MeanOfSteps([member.step_scorer(examples, **options) for member in self.members])
 
-    def _ask(
-        self, method: str, examples: Sequence[Example], **options: Any
-    ) -> list[tuple[np.ndarray, ...]]:
-        """For each example, each member's answer."""
-        answers = (getattr(each, method)(examples, **options) for each in self.members)
-        return list(zip(*answers, strict=True))
-
 
 class MeanOfSteps(CombinedSteps):
     def combine(self, scores: list[Tensor]) -> Tensor:
         return log_mean_exp(scores)
+
+
+class MeanOfJoiners(Joiner):
+    def __init__(self, joiners: Sequence[Joiner]) -> None:
+        _check_frames([joiner.frames for joiner in joiners])
+        self._joiners, self.frames, self.context = joiners, joiners[0].frames, joiners[0].context
+
+    def scores(self, inputs: Tensor, frames: Tensor, contexts: Tensor) -> Tensor:
+        return log_mean_exp([each.scores(inputs, frames, contexts) for each in self._joiners])
+
+
+def _check_frames(by_member: list[list[int]]) -> None:
+    if any(frames != by_member[0] for frames in by_member):
+        raise UserError(
+            "`models`: the members give different numbers of frames for one input, so their "
+            "scores cannot be averaged. Their encoders must subsample alike."
+        )
 
 
 def members_of(model: nn.Module) -> list[Any]:

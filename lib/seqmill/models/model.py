@@ -51,7 +51,7 @@ class Model(nn.Module, ABC):
     """Whether a GPU may run the accumulated batches of an update as one. Set it if an example's
     loss depends neither on the rest of its batch, as with batch norm, nor on its padding."""
     has_probabilities: bool = True
-    """Whether its `frame_scores`, if it has any, are log probabilities."""
+    """Whether its `graph_scores`, if it has any, are log probabilities."""
     from_assets: frozenset[str] = frozenset()
     """The parameters that were read from an asset when the model was built, and have not been
     loaded over since. While they are frozen, no checkpoint or weights file needs to hold them."""

@@ -19,7 +19,13 @@ class Scorer(Protocol):
     """A model has those of these methods that its search calls."""
 
     def frame_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
-        """For each example, [frames, outputs]. CTC's are log probabilities, with the blank last."""
+        """For each example, CTC's log probabilities [frames, units + 1], with the blank last."""
+
+    def graph_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        """For each example, what graph search takes for log likelihoods: [frames, outputs]."""
+
+    def joiner(self, examples: Sequence[Example]) -> "Joiner":
+        """Start on a transducer's outputs for these inputs."""
 
     def class_probabilities(self, examples: Sequence[Example]) -> list[np.ndarray]:
         """For each example, [nodes, classes]."""
@@ -126,3 +132,17 @@ class CombinedSteps(StepScorer):
 
     def is_spoilt(self) -> bool:
         return any(scorer.is_spoilt() for scorer in self.scorers)
+
+
+class Joiner(ABC):
+    """Scores a transducer's next symbol."""
+
+    frames: list[int]
+    """How many each input has."""
+    context: int
+    """How many labels the scores depend on. Before the first stand blanks."""
+
+    @abstractmethod
+    def scores(self, inputs: Tensor, frames: Tensor, contexts: Tensor) -> Tensor:
+        """[N, units + 1]: log probabilities with the blank last, for N hypotheses, given each one's
+        input [N], frame [N] and last labels [N, context]."""

@@ -58,7 +58,7 @@ class TdnnLstm(Network, LfMmiHead, Model):
             loss.statistics["saturation"] = (mean * loss.weight / len(saturations), loss.weight)
         return loss
 
-    def frame_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
+    def graph_scores(self, examples: Sequence[Example]) -> list[np.ndarray]:
         frames, speaker_vectors, lengths = to_device(self._speech(examples), device_of(self))
         return self.likelihoods(self.hidden(frames, speaker_vectors)[0], lengths)
 

@@ -6,6 +6,7 @@ from seqmill.data.part import Part, Preparation
 from seqmill.data.text.normalization import Normalization
 from seqmill.data.text.settings import LanguageModelJob
 from seqmill.errors import UserError
+from seqmill.search.settings import decoders_for
 from seqmill.settings import Settings
 
 
@@ -25,6 +26,11 @@ class SearchMethod(Part):
     def uses_tuning(cls, settings: Any) -> bool:
         """Whether this `decode` section needs the preparations that read the weights."""
         return not cls.weights or any(getattr(settings.decode, key) is None for key in cls.weights)
+
+    @classmethod
+    def tunings(cls, settings: Any) -> dict[str, dict[str, Any]]:
+        """The preparations that tune it, by name, each with its own `decode` settings."""
+        return {"tuning": {}} if cls.weights and settings.language_model else {}
 
     @classmethod
     def runs_on_cpu(cls, settings: Any) -> bool:
@@ -126,3 +132,42 @@ class BestClass(SearchMethod):
 class SampledBeams(SearchMethod):
     code = "seqmill.search.replies.sampling:Sampler"
     greedy_decode: ClassVar[dict[str, Any]] = {"beam": 1, "top_n": 1}
+
+
+class ChosenDecoder(SearchMethod):
+    code = "seqmill.search.decoders:open_decoder"
+    greedy_decode: ClassVar[dict[str, Any]] = {}
+    weights = ("alpha", "beta", "lm_weight")
+
+    @classmethod
+    def preparations(cls, settings: Any) -> dict[str, Preparation]:
+        graph = Viterbi.preparations(settings) if "lf-mmi" in settings.model.decoders else {}
+        return graph | language_model_preparation(settings, "text")
+
+    @classmethod
+    def tunings(cls, settings: Any) -> dict[str, dict[str, Any]]:
+        decoders = decoders_for(settings.model.decoders) if settings.language_model else []
+        chosen = (each for each in decoders if each in (settings.tuning.decoders or decoders))
+        return {f"tuning-{decoder}": {"decoder": decoder} for decoder in chosen}
+
+    @classmethod
+    def uses_tuning(cls, settings: Any) -> bool:
+        decode = settings.decode
+        return decode.lm_weight is None and None in (decode.alpha, decode.beta)
+
+    @classmethod
+    def check_training(cls, settings: Any) -> None:
+        super().check_training(settings)
+        decoder = settings.decode.resolved(settings.model.decoders).decoder
+        if "lf-mmi" in settings.model.decoders and not settings.language_model:
+            raise UserError("`model.decoders`: the graph of `lf-mmi` needs a `language_model`")
+        if list(settings.model.decoders) != ["ctc"]:
+            need_words(settings, "every decoder but `ctc`")
+        if (
+            settings.language_model
+            and cls.uses_tuning(settings)
+            and f"tuning-{decoder}" not in cls.tunings(settings)
+        ):
+            raise UserError(
+                f"`tuning.decoders` lacks `{decoder}`, which the experiment decodes with"
+            )

@@ -1,9 +1,11 @@
 """The `decode` and `tuning` sections of each search. Planning reads them."""
 
-from typing import Annotated, ClassVar, Self
+from collections.abc import Collection
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
+from seqmill.errors import UserError
 from seqmill.settings import Positive, Settings
 
 WIDEST_BEAM = 256
@@ -142,3 +144,83 @@ class SamplingSettings(DecodeSettings):
     batch_tokens: Positive = 4_000_000
     """Conversations are decoded together while their number times the longest is within this.
     Not hashed."""
+
+
+Decoder = Literal["joint", "attention", "transducer", "ctc", "lf-mmi"]
+HEADS_OF_DECODER: dict[Decoder, set[str]] = {
+    "joint": {"attention", "ctc"},
+    "attention": {"attention"},
+    "transducer": {"transducer"},
+    "ctc": {"ctc"},
+    "lf-mmi": {"lf-mmi"},
+}
+USUAL_BEAMS = {"joint": 10, "attention": 10, "transducer": 4, "ctc": 32, "lf-mmi": 15}
+
+
+def decoders_for(heads: Collection[str]) -> list[Decoder]:
+    return [name for name, needed in HEADS_OF_DECODER.items() if needed <= set(heads)]
+
+
+class DecoderChoiceSettings(DecodeSettings):
+    has_plain_beam: ClassVar[bool] = True
+    is_recognition: ClassVar[bool] = True
+
+    decoder: Decoder | None = None
+    """The search. By default, the first of these that the model has the heads for. Changing it
+    retrains nothing."""
+    beam: Positive | None = None
+    """The beam size. 1 is greedy search. By default, 10 for `joint` and `attention`, 4 for
+    `transducer` and 32 for `ctc`. For `lf-mmi` it is a difference in cost, by default 15."""
+    ctc_weight: Annotated[float, Field(gt=0, lt=1)] = 0.3
+    """The share of CTC's prefix score in `joint`. The attention decoder has the rest."""
+    length_penalty: NonNegativeFloat = 0.0
+    """For `joint`, `attention` and `transducer`: hypotheses are ranked by score / length ^ this."""
+    alpha: NonNegativeFloat | None = None
+    """The weight of the language model's log10 probability. By default, the value tuned on dev."""
+    beta: float | None = None
+    """The word insertion bonus. By default, the value tuned on dev."""
+    lm_weight: PositiveFloat | None = None
+    """For `lf-mmi`, the language model's weight as in `tdnn-lstm`.
+    By default, the value tuned on dev."""
+    cutoff_top_n: Positive = 40
+    """For `ctc`, extend hypotheses by only this many of each frame's likeliest units."""
+    nbest: Positive | None = None
+    """Write up to this many different outputs for each utterance to `<split>.nbest`."""
+    batch_tokens: Positive = 8000
+    """Frames decoded at a time. Not hashed."""
+
+    def resolved(self, heads: Collection[str]) -> Self:
+        """With the decoder and the beam that hold for a model with these heads."""
+        decoder = self.decoder or decoders_for(heads)[0]
+        if lacking := HEADS_OF_DECODER[decoder] - set(heads):
+            raise UserError(
+                f"`decode.decoder: {decoder}` needs `{min(lacking)}` among `model.decoders`. This "
+                f"model decodes with {' or '.join(decoders_for(heads))}."
+            )
+        beam = self.beam or max(USUAL_BEAMS[decoder], self.nbest or 1)
+        if decoder != "lf-mmi" and self.nbest and beam < max(2, self.nbest):
+            raise UserError(
+                f"`decode.nbest: {self.nbest}` needs a `beam` of {max(2, self.nbest)} or more"
+            )
+        for key in ("alpha", "beta") if decoder == "lf-mmi" else ("lm_weight",):
+            if getattr(self, key) is not None:
+                raise UserError(f"`decode.{key}` has no effect with the decoder `{decoder}`")
+        return self.model_copy(update={"decoder": decoder, "beam": beam})
+
+
+class DecoderTuningSettings(Settings):
+    """The search on dev for each decoder's best weights, at its default beam."""
+
+    beam: ClassVar[None] = None
+
+    decoders: tuple[Decoder, ...] | None = None
+    """The decoders to tune. By default, all that the model has. Any other needs its weights set."""
+    alphas: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = (0.5, 1, 2)
+    """The values to try. The default ones are extended while the lowest or highest is best."""
+    betas: Annotated[tuple[float, ...], Field(min_length=1)] = (0, 2)
+    """The values of beta to try. Each is tried with each alpha. The default ones are extended
+    likewise."""
+    lm_weights: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.5, 0.7, 1, 1.4, 2)
+    """The same for `lf-mmi`."""
+    utterances: Positive = 500
+    """Tune on at most about this many utterances, spread evenly over dev."""

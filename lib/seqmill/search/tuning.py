@@ -28,6 +28,8 @@ class Grid:
     """A weight that has one gets further values for as long as its outermost one is the best."""
     errors: Callable[[Trial], Any]
     tie: Callable[[Trial], float] = lambda trial: 0
+    candidates: list[Trial] = field(default_factory=list)
+    """Further weights to try, beside the combinations of `values`."""
     baselines: dict[str, Trial] = field(default_factory=dict)
     """Further weights whose results are kept beside the best one's, by name."""
 
@@ -53,7 +55,10 @@ class Grid:
                     trials = trials + evaluate(_combinations(values | {name: tried[-1:]}))
             if len(trials) == count:
                 break
-        return trials if min(map(errors, trials)) < min(map(errors, planned)) else planned
+        has_gained = min(map(errors, trials)) < min(map(errors, planned))
+        return (trials if has_gained else planned) + (
+            evaluate(self.candidates) if self.candidates else []
+        )
 
 
 def grid_of(tuning: Any, errors: Callable[[Trial], Any], **extensions: Extension) -> Grid:

@@ -18,6 +18,8 @@ from seqmill.wording import counted
 log = logging.getLogger(__name__)
 
 ALPHABET_FILE = "alphabet.json"
+FIRST_UNIT = 2
+"""Among the tokens of beam search, the units follow the end and the unknown token."""
 SPACE = "\u2581"
 """As in sentencepiece, this character marks the start of a word."""
 

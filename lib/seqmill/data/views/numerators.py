@@ -6,6 +6,7 @@ import numpy as np
 
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.dataset import Example
+from seqmill.data.graphs.graph import Graph
 from seqmill.data.graphs.settings import GraphsJob
 from seqmill.data.graphs.training_graphs import TrainingGraphs, build_training_graphs
 from seqmill.data.part import Assets, Preparation
@@ -26,3 +27,24 @@ class NumeratorGraph(View):
     def encode(self, item: Utterance) -> Example:
         graph = self._graphs.numerator(self._text.apply(item.text or "").split())
         return {**graph._asdict(), "frames_needed": np.array([graph.shortest_path()], np.int32)}
+
+
+class OptionalNumeratorGraph(NumeratorGraph):
+    """For a model that may have an LF-MMI head among others. Its fields start with `graph_`."""
+
+    def __init__(self, settings: Any, assets: Assets) -> None:
+        self._is_used = "graphs" in assets
+        if self._is_used:
+            super().__init__(settings, assets)
+
+    @classmethod
+    def preparations(cls, settings: Any) -> dict[str, Preparation]:
+        return super().preparations(settings) if "lf-mmi" in settings.model.decoders else {}
+
+    def encode(self, item: Utterance) -> Example:
+        fields = super().encode(item) if self._is_used else {}
+        return {f"graph_{name}": values for name, values in fields.items()}
+
+    @staticmethod
+    def within(example: Example) -> Graph:
+        return Graph(*(example[f"graph_{name}"] for name in Graph._fields))

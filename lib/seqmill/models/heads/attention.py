@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from seqmill.models.heads.hmm import HmmOutput, log_lexicon
 from seqmill.models.heads.softmax import fused_cross_entropy
 from seqmill.models.layers.attention import causal_bias
-from seqmill.models.layers.packing import Sentences
+from seqmill.models.layers.packing import PaddedFrames, Sentences
 from seqmill.models.layers.rotary import rotations
 from seqmill.models.layers.transformer import (
     CrossAttention,
@@ -67,9 +67,9 @@ class Decoder(nn.Module):
 class Source(NamedTuple):
     """What the decoder attends to."""
 
-    layout: Sentences
+    layout: Sentences | PaddedFrames
     states: Tensor
-    """[source positions, D], without padding."""
+    """[source positions, D]"""
 
 
 class AttentionHead(nn.Module):
@@ -126,7 +126,8 @@ class AttentionHead(nn.Module):
         """[B, J, P]: each source position's part in the HMM output."""
         assert self.hmm
         layout, encoded = source
-        return layout.pad(self.hmm.source_side(encoded, layout.tokens, self._source_table[0]))
+        tokens = layout.tokens if isinstance(layout, Sentences) else None
+        return layout.pad(self.hmm.source_side(encoded, tokens, self._source_table[0]))
 
     def mixture(self, source: Source, target: Sentences) -> tuple[Tensor, Tensor, Tensor]:
         """What the HMM output mixes: log a [B, I, J], and the sides [B, J, P] and [B, I, P]."""

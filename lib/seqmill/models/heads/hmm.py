@@ -41,10 +41,12 @@ class HmmOutput(nn.Module):
             self.from_source_word = linear(settings.width, width)
             self.dropout = Dropout(settings.dropout)
 
-    def source_side(self, encoded: Tensor, tokens: Tensor, source_table: Tensor | None) -> Tensor:
+    def source_side(
+        self, encoded: Tensor, tokens: Tensor | None, source_table: Tensor | None
+    ) -> Tensor:
         """[N, P], from the encoder's states [N, D] of the source `tokens` [N]."""
         side = self.from_encoder(encoded)
-        if self.from_source_word is None or source_table is None:
+        if self.from_source_word is None or source_table is None or tokens is None:
             return side
         # Scaled as at the encoder's input.
         words = nn.functional.embedding(tokens, source_table) * math.sqrt(source_table.shape[1])

@@ -74,6 +74,29 @@ class Sentences(NamedTuple):
         return self.mask.to(dtype).log()[:, None, None]
 
 
+class PaddedFrames(NamedTuple):
+    """The layout of B sequences that keep their padding, so N = B * L. Dropping it would take the
+    lengths to the host, and batches of speech have little."""
+
+    mask: Tensor  # [B, L], true for real frames
+
+    @classmethod
+    def of(cls, lengths: Tensor, longest: int) -> "PaddedFrames":
+        return cls(torch.arange(longest, device=lengths.device) < lengths[:, None])
+
+    def pad(self, values: Tensor) -> Tensor:
+        return values.unflatten(0, self.mask.shape)
+
+    def to_heads(self, projected: Tensor, heads: int, size: int) -> tuple[Tensor, ...]:
+        return split_heads(self.pad(projected), heads, size)
+
+    def from_heads(self, attended: Tensor) -> Tensor:
+        return attended.transpose(1, 2).flatten(2).flatten(0, 1)
+
+    def attention_bias(self, dtype: torch.dtype) -> Tensor:
+        return self.mask.to(dtype).log()[:, None, None]
+
+
 class _Move(NamedTuple):
     origins: Tensor
     """For each row of the result, the row that it copies."""

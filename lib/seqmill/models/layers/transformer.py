@@ -20,7 +20,7 @@ from seqmill.models.layers.attention import (
 )
 from seqmill.models.layers.cache import Past
 from seqmill.models.layers.dropout import Dropout
-from seqmill.models.layers.packing import Sentences
+from seqmill.models.layers.packing import PaddedFrames, Sentences
 from seqmill.models.layers.rotary import rotate
 from seqmill.models.layers.unpadded import attend_unpadded, can_attend_unpadded
 from seqmill.models.settings.transformer import ModelSettings
@@ -124,7 +124,7 @@ class SourceContext:
     """That of the target's states."""
     encoded: Tensor
     """[source tokens, D]"""
-    source: Sentences
+    source: Sentences | PaddedFrames
     bias: Tensor
     """[B, 1, 1, J], which hides the source's padding."""
     keys_and_values: dict[nn.Module, tuple[Tensor, ...]] = field(default_factory=dict)
@@ -201,6 +201,7 @@ class CrossAttention(Attention):
         projected = self.query(self.norm(states))
         if (
             isinstance(layout, Sentences)
+            and isinstance(context.source, Sentences)
             and not self.aligns
             and self.needs_no_padding(projected, layout)
         ):

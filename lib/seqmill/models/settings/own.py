@@ -32,7 +32,7 @@ class LossTerm(Settings):
     """Keyword arguments for your code. One that describes a file becomes that file's path."""
 
 
-def _without_nulls(parts: Any) -> Any:
+def without_nulls(parts: Any) -> Any:
     """`null` removes a part that an experiment has inherited."""
     if not isinstance(parts, dict):
         return {} if parts is None else parts
@@ -42,9 +42,9 @@ def _without_nulls(parts: Any) -> Any:
 class ExtensibleModelSettings(Settings):
     """The base of each built-in family's `model` section."""
 
-    replace: Annotated[dict[PartName, Replacement], BeforeValidator(_without_nulls)] = {}
+    replace: Annotated[dict[PartName, Replacement], BeforeValidator(without_nulls)] = {}
     """Layers of your own, each under a name of your choice."""
-    losses: Annotated[dict[PartName, LossTerm], BeforeValidator(_without_nulls)] = {}
+    losses: Annotated[dict[PartName, LossTerm], BeforeValidator(without_nulls)] = {}
     """Terms of your own that are added to the training loss. Each is a curve, `<name>_loss`."""
 
     def dropout_sites(self) -> list[str] | None:

@@ -59,7 +59,7 @@ class CtcSearch(SpeechSearch):
         assert self._language_model
         if self._is_greedy:  # A family's default `beam` may be 1.
             self._prefixes = PrefixSearch.open(self._language_model, self._units)
-        self._beam, self._is_greedy = tuning.beam, False
+        self._beam, self._is_greedy = tuning.beam or self._beam, False
         grid = grid_of(tuning, itemgetter(*self._deciding_rates), alpha=scaled, beta=shifted)
         grid.baselines["greedy"] = {}
         return grid

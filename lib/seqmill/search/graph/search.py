@@ -28,7 +28,7 @@ class GraphSearch(SpeechSearch):
         return grid
 
     def transcribe(self, examples: Sequence[Example]) -> Callable[[], list[Transcript]]:
-        scores = self.model.frame_scores(examples)
+        scores = self.model.graph_scores(examples)
         return lambda: list(map(self._transcript, scores))
 
     def _transcript(self, scores: np.ndarray) -> Transcript:
