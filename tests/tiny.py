@@ -11,7 +11,7 @@ from functools import partial
 from seqmill.families import RUNNABLE_FAMILIES
 from tests.char_rnn.tiny import char_rnn, counting, write_transcript
 from tests.huggingface import tiny as pretrained
-from tests.sounds import RATE, sentences, write_manifest
+from tests.sounds import RATE, sentences, spoken, write_manifest
 from tests.tdnn_lstm.tiny import tdnn_lstm
 from tests.tree_lstm.tiny import opinions, tree_lstm, write_trees
 
@@ -84,9 +84,39 @@ def deepspeech2(folder):
     return corpus, experiment
 
 
+def write_slow_speech(folder, name, texts):
+    """Each letter lasts twice as long, which leaves it three frames after subsampling by 4."""
+    sounds = [spoken("".join(2 * letter for letter in text)) for text in texts]
+    return write_manifest(folder, name, texts, sounds)
+
+
+def conformer(folder):
+    corpus = {
+        "format": "audio-manifest",
+        "splits": {
+            "train": write_slow_speech(folder, "train", sentences(60, seed=1)),
+            "dev": write_slow_speech(folder, "dev", sentences(8, seed=2)),
+        },
+    }
+    experiment = {
+        "family": "conformer",
+        "features": {"sample_rate": RATE, "mel_bins": 12},
+        "spec_augment": {"frequency_masks": 0, "time_masks": 1, "time_width": 2},
+        "model": {
+            **{"layers": 1, "width": 24, "heads": 2, "feed_forward": 24, "kernel": 3},
+            **{"channels": 4, "decoder_layers": 1},
+            "decoders": {"ctc": 1, "attention": 1, "transducer": 1, "lf-mmi": 1},
+        },
+        "train": {"epochs": 5, "max_seqs": 6, "learning_rate": 0.02},
+        "tuning": {"alphas": [1], "betas": [0], "lm_weights": [1]},
+    }
+    return corpus, experiment
+
+
 TINY = {
     "transformer": transformer,
     "deepspeech2": deepspeech2,
+    "conformer": conformer,
     "tdnn-lstm": tdnn_lstm,
     "tree-lstm": tree_lstm,
     "char-rnn": char_rnn,
