@@ -3,12 +3,19 @@
 Every registered family needs an entry in CASES, and one in `made_up.EXAMPLE_MAKERS`.
 """
 
-from tests.gpu.made_up import made_up, pretrained_assets, released, released_assets
+from tests.gpu.made_up import (
+    conformer_assets,
+    made_up,
+    pretrained_assets,
+    released,
+    released_assets,
+)
 from tests.huggingface import tiny
 
 SENTENCES, UTTERANCES = [4, 6, 7], [26, 32, 38]
 TRANSFORMER = {"layers": 1, "width": 16, "heads": 2, "feed_forward": 16}
 DEEPSPEECH2 = {"convolutions": [{"channels": 2, "stride": [2, 3]}], "layers": 1, "width": 8}
+CONFORMER = {**TRANSFORMER, "kernel": 3, "channels": 8, "decoder_layers": 1}
 STREAM = {"max_seqs": 2, "batch_tokens": 12}
 
 
@@ -20,6 +27,11 @@ def untrained(lengths, **sections):
     return lambda family, folder: made_up(
         family, sections, released_assets(family, folder), lengths
     )
+
+
+def conformer(lengths, model, **sections):
+    sections["model"] = CONFORMER | model
+    return lambda family, folder: made_up(family, sections, conformer_assets(folder), lengths)
 
 
 def pretrained(make, lengths, *arguments, **sections):
@@ -54,6 +66,15 @@ CASES = {
             cell: untrained(UTTERANCES, model={**DEEPSPEECH2, "cell": cell}, decode={"beam": 1})
             for cell in ("fused-gru", "simple", "gru")
         },
+    },
+    "conformer": {
+        "four-heads": conformer(
+            UTTERANCES,
+            {"decoders": {"ctc": 1, "attention": 1, "transducer": 1, "lf-mmi": 1}},
+            train={"max_seqs": 2, "accumulate": 2},
+            decode={"decoder": "transducer", "beam": 2},
+        ),
+        "joint-hmm": conformer(UTTERANCES, {"output": "hmm"}, decode={"beam": 2}),
     },
     "tdnn-lstm": {
         "lf-mmi": untrained(

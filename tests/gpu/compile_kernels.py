@@ -21,13 +21,14 @@ from triton.runtime.jit import JITFunction
 
 from seqmill.models.heads.denominator import Denominator
 from seqmill.models.heads.numerator import Numerators
+from seqmill.models.heads.transducer_kernels import sum_lattice
 from seqmill.models.layers import lstm_kernels
 from tests.gpu.graphs import NUM_OUTPUTS, random_denominator, random_numerator
 
 CAPABILITIES = (80, 90)
 LSTM_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 SIZES = [(1, 1, 16), (3, 16, 601)]
-"""Frames, utterances, and cells or states. Triton can tell 1 and multiples of 16 from others."""
+"""Frames, utterances, and cells, states or labels. Triton treats 1 and multiples of 16 apart."""
 
 
 class DriverWithoutGpu:
@@ -54,6 +55,7 @@ def call_all_kernels(frames, batch, size):
     graphs._sum_paths_by_kernel(torch.zeros(frames, len(graphs.start)), lengths)
     denominator = Denominator(random_denominator(size), NUM_OUTPUTS, leak=0.1)
     denominator._by_kernels(scores, lengths)
+    sum_lattice(torch.zeros(batch, size), *torch.zeros(2, frames, batch, size))
 
 
 def compiled_kernels(capability):

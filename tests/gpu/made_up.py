@@ -13,6 +13,7 @@ from unittest import SkipTest
 import numpy as np
 
 from seqmill.data.audio.front_end import STATISTICS_FILE
+from seqmill.data.graphs.graph import Graph
 from seqmill.data.graphs.training_graphs import TrainingGraphs
 from seqmill.data.text.bpe import END
 from seqmill.data.text.vocabulary import Vocabulary as TreeVocabulary
@@ -37,6 +38,12 @@ def released_model(family, folder):
 
 def released_assets(family, folder):
     return {path.name: path for path in released_model(family, folder).iterdir() if path.is_dir()}
+
+
+def conformer_assets(folder):
+    graphs = released_assets("tdnn-lstm", folder)["graphs"]
+    spelling = released_assets("deepspeech2", folder)
+    return {"graphs": graphs, "units": spelling["units"], "statistics": spelling["statistics"]}
 
 
 def pretrained_assets(make, folder, *arguments):
@@ -99,11 +106,21 @@ def _utterances_with_graphs(lengths, workload, random):
     words = read_json(workload.assets["graphs"] / "words.json") or ["ab", "cad", "bc", "dab"]
     for features in _features(lengths, workload, random):
         numerator = graphs.numerator(random.choice(words, max(1, len(features) // 40)).tolist())
-        vector = random.standard_normal(workload.settings.speaker_vector_size, np.float32)
+        size = getattr(workload.settings, "speaker_vector_size", 0)
+        vector = random.standard_normal(size, np.float32)
         needed = np.array([numerator.shortest_path()])
         rest = {"features": features, "frames_needed": needed, "speaker_vector": vector}
         examples.append(numerator._asdict() | rest)
     return examples
+
+
+def _utterances_for_every_head(lengths, workload, random):
+    spelled = _spelled_utterances(lengths, workload, random)
+    graphs = _utterances_with_graphs(lengths, workload, random)
+    return [
+        example | {f"graph_{name}": graph[name] for name in (*Graph._fields, "frames_needed")}
+        for example, graph in zip(spelled, graphs, strict=True)
+    ]
 
 
 def _trees(lengths, workload, random):
@@ -157,6 +174,7 @@ def _waveforms(lengths, workload, random):
 EXAMPLE_MAKERS = {
     "transformer": _pairs,
     "deepspeech2": _spelled_utterances,
+    "conformer": _utterances_for_every_head,
     "tdnn-lstm": _utterances_with_graphs,
     "tree-lstm": _trees,
     "char-rnn": _conversations,

@@ -361,6 +361,7 @@ def _patches():
     for name in ("is_autocast_enabled", "get_autocast_dtype"):
         yield patch.object(torch, name, _taking_gpu_for_cuda(getattr(torch, name)))
     yield patch.object(torch.autocast, "__init__", _taking_gpu_for_cuda(torch.autocast.__init__))
+    yield patch("torch.utils.checkpoint._infer_device_type", lambda *_: "cuda")
     yield patch("torch.cuda.amp.common.amp_definitely_not_available", lambda: False)
     yield patch("torch.cuda.is_bf16_supported", lambda including_emulation=True: True)
     yield patch("torch.nn.attention.varlen.varlen_attn", _varlen_attention)

@@ -11,7 +11,7 @@ from seqmill.training.settings import TrainSettings
 from tests.gpu.cases import CASES
 from tests.gpu.counting import count_update
 from tests.gpu.pretend import GPU, pretend_gpu
-from tests.gpu.workloads import CPU, Examples, first_update
+from tests.gpu.workloads import CPU, Examples, first_update, loss_and_gradients, relative_error
 from tests.training.toy import Toy, counting, toy_trainer
 
 
@@ -56,7 +56,12 @@ def test_what_keeps_batches_apart(tmp_path, reason):
 
 @pytest.mark.parametrize(
     ("family", "name"),
-    [("transformer", "softmax"), ("tdnn-lstm", "lf-mmi"), ("tree-lstm", "adagrad")],
+    [
+        ("transformer", "softmax"),
+        ("conformer", "four-heads"),
+        ("tdnn-lstm", "lf-mmi"),
+        ("tree-lstm", "adagrad"),
+    ],
 )
 def test_the_families_that_are_compared_with_the_cpu_do_merge(family, name, models):
     """So test_families.py shows that merged batches give the gradient of separate ones."""
@@ -82,6 +87,24 @@ def test_a_merged_batch_that_does_not_fit_is_split_and_not_formed_again(models, 
             assert [batch.count for batch in batches] == expected
             trainer.update(batches, 0.1)
     assert trainer.state.batch == 4 and caplog.text.count("out of memory") == 1
+
+
+def test_a_conformers_batch_that_does_not_fit_gives_the_same_gradient_in_pieces(
+    models, tmp_path, caplog, without_interpreter
+):
+    workload = CASES["conformer"]["four-heads"]("conformer", models)
+    workload = workload.changed(train={"dropout_schedule": "0,0"})
+
+    def memory_for_one_utterance(joiner_output, arguments):
+        if len(arguments[0]) > 1:  # By now, the other heads have done their work.
+            raise torch.OutOfMemoryError
+
+    with pretend_gpu():
+        whole, tight = (workload.trainer(tmp_path, GPU) for _ in range(2))
+        tight.model.heads["transducer"].output.register_forward_pre_hook(memory_for_one_utterance)
+        found, wanted = loss_and_gradients(tight), loss_and_gradients(whole)
+    assert "out of memory" in caplog.text
+    assert found[0] == pytest.approx(wanted[0]) and relative_error(found[1], wanted[1]) < 1e-4
 
 
 def test_weights_are_cast_once_for_batches_that_stay_apart(models, tmp_path):

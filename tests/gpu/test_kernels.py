@@ -16,6 +16,7 @@ from seqmill.models.hardware import kernels
 from seqmill.models.hardware.devices import autocast, to_device
 from seqmill.models.heads.denominator import Denominator
 from seqmill.models.heads.numerator import Numerators
+from seqmill.models.heads.transducer_loss import transducer_losses
 from seqmill.models.layers.lstm import Lstm
 from seqmill.models.settings.tdnn_lstm import ModelSettings
 from tests.gpu.graphs import NUM_OUTPUTS, random_denominator, random_numerator
@@ -78,6 +79,14 @@ def denominator_results(device, states=20, lengths=(3, 2), spread=2):
     return graph.forward_backward(*random_scores(lengths, spread, device))
 
 
+def transducer_results(device, frames=(3, 1), labels=(2, 0)):
+    shape = (2, len(frames), max(frames), max(labels) + 1)
+    cells = -torch.rand(shape, generator=torch.Generator().manual_seed(0)).to(device)
+    sizes = to_device((torch.tensor(frames), torch.tensor(labels)), device)
+    losses = transducer_losses(*cells.requires_grad_(), *sizes)
+    return [losses.detach(), *torch.autograd.grad(losses.sum(), cells)]
+
+
 @pytest.mark.parametrize(
     "half, sizes",
     [
@@ -130,6 +139,21 @@ def test_the_denominator_kernels_give_the_plain_totals_and_occupancies(sizes, gp
     found = denominator_results(gpu, **sizes)
     assert list(kernels.verdicts.values()) == [True]
     assert_close(found, denominator_results(CPU, **sizes), 1e-3)
+
+
+@pytest.mark.parametrize(
+    "sizes, tolerance",
+    [
+        ({"frames": (4, 1, 2), "labels": (3, 5, 0)}, 1e-4),
+        pytest.param({"frames": (500, 9, 400), "labels": (100, 300, 0)}, 0.01, marks=ON_REAL_GPU),
+    ],
+    ids=str,
+)
+def test_the_transducer_kernel_gives_the_plain_losses_and_gradients(sizes, tolerance, gpu):
+    """The check before its first use has more labels than the kernel has threads."""
+    found = transducer_results(gpu, **sizes)
+    assert list(kernels.verdicts.values()) == [True]
+    assert_close(found, transducer_results(CPU, **sizes), tolerance)
 
 
 def plant(monkeypatch, name, fault):
@@ -189,8 +213,14 @@ def raising(error):
             lambda a: a["after_moves"][0, 0, 0, :1].fill_(torch.nan),
             "by nan",
         ),
+        (
+            transducer_results,
+            "heads.transducer_kernels.lattice_sums",
+            lambda a: a["sums"][2, :, 128:160].copy_(a["sums"][1, :, 128:160]),  # As after a race.
+            "differs",
+        ),
     ],
-    ids=["forward", "backward", "not compiled", "numerator", "denominator"],
+    ids=["forward", "backward", "not compiled", "numerator", "denominator", "transducer"],
 )
 def test_a_faulty_kernel_gives_way_to_the_plain_code_with_one_warning(
     results, kernel, fault, reason, gpu, monkeypatch, caplog
@@ -220,12 +250,12 @@ def test_the_check_works_during_search_and_draws_no_random_numbers(gpu):
 
 @pytest.mark.parametrize("how", ["not installed", "switched off"])
 def test_without_triton_the_plain_code_runs_in_silence(how, gpu, monkeypatch, caplog):
-    for module in ("lstm_kernels", "graph_kernels"):  # So that importing them fails.
-        monkeypatch.setitem(sys.modules, f"seqmill.models.{module}", None)
+    for module in ("layers.lstm_kernels", "heads.graph_kernels", "heads.transducer_kernels"):
+        monkeypatch.setitem(sys.modules, f"seqmill.models.{module}", None)  # Its import fails.
     if how == "switched off":
         monkeypatch.setenv(kernels.SWITCH, "0")
     else:
         monkeypatch.setitem(sys.modules, "triton", None)
-    for results in (lstm_results, numerator_results, denominator_results):
+    for results in (lstm_results, numerator_results, denominator_results, transducer_results):
         assert_close(results(gpu), results(CPU), 1e-4)
     assert not [each for each in caplog.records if each.levelno >= logging.WARNING]

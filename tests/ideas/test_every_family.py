@@ -34,6 +34,7 @@ CTC, FUSION = {"beam": 4, "alpha": 1, "beta": 0}, {"beam": 3, "lm_weight": 1}
 CASES = {
     "transformer": ("decoder.layers.0.self_attention", "chrf", FUSION),
     "deepspeech2": ("recurrent.0", "cer", CTC),
+    "conformer": ("encoder.layers.0.convolution", "cer", CTC),
     "tdnn-lstm": ("lstm1", "wer", {"lm_weight": 1}),
     "tree-lstm": ("cell", "length", {}),
     "char-rnn": ("layers.1", "bits_per_char", {"max_length": 8}),

@@ -44,7 +44,7 @@ def released(request, tmp_path):
 
 
 def test_every_family_that_a_release_has_shipped_has_one():
-    shipped = FAMILIES.keys() - {"huggingface"}
+    shipped = FAMILIES.keys() - {"huggingface", "conformer"}  # No release has had the latter.
     assert {path.name.removesuffix(".tar.xz") for path in ARCHIVES} == shipped
 
 

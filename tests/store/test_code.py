@@ -76,7 +76,7 @@ def test_a_training_counts_its_network_and_no_search_scoring_or_planning(tmp_pat
     found = {name for name in code if name.removeprefix("seqmill.").startswith(others)}
     # A CTC head reports its WER on dev, by which a training may choose its epoch.
     wer = set(fingerprints(["seqmill.scoring.error_rates"]))
-    assert found <= (wer if "wer" in family.statistics else set())
+    assert found <= (wer if {"wer", "ctc_wer"} & set(family.statistics) else set())
     assert set(family.modules_of("search")) <= pipeline.decoded["dev"].code.keys()
     assert set(family.modules_of("scorer")) <= pipeline.scored["dev"].code.keys()
 

@@ -174,8 +174,8 @@ class Family:
         jobs = {
             name: job for part in self.parts for name, job in part.preparations(settings).items()
         }
-        tunings = self.method.tunings(settings).items()
-        return jobs | {name: self._tuning(settings, jobs, decode) for name, decode in tunings}
+        decode = self.method.tuning_decode(settings)
+        return jobs if decode is None else jobs | {"tuning": self._tuning(settings, jobs, decode)}
 
     def _tuning(
         self, settings: Any, jobs: dict[str, Preparation], decode: dict[str, Any]
@@ -198,14 +198,13 @@ class Family:
         )
 
     def assets_for_selection(self, settings: Any) -> list[str]:
-        """The preparations with which dev is decoded and scored during training. A built-in search
-        does without its language model there, so that changing it retrains nothing."""
+        """The preparations with which dev is decoded and scored during training."""
         jobs = self.preparations(settings)
         return [
             name
             for name, job in jobs.items()
             if {"package", "score"} & set(job.serves) and not needs_weights(name, jobs)
-            if name != "language-model" or not self.method.weights
+            if name not in self.method.unused_in_selection(settings)
         ]
 
     def check(self, settings: Any) -> None:
@@ -244,7 +243,9 @@ class Family:
 
     def with_selection_decode(self, settings: Any) -> Any:
         """The settings with the `decode` section that holds during training."""
-        decode = self.greedy_decode | settings.train.select_decode
+        unused = self.method.unused_in_selection(settings)
+        greedy = {key: value for key, value in self.greedy_decode.items() if key not in unused}
+        decode = greedy | settings.train.select_decode
         if "decode" not in self.settings.model_fields:
             if decode:
                 raise UserError(f"the family `{self.name}` has no section `decode`")

@@ -24,15 +24,12 @@ class ConformerModel(EncoderWithHeads):
     size_settings = "`model.width`, `model.feed_forward` or `model.layers`"
     origin_remedy = f"{Model.origin_remedy} It also keeps the heads of its `model.decoders`."
     not_hidden = ("heads.*.output*", "*embedding*", "*.mixture", "*.depthwise.*", "*.first.*")
-    has_probabilities = False
+    merges_batches = True
 
     def __init__(self, settings: Any, assets: Assets) -> None:
         self.weights = dict(sorted(settings.model.decoders.items()))
         super().__init__(settings, assets, Conformer)
-
-    @property
-    def merges_batches(self) -> bool:  # type: ignore[override]
-        return type(self.encoder) is Conformer  # Another one may have batch norm.
+        self.has_probabilities = settings.objective.kind == "ctc"
 
     def new_heads(self, settings: Any, assets: Assets) -> dict[str, Head]:
         model, units = settings.model, len(self.units)
@@ -53,13 +50,11 @@ class ConformerModel(EncoderWithHeads):
 
     def forward(self, batch: SpeechBatch, state: Tensor | None = None) -> Loss:
         """Each head's loss is summed over the batch, and all are counted per label."""
-        states, lengths = self.encoder(batch.features, batch.lengths)
+        states, lengths = self.states_of(batch.features, batch.lengths)
         loss = Loss(states.new_zeros((), dtype=torch.float32), batch.labels)
         for name, weight in self.weights.items():
-            own, key = (
-                self.heads[name].loss(states, lengths, batch.targets[name]),
-                name.replace("-", "_"),
-            )
+            own = self.heads[name].loss(states, lengths, batch.targets[name])
+            key = name.replace("-", "_")
             loss.total = loss.total + weight * own.total
             loss.statistics[f"{key}_loss"] = (own.total, batch.labels)
             if "wer" in own.statistics:
@@ -68,10 +63,8 @@ class ConformerModel(EncoderWithHeads):
 
     def unusable(self, data: Dataset | Windows) -> dict[str, np.ndarray]:
         assert isinstance(data, Dataset)
-        frames, fields = (
-            self.output_frames(data.lengths("features")),
-            {"ctc": "frames_needed", "lf-mmi": "graph_frames_needed"},
-        )
+        frames = self.output_frames(data.lengths("features"))
+        fields = {"ctc": "frames_needed", "lf-mmi": "graph_frames_needed"}
         return {
             f"too few frames for `{name}` after subsampling": frames < data.values[field]
             for name, field in fields.items()
@@ -82,7 +75,7 @@ class ConformerModel(EncoderWithHeads):
         augmented = super().augment(example, random)
         if "lf-mmi" not in self.heads:
             return augmented
-        # LF-MMI has no loss for an utterance that has become too short, and cannot leave it out.
+        # LF-MMI would learn nothing from an utterance that has become too short.
         frames = self.output_frames(np.array([len(augmented["features"])]))
         return example if frames < example["graph_frames_needed"] else augmented
 
@@ -103,14 +96,9 @@ class ConformerModel(EncoderWithHeads):
         states = self.probe(SHORT_PROBE)[None]
         if "attention" not in self.heads:
             return None
-        head, lengths = (
-            self.heads["attention"],
-            to_device(torch.tensor([states.shape[1]]), states.device),
-        )
-        source = head.source(states, lengths)
-        target = to_device(
-            head.collate([{"labels": np.arange(4) % len(self.units)}]), states.device
-        )
+        head, device = self.heads["attention"], states.device
+        source = head.source(states, to_device(torch.tensor([states.shape[1]]), device))
+        target = to_device(head.collate([{"labels": np.arange(4) % len(self.units)}]), device)
         stepper, row = Stepper(head, source), target.tokens.new_zeros(1, 1)
         pairs = zip(target.delayed(1).view(-1, 1, 1), target.tokens, strict=True)
         steps = [stepper.step(token, row)[0, 0, label].clone() for token, label in pairs]

@@ -157,7 +157,8 @@ def _replace(model: Model, replacement: Replacement, key: str) -> list[str]:
     build = import_own(replacement.by)
     layers = _matching_layers(model, replacement.layer, key)
     for place, old in layers.items():
-        _check_call(build, replacement.by, key, old, **replacement.params)
+        form = ". It is built as `Class(old_layer, **params)`."
+        _check_call(build, replacement.by, key, form, old, **replacement.params)
         new = build(old, **replacement.params)
         if not isinstance(new, nn.Module):
             raise UserError(
@@ -198,12 +199,14 @@ def _matching_layers(model: Model, pattern: str, key: str) -> dict[str, nn.Modul
     return matching
 
 
-def _check_call(code: Any, reference: str, key: str, /, *arguments: Any, **params: Any) -> None:
+def _check_call(
+    code: Any, reference: str, key: str, hint: str, /, *arguments: Any, **params: Any
+) -> None:
     try:
         inspect.signature(code).bind(*arguments, **params)
     except TypeError as error:
         raise UserError(
-            f"`{key}`: cannot call `{reference}` with these `params`: {error}"
+            f"`{key}`: cannot call `{reference}` with these `params`: {error}{hint}"
         ) from None
 
 
@@ -214,7 +217,7 @@ class _AddedTerm:
         self.name, self._settings, self._key = name, settings, f"model.losses.{name}"
         code = import_own(settings.by)
         arguments = () if isinstance(code, type) else ("model", "batch", "outputs")
-        _check_call(code, settings.by, self._key, *arguments, **settings.params)
+        _check_call(code, settings.by, self._key, "", *arguments, **settings.params)
         self.compute: Callable[..., Tensor] = (
             partial(code, **settings.params) if arguments else code(**settings.params)
         )

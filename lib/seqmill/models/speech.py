@@ -13,7 +13,7 @@ from seqmill.data.part import Assets
 from seqmill.data.views.features import Features
 from seqmill.data.views.labels import Labels
 from seqmill.errors import UserError
-from seqmill.models.encoders.encoder import SpeechEncoder, checked_output
+from seqmill.models.encoders.encoder import SpeechEncoder, check_arguments, checked_output
 from seqmill.models.hardware.devices import device_of, rows_on_host, to_device
 from seqmill.models.heads.ctc import CtcHead
 from seqmill.models.heads.head import Head
@@ -67,8 +67,13 @@ class EncoderWithHeads(Model):
         return SpeechBatch(*self._inputs(examples), targets, labels)
 
     def forward(self, batch: SpeechBatch, state: Tensor | None = None) -> Loss:
-        states, lengths = self.encoder(batch.features, batch.lengths)
+        states, lengths = self.states_of(batch.features, batch.lengths)
         return self.heads["ctc"].loss(states, lengths, batch.targets["ctc"])
+
+    def states_of(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """An encoder of the user's may round the length of a very short utterance down to 0."""
+        states, lengths = self.encoder(features, lengths)
+        return states, lengths.long().clamp(min=1)
 
     def unusable(self, data: Dataset | Windows) -> dict[str, np.ndarray]:
         assert isinstance(data, Dataset)
@@ -94,7 +99,7 @@ class EncoderWithHeads(Model):
         """The states and their lengths. A search that asks several heads keeps them in `memory`."""
         memory = {} if memory is None else memory
         if self not in memory and (len(examples) == 1 or self._ignores_padding):
-            memory[self] = self.encoder(*to_device(self._inputs(examples), device_of(self)))
+            memory[self] = self.states_of(*to_device(self._inputs(examples), device_of(self)))
         elif self not in memory:
             states, lengths = zip(*(self.encode([example]) for example in examples), strict=True)
             memory[self] = (
@@ -123,6 +128,7 @@ class EncoderWithHeads(Model):
         size, was_training = self.features.size, self.encoder.training
         noises = (np.random.default_rng(n).standard_normal((n, size), np.float32) for n in lengths)
         inputs = to_device(self._inputs([{"features": each} for each in noises]), device_of(self))
+        check_arguments(self.encoder)
         with torch.random.fork_rng(devices=[]):
             returned = self.encoder.eval()(*inputs)
         self.encoder.train(was_training)

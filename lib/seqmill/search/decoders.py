@@ -9,23 +9,39 @@ from seqmill.errors import UserError
 from seqmill.search.ctc.search import CtcSearch
 from seqmill.search.graph.search import GraphSearch
 from seqmill.search.joint import JointSearch
+from seqmill.search.methods import ChosenDecoder
 from seqmill.search.settings import GraphDecodeSettings
 from seqmill.search.speech import SpeechSearch
 from seqmill.search.transducer import TransducerSearch
+from seqmill.search.tuning import read_tuned
 from seqmill.settings import checked
+
+SEARCHES = {"ctc": CtcSearch, "transducer": TransducerSearch, "lf-mmi": GraphSearch}
+READ_BY = {
+    "ctc_weight": ("joint",),
+    "length_penalty": ("joint", "attention", "transducer"),
+    "cutoff_top_n": ("ctc",),
+}
 
 
 def open_decoder(model: nn.Module, settings: Any, assets: Assets) -> SpeechSearch:
     decode = settings.decode.resolved(settings.model.decoders)
-    # Each decoder has its own tuned weights.
-    own = {name: folder for name, folder in assets.items() if not name.startswith("tuning")}
-    if tuned := assets.get(f"tuning-{decode.decoder}"):
-        own["tuning"] = tuned
-    if decode.decoder == "lf-mmi":
-        if "decoding-graph" not in own and decode.lm_weight is None:
-            raise UserError("`decode.decoder: lf-mmi` needs a `language_model`")
-        keys = ("lm_weight", "nbest", "batch_tokens", "beam")
-        graph = checked(GraphDecodeSettings, decode.model_dump(include=set(keys)), "decode")
-        return GraphSearch(model, settings.model_copy(update={"decode": graph}), own)
-    kind = {"ctc": CtcSearch, "transducer": TransducerSearch}.get(decode.decoder, JointSearch)
-    return kind(model, settings.model_copy(update={"decode": decode}), own)
+    name, settings = decode.decoder, settings.model_copy(update={"decode": decode})
+    if read_tuned(assets).get("decoder") != name:
+        assets = {key: folder for key, folder in assets.items() if key != "tuning"}
+        # Tuning itself is the one job that has the model's `weights` among its assets.
+        is_untuned = "language-model" in assets and "weights" not in assets
+        if is_untuned and ChosenDecoder.uses_tuning(settings):
+            weights = "`lm_weight`" if name == "lf-mmi" else "`alpha` and `beta`"
+            raise UserError(
+                f"the model's `language_model` was not tuned for the decoder `{name}`. Set "
+                f"{weights} too, or run an experiment with `decode.decoder: {name}`."
+            )
+    if name == "lf-mmi":
+        shared = decode.model_dump(include={"lm_weight", "nbest", "batch_tokens", "beam"})
+        graph = checked(GraphDecodeSettings, shared, "decode")
+        settings = settings.model_copy(update={"decode": graph})
+    search = SEARCHES.get(name, JointSearch)(model, settings, assets)
+    unread = (key for key, decoders in READ_BY.items() if name not in decoders)
+    search.ignored = {**search.ignored, **dict.fromkeys(unread, f"the decoder is `{name}`")}
+    return search

@@ -20,7 +20,7 @@ from seqmill.models.ensemble import members_of
 from seqmill.scoring.nist import TimedWord
 from seqmill.search.ctc.words import words_of
 from seqmill.search.fusion import WordModel
-from seqmill.search.speech import SpeechSearch
+from seqmill.search.speech import SpeechSearch, best_different
 from seqmill.search.tuning import Grid, dev_error, grid_of, scaled, shifted, weights_for
 from seqmill.tasks.outputs import NbestEntry, Transcript
 
@@ -86,10 +86,7 @@ class LabelSearch(SpeechSearch):
             words = [TimedWord(word, 0, 1, None) for word in self.units.decode(labels).split()]
         transcript = Transcript.of(words)
         if self.nbest:
-            by_text: dict[str, NbestEntry] = {}  # Several labellings may spell the same words.
-            for entry in map(self._entry, found):
-                by_text.setdefault(entry.text, entry)
-            transcript.nbest_entries = list(by_text.values())[: self.nbest]
+            transcript.nbest_entries = best_different(map(self._entry, found), self.nbest)
         return transcript
 
     def _entry(self, found: Labelled) -> NbestEntry:

@@ -28,9 +28,15 @@ class SearchMethod(Part):
         return not cls.weights or any(getattr(settings.decode, key) is None for key in cls.weights)
 
     @classmethod
-    def tunings(cls, settings: Any) -> dict[str, dict[str, Any]]:
-        """The preparations that tune it, by name, each with its own `decode` settings."""
-        return {"tuning": {}} if cls.weights and settings.language_model else {}
+    def tuning_decode(cls, settings: Any) -> dict[str, Any] | None:
+        """The `decode` settings that the tuned weights hold for. None if nothing is tuned."""
+        return {} if cls.weights and settings.language_model else None
+
+    @classmethod
+    def unused_in_selection(cls, settings: Any) -> set[str]:
+        """The preparations, and the keys of `greedy_decode`, that are left out when dev is decoded
+        during training. Without the language model, a change to it retrains nothing."""
+        return {"language-model"} if cls.weights else set()
 
     @classmethod
     def runs_on_cpu(cls, settings: Any) -> bool:
@@ -135,8 +141,10 @@ class SampledBeams(SearchMethod):
 
 
 class ChosenDecoder(SearchMethod):
+    """Only the chosen decoder is tuned, as each takes several searches of dev."""
+
     code = "seqmill.search.decoders:open_decoder"
-    greedy_decode: ClassVar[dict[str, Any]] = {}
+    greedy_decode: ClassVar[dict[str, Any]] = {"beam": 1, "lm_weight": 1}
     weights = ("alpha", "beta", "lm_weight")
 
     @classmethod
@@ -145,29 +153,40 @@ class ChosenDecoder(SearchMethod):
         return graph | language_model_preparation(settings, "text")
 
     @classmethod
-    def tunings(cls, settings: Any) -> dict[str, dict[str, Any]]:
-        decoders = decoders_for(settings.model.decoders) if settings.language_model else []
-        chosen = (each for each in decoders if each in (settings.tuning.decoders or decoders))
-        return {f"tuning-{decoder}": {"decoder": decoder} for decoder in chosen}
-
-    @classmethod
     def uses_tuning(cls, settings: Any) -> bool:
         decode = settings.decode
-        return decode.lm_weight is None and None in (decode.alpha, decode.beta)
+        is_greedy_ctc = (decode.decoder, decode.beam) == ("ctc", 1)
+        is_set = decode.lm_weight is not None or None not in (decode.alpha, decode.beta)
+        return not is_greedy_ctc and not is_set
+
+    @classmethod
+    def tuning_decode(cls, settings: Any) -> dict[str, Any] | None:
+        decoder = settings.decode.resolved(settings.model.decoders).decoder
+        return {"decoder": decoder} if settings.language_model else None
+
+    @classmethod
+    def unused_in_selection(cls, settings: Any) -> set[str]:
+        usual = decoders_for(settings.model.decoders)[0]
+        if (settings.train.select_decode.get("decoder") or usual) == "lf-mmi":
+            return {"language-model", "beam"}  # Its beam is a difference in cost.
+        return {"language-model", "decoding-graph", "lm_weight"}
+
+    @classmethod
+    def runs_on_cpu(cls, settings: Any) -> bool:
+        decode = settings.decode
+        return decode.decoder == "lf-mmi" or (decode.decoder == "ctc" and decode.beam != 1)
 
     @classmethod
     def check_training(cls, settings: Any) -> None:
         super().check_training(settings)
-        decoder = settings.decode.resolved(settings.model.decoders).decoder
-        if "lf-mmi" in settings.model.decoders and not settings.language_model:
-            raise UserError("`model.decoders`: the graph of `lf-mmi` needs a `language_model`")
-        if list(settings.model.decoders) != ["ctc"]:
-            need_words(settings, "every decoder but `ctc`")
-        if (
-            settings.language_model
-            and cls.uses_tuning(settings)
-            and f"tuning-{decoder}" not in cls.tunings(settings)
-        ):
+        heads, in_selection = settings.model.decoders, settings.train.select_decode.get("decoder")
+        settings.decode.resolved(heads)
+        if in_selection and in_selection not in decoders_for(heads):
             raise UserError(
-                f"`tuning.decoders` lacks `{decoder}`, which the experiment decodes with"
+                f"`train.select_decode.decoder`: this model decodes with "
+                f"{' or '.join(decoders_for(heads))}, not with `{in_selection}`"
             )
+        if "lf-mmi" in heads and not settings.language_model:
+            raise UserError("`model.decoders`: the graph of `lf-mmi` needs a `language_model`")
+        if list(heads) != ["ctc"]:
+            need_words(settings, "every decoder but `ctc`")

@@ -167,7 +167,7 @@ class DecoderChoiceSettings(DecodeSettings):
 
     decoder: Decoder | None = None
     """The search. By default, the first of these that the model has the heads for. Changing it
-    retrains nothing."""
+    retrains nothing, and tunes the language model's weights again."""
     beam: Positive | None = None
     """The beam size. 1 is greedy search. By default, 10 for `joint` and `attention`, 4 for
     `transducer` and 32 for `ctc`. For `lf-mmi` it is a difference in cost, by default 15."""
@@ -209,12 +209,10 @@ class DecoderChoiceSettings(DecodeSettings):
 
 
 class DecoderTuningSettings(Settings):
-    """The search on dev for each decoder's best weights, at its default beam."""
+    """The search on dev for the best weights of `decode.decoder`, at its default beam."""
 
     beam: ClassVar[None] = None
 
-    decoders: tuple[Decoder, ...] | None = None
-    """The decoders to tune. By default, all that the model has. Any other needs its weights set."""
     alphas: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = (0.5, 1, 2)
     """The values to try. The default ones are extended while the lowest or highest is best."""
     betas: Annotated[tuple[float, ...], Field(min_length=1)] = (0, 2)

@@ -1,13 +1,15 @@
 """A transducer's beam search, by alignment length (Saon and others, 2020). Beam 1 is greedy search.
 
-Each step adds one symbol to every hypothesis: a blank, which moves it to the next frame, or a label.
+Each step adds one symbol to every hypothesis: a label, or a blank, which moves it on by a frame.
 So hypotheses with the same labels are at the same frame, and their probabilities are added. A
 frame may have any number of labels, which characters need.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from heapq import nlargest
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +32,7 @@ Labels = tuple[int, ...]
 class _Live(NamedTuple):
     place: int
     """Its input's, in the batch."""
+    frame: int
     labels: Labels
     total: float
 
@@ -41,81 +44,53 @@ class TransducerSearch(LabelSearch):
         return partial(self._find, self.model.joiner(examples, memory=memory))
 
     def _find(self, joiner: Joiner) -> list[list[Labelled]]:
-        beam, blank, wanted = self.decode.beam, len(self.units), self.nbest or 1
-        live = [_Live(place, (), 0.0) for place in range(len(joiner.frames))]
+        live = [_Live(place, 0, (), 0.0) for place in range(len(joiner.frames))]
         ended: list[dict[Labels, float]] = [{} for _ in live]
         histories: dict[Labels, History] = {(): self.word_model.start} if self.weights else {}
-        step = 0
+        beam, steps = self.decode.beam, 0
         while live:
-            scores = self._scores(joiner, live, step, histories)  # [hypotheses, units + 1]
-            count = min(beam, blank + 1)
-            symbols = np.argpartition(-scores, count - 1, axis=1)[:, :count]
-            totals = np.take_along_axis(scores, symbols, axis=1)
-            beams: dict[int, dict[Labels, float]] = {each.place: {} for each in live}
-            for each, row, added in zip(live, symbols.tolist(), totals.tolist(), strict=True):
-                candidates = beams[each.place]
-                for symbol, more in zip(row, added, strict=True):
-                    labels, total = (
-                        each.labels if symbol == blank else (*each.labels, symbol),
-                        each.total + more,
-                    )
-                    if total > -np.inf:
-                        candidates[labels] = (
-                            _log_add(candidates[labels], total) if labels in candidates else total
-                        )
-            live, step = [], step + 1
-            for place, candidates in beams.items():
-                going_on = []
-                for labels, total in sorted(candidates.items(), key=lambda each: -each[1])[:beam]:
-                    if step - len(labels) == joiner.frames[place]:
+            scores = self._acoustic_scores(joiner, live)
+            if self.weights:
+                scores += self._language_scores(live, joiner.frames, histories)
+            by_input, live, steps = _continuations(live, scores, beam), [], steps + 1
+            for place, totals in by_input.items():
+                # Those that have ended keep their places in the beam, so that the search stops.
+                floor = min(nlargest(beam, [*totals.values(), *ended[place].values()]))
+                for labels in nlargest(beam, totals, key=totals.__getitem__):
+                    frame, total = steps - len(labels), totals[labels]
+                    if frame == joiner.frames[place]:
                         ended[place][labels] = total
-                    else:
-                        going_on.append(_Live(place, labels, total))
-                best = sorted(ended[place].values())[-wanted:]
-                # Without a language model scores only fall, so even all together cannot catch up.
-                hopeless = (
-                    not (self.weights or self.decode.length_penalty)
-                    and len(best) == wanted
-                    and best[0] > np.logaddexp.reduce([-np.inf, *(each.total for each in going_on)])
-                )
-                live += [] if hopeless else going_on
-        return [self._ranked(found) for found in ended]
+                    elif total >= floor:
+                        live.append(_Live(place, frame, labels, total))
+        return list(map(self._ranked, ended))
 
-    def _scores(
-        self, joiner: Joiner, live: list[_Live], step: int, histories: dict[Labels, History]
-    ) -> np.ndarray:
-        blank, start = len(self.units), (len(self.units),) * joiner.context
-        table = np.array(
-            [
-                (
-                    each.place,
-                    step - len(each.labels),
-                    *(start + each.labels[-joiner.context :])[-joiner.context :],
-                )
-                for each in live
-            ]
-        )
-        rows = to_device(torch.from_numpy(table), self.device)
+    def _acoustic_scores(self, joiner: Joiner, live: list[_Live]) -> np.ndarray:
+        """[hypotheses, units + 1], with the blank last."""
+        size = joiner.context
+        start = (len(self.units),) * size
+        table = [(each.place, each.frame, *(start + each.labels[-size:])[-size:]) for each in live]
+        rows = to_device(torch.from_numpy(np.array(table)), self.device)
         scores = joiner.scores(rows[:, 0], rows[:, 1], rows[:, 2:]).cpu().numpy().astype(float)
-        frames = np.array(joiner.frames)[table[:, 0]]
-        scores[step - table[:, 1] >= LABELS_PER_FRAME * frames, :blank] = -np.inf
-        if self.weights:
-            if new := list({each.labels for each in live} - histories.keys()):
-                before, tokens = (
-                    [histories[each[:-1]] for each in new],
-                    [FIRST_UNIT + each[-1] for each in new],
-                )
-                histories.update(zip(new, self.word_model.advance(before, tokens), strict=True))
-            weight, bonus = self.fusion
-            more = (
-                weight * self.word_model.next_scores([histories[each.labels] for each in live])
-                + bonus
-            )
-            scores[:, :blank] += more[:, FIRST_UNIT:]
-            scores[:, blank] += more[:, END] * (
-                table[:, 1] + 1 == frames
-            )  # The last blank ends it.
+        is_full = [
+            len(each.labels) >= LABELS_PER_FRAME * joiner.frames[each.place] for each in live
+        ]
+        scores[is_full, :-1] = -np.inf
         return scores
+
+    def _language_scores(
+        self, live: list[_Live], frames: list[int], histories: dict[Labels, History]
+    ) -> np.ndarray:
+        """The same shape. Only an utterance's last blank has a score, that of the sentence's end.
+        New labellings are added to `histories`."""
+        if new := list({each.labels for each in live} - histories.keys()):
+            before = [histories[labels[:-1]] for labels in new]
+            tokens = [FIRST_UNIT + labels[-1] for labels in new]
+            histories.update(zip(new, self.word_model.advance(before, tokens), strict=True))
+        weight, bonus = self.fusion
+        by_token = weight * self.word_model.next_scores([histories[each.labels] for each in live])
+        by_token = by_token + bonus
+        is_last = [each.frame + 1 == frames[each.place] for each in live]
+        return np.column_stack([by_token[:, FIRST_UNIT:], by_token[:, END] * is_last])
 
     def _ranked(self, ended: dict[Labels, float]) -> list[Labelled]:
         found = (
@@ -123,6 +98,23 @@ class TransducerSearch(LabelSearch):
             for labels, total in ended.items()
         )
         return sorted(found, key=lambda each: -each.score)
+
+
+def _continuations(
+    live: list[_Live], scores: np.ndarray, beam: int
+) -> dict[int, dict[Labels, float]]:
+    """By input, the total of each labelling that one of a hypothesis's best symbols leads to."""
+    blank, count = scores.shape[1] - 1, min(beam, scores.shape[1])
+    symbols = np.argpartition(-scores, count - 1, axis=1)[:, :count]
+    best = np.take_along_axis(scores, symbols, axis=1)
+    by_input = defaultdict[int, dict[Labels, float]](dict)
+    for each, own_symbols, own_scores in zip(live, symbols.tolist(), best.tolist(), strict=True):
+        for symbol, score in zip(own_symbols, own_scores, strict=True):
+            if math.isfinite(score):
+                labels = each.labels if symbol == blank else (*each.labels, symbol)
+                totals, total = by_input[each.place], each.total + score
+                totals[labels] = _log_add(totals[labels], total) if labels in totals else total
+    return by_input
 
 
 def _log_add(one: float, other: float) -> float:

@@ -1,5 +1,6 @@
 """The base class of speech encoders."""
 
+import inspect
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -18,6 +19,16 @@ class SpeechEncoder(nn.Module, ABC):
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """From [batch, frames, input_size] with zeros for padding, and the lengths [batch], to
         states [batch, fewer frames, width] and their lengths."""
+
+
+def check_arguments(encoder: nn.Module) -> None:
+    try:
+        inspect.signature(encoder.forward).bind("features", "lengths")
+    except TypeError:
+        raise UserError(
+            f"the encoder `{type(encoder).__name__}` needs a `forward(self, features, lengths)` "
+            "that returns its states and their lengths"
+        ) from None
 
 
 def checked_output(returned: Any, features: Tensor, width: int) -> tuple[Tensor, Tensor]:

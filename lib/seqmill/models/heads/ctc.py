@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from seqmill.data.dataset import Example
 from seqmill.data.text.ctc_paths import labels_of
 from seqmill.data.text.units import Units
+from seqmill.models.hardware.devices import at_least_float32
 from seqmill.models.heads.head import Head
 from seqmill.models.model import Loss, Statistics
 from seqmill.scoring.error_rates import Errors
@@ -61,4 +62,4 @@ class CtcHead(Head):
         return Loss(total, targets.lengths.clamp(min=1).sum(), statistics)
 
     def scores(self, states: Tensor) -> Tensor:
-        return self.output(states).float().log_softmax(dim=2)
+        return at_least_float32(self.output(states)).log_softmax(dim=2)

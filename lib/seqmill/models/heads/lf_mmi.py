@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqmill.data.graphs.graph import NEVER
 from seqmill.data.graphs.training_graphs import TrainingGraphs
 from seqmill.data.part import Assets
 from seqmill.models.hardware.devices import rows_on_host, without_autocast
@@ -45,7 +46,7 @@ class LfMmiHead(nn.Module):
     def _ctc(self, hidden: Tensor, lengths: Tensor, numerators: Numerators) -> Loss:
         scores = self.output(hidden).log_softmax(dim=2)
         totals, occupancies = numerators.forward_backward(scores, lengths)
-        return Loss(-_with_gradient(totals.sum(), scores, occupancies), lengths.sum())
+        return Loss(-_sum_of_possible(totals, scores, occupancies), lengths.sum())
 
     def _lf_mmi(self, hidden: Tensor, lengths: Tensor, numerators: Numerators) -> Loss:
         objective, num_frames = self.objective, lengths.sum()
@@ -54,7 +55,7 @@ class LfMmiHead(nn.Module):
         limited = scores.detach().clamp(-LARGEST_SCORE, LARGEST_SCORE)
         right, wanted = numerators.forward_backward(limited, lengths)
         every, expected = self.denominator.forward_backward(limited, lengths)
-        mmi = _with_gradient((every - right).sum(), scores, expected - wanted)
+        mmi = _sum_of_possible(every - right, scores, expected - wanted)
 
         is_real = torch.arange(len(scores), device=scores.device)[:, None] < lengths
         squares = (scores.square().sum(dim=2) * is_real).sum()
@@ -68,9 +69,12 @@ class LfMmiHead(nn.Module):
         return loss
 
 
-def _with_gradient(value: Tensor, scores: Tensor, gradient: Tensor) -> Tensor:
-    """The value, as a function of the scores with this gradient."""
-    return value + ((scores - scores.detach()) * gradient).sum()
+def _sum_of_possible(values: Tensor, scores: Tensor, gradient: Tensor) -> Tensor:
+    """The sum of the values [batch], as a function of the scores with this gradient. An utterance
+    that has too few frames for any path is left out, as the CTC head leaves it out."""
+    has_path = values.abs() < -NEVER / 2
+    gradient = gradient.where(has_path[:, None], 0)
+    return values.where(has_path, 0).sum() + ((scores - scores.detach()) * gradient).sum()
 
 
 def _zeroed(layer: nn.Linear) -> nn.Linear:

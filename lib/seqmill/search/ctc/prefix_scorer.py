@@ -68,7 +68,9 @@ class CtcPrefixScorer(StepScorer):
         )
         prefixes[..., END] = both[..., -1]
         self._before = [closed, both, tokens.clone(), prefixes.clamp_(min=IMPOSSIBLE)]
-        return (prefixes - prefix[..., None]).clamp_(max=0).float()
+        scores = (prefixes - prefix[..., None]).clamp_(max=0).float()
+        # A label that has no frame left is impossible, however much padding follows.
+        return scores.masked_fill_(scores < RARE / 2, -torch.inf)
 
 
 def _recurrence(entries: Tensor, sums: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 
 from seqmill.engine.plan.config.variant import Variant
 from seqmill.engine.plan.jobs.pipeline import Pipeline
-from seqmill.engine.plan.jobs.retuning import plan_tuning, untuned
+from seqmill.engine.plan.jobs.retuning import plan_tuning, tuning_decode, untuned
 from seqmill.engine.plan.jobs.training import save_epochs
 from seqmill.engine.steps.package import UNTUNED, Package
 from seqmill.engine.store.freshness import Freshness
@@ -28,8 +28,9 @@ def plan_package(pipeline: Pipeline, split: str) -> Job:
         return job
     if len(variant.members) == 1 and pipeline.first_model and not variant.members[0].epoch:
         combined = pipeline.first_model.model
-        if UNTUNED in combined.inputs:
+        if UNTUNED in combined.inputs and not tuning_decode(variant):
             return combined
+        combined = untuned(combined)
     else:
         combined = _plan_combination(pipeline)
     if not (choices := plan_tuning(pipeline, combined)):

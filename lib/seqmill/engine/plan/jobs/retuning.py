@@ -1,4 +1,4 @@
-"""Tuning on dev for an earlier epoch, an average or an ensemble.
+"""Tuning on dev for an earlier epoch, an average, an ensemble, or a model with another decoder.
 
 One package job combines the weights. The preparations that read weights then run on that folder,
 and a second package job puts their results into it.
@@ -9,13 +9,14 @@ from functools import cache
 from typing import Any
 
 from seqmill.data.part import Preparation, needs_weights
-from seqmill.engine.plan.config.variant import Member
+from seqmill.engine.plan.config.variant import Member, Variant
 from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.steps.package import UNTUNED
 from seqmill.engine.store.job import Job
 from seqmill.engine.trained.folder import MEMBERS, ModelFolder
 from seqmill.engine.trained.inheritance import asset_copy
 from seqmill.errors import UserError
+from seqmill.search.tuning import read_tuned
 from seqmill.settings import checked
 
 
@@ -25,15 +26,39 @@ def untuned(model: Job) -> Job:
     return model.inputs.get(UNTUNED, model)
 
 
+def tuning_decode(variant: Variant) -> dict[str, Any]:
+    """The `decode` settings for which an experiment with `models` needs them tuned. Empty if a
+    tuning serves any."""
+    method, first = variant.family.method, next(_trained_behind(variant.members[0]))
+    is_folder = isinstance(first.source, ModelFolder)
+    if not method.weights or (is_folder and "language-model" not in first.source.assets):
+        return {}
+    return method.tuning_decode(_with_decode_of(variant, first.settings)) or {}
+
+
+def _with_decode_of(variant: Variant, settings: Any) -> Any:
+    return settings.model_copy(update={"decode": dict(variant.settings)["decode"]})
+
+
+def _is_tuned_for(decode: dict[str, Any], source: Variant | ModelFolder) -> bool:
+    if not decode:
+        return True
+    if isinstance(source, ModelFolder):
+        return decode.items() <= read_tuned(source.assets).items()
+    return decode == source.family.method.tuning_decode(source.settings)
+
+
 def plan_tuning(pipeline: Pipeline, combined: Job) -> list[dict[str, Job]]:
     """The jobs of the assets with which the combined model may decode: one set for each different
     language model among its members, for example. Empty if there is nothing to tune."""
     variant = pipeline.variant
     members = [each for member in variant.members for each in _trained_behind(member)]
-    is_as_trained = len(members) == 1 and not members[0].epoch
-    if is_as_trained or not variant.family.method.uses_tuning(variant.settings):
+    decode, is_as_trained = tuning_decode(variant), len(members) == 1 and not members[0].epoch
+    if is_as_trained and _is_tuned_for(decode, members[0].source):
         return []
-    if variant.is_ensemble and (copies := _copies_of_tuned_ensemble(members)):
+    if not variant.family.method.uses_tuning(variant.settings):
+        return []
+    if variant.is_ensemble and (copies := _copies_of_tuned_ensemble(members, decode)):
         return [{name: pipeline.preparation_job(name, copy, {}) for name, copy in copies.items()}]
     found: list[dict[str, Job]] = []
     for member in members:
@@ -50,7 +75,9 @@ def _trained_behind(member: Member) -> Iterator[Member]:
         yield from (each for inner in member.source.members for each in _trained_behind(inner))
 
 
-def _copies_of_tuned_ensemble(members: list[Member]) -> dict[str, Preparation]:
+def _copies_of_tuned_ensemble(
+    members: list[Member], decode: dict[str, Any]
+) -> dict[str, Preparation]:
     """If the members are those of one ensemble's folder, the assets that were tuned for it."""
     first = members[0].source
     if not isinstance(first, ModelFolder) or first.path.parent.name != MEMBERS:
@@ -59,6 +86,8 @@ def _copies_of_tuned_ensemble(members: list[Member]) -> dict[str, Preparation]:
         return {}
     whole = ModelFolder.open(first.path.parents[1])
     if [each.path for each in whole.members] != [getattr(m.source, "path", None) for m in members]:
+        return {}
+    if not _is_tuned_for(decode, whole):
         return {}
     own = [name for name, folder in whole.assets.items() if folder.parent == whole.path]
     return {name: asset_copy(whole, name, ("package",)) for name in own}
@@ -73,8 +102,13 @@ def _plan_assets(
     if is_folder:
         settings = checked(family.settings, source.inheritance["sections"] | source.sections)
         preparations = family.preparations(settings)
+        held = set(source.assets)
     else:
-        preparations = owner.preparations
+        settings, preparations = source.settings, owner.preparations
+        held = set(preparations)
+    if "language-model" in held and tuning_decode(pipeline.variant):
+        tuning = family.preparations(_with_decode_of(pipeline.variant, settings))["tuning"]
+        preparations, held = preparations | {"tuning": tuning}, held | {"tuning"}
 
     @cache
     def job(name: str) -> Job:
@@ -93,8 +127,7 @@ def _plan_assets(
     packaged = [
         name
         for name, each in preparations.items()
-        if "package" in each.serves and not each.is_vocabulary
-        if not is_folder or name in source.assets
+        if "package" in each.serves and not each.is_vocabulary and name in held
     ]
     is_tuned = any(needs_weights(name, preparations) for name in packaged)
     return {name: job(name) for name in packaged} if is_tuned else {}
