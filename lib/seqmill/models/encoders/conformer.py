@@ -21,6 +21,9 @@ from seqmill.models.settings.conformer import ModelSettings
 
 SHORTEST = 7
 """The input frames, and features, from which subsampling makes one."""
+BRANCH_GAIN = 0.1
+"""A new block changes its input little, and mostly by the nearest frames. Otherwise CTC and LF-MMI
+take many epochs to find a first alignment."""
 
 
 def _subsampled(size: Any) -> Any:
@@ -36,6 +39,8 @@ class Subsampling(nn.Module):
             raise UserError(f"the Conformer needs at least {SHORTEST} features, not {input_size}")
         self.first = nn.Conv2d(1, settings.channels, 3, stride=2)
         self.second = nn.Conv2d(settings.channels, settings.channels, 3, stride=2)
+        for convolution in (self.first, self.second):
+            nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
         self.project = linear(
             settings.channels * _subsampled(input_size), settings.width, bias=True
         )
@@ -89,6 +94,12 @@ class ConformerBlock(nn.Module):
         self.convolution = ConvolutionBranch(settings)
         self.second_feed_forward = HalfFeedForward(settings)
         self.norm = layer_norm(settings.width)
+        with torch.no_grad():
+            self.self_attention.output.weight.mul_(BRANCH_GAIN)
+            for branch in (self.first_feed_forward, self.convolution, self.second_feed_forward):
+                branch.contract.weight.mul_(BRANCH_GAIN)
+            distances = (torch.arange(settings.kernel) - settings.kernel // 2).abs()
+            self.convolution.depthwise.weight.mul_(0.5**distances)
 
     def forward(self, states: Tensor, context: SelfContext) -> Tensor:
         """[N, D] -> [N, D]"""
