@@ -12,6 +12,11 @@ from seqmill.families import RUNNABLE_FAMILIES
 from tests.char_rnn.tiny import char_rnn, counting, write_transcript
 from tests.huggingface import tiny as pretrained
 from tests.sounds import RATE, sentences, spoken, write_manifest
+from tests.speech_translation.tiny import (
+    conformer_translation,
+    transcripts,
+    write_translated_speech,
+)
 from tests.tdnn_lstm.tiny import tdnn_lstm
 from tests.tree_lstm.tiny import opinions, tree_lstm, write_trees
 
@@ -117,6 +122,7 @@ TINY = {
     "transformer": transformer,
     "deepspeech2": deepspeech2,
     "conformer": conformer,
+    "conformer-translation": conformer_translation,
     "tdnn-lstm": tdnn_lstm,
     "tree-lstm": tree_lstm,
     "char-rnn": char_rnn,
@@ -133,12 +139,20 @@ def fine_tuned(save_model, corpus_format, write, make, folder, **sections):
 
 
 SPEECH = ("audio-manifest", write_manifest, sentences)
+TRANSLATED_SPEECH = ("audio-manifest", write_translated_speech, transcripts)
 TINY_PRETRAINED = {
     "huggingface-speech/wav2vec2": partial(
         fine_tuned, partial(pretrained.wav2vec2, alphabet="DCBA"), *SPEECH
     ),
     "huggingface-speech/whisper": partial(
         fine_tuned, partial(pretrained.whisper, seconds="2"), *SPEECH, language="en"
+    ),
+    "huggingface-speech-translation": partial(
+        fine_tuned,
+        partial(pretrained.whisper, seconds="2"),
+        *TRANSLATED_SPEECH,
+        language="de",
+        task="translation",
     ),
     "huggingface-translation": partial(
         fine_tuned, pretrained.marian, "parallel-text", write_pairs, number_pairs

@@ -64,7 +64,9 @@ def config_schema() -> Schema:
         score = definitions.get(shared, {"type": ["object", "null"], "additionalProperties": False})
         properties["score"] = score | {"properties": score.get("properties", {}) | metrics}
     sections = {
-        name: _of_any_task([sections[task.name] for task in family.subfamilies or [family]])
+        name: _of_any_task(
+            [sections[each.name] for each in (family, *family.subfamilies) if each.name in sections]
+        )
         for name, family in FAMILIES.items()
     }
 

@@ -76,6 +76,7 @@ CASES = {
         ),
         "joint-hmm": conformer(UTTERANCES, {"output": "hmm"}, decode={"beam": 2}),
     },
+    "conformer-translation": {"attention": conformer(UTTERANCES, {}, decode={"beam": 2})},
     "tdnn-lstm": {
         "lf-mmi": untrained(
             UTTERANCES,
@@ -103,6 +104,11 @@ CASES = {
     },
     "huggingface-dialogue": {
         "gpt2": pretrained(tiny.gpt2, SENTENCES, decode={"temperature": 1, "max_length": 5}),
+    },
+    "huggingface-speech-translation": {
+        "whisper": pretrained(
+            tiny.whisper, [26, 28, 30], language="de", model={"real_length": True}, decode={"max_length": 5}
+        ),
     },
     "huggingface-speech": {
         "wav2vec2": pretrained(

@@ -175,6 +175,7 @@ EXAMPLE_MAKERS = {
     "transformer": _pairs,
     "deepspeech2": _spelled_utterances,
     "conformer": _utterances_for_every_head,
+    "conformer-translation": _spelled_utterances,
     "tdnn-lstm": _utterances_with_graphs,
     "tree-lstm": _trees,
     "char-rnn": _conversations,
@@ -182,4 +183,5 @@ EXAMPLE_MAKERS = {
     "huggingface-dialogue": _tokens_in("tokens", "prompt"),
     "huggingface-classes": _labelled_sentences,
     "huggingface-speech": _waveforms,
+    "huggingface-speech-translation": _waveforms,
 }

@@ -20,6 +20,8 @@ from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.engine.plan.config.source import read_config
 from seqmill.errors import UserError
+from seqmill.files.audio import read_samples
+from seqmill.scoring.decoded import read_outputs
 from tests.huggingface.test_own_parts import replacing
 from tests.project import CHECKOUT, run_in_process
 
@@ -106,6 +108,24 @@ def test_whisper(folder, speech):
     ):
         apply = ScoreNormalization(normalizer=kind).apply
         assert list(map(apply, texts)) == [normalize(text).strip() for text in texts]
+
+
+def test_whisper_translates(folder):
+    name, clip = "openai/whisper-tiny", CHECKOUT / "tests/huggingface/japanese.flac"
+    row = {"audio_filepath": str(clip), "english": "The weather is very nice today."}
+    part = {"manifest": write_lines(folder / "japanese.jsonl", [json.dumps(row)])}
+    corpus = {"format": "audio-manifest", "translation_column": "english", "transcribed": False}
+    experiment = {"family": "huggingface", "task": "translation", "pretrained": {"hf": name}}
+    experiment |= {"language": "ja", "train": {"epochs": 0}, "decode": {"max_length": 20}}
+    out, pipeline = run(folder, corpus | {"splits": {"test": part}}, experiment, ("score",))
+    processor = transformers.AutoProcessor.from_pretrained(name)
+    network = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name)
+    waveform = read_samples(clip.read_bytes(), 16000)
+    inputs = processor(waveform, sampling_rate=16000, return_tensors="pt")
+    found = network.generate(**inputs, language="ja", task="translate", max_new_tokens=20)
+    theirs = processor.decode(found[0], skip_special_tokens=True).strip()
+    print(theirs)
+    assert read_outputs(out(pipeline.decoded["test"])) == [theirs] and theirs.isascii()
 
 
 def test_wav2vec2(folder, speech):

@@ -35,11 +35,13 @@ CASES = {
     "transformer": ("decoder.layers.0.self_attention", "chrf", FUSION),
     "deepspeech2": ("recurrent.0", "cer", CTC),
     "conformer": ("encoder.layers.0.convolution", "cer", CTC),
+    "conformer-translation": ("encoder.layers.0.convolution", "chrf", CTC),
     "tdnn-lstm": ("lstm1", "wer", {"lm_weight": 1}),
     "tree-lstm": ("cell", "length", {}),
     "char-rnn": ("layers.1", "bits_per_char", {"max_length": 8}),
     "huggingface-speech/wav2vec2": ("*.layers.0.feed_forward", "cer", CTC),
     "huggingface-speech/whisper": ("*.decoder.layers.0.fc2", "cer", FUSION | {"max_length": 6}),
+    "huggingface-speech-translation": ("*.decoder.layers.0.fc2", "chrf", FUSION | {"max_length": 6}),
     "huggingface-translation": ("*.decoder.layers.0.fc2", "chrf", FUSION | {"max_length": 6}),
     "huggingface-classes": ("*.layer.0.intermediate", "length", {}),
     "huggingface-dialogue": ("*.h.0.mlp", "bits_per_char", {"temperature": 1, "max_length": 6}),
@@ -71,7 +73,7 @@ def with_every_feature(folder, kind):
     base["train"]["save_epochs"] = "all"
     if "max_length" in decode:
         base["train"]["select_decode"] = {"max_length": decode["max_length"]}
-    if family.item is not Utterance:  # A recogniser must learn enough to write words.
+    if not issubclass(family.item, Utterance):  # A recogniser must learn enough to write words.
         base["train"]["partition_epoch"] = 2
     base["train"].pop("dropout_schedule", None)
     base["score"] = {"metrics": ["tests.ideas.parts:length"]}
@@ -181,7 +183,7 @@ def the_list_starts_with_the_output(run):
         assert texts[0] == best and len(texts) <= 3
         if run.family.task.name != "dialogue":  # Replies are drawn.
             assert list(scores) == sorted(scores, reverse=True)
-        if run.family.item is Utterance:
+        if issubclass(run.family.item, Utterance):
             assert len(set(texts)) == len(texts)
 
 

@@ -12,7 +12,7 @@ import typer
 
 from seqmill.cli.models import DeviceOption, ModelArgument, open_model
 from seqmill.cli.notes import notes_on_stderr
-from seqmill.data.corpora.speech.utterance import Utterance
+from seqmill.data.corpora.speech.utterance import TranslatedUtterance, Utterance
 from seqmill.engine.plan.config.source import read_value
 from seqmill.errors import UserError
 from seqmill.files.lines import read_lines
@@ -58,7 +58,8 @@ def predict(
     settings, trained = _read_changes(decode or []), open_model(model, device)
     item = trained.folder.family.item
     inputs = _inputs(files or [Path("-")], item.comes_as_file, encoding)
-    if item is Utterance:
+    is_speech = item in (Utterance, TranslatedUtterance)
+    if is_speech:
         texts = _transcripts(trained, inputs, settings, form, pause, longest)
     elif form == "text":
         texts = (" ".join(text.splitlines()) + "\n" for text in trained.outputs(inputs, settings))
@@ -67,7 +68,7 @@ def predict(
     with notes_on_stderr():
         for text in texts:
             sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
-            if item is Utterance:  # An hour of audio takes minutes, so show each piece at once.
+            if is_speech:  # An hour of audio takes minutes, so show each piece at once.
                 sys.stdout.buffer.flush()
 
 
@@ -94,17 +95,25 @@ def _transcripts(
     from seqmill.engine.trained.recordings import transcribe
     from seqmill.search.speech import SpeechSearch
 
+    translates = trained.folder.family.item is TranslatedUtterance
+    if translates and form == "ctm":
+        raise UserError(
+            "the words of a translation have no times. Use `--format segments` or `srt`."
+        )
     if form == "srt":
         if len(first_two := list(islice(paths, 2))) > 1:
             raise UserError("`--format srt` writes the subtitles of one file. Give one at a time.")
         paths = iter(first_two)
     search, cutting = trained.search(decode), Cutting(pause_s, longest_s)
     if isinstance(search, SpeechSearch):
-        search.needs_word_times = form in ("srt", "ctm")
+        search.needs_word_times = form in ("srt", "ctm") and not translates
         cutting = Cutting(pause_s, longest_s, join=search.prefers_long_pieces)
     elif form == "text":  # A user's own family may need the whole recording, so do not cut it.
         return formats.as_text(transcribe(trained, search, paths, None))
-    return getattr(formats, f"as_{form}")(transcribe(trained, search, paths, cutting))
+    pieces = transcribe(trained, search, paths, cutting)
+    return getattr(formats, f"as_{form}")(
+        formats.evenly_timed(pieces) if translates and form == "srt" else pieces
+    )
 
 
 def _inputs(paths: list[Path], are_files: bool, encoding: str | None) -> Iterator[str]:

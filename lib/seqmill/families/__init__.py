@@ -21,7 +21,10 @@ FAMILIES: dict[str, type[Family]] = {
     "huggingface": HuggingFaceFamily,
 }
 RUNNABLE_FAMILIES = {
-    one.name: one for each in FAMILIES.values() for one in each.subfamilies or [each]
+    one.name: one
+    for each in FAMILIES.values()
+    for one in (each, *each.subfamilies)
+    if hasattr(one, "item")
 }
 """The families by the names that jobs and model folders record. A family with several tasks, such
 as `huggingface`, has one entry for each task."""

@@ -6,19 +6,26 @@ from pydantic import NonNegativeInt
 
 from seqmill.data.audio.settings import SpecAugmentSettings
 from seqmill.data.graphs.settings import UnitSettings
+from seqmill.data.text.normalization import Normalization
 from seqmill.data.text.settings import BpeSettings, LanguageModelSettings, OptionalLanguageModel
 from seqmill.data.views.features import Features
-from seqmill.data.views.labels import Labels
+from seqmill.data.views.labels import Labels, TranslationLabels
 from seqmill.data.views.numerators import OptionalNumeratorGraph
 from seqmill.errors import UserError
 from seqmill.families.family import Family
-from seqmill.families.speech import FeatureSections
-from seqmill.models.settings.conformer import ModelSettings
+from seqmill.families.speech import TEXT, FeatureSections
+from seqmill.models.settings.conformer import ModelSettings, TranslatorSettings
 from seqmill.models.settings.tdnn_lstm import ObjectiveSettings
-from seqmill.search.methods import ChosenDecoder
-from seqmill.search.settings import DecoderChoiceSettings, DecoderTuningSettings
+from seqmill.scoring.settings import BleuSettings
+from seqmill.search.methods import ChosenDecoder, ChosenTranslator
+from seqmill.search.settings import (
+    DecoderChoiceSettings,
+    DecoderTuningSettings,
+    TranslatorChoiceSettings,
+)
 from seqmill.settings import PREPARED, Affects
 from seqmill.tasks.recognition import Recognition
+from seqmill.tasks.speech_translation import SpeechTranslation
 
 
 class ConformerSpecAugment(SpecAugmentSettings):
@@ -28,10 +35,14 @@ class ConformerSpecAugment(SpecAugmentSettings):
     """The number of time masks."""
 
 
-class ConformerSettings(FeatureSections):
+class ConformerSections(FeatureSections):
     spec_augment: ConformerSpecAugment = ConformerSpecAugment()
     bpe: Annotated[BpeSettings | None, PREPARED] = None
     """Use BPE subwords as units. By default, the units are characters."""
+    tuning: Annotated[DecoderTuningSettings, PREPARED] = DecoderTuningSettings()
+
+
+class ConformerSettings(ConformerSections):
     units: Annotated[UnitSettings, PREPARED] = UnitSettings()
     """Those of the head `lf-mmi`."""
     objective: Annotated[ObjectiveSettings, Affects("prepare", "train", "package")] = (
@@ -41,13 +52,20 @@ class ConformerSettings(FeatureSections):
     model: ModelSettings = ModelSettings()
     language_model: Annotated[OptionalLanguageModel, PREPARED] = LanguageModelSettings()
     """With `false`, there is none."""
-    tuning: Annotated[DecoderTuningSettings, PREPARED] = DecoderTuningSettings()
     decode: DecoderChoiceSettings = DecoderChoiceSettings()
 
 
-class ConformerFamily(Family):
-    name, settings = "conformer", ConformerSettings
-    task, views, search = Recognition, (Features, Labels, OptionalNumeratorGraph), ChosenDecoder
+class ConformerTranslationSettings(ConformerSections):
+    text: Annotated[Normalization, TEXT] = Normalization()
+    """Applies to the translations that are learned, and to both sides in scoring."""
+    model: TranslatorSettings = TranslatorSettings()
+    language_model: Annotated[OptionalLanguageModel, PREPARED] = None
+    """A model of the target language's words for the search. With `{}`, it has the defaults."""
+    decode: TranslatorChoiceSettings = TranslatorChoiceSettings()
+    score: BleuSettings = BleuSettings()  # type: ignore[assignment]
+
+
+class ConformerOfAnyTask(Family):
     model = "seqmill.models.conformer:ConformerModel"
     statistics = ("loss", "ctc_loss", "ctc_wer", "attention_loss", "transducer_loss", "lf_mmi_loss")
     may_change = ("augment", "spec_augment")
@@ -61,3 +79,14 @@ class ConformerFamily(Family):
 
     def ensemble_needs(self, settings: ConformerSettings) -> dict[str, Any]:
         return {"the heads of `model.decoders`": sorted(settings.model.decoders)}
+
+
+class ConformerTranslationFamily(ConformerOfAnyTask):
+    name, settings = "conformer-translation", ConformerTranslationSettings
+    task, views, search = SpeechTranslation, (Features, TranslationLabels), ChosenTranslator
+
+
+class ConformerFamily(ConformerOfAnyTask):
+    name, settings = "conformer", ConformerSettings
+    task, views, search = Recognition, (Features, Labels, OptionalNumeratorGraph), ChosenDecoder
+    subfamilies = (ConformerTranslationFamily,)

@@ -74,7 +74,7 @@ class Family:
     chat: ClassVar[str | None] = None
     """The partner of `seqmill chat`."""
     subfamilies: ClassVar[tuple[type["Family"], ...]] = ()
-    """For a family whose task depends on the corpus: one for each task."""
+    """Those that take its place on their items, for a family that has several tasks."""
     extra: ClassVar[str | None] = None
     """The optional extra of seqmill that its models need."""
 
@@ -119,6 +119,7 @@ class Family:
     result."""
 
     def __init_subclass__(cls) -> None:
+        cls.subfamilies = vars(cls).get("subfamilies", ())  # They would replace the subclass.
         for attribute, names in (
             ("task", ("item", "scorer", "score_names")),
             ("search", ("greedy_decode", "decode_for_files")),
@@ -143,12 +144,12 @@ class Family:
 
     def for_items(self, item: type[Item]) -> "Family":
         """The family that runs an experiment on a corpus of these items."""
-        if not self.subfamilies:
-            return self
         for family in self.subfamilies:
             if issubclass(item, family.item):
                 return family()
-        raise UserError(f"the family `{self.name}` has no task for {item.__name__} items")
+        if not hasattr(self, "item"):
+            raise UserError(f"the family `{self.name}` has no task for {item.__name__} items")
+        return self
 
     def encode_items(self, items: Iterable[Any], settings: Any, assets: Assets) -> Iterator[Any]:
         if hasattr(self, "encoder"):

@@ -14,6 +14,7 @@ from seqmill.data.views.pretrained import (
     PretrainedPair,
     PretrainedSentence,
     PretrainedTurns,
+    WhisperTranslation,
 )
 from seqmill.data.views.waveforms import Waveform
 from seqmill.errors import UserError
@@ -24,11 +25,13 @@ from seqmill.scoring.settings import BleuSettings
 from seqmill.search.methods import BestClass
 from seqmill.search.pretrained.settings import (
     Generate,
+    GenerateFromSpeech,
     GenerateOrCtc,
     GenerateReplies,
     GenerationSettings,
     ReplySettings,
     SpeechDecodeSettings,
+    SpeechTranslationDecodeSettings,
     SpeechTuningSettings,
 )
 from seqmill.search.settings import DecodeSettings, FusionTuningSettings
@@ -36,6 +39,7 @@ from seqmill.settings import PREPARED, Affects, File
 from seqmill.tasks.classification import Classification
 from seqmill.tasks.dialogue import Dialogue
 from seqmill.tasks.recognition import Recognition
+from seqmill.tasks.speech_translation import SpeechTranslation
 from seqmill.tasks.translation import Translation
 from seqmill.training.fine_tuning import ClassTrainSettings, FineTuningSettings, TextTrainSettings
 
@@ -56,21 +60,30 @@ class HuggingFaceSettings(FamilySettings):
         return self.train.epochs == 0 and not self.train.init_from
 
 
-class PretrainedSpeechSettings(HuggingFaceSettings):
+class WaveformSettings(HuggingFaceSettings):
     language: Annotated[str | None, Affects("train", "package")] = None
     """The spoken language, such as `en`, for a multilingual Whisper. Training needs it. Without it,
     decoding detects the language of each clip."""
     text: Annotated[Normalization, TEXT] = Normalization()
-    """Applies to the transcripts that are learned, and to both sides in scoring."""
+    """Applies to the text that is learned, and to both sides in scoring."""
     augment: Annotated[Augmentations, AUGMENTS] = ()
     """Augmentation of the training waveforms: a list, or the path of DeepSpeech2's JSON file."""
     model: SpeechModelSettings = SpeechModelSettings()
     language_model: Annotated[OptionalLanguageModel, PREPARED] = None
     """An n-gram model for the search. With `{}`, it has the defaults."""
+
+
+class PretrainedSpeechSettings(WaveformSettings):
     tuning: Annotated[SpeechTuningSettings, PREPARED] = SpeechTuningSettings()
     decode: SpeechDecodeSettings = SpeechDecodeSettings()
     score: ScoreNormalization = ScoreNormalization()
     """Applies to references and output after `text`. Changing it retrains nothing."""
+
+
+class SpeechTranslationSettings(WaveformSettings):
+    tuning: Annotated[FusionTuningSettings, PREPARED] = FusionTuningSettings()
+    decode: SpeechTranslationDecodeSettings = SpeechTranslationDecodeSettings()
+    score: BleuSettings = BleuSettings()
 
 
 class TextSettings(HuggingFaceSettings):
@@ -106,7 +119,7 @@ class DialogueSettings(HuggingFaceSettings):
 
 
 class PretrainedFamily(Family):
-    """What the four tasks share."""
+    """What its tasks share."""
 
     extra = "pretrained"
     exporter = "seqmill.models.pretrained.export:export_to_transformers"
@@ -173,13 +186,21 @@ class PretrainedFamily(Family):
             self.check_averaging(settings)
 
 
-class PretrainedSpeechFamily(PretrainedFamily):
+class WaveformFamily(PretrainedFamily):
+    def ensemble_needs(self, settings: WaveformSettings) -> dict[str, Any]:
+        return {"`language`": settings.language, "`model.real_length`": settings.model.real_length}
+
+
+class PretrainedSpeechFamily(WaveformFamily):
     name, settings = "huggingface-speech", PretrainedSpeechSettings
     task, views, search = Recognition, (Waveform, PretrainedLabels), GenerateOrCtc
     model = "seqmill.models.pretrained.speech:build_recognizer"
 
-    def ensemble_needs(self, settings: PretrainedSpeechSettings) -> dict[str, Any]:
-        return {"`language`": settings.language, "`model.real_length`": settings.model.real_length}
+
+class PretrainedSpeechTranslationFamily(WaveformFamily):
+    name, settings = "huggingface-speech-translation", SpeechTranslationSettings
+    task, views, search = SpeechTranslation, (Waveform, WhisperTranslation), GenerateFromSpeech
+    model = "seqmill.models.pretrained.speech:build_translator"
 
 
 class PretrainedTranslationFamily(PretrainedFamily):
@@ -206,6 +227,7 @@ class PretrainedDialogueFamily(PretrainedFamily):
 class HuggingFaceFamily(Family):
     name, settings = "huggingface", HuggingFaceSettings
     subfamilies = (
+        PretrainedSpeechTranslationFamily,  # First, as its items are utterances too.
         PretrainedSpeechFamily,
         PretrainedTranslationFamily,
         PretrainedClassesFamily,

@@ -84,7 +84,7 @@ def write_bundle(plan: Plan, name: str, archive: Path, project: Mapping[str, str
         "packages": dict(sorted({each.name: each.version for each in distributions()}.items())),
     }
     model = shlex.quote(f"experiments/{pipelines[0].variant.name}/model")
-    prediction = "" if pipelines[0].variant.keys.outputs else PREDICTION.format(model=model)
+    prediction = PREDICTION.format(model=model) if pipelines[0].variant.has_model else ""
     config = _with_commits(excerpt_of(plan.checked, name), data)
     contents: Contents = {
         **project,

@@ -40,7 +40,8 @@ class LabelSearch(SpeechSearch):
         self.decode = decode = settings.decode
         super().__init__(model, decode.batch_tokens)
         first = members_of(model)[0]
-        self.units, self.has_times, self.nbest = first.units, "ctc" in first.heads, decode.nbest
+        self.units, self.nbest = first.units, decode.nbest
+        self.has_times = "ctc" in first.heads and decode.is_recognition
         self.weights = weights_for(decode, assets, "alpha", "beta")
         pieces = [""] * FIRST_UNIT + [name.replace(SPACE, " ") for name in self.units.names]
         self._starts_word = np.array([piece.startswith(" ") for piece in pieces])

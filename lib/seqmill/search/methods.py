@@ -6,7 +6,6 @@ from seqmill.data.part import Part, Preparation
 from seqmill.data.text.normalization import Normalization
 from seqmill.data.text.settings import LanguageModelJob
 from seqmill.errors import UserError
-from seqmill.search.settings import decoders_for
 from seqmill.settings import Settings
 
 
@@ -76,10 +75,12 @@ class Beam(SearchMethod):
     greedy_decode: ClassVar[dict[str, Any]] = {"beam": 1}
     decode_for_files = ("nbest", "alignments")
     weights = ("lm_weight",)
+    side: ClassVar[str] = "target"
+    """The text of each item from which the language model learns."""
 
     @classmethod
     def preparations(cls, settings: Any) -> dict[str, Preparation]:
-        return language_model_preparation(settings, "target")
+        return language_model_preparation(settings, cls.side)
 
     @classmethod
     def check(cls, settings: Any) -> None:
@@ -146,11 +147,12 @@ class ChosenDecoder(SearchMethod):
     code = "seqmill.search.decoders:open_decoder"
     greedy_decode: ClassVar[dict[str, Any]] = {"beam": 1, "lm_weight": 1}
     weights = ("alpha", "beta", "lm_weight")
+    side: ClassVar[str] = "text"
 
     @classmethod
     def preparations(cls, settings: Any) -> dict[str, Preparation]:
         graph = Viterbi.preparations(settings) if "lf-mmi" in settings.model.decoders else {}
-        return graph | language_model_preparation(settings, "text")
+        return graph | language_model_preparation(settings, cls.side)
 
     @classmethod
     def uses_tuning(cls, settings: Any) -> bool:
@@ -166,7 +168,7 @@ class ChosenDecoder(SearchMethod):
 
     @classmethod
     def unused_in_selection(cls, settings: Any) -> set[str]:
-        usual = decoders_for(settings.model.decoders)[0]
+        usual = settings.decode.decoders_for(settings.model.decoders)[0]
         if (settings.train.select_decode.get("decoder") or usual) == "lf-mmi":
             return {"language-model", "beam"}  # Its beam is a difference in cost.
         return {"language-model", "decoding-graph", "lm_weight"}
@@ -181,12 +183,17 @@ class ChosenDecoder(SearchMethod):
         super().check_training(settings)
         heads, in_selection = settings.model.decoders, settings.train.select_decode.get("decoder")
         settings.decode.resolved(heads)
-        if in_selection and in_selection not in decoders_for(heads):
+        decoders = settings.decode.decoders_for(heads)
+        if in_selection and in_selection not in decoders:
             raise UserError(
                 f"`train.select_decode.decoder`: this model decodes with "
-                f"{' or '.join(decoders_for(heads))}, not with `{in_selection}`"
+                f"{' or '.join(decoders)}, not with `{in_selection}`"
             )
         if "lf-mmi" in heads and not settings.language_model:
             raise UserError("`model.decoders`: the graph of `lf-mmi` needs a `language_model`")
         if list(heads) != ["ctc"]:
             need_words(settings, "every decoder but `ctc`")
+
+
+class ChosenTranslator(ChosenDecoder):
+    side = "translation"

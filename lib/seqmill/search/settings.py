@@ -157,13 +157,10 @@ HEADS_OF_DECODER: dict[Decoder, set[str]] = {
 USUAL_BEAMS = {"joint": 10, "attention": 10, "transducer": 4, "ctc": 32, "lf-mmi": 15}
 
 
-def decoders_for(heads: Collection[str]) -> list[Decoder]:
-    return [name for name, needed in HEADS_OF_DECODER.items() if needed <= set(heads)]
-
-
 class DecoderChoiceSettings(DecodeSettings):
     has_plain_beam: ClassVar[bool] = True
     is_recognition: ClassVar[bool] = True
+    choices: ClassVar[tuple[Decoder, ...]] = tuple(HEADS_OF_DECODER)
 
     decoder: Decoder | None = None
     """The search. By default, the first of these that the model has the heads for. Changing it
@@ -189,13 +186,16 @@ class DecoderChoiceSettings(DecodeSettings):
     batch_tokens: Positive = 8000
     """Frames decoded at a time. Not hashed."""
 
+    def decoders_for(self, heads: Collection[str]) -> list[Decoder]:
+        return [name for name in self.choices if HEADS_OF_DECODER[name] <= set(heads)]
+
     def resolved(self, heads: Collection[str]) -> Self:
         """With the decoder and the beam that hold for a model with these heads."""
-        decoder = self.decoder or decoders_for(heads)[0]
+        decoder = self.decoder or self.decoders_for(heads)[0]
         if lacking := HEADS_OF_DECODER[decoder] - set(heads):
             raise UserError(
                 f"`decode.decoder: {decoder}` needs `{min(lacking)}` among `model.decoders`. This "
-                f"model decodes with {' or '.join(decoders_for(heads))}."
+                f"model decodes with {' or '.join(self.decoders_for(heads))}."
             )
         beam = self.beam or max(USUAL_BEAMS[decoder], self.nbest or 1)
         if decoder != "lf-mmi" and self.nbest and beam < max(2, self.nbest):
@@ -206,6 +206,17 @@ class DecoderChoiceSettings(DecodeSettings):
             if getattr(self, key) is not None:
                 raise UserError(f"`decode.{key}` has no effect with the decoder `{decoder}`")
         return self.model_copy(update={"decoder": decoder, "beam": beam})
+
+
+class TranslatorChoiceSettings(DecoderChoiceSettings):
+    is_recognition = False
+    choices = ("attention", "transducer", "joint")
+
+    decoder: Literal["attention", "transducer", "joint"] | None = None
+    """The search. By default, the first of these that the model has the heads for. Changing it
+    retrains nothing, and tunes the language model's weights again."""
+    length_penalty: NonNegativeFloat = 1.0
+    """Hypotheses are ranked by score / length ^ this."""
 
 
 class DecoderTuningSettings(Settings):

@@ -4,10 +4,11 @@ from seqmill.data.corpora.format import Item
 from seqmill.tasks.classification import Classification
 from seqmill.tasks.dialogue import Dialogue
 from seqmill.tasks.recognition import Recognition
+from seqmill.tasks.speech_translation import SpeechTranslation
 from seqmill.tasks.task import Task
 from seqmill.tasks.translation import Translation
 
-TASKS = (Translation, Recognition, Classification, Dialogue)
+TASKS = (Translation, SpeechTranslation, Recognition, Classification, Dialogue)
 
 
 def task_of(named: type[Task], item: type[Item]) -> type[Task]:

@@ -1,8 +1,9 @@
 """Translation, scored by BLEU, chrF and TER."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+from seqmill.data.corpora.format import Item
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.files.atomic import read_json
 from seqmill.scoring.settings import BleuSettings
@@ -10,7 +11,8 @@ from seqmill.tasks.task import WITHOUT_AUDIO, Task, refuse_stream
 
 
 class Translation(Task):
-    name, item, side = "translation", Pair, "target"
+    name, side = "translation", "target"
+    item: ClassVar[type[Item]] = Pair
     scorer = "seqmill.scoring.translation:score_pairs"
     score_names = ("bleu", "chrf", "ter")
     quick_scorer = "seqmill.scoring.translation:bleu_and_chrf"

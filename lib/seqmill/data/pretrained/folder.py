@@ -29,6 +29,7 @@ ADDED_FILE = "added.json"
 FROM_FOLDER = {"local_files_only": True, "trust_remote_code": False}
 NEEDS: dict[Purpose, str] = {
     "speech": "Whisper, or a CTC model such as wav2vec2",
+    "speech translation": "a multilingual Whisper",
     "translation": "an encoder-decoder for text, such as T5, Marian, mBART or NLLB",
     "classes": "a model that can classify a text, such as BERT",
     "dialogue": "a causal language model, such as GPT-2",
@@ -185,6 +186,7 @@ def tasks_of(config: Any) -> list[Purpose]:
     sees_ahead = has("MASKED_LM") and not getattr(config, "is_decoder", False)
     fits: dict[Purpose, bool] = {
         "speech": config.model_type == "whisper" or has("CTC"),
+        "speech translation": config.model_type == "whisper",
         "translation": has("SEQ_TO_SEQ_CAUSAL_LM") and config.is_encoder_decoder,
         "classes": has("SEQUENCE_CLASSIFICATION"),
         "dialogue": has("CAUSAL_LM") and not config.is_encoder_decoder and not sees_ahead,

@@ -5,7 +5,7 @@ from typing import Literal
 from seqmill.data.text.normalization import Normalization
 from seqmill.settings import File, Settings
 
-Purpose = Literal["speech", "translation", "classes", "dialogue"]
+Purpose = Literal["speech", "speech translation", "translation", "classes", "dialogue"]
 
 
 class PretrainedJob(Settings):

@@ -29,9 +29,8 @@ def learn_units(settings: UnitsJob, inputs: Mapping[str, Any], out: Path) -> Non
     for item in inputs["parsed.train"]:
         words.update(settings.text.apply(item.text_of(settings.side)).split())
     if not words:
-        raise UserError(
-            "the training transcripts hold no word. Check them, and the `text` section."
-        )
+        texts = "transcripts" if settings.side == "text" else "translations"
+        raise UserError(f"the training {texts} hold no word. Check them, and the `text` section.")
     if settings.bpe:
         write_bpe(words, settings.bpe, out)
         return

@@ -1,6 +1,6 @@
-"""A transcript as characters or subwords."""
+"""A transcript or a translation as characters or subwords."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from seqmill.errors import UserError
 class Labels(View):
     """`labels` are the ids of the units, which CTC can spell in `frames_needed` frames."""
 
+    side: ClassVar[str] = "text"
+
     def __init__(self, settings: Any, assets: Assets) -> None:
         from seqmill.data.text.units import Units
 
@@ -22,7 +24,8 @@ class Labels(View):
 
     @classmethod
     def preparations(cls, settings: Any) -> dict[str, Preparation]:
-        job = UnitsJob(text=settings.text, bpe=settings.bpe and BpeJob(**dict(settings.bpe)))
+        bpe = settings.bpe and BpeJob(**dict(settings.bpe))
+        job = UnitsJob(text=settings.text, bpe=bpe, side=cls.side)
         return {"units": Preparation("units", "seqmill.data.text.units:learn_units", job)}
 
     @classmethod
@@ -32,6 +35,10 @@ class Labels(View):
             raise UserError("`language_model.unit: characters` does not go with `bpe`")
 
     def encode(self, item: Utterance) -> Example:
-        labels = self.units.encode(self._text.apply(item.text or ""))
+        labels = self.units.encode(self._text.apply(item.text_of(self.side)))
         blanks = np.count_nonzero(labels[1:] == labels[:-1])  # One between two equal labels.
         return {"labels": labels, "frames_needed": np.array([len(labels) + blanks], np.int32)}
+
+
+class TranslationLabels(Labels):
+    side = "translation"

@@ -42,7 +42,8 @@ class PretrainedView(View):
 class PretrainedLabels(PretrainedView):
     """A transcript, in Whisper's tokens or in a CTC model's characters."""
 
-    purpose = "speech"
+    purpose: ClassVar[Purpose] = "speech"
+    side: ClassVar[str] = "text"
 
     def __init__(self, settings: Any, assets: Assets) -> None:
         from seqmill.data.pretrained.transcripts import open_speller
@@ -52,13 +53,18 @@ class PretrainedLabels(PretrainedView):
     @classmethod
     def preparations(cls, settings: Any) -> dict[str, Preparation]:
         jobs = super().preparations(settings)
-        if not settings.is_used_as_it_is:
+        if cls.purpose == "speech" and not settings.is_used_as_it_is:
             choose, job = f"{PACKAGE}.transcripts:choose_alphabet", AlphabetJob(text=settings.text)
             jobs["alphabet"] = Preparation("ctc-alphabet", choose, job, READS)
         return jobs
 
     def encode(self, item: Utterance) -> Example:
-        return {"labels": np.array(self._spell(self._text.apply(item.text or "")), np.int32)}
+        text = self._text.apply(item.text_of(self.side))
+        return {"labels": np.array(self._spell(text), np.int32)}
+
+
+class WhisperTranslation(PretrainedLabels):
+    purpose, side = "speech translation", "translation"
 
 
 class LossyTokens(PretrainedView):

@@ -40,7 +40,7 @@ def _needs(config: CheckedConfig, section: str, name: str) -> Iterator[Entry]:
             yield from _writers_of_files(variant.keys)
             if isinstance(variant.origin, Variant):
                 yield "experiments", variant.origin.experiment
-            for model in variant.keys.models or ():
+            for model in variant.keys.models or variant.keys.cascade or ():
                 if other := config.experiments.experiment_in(model):
                     yield "experiments", other
 

@@ -53,6 +53,17 @@ def as_srt(transcribed: Transcribed) -> Iterator[str]:
         yield f"{number}\n{_timecode(cue.start_s)} --> {_timecode(end_s)}\n{lines}\n\n"
 
 
+def evenly_timed(transcribed: Transcribed) -> Transcribed:
+    """For subtitles of a translation. Its words were not spoken, so they share a piece's time."""
+    for piece, output in transcribed:
+        words = output.text.split()
+        timed = (
+            TimedWord(word, n / len(words), (n + 1) / len(words), None)
+            for n, word in enumerate(words)
+        )
+        yield piece, Transcript.of(list(timed))
+
+
 def _spoken(transcribed: Transcribed) -> Iterator[tuple[Utterance, Output]]:
     for piece, output in transcribed:
         if output.text.strip():

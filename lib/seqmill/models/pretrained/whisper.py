@@ -27,6 +27,7 @@ LONGEST_PROMPT = 4  # The start, the language, the task and `no timestamps`.
 class WhisperModel(PretrainedModel):
     length_fields = ("frames",)
     length_unit = "frames"
+    task = "transcribe"
 
     def __init__(self, pretrained: Pretrained, settings: Any, assets: Assets) -> None:
         network, new = pretrained.network(transformers.AutoModelForSpeechSeq2Seq)
@@ -50,9 +51,13 @@ class WhisperModel(PretrainedModel):
             )
         start, plain = generation.decoder_start_token_id, generation.no_timestamps_token_id
         if not getattr(generation, "is_multilingual", False):
+            if self.task == "translate":
+                raise UserError(f"{self._name} knows English only, so it cannot translate")
             if language not in (None, "en"):
                 raise UserError(f"`language`: {self._name} knows English only")
             return [start, plain]
+        if self.task == "translate":  # Also if the language is left to be detected.
+            generation.task, generation.forced_decoder_ids = self.task, None
         if language is None:
             return None
         codes = {token.strip("<|>"): index for token, index in generation.lang_to_id.items()}
@@ -60,9 +65,9 @@ class WhisperModel(PretrainedModel):
             raise UserError(
                 f"`language`: Whisper has no code `{language}`. {did_you_mean(language[:2], codes)}"
             )
-        generation.language, generation.task = language, "transcribe"
+        generation.language, generation.task = language, self.task
         generation.forced_decoder_ids = None
-        return [start, codes[language], generation.task_to_id["transcribe"], plain]
+        return [start, codes[language], generation.task_to_id[self.task], plain]
 
     def prepare_export(self, settings: Any) -> list[str]:
         self.network.generation_config = self.generation(settings.decode)
@@ -134,3 +139,9 @@ class WhisperModel(PretrainedModel):
         logits = self.network.proj_out(states.flatten(0, 1)[places])  # [labels, vocabulary]
         total = nn.functional.cross_entropy(logits.float(), labels, reduction="sum")
         return Loss(total, len(labels))
+
+
+class TranslatingWhisper(WhisperModel):
+    """As published it translates into English. Fine-tuning teaches it any other target."""
+
+    task = "translate"

@@ -84,3 +84,25 @@ class ModelSettings(ExtensibleModelSettings):
 
 
 _SHARED = ("width", "heads", "dropout", "label_smoothing", "output", "hmm")
+
+
+class TranslatorSettings(ModelSettings):
+    decoders: Annotated[dict[HeadName, PositiveFloat], BeforeValidator(without_nulls)] = {
+        "attention": 1.0
+    }
+    """The heads that learn the translation, each with the weight of its loss: `attention` or
+    `transducer`, and beside them perhaps `ctc`. `null` removes an inherited one."""
+
+    @model_validator(mode="after")
+    def _can_translate(self) -> Self:
+        if "lf-mmi" in self.decoders:
+            raise ValueError(
+                "`lf-mmi` has no meaning in translation, as its graphs spell the words that were "
+                "spoken. Remove it from `decoders`"
+            )
+        if self.decoders.keys() == {"ctc"}:
+            raise ValueError(
+                "`ctc` writes in the order of the speech, so it can only help another head to "
+                "translate. Add `attention` to `decoders`"
+            )
+        return self

@@ -22,7 +22,7 @@ from seqmill.scoring.bootstrap import ItemStatistics
 from seqmill.scoring.significance import Runs
 from seqmill.tasks.registry import task_of
 
-MODEL_KEYS = ("train.init_from", "train.continue_from", "models")
+MODEL_KEYS = ("train.init_from", "train.continue_from", "models", "cascade")
 """The settings that name other experiments' models, and so may name one of their seeds."""
 _SEED_IN_NAME = re.compile(r"train\.seed=\d+,|[/,]train\.seed=\d+")
 
@@ -118,7 +118,7 @@ class System:
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        if not self.pipelines or self.pipelines[0].variant.keys.outputs:
+        if not self.pipelines or not self.pipelines[0].variant.has_model:
             return {}
         variant = self.pipelines[0].variant
         settings = {"family": variant.family.name, **variant.parameters}

@@ -282,6 +282,8 @@ def _how_to_get_seeds(system: System) -> str:
         return "wait for the other seeds"
     if variant.trains and variant.settings.train.epochs and len(system.pipelines) == 1:
         return "add `seeds: 3` to the config of each"
+    if variant.stages:
+        return "add `seeds: 3` to the config of its recogniser and of its translator"
     if variant.keys.outputs:
         return "these outputs come from a single training"
     key = "train.continue_from" if variant.settings.train.continue_from else "train.init_from"

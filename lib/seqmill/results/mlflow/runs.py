@@ -39,7 +39,7 @@ def announce_run(pipeline: Pipeline, plan: Plan, wanted: Collection[str], has_wo
     """Write the variant's `run.json`. `wanted` has the addresses of the results that the command
     asks for: the run counts as finished once those are fresh."""
     variant = pipeline.variant
-    model = None if variant.keys.outputs else pipeline.model
+    model = pipeline.model if variant.has_model else None
     # A run follows the attempts of one job: the training, or else the first result.
     first = pipeline.weights if variant.trains else model or next(iter(pipeline.decoded.values()))
     identity: dict[str, Any] = {

@@ -43,6 +43,13 @@ class SpeechDecodeSettings(GenerationSettings):
     """For a CTC model, extend hypotheses by only this many of each frame's likeliest units."""
 
 
+class SpeechTranslationDecodeSettings(GenerationSettings):
+    word_times: ClassVar[bool] = False
+
+    batch_tokens: Positive = 12_000
+    """Frames of 10 ms decoded at a time. Not hashed."""
+
+
 class SpeechTuningSettings(CtcTuningSettings):
     lm_weights: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = (0, 0.1, 0.2, 0.4)
     """For Whisper, the values of `lm_weight` to try. The default ones are extended likewise."""
@@ -64,6 +71,10 @@ class ReplySettings(DecodeSettings):
 
 class Generate(Beam):
     code = "seqmill.search.pretrained.translator:Translator"
+
+
+class GenerateFromSpeech(Beam):
+    code, side = "seqmill.search.pretrained.whisper:WhisperRecognizer", "translation"
 
 
 class GenerateOrCtc(SearchMethod):

@@ -133,3 +133,13 @@ class Utterance(Item, omit_defaults=True):
             yield
         except UserError as error:
             raise UserError(f"utterance `{self.id}`: {error}") from None
+
+
+class TranslatedUtterance(Utterance):
+    """An utterance as speech translation reads it from the same parsed split."""
+
+    def texts(self) -> dict[str, str]:
+        return {} if self.translation is None else {"translation": self.translation}
+
+    def shown(self) -> dict[str, str]:
+        return ({} if self.text is None else {"transcript": self.text}) | self.texts()

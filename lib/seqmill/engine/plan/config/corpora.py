@@ -1,13 +1,14 @@
 """Checks the `corpora` section of a config, and works out the parts of each split."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
 from seqmill.data.corpora import FORMATS, find_format
 from seqmill.data.corpora.format import Format, Item
+from seqmill.data.corpora.speech.utterance import TranslatedUtterance
 from seqmill.engine.plan.config.keys import Name, errors_at
 from seqmill.engine.plan.config.shares import Share, ShareKey, assign_shares
 from seqmill.errors import UserError, did_you_mean
@@ -41,9 +42,17 @@ class Split:
     share: Share | None = None
     follows_others: bool = False
     """Whether its share is given as a size, so that the other shares decide where it lies."""
+    is_translated: bool = False
+    """Whether its references are the translations of its utterances, and not their transcripts."""
+
+    @property
+    def has_translations(self) -> bool:
+        return all(part.has_translations for _, part in self.parts)
 
     @property
     def has_references(self) -> bool:
+        if self.is_translated:
+            return self.has_translations
         return all(part.has_references for _, part in self.parts)
 
 
@@ -56,16 +65,35 @@ class Corpus:
 
     @property
     def item(self) -> type[Item]:
-        return next(iter(self.splits.values())).parts[0][1].item
+        first = next(iter(self.splits.values()))
+        return TranslatedUtterance if first.is_translated else first.parts[0][1].item
+
+    def translated(self) -> Self:
+        """This corpus of speech, for the task `translation`. Its splits are parsed only once."""
+        for name, split in self.splits.items():
+            if len({part.has_translations for _, part in split.parts}) > 1:
+                raise UserError(f"only some parts of `{self.name}.{name}` set `translation_column`")
+        splits = self.splits.values()
+        # A corpus with no text at all is there to be decoded.
+        if any(s.has_references for s in splits) and not any(s.has_translations for s in splits):
+            raise UserError(
+                f"the corpus `{self.name}` has no translations. Set its `translation_column`."
+            )
+        translated = {name: replace(each, is_translated=True) for name, each in self.splits.items()}
+        return replace(self, splits=translated)
 
     def check_can_train(self) -> None:
         for needed, purpose in (("train", "to learn from"), ("dev", "to choose checkpoints by")):
-            if needed not in self.splits:
+            if (split := self.splits.get(needed)) is None:
                 found = f"It has only {', '.join(f'`{name}`' for name in self.splits)}."
-            elif not self.splits[needed].has_references:
-                found = f"Its `{needed}` has inputs alone."
-            else:
+            elif split.has_references:
                 continue
+            elif split.is_translated:
+                found = "Give it a `translation_column`."
+            elif split.has_translations:
+                found = "It has only translations, which need `task: translation`."
+            else:
+                found = f"Its `{needed}` has inputs alone."
             raise UserError(
                 f"the corpus `{self.name}` needs a split `{needed}` with references, {purpose}. "
                 + found
@@ -74,7 +102,11 @@ class Corpus:
     def splits_to_keep_apart(self) -> Iterator[tuple[str, str]]:
         """Each split that a model learns from or is chosen on, with each test set that is scored.
         Splits that seqmill divides itself cannot overlap."""
-        scored = [n for n, split in self.splits.items() if split.has_references and not split.share]
+        scored = [
+            name
+            for name, split in self.splits.items()
+            if (split.has_references or split.has_translations) and not split.share
+        ]
         for first in ("train", "dev"):
             for second in scored if first in scored else ():
                 if second not in ("train", "dev") and {first, second} not in self.may_overlap:

@@ -7,14 +7,18 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from seqmill.engine.plan.config.cascades import paired_seeds, seeds_of_stage
 from seqmill.engine.plan.config.corpora import Corpus
 from seqmill.engine.plan.config.fit import check_variant
 from seqmill.engine.plan.config.keys import RULE_NAMES, ExperimentKeys, errors_at
 from seqmill.engine.plan.config.members import members_within
 from seqmill.engine.plan.config.origins import heritable, named_origin
+from seqmill.engine.plan.config.tasks import for_task, without_text_of_transcripts
 from seqmill.engine.plan.config.untrained import (
+    KINDS,
     family_that_scores,
     from_first_model,
+    kinds_of,
     trains_nothing,
     without_training,
 )
@@ -41,8 +45,9 @@ class Experiments:
         if name not in self._checked:
             self._under_way.append(name)
             self._checked[name] = [
-                self._variant(name, written, swept)
+                variant
                 for written, swept in _sweep(name, self._written)
+                for variant in self._variants_of(name, written, swept)
             ]
             self._under_way.pop()
         return self._checked[name]
@@ -51,7 +56,7 @@ class Experiments:
         """The experiment as it would be written without `extends`."""
         written, first = _inherited(name, self._written, []), self.variants(name)[0]
         if not first.trains:
-            kind = {key: first.written.get(key) for key in ("models", "outputs")}
+            kind = {key: first.written.get(key) for key in KINDS}
             kept = without_training(written | kind, first.family)
             written = {key: value for key, value in written.items() if key in kept}
         dropped = ("extends", "inherit_sweep", *["sweep"] * (not first.swept))
@@ -76,9 +81,40 @@ class Experiments:
                     "`inherit_sweep: false` to silence this warning."
                 )
 
-    def _variant(self, name: str, written: dict[str, Any], swept: dict[str, Any]) -> Variant:
-        if trains_nothing(written):
-            return self._untrained_variant(name, written, swept)
+    def _variants_of(
+        self, name: str, written: dict[str, Any], swept: dict[str, Any]
+    ) -> list[Variant]:
+        """For one combination of swept values. A cascade has one for each seed of its stages."""
+        if not (kinds := kinds_of(written)):
+            return [self._trained_variant(name, written, swept)]
+        place, named = f"experiments.{name}", {key: written[key] for key in kinds}
+        keys = checked(ExperimentKeys, {"family": "", "corpus": "", **named}, place)
+        if len(kinds) > 1:
+            raise UserError(f"{place}: set only one of `{kinds[0]}` and `{kinds[1]}`")
+        if not keys.cascade:
+            return [self._untrained_variant(name, written, swept, keys.models or ())]
+        with errors_at(f"{place}.cascade"):
+            pairs = paired_seeds(*(self._stage(f"{place}.cascade", each) for each in keys.cascade))
+        written = {"corpus": pairs[0][0].corpus.name, "task": "translation"} | written
+        if len(pairs) == 1:
+            return [self._untrained_variant(name, written, swept, stages=pairs[0])]
+        written["seeds"] = len(pairs)
+        return [
+            self._untrained_variant(name, written, swept | {SEED: seed}, stages=stages)
+            for seed, stages in enumerate(pairs, 1)
+        ]
+
+    def _stage(self, place: str, name: str) -> list[Variant]:
+        if not (experiment := self.experiment_in(name)) or self._sources(place, name)[1]:
+            raise UserError(
+                f"there is no experiment `{name}`. For a model folder or an epoch, name an "
+                f"experiment that has it in `models`. {did_you_mean(name, self._written)}"
+            )
+        return seeds_of_stage(name, self.variants(experiment))
+
+    def _trained_variant(
+        self, name: str, written: dict[str, Any], swept: dict[str, Any]
+    ) -> Variant:
         origin = None
         if named := named_origin(written):
             origin = self._origin(f"experiments.{name}.train.{named[0]}", *named)
@@ -90,36 +126,38 @@ class Experiments:
         return check_variant(name, written, swept, self._corpora, origin)
 
     def _untrained_variant(
-        self, name: str, written: dict[str, Any], swept: dict[str, Any]
+        self,
+        name: str,
+        written: dict[str, Any],
+        swept: dict[str, Any],
+        models: tuple[str, ...] = (),
+        stages: tuple[Variant, ...] = (),
     ) -> Variant:
         place = f"experiments.{name}"
-        named = {key: written.get(key) for key in ("models", "outputs")}
-        keys = checked(ExperimentKeys, {"family": "", "corpus": "", **named}, place)
-        if keys.models and keys.outputs:
-            raise UserError(f"{place}: set only one of `models` and `outputs`")
         members: list[Member] = []
         below: dict[str, Any] = {}
-        for model in keys.models or ():
+        for model in models:
             sources, epoch = self._sources(f"{place}.models", model)
             below = below or from_first_model(sources[0])
             with errors_at(f"{place}.models"):
                 if isinstance(sources[0], ModelFolder):
                     check_code_of_model(sources[0].path)
                 members += [each for source in sources for each in members_within(source, epoch)]
-        if keys.outputs and not written.get("family"):
+        if not models and not written.get("family"):
             corpus = str(written.get("corpus") or "")
             if corpus not in self._corpora:
                 fault = f"there is no corpus `{corpus}`" if corpus else "this key is required"
                 raise UserError(f"{place}.corpus: {fault}. {did_you_mean(corpus, self._corpora)}")
             with errors_at(place):
-                below = {"family": family_that_scores(self._corpora[corpus])}
+                below = {"family": family_that_scores(self._corpora[corpus], written.get("task"))}
         with errors_at(place):
             family = find_family(str(written.get("family") or below["family"]))
             if known := self._corpora.get(str(written.get("corpus") or below.get("corpus"))):
-                family = family.for_items(known.item)
-            own_keys = [*self._written[name], *(key.partition(".")[0] for key in swept)]
+                family, _ = for_task(family, known, below | written)
+            own_sweep = (key.partition(".")[0] for key in written.get("sweep") or ())
+            own_keys = [*self._written[name], *own_sweep]
             written = merged(below, without_training(written, family, own_keys))
-        return check_variant(name, written, swept, self._corpora, members=tuple(members))
+        return check_variant(name, written, swept, self._corpora, None, tuple(members), stages)
 
     def _sources(self, place: str, model: str) -> tuple[list[Any], int | None]:
         """The variants or the model folder that a name stands for, and the epoch that it names."""
@@ -165,8 +203,9 @@ class Experiments:
             raise UserError(f"{place}: name one variant. {did_you_mean(name, variants)}")
         if origin.members if isinstance(origin, ModelFolder) else origin.is_ensemble:
             raise UserError(f"{place}: `{name}` is an ensemble. Start from one of its members.")
-        if isinstance(origin, Variant) and origin.keys.outputs:
-            raise UserError(f"{place}: `{name}` has `outputs`, and no model")
+        if isinstance(origin, Variant):
+            with errors_at(place):
+                origin.check_has_model()
         if isinstance(origin, Variant) and origin.members and key == "continue_from":
             raise UserError(f"{place}: `{name}` has no optimizer state. Use `init_from`.")
         return origin
@@ -230,12 +269,18 @@ def _inherited(name: str, experiments: dict[str, dict[str, Any]], heirs: list[st
     dropped = ["label", "inherit_sweep"]
     if _sets_seed(written) or trains_nothing(written):
         dropped.append("seeds")
-    if written.get("outputs") is not None:
-        dropped += ["models", "combine"]
-    elif written.get("models") is not None:
-        dropped.append("outputs")
+    if kinds := kinds_of(written):
+        dropped += [*KINDS, *["combine"] * ("models" not in kinds)]
+    if "cascade" in kinds:  # Of its parent, it takes only the data and the way of scoring it.
+        dropped += above.keys() - {"corpus", "text", "score", "resources"}
+    if _translates(written) and not _translates(above):
+        above = without_text_of_transcripts(above)
     below = {key: value for key, value in above.items() if key not in dropped}
     return merged(below | {"sweep": sweep}, written)
+
+
+def _translates(written: dict[str, Any]) -> bool:
+    return written.get("task") == "translation" or written.get("cascade") is not None
 
 
 def _sets_seed(written: dict[str, Any]) -> bool:

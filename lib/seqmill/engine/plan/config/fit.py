@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from seqmill.data.corpora.speech.utterance import TranslatedUtterance
 from seqmill.engine.plan.config.corpora import Corpus
 from seqmill.engine.plan.config.keys import ExperimentKeys, MetricKeys, errors_at
 from seqmill.engine.plan.config.members import check_members
 from seqmill.engine.plan.config.origins import check_continuation, check_same_network
+from seqmill.engine.plan.config.tasks import for_task
 from seqmill.engine.plan.config.variant import Member, Variant
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError, did_you_mean
@@ -25,20 +27,22 @@ def check_variant(
     corpora: dict[str, Corpus],
     origin: Variant | ModelFolder | None = None,
     members: tuple[Member, ...] = (),
+    stages: tuple[Variant, ...] = (),
 ) -> Variant:
     place = f"experiments.{name}"
     sections = {k: v for k, v in written.items() if k not in ExperimentKeys.model_fields}
     own = {k: v for k, v in written.items() if k not in sections and v is not None}
     with errors_at(f"{place}.family"):
         family = find_family(str(own["family"])) if "family" in own else None
-        if family and family.subfamilies:
-            corpus_name = str(own.get("corpus", ""))
-            if corpus_name not in corpora:
-                raise UserError(
-                    f"its task follows from the `corpus`, but there is no corpus `{corpus_name}`. "
-                    + did_you_mean(corpus_name, corpora)
-                )
-            family = family.for_items(corpora[corpus_name].item)
+        corpus = corpora.get(corpus_name := str(own.get("corpus", "")))
+        if family and family.subfamilies and not corpus:
+            raise UserError(
+                f"its task follows from the `corpus`, but there is no corpus `{corpus_name}`. "
+                + did_you_mean(corpus_name, corpora)
+            )
+    if family and corpus:
+        with errors_at(place):
+            family, corpus = for_task(family, corpus, own)
     metrics = _take_metrics(sections, family, place) if family else ()
     if family:
         refuse_meaningless(family, sections, place)
@@ -56,14 +60,13 @@ def check_variant(
             )
     settings = configured(family.settings, sections, place)
 
-    if keys.corpus not in corpora:
+    if not corpus:
         raise UserError(
             f"{place}.corpus: there is no corpus `{keys.corpus}`. "
             + did_you_mean(keys.corpus, corpora)
         )
-    corpus = corpora[keys.corpus]
     variant = Variant(
-        name, swept, keys, family, settings, corpus, written, origin, members, metrics
+        name, swept, keys, family, settings, corpus, written, origin, members, metrics, stages
     )
     with errors_at(place):
         _check_fit(variant)
@@ -98,6 +101,8 @@ def _check_fit(variant: Variant) -> None:
             f"the family `{family.name}` learns from {family.item.__name__} items, but the "
             f"corpus `{corpus.name}` holds {corpus.item.__name__} items"
         )
+    if variant.stages and corpus.item is not TranslatedUtterance:
+        raise UserError("a cascade translates speech, so it has no other `task` or kind of corpus")
     family.check(variant.settings)
     if not is_seqmills(type(family).__module__):
         _check_every_setting_is_hashed(family, variant.settings)
@@ -109,6 +114,7 @@ def _check_fit(variant: Variant) -> None:
         raise UserError("`combine` has no effect without `models`")
     if variant.members:
         check_members(variant.members, family, variant.keys.combine == "weights")
+    if variant.members or variant.stages:
         if corpus.splits.keys() == {"train"}:
             raise UserError(f"the corpus `{corpus.name}` has no split to decode, only `train`")
     elif variant.keys.outputs:

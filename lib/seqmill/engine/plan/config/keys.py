@@ -249,6 +249,8 @@ class ExperimentKeys(Settings):
     """The kind of model."""
     corpus: str
     """The corpus to train and test on."""
+    task: Literal["recognition", "translation", "classification", "dialogue"] | None = None
+    """Needed only where a corpus serves several tasks. By default, speech is for `recognition`."""
     extends: str | None = None
     """An experiment to inherit everything from, except its `sweep` and `label`."""
     inherit_sweep: bool | None = None
@@ -262,6 +264,8 @@ class ExperimentKeys(Settings):
     """What is averaged over several `models`."""
     outputs: Annotated[dict[Name, File], Field(min_length=1)] | None = None
     """Train and decode nothing, and score these files, by split."""
+    cascade: tuple[str, ...] | None = None
+    """Train nothing, and translate speech with two experiments: `[recogniser, translator]`."""
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     """Lists of values by dotted key, such as `{train.seed: [1, 2]}`. Each combination is a
     variant."""
@@ -278,6 +282,13 @@ class ExperimentKeys(Settings):
     @classmethod
     def _one_is_a_list(cls, models: Any) -> Any:
         return [models] if isinstance(models, str) else models
+
+    @field_validator("cascade", mode="before")
+    @classmethod
+    def _has_two_stages(cls, stages: Any) -> Any:
+        if stages is not None and not (isinstance(stages, list | tuple) and len(stages) == 2):
+            raise ValueError("list two experiments: a recogniser, and then a translator of text")
+        return stages
 
 
 class _PlacedError(UserError):

@@ -14,8 +14,7 @@ def members_within(source: Variant | ModelFolder, epoch: int | None) -> list[Mem
         if epoch is not None:
             raise UserError(f"the model folder {source.path} holds no epochs")
         return list(map(Member, source.members or [source]))
-    if source.keys.outputs:
-        raise UserError(f"`{source.name}` has `outputs`, and no model")
+    source.check_has_model()
     if epoch is not None and not source.trains:
         raise UserError(f"`{source.name}` trains nothing, so it has no epochs")
     last = source.settings.train.epochs

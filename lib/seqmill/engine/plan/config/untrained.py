@@ -1,18 +1,27 @@
-"""What an experiment with `models` or `outputs` may set, and what it takes from elsewhere."""
+"""What an experiment that trains nothing may set, and what it takes from elsewhere."""
 
 from collections.abc import Iterable
 from typing import Any
 
+from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.engine.plan.config.corpora import Corpus
 from seqmill.engine.plan.config.origins import heritable
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError
 from seqmill.families import FAMILIES
+from seqmill.families.conformer import ConformerFamily
 from seqmill.families.family import Family
+
+KINDS = ("models", "outputs", "cascade")
+
+
+def kinds_of(written: dict[str, Any]) -> list[str]:
+    """The keys by which the experiment trains nothing. It may have only one."""
+    return [key for key in KINDS if written.get(key) is not None]
 
 
 def trains_nothing(written: dict[str, Any]) -> bool:
-    return written.get("models") is not None or written.get("outputs") is not None
+    return bool(kinds_of(written))
 
 
 def from_first_model(source: Any) -> dict[str, Any]:
@@ -25,8 +34,10 @@ def from_first_model(source: Any) -> dict[str, Any]:
     return heritable(source.written)
 
 
-def family_that_scores(corpus: Corpus) -> str:
-    """The first built-in family that can score the corpus, for `outputs` without a `family`."""
+def family_that_scores(corpus: Corpus, task: Any) -> str:
+    """The first built-in family that can score the corpus, for an experiment without a model."""
+    if task == "translation" and issubclass(corpus.item, Utterance):
+        return ConformerFamily.name
     for name, family in FAMILIES.items():
         if issubclass(corpus.item, getattr(family, "item", ())):
             return name
@@ -38,11 +49,10 @@ def without_training(
 ) -> dict[str, Any]:
     """Drop the sections that only training uses. It is an error if one is in `own_keys`, the keys
     that the experiment sets itself and does not inherit."""
-    sections, kind = {"score", *family.step_sections["score"]}, "outputs"
-    if written.get("models") is not None:
+    sections, kind = {"score", *family.step_sections["score"]}, kinds_of(written)[0]
+    if kind == "models":
         sections |= set(family.step_sections["decode"])
         sections -= {*family.step_sections["encode"], *family.step_sections["package"]}
-        kind = "models"
     dropped = family.settings.model_fields.keys() - sections
     for key in own_keys:
         if key in dropped:

@@ -10,6 +10,7 @@ from seqmill.engine.plan.config.corpora import Corpus
 from seqmill.engine.plan.config.keys import ExperimentKeys
 from seqmill.engine.store.job import hash_of
 from seqmill.engine.trained.folder import ModelFolder
+from seqmill.errors import UserError
 from seqmill.families.family import Family, FamilySettings
 from seqmill.models.settings.own import own_modules
 from seqmill.own_code import metric_name
@@ -56,10 +57,23 @@ class Variant:
     """The models that its `models` key expands to."""
     metrics: tuple[str, ...] = ()
     """`score.metrics`, which is no part of the family's settings."""
+    stages: tuple["Variant", ...] = ()
+    """The recogniser and the translator of its `cascade`."""
 
     @property
     def trains(self) -> bool:
-        return not self.members and not self.keys.outputs
+        return self.has_model and not self.members
+
+    @property
+    def has_model(self) -> bool:
+        return not self.keys.outputs and not self.stages
+
+    def check_has_model(self) -> None:
+        if self.stages:
+            stages = " and ".join(f"`{each.name}`" for each in self.stages)
+            raise UserError(f"`{self.name}` is a cascade, whose models are those of {stages}")
+        if not self.has_model:
+            raise UserError(f"`{self.name}` has `outputs`, and no model")
 
     @property
     def is_ensemble(self) -> bool:
@@ -93,8 +107,12 @@ class Variant:
         """Its name and, for the first of an experiment's `seeds`, that name without the seed."""
         if not self.keys.seeds or self.swept.get(SEED) != 1:
             return (self.name,)
+        return self.name, self.name_without_seed
+
+    @property
+    def name_without_seed(self) -> str:
         others = {key: value for key, value in self.swept.items() if key != SEED}
-        return self.name, _variant_name(self.experiment, others)
+        return _variant_name(self.experiment, others)
 
     @cached_property
     def parameters(self) -> dict[str, str]:
@@ -104,8 +122,10 @@ class Variant:
             own["models"] = ", ".join(member.name for member in self.members)
         if len(self.members) > 1:
             own["combine"] = self.keys.combine
+        if self.stages:
+            own["cascade"] = ", ".join(stage.name for stage in self.stages)
         known = None
-        if self.keys.outputs:
+        if not self.has_model:
             known = set(self.family.step_sections["score"])
         elif self.members and isinstance(self.members[0].source, ModelFolder):
             steps = ("package", "decode", "score")  # A folder does not say how it was trained.

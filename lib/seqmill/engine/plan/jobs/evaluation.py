@@ -11,7 +11,8 @@ from seqmill.engine.store.job import Job
 from seqmill.engine.store.lineage import lineage_of
 from seqmill.errors import UserError
 from seqmill.own_code import module_of
-from seqmill.settings import File
+from seqmill.settings import File, Settings
+from seqmill.tasks.cascade import gather_outputs, transcripts_as_sources
 from seqmill.tasks.given_outputs import OutputsJob, take_outputs
 
 
@@ -27,12 +28,46 @@ def plan_decoding(pipeline: Pipeline, split: str) -> Job:
         return pipeline.graph.prepared(
             preparation, inputs, variant.family, f"outputs {variant.name} {split}"
         )
+    return _plan_cascade(pipeline, split) if variant.stages else _plan_search(pipeline, split)
+
+
+def _plan_search(
+    pipeline: Pipeline, split: str, inputs: dict[str, Job] | None = None, subject: str = ""
+) -> Job:
+    variant = pipeline.variant
     # Hashed, so that the outputs of a diverged model are served only while it is set.
     trained = [variant.settings, *(member.settings for member in variant.members)]
     more = {"may_diverge": True} if any(each.train.may_diverge for each in trained) else {}
-    job = pipeline.family_job("decode", split, settings=more)
+    job = pipeline.family_job("decode", split, inputs, more, subject=subject)
     job.options["searches_on_cpu"] = variant.family.method.runs_on_cpu(variant.settings)
     return job
+
+
+def _plan_cascade(pipeline: Pipeline, split: str) -> Job:
+    """Each stage runs its usual jobs, so the recogniser's are those that it has for itself."""
+    variant, (recognizer, translator) = pipeline.variant, pipeline.stages
+    speech, subject = pipeline.job(f"parsed.{split}"), f"{variant.name} {split}"
+
+    def decoded_by(stage: Pipeline, parsed: Job) -> Job:
+        if split in stage.variant.corpus.splits and stage.job(f"parsed.{split}") is parsed:
+            return stage.job(f"decoded.{split}")
+        if not stage.variant.has_model:
+            raise UserError(
+                f"`cascade`: `{stage.variant.name}` has no `outputs` for this `{split}`"
+            )
+        of_stage = f"{subject} by {stage.variant.name}"
+        encoded = stage.family_job("encode", split, {"parsed": parsed}, subject=of_stage)
+        inputs = {"parsed": parsed, "encoded": encoded, "model": stage.model}
+        return _plan_search(stage, split, inputs, of_stage)
+
+    def prepared(kind: str, function: Any, inputs: dict[str, Job]) -> Job:
+        preparation = Preparation(kind, function, Settings())
+        return pipeline.graph.prepared(preparation, inputs, variant.family, f"{kind} {subject}")
+
+    stages = {"recognised": decoded_by(recognizer, speech)}
+    sources = prepared("sources", transcripts_as_sources, dict(stages))
+    stages["translated"] = decoded_by(translator, sources)
+    return prepared("cascade", gather_outputs, {"parsed.items": speech, **stages})
 
 
 def plan_scoring(pipeline: Pipeline, split: str) -> Job:
@@ -55,7 +90,9 @@ def plan_scoring(pipeline: Pipeline, split: str) -> Job:
 def _add_ancestors_data(pipeline: Pipeline, inputs: dict[str, Job]) -> tuple[dict[str, File], bool]:
     """Add all else that the model was trained on to `inputs`. Returns the data that only a store
     knows of, as for a model folder, and whether there is no more."""
-    lineage = lineage_of(inputs["decoded"], pipeline.graph.local_files.digests)
+    # Of a cascade, only the recogniser can have been trained on the recordings.
+    decoded = inputs["decoded"].inputs["recognised"] if pipeline.stages else inputs["decoded"]
+    lineage = lineage_of(decoded, pipeline.graph.local_files.digests)
     own = inputs[TRAINED_ON].address if TRAINED_ON in inputs else None
     files, is_complete = {}, lineage.is_complete
     for number, address in enumerate(sorted(lineage.data.keys() - {own}), 2):

@@ -20,8 +20,7 @@ from seqmill.settings import File
 
 def plan_package(pipeline: Pipeline, split: str) -> Job:
     variant = pipeline.variant
-    if variant.keys.outputs:
-        raise UserError(f"`{variant.name}` has `outputs`, and no model")
+    variant.check_has_model()
     if not variant.members:
         job = pipeline.family_job("package", split)
         job.options["heritage"] = inheritance_of(variant.settings, pipeline.vocabulary)

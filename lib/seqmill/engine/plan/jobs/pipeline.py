@@ -69,7 +69,7 @@ class Pipeline:
         decoded = [name for name in outputs or splits if name != "train"]
         return {
             "training": [""] if self.variant.trains else [],
-            "model": [] if outputs else [""],
+            "model": [""] if self.variant.has_model else [],
             "decoded split": decoded,
             "scored split": [name for name in decoded if splits[name].has_references],
         }
@@ -124,6 +124,11 @@ class Pipeline:
         return self.find(source.name) if isinstance(source, Variant) else None
 
     @property
+    def stages(self) -> list["Pipeline"]:
+        """The recogniser and the translator of a cascade."""
+        return [self.find(each.name) for each in self.variant.stages]
+
+    @property
     def trainings(self) -> list[Job]:
         """The training jobs behind this variant's model. A model folder has none."""
         if self.variant.trains:
@@ -137,6 +142,8 @@ class Pipeline:
         """The parsed split that the model was trained on, or else the corpus's `train`, if any."""
         if self.first_model:
             return self.first_model.training_data
+        if self.stages:
+            return self.stages[0].training_data
         return self.job("parsed.train") if "train" in self.variant.corpus.splits else None
 
     @cached_property
@@ -220,9 +227,10 @@ class Pipeline:
         settings: Mapping[str, Any] | None = None,
         files: Mapping[str, Any] | None = None,
         modules: Iterable[str] = (),
+        subject: str = "",
     ) -> Job:
         """A job with the family's settings, assets and code for that step, and with these further
-        settings, files and modules."""
+        settings, files and modules. `subject` replaces the usual end of its label."""
         family, variant = self._family, self.variant
         inputs = self.inputs_of(step, split) if inputs is None else inputs
         plain, unhashed, own_files = self.sections_of(step)
@@ -232,7 +240,7 @@ class Pipeline:
             if step in preparation.serves
         }
         # Experiments share their encoded splits.
-        subject = (
+        subject = subject or (
             f"{variant.corpus.name}.{split}" if step == "encode" else f"{variant.name} {split}"
         )
         job = Job(
