@@ -107,7 +107,11 @@ CASES = {
     },
     "huggingface-speech-translation": {
         "whisper": pretrained(
-            tiny.whisper, [26, 28, 30], language="de", model={"real_length": True}, decode={"max_length": 5}
+            tiny.whisper,
+            [26, 28, 30],
+            language="de",
+            model={"real_length": True},
+            decode={"max_length": 5},
         ),
     },
     "huggingface-speech": {

@@ -41,7 +41,11 @@ CASES = {
     "char-rnn": ("layers.1", "bits_per_char", {"max_length": 8}),
     "huggingface-speech/wav2vec2": ("*.layers.0.feed_forward", "cer", CTC),
     "huggingface-speech/whisper": ("*.decoder.layers.0.fc2", "cer", FUSION | {"max_length": 6}),
-    "huggingface-speech-translation": ("*.decoder.layers.0.fc2", "chrf", FUSION | {"max_length": 6}),
+    "huggingface-speech-translation": (
+        "*.decoder.layers.0.fc2",
+        "chrf",
+        FUSION | {"max_length": 6},
+    ),
     "huggingface-translation": ("*.decoder.layers.0.fc2", "chrf", FUSION | {"max_length": 6}),
     "huggingface-classes": ("*.layer.0.intermediate", "length", {}),
     "huggingface-dialogue": ("*.h.0.mlp", "bits_per_char", {"temperature": 1, "max_length": 6}),

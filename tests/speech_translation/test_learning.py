@@ -40,10 +40,18 @@ def project(tmp_path_factory):
         "recogniser": {
             **{key: project.base[key] for key in ("family", "features", "spec_augment")},
             **{"corpus": "calls", "language_model": False, "decode": {"beam": 1}},
-            **{"model": model | {"decoders": {"ctc": 1}}, "train": train | {"epochs": 14, "learning_rate": 0.01}},
+            **{
+                "model": model | {"decoders": {"ctc": 1}},
+                "train": train | {"epochs": 14, "learning_rate": 0.01},
+            },
         },
         "translator": {
-            **{"family": "transformer", "corpus": "pairs", "bpe": {"size": 60}, "train": train | {"epochs": 10}},
+            **{
+                "family": "transformer",
+                "corpus": "pairs",
+                "bpe": {"size": 60},
+                "train": train | {"epochs": 10},
+            },
             "model": {"layers": 1, "width": 32, "heads": 2, "feed_forward": 32, "dropout": 0},
             "decode": {"beam": 2, "nbest": 2},
         },
