@@ -120,6 +120,8 @@ def test_an_own_encoder_trains_with_lf_mmi_alone_and_is_chosen_by_its_errors(pro
     project.base["train"] = {"epochs": 3, "max_seqs": 6, "learning_rate": 0.03, "select_by": "wer"}
     project.run()
     assert project.scores()["dev"]["wer"]["value"] < 50
+    with pytest.raises(UserError, match="has no `ctc`"):
+        project.command("align", "base", "data/audio/dev-0.wav", "data/dev.jsonl")
     assert b"encoder.lstm" in project.weights() and b"encoder.layers" not in project.weights()
 
 

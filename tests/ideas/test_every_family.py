@@ -229,6 +229,21 @@ def test_a_feature_has_its_effect_or_is_refused_as_meaningless(run, feature):
         assert reason in str(refusal.value)
 
 
+def test_a_model_with_ctc_aligns_a_text_and_any_other_says_that_it_cannot(run):
+    soundfile.write("said.wav", spoken("aabb  ccaadd"), RATE)
+    (run.folder / "said.txt").write_text("Ab, cad.", encoding="utf-8")
+    model = run.out(run.base.model)
+    if "alpha" not in run.config["experiments"]["base"]["decode"]:
+        with pytest.raises(UserError, match="aligning needs a speech recogniser with CTC"):
+            command("align", model, "said.wav", "said.txt")
+        return
+    twice = run.out(run.further(("package",), models=["base", "base"]).model)
+    alone, together = (command("align", each, "said.wav", "said.txt") for each in (model, twice))
+    first, second = map(str.split, alone.splitlines())
+    assert (first[4], second[4]) == ("Ab,", "cad.") and together == alone
+    assert 0 <= float(first[2]) < float(second[2]) < 0.72
+
+
 def test_a_score_of_decoded_dev_chooses_the_epoch(run):
     training = read_json(run.out(run.base.weights) / "training.json")
     scores = [epoch["dev"][run.select_by] for epoch in training["epochs"]]

@@ -25,6 +25,7 @@ COMMANDS = {
     "diff": "List the items on which two systems differ most, with the differing words marked.",
     "predict": "Print a model's output, one line per input. For speech, standard input lists "
     "audio files.",
+    "align": "Print the times at which a text's words are said in a recording, as CTM.",
     "chat": "Chat with a dialogue model. Type --help in the chat for its commands; Ctrl-D ends it.",
     "ui": "Bring MLflow up to date with the results, and serve its UI to this machine alone.",
     "score": "Score any file of hypotheses against its references, with 95% confidence intervals.",

@@ -109,7 +109,7 @@ class Family:
     it starts from, as the weights compute the same with any value. Dropout and label smoothing
     need no entry. A change to any other setting of the network is refused."""
     compared_by_search: ClassVar[tuple[str, ...]] = ()
-    """The assets in which an ensemble's members may differ, as `build_search` compares units."""
+    """The assets in which an ensemble's members may differ, as `match_members` compares units."""
     left_out_of_tuning: ClassVar[tuple[str, ...]] = ()
     """The sections and inputs that the tuning of its search does without."""
     required: ClassVar[tuple[str, ...]] = ()
@@ -164,6 +164,9 @@ class Family:
 
     def build_search(self, model: Any, settings: Any, assets: Assets) -> Any:
         return resolve_name(self._code_of("search"))(model, settings, assets)
+
+    def match_members(self, model: Any) -> None:
+        """If the model is an ensemble, give its members' outputs one order, or raise UserError."""
 
     def score_outputs(
         self, items: Iterable[Any], decoded: Path, settings: Any, assets: Assets, out: Path

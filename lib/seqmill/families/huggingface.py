@@ -136,7 +136,7 @@ class PretrainedFamily(Family):
 
     compared_by_search = ("alphabet", "classes")  # A model that is used as it is brings its own.
 
-    def build_search(self, model: Any, settings: Any, assets: Assets) -> Any:
+    def match_members(self, model: Any) -> None:
         first, *others = getattr(model, "members", [model])
         for number, other in enumerate(others, 2):
             if not other.match_units(first):
@@ -144,6 +144,9 @@ class PretrainedFamily(Family):
                     f"`models`: the members 1 and {number} have different letters or classes, so "
                     "their probabilities cannot be averaged"
                 )
+
+    def build_search(self, model: Any, settings: Any, assets: Assets) -> Any:
+        self.match_members(model)
         # Tuning itself is the one job that has the model's `weights` among its assets.
         is_untuned = "language-model" in assets and not {"tuning", "weights"} & assets.keys()
         if is_untuned and self.method.uses_tuning(settings):

@@ -17,9 +17,12 @@ def runs_of(path: np.ndarray, blank: int) -> tuple[np.ndarray, np.ndarray]:
     return starts[is_unit], ends[is_unit]
 
 
-def best_path_of(labels: Sequence[int], emissions: np.ndarray) -> np.ndarray | None:
+def best_path_of(
+    labels: Sequence[int] | np.ndarray, emissions: np.ndarray, may_stop: bool = False
+) -> np.ndarray | None:
     """The likeliest path that spells the labels, given log probabilities [frames, units + 1] with
-    the blank last. None if there are too few frames."""
+    the blank last. None if there are too few frames. If it `may_stop`, it spells any start
+    of them."""
     states = np.full(2 * len(labels) + 1, emissions.shape[1] - 1)  # Blanks around each label.
     states[1::2] = labels
     no_skip = np.where(states != np.roll(states, 2), 0, -np.inf)  # Over a blank, to another label.
@@ -30,6 +33,8 @@ def best_path_of(labels: Sequence[int], emissions: np.ndarray) -> np.ndarray | N
         ways = np.stack([scores[2:], scores[1:-1], scores[:-2] + no_skip])
         step[:], scores[2:] = ways.argmax(axis=0), ways.max(axis=0) + frame[states]
     state = len(states) - 1 - int(scores[-2] > scores[-1])
+    if may_stop:
+        state = int(scores[2:].argmax())
     if scores[2 + state] == -np.inf:
         return None
     path = np.empty(len(emissions), int)
