@@ -15,6 +15,7 @@ ALL = (
     *BY_DEFAULT,
     "tuned",
     "ctc_search",
+    "conformer",
     "launches",
     "gpu",
     "reddit",
