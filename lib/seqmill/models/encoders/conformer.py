@@ -16,6 +16,7 @@ from seqmill.models.encoders.encoder import SpeechEncoder
 from seqmill.models.layers.dropout import Dropout
 from seqmill.models.layers.packing import PaddedFrames
 from seqmill.models.layers.rotary import rotations
+from seqmill.models.layers.subsampling import subsample_by_tiles, tiles_are_faster
 from seqmill.models.layers.transformer import SelfAttention, SelfContext, layer_norm, linear
 from seqmill.models.settings.conformer import ModelSettings
 
@@ -48,6 +49,8 @@ class Subsampling(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """[B, frames, features] -> [B, T, D]"""
         features = nn.functional.pad(features, (0, 0, 0, max(0, SHORTEST - features.shape[1])))
+        if tiles_are_faster(features, self.first, self.second):
+            return self.project(subsample_by_tiles(features, self.first, self.second).flatten(2))
         image = features[..., None].permute(0, 3, 1, 2)  # Channels last, which is faster.
         image = self.second(self.first(image).relu_()).relu_()
         return self.project(image.permute(0, 2, 3, 1).flatten(2))
