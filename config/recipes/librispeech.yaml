@@ -1,13 +1,15 @@
-# DeepSpeech2 on LibriSpeech (960 hours, CC BY 4.0), with the settings of PaddlePaddle's recipe.
-# It has not been trained here. docs/speech.md says what was checked, and what it needs.
+# Two recognisers on LibriSpeech (CC BY 4.0): DeepSpeech2 on its 960 hours, after PaddlePaddle's
+# recipe, and a Conformer on its clean 100 hours, after ESPnet's. Neither has been trained here.
+# docs/speech.md and docs/conformer.md say what was checked, and what they need.
 
 corpora:
   librispeech:
     format: librispeech
     filters: {max_duration: 27}
-    splits:
+    splits: &splits
       train:
-        - folder: {url: "https://www.openslr.org/resources/12/train-clean-100.tar.gz", name: train-clean-100.tar.gz, member: LibriSpeech/train-clean-100}
+        - &clean_100
+          folder: {url: "https://www.openslr.org/resources/12/train-clean-100.tar.gz", name: train-clean-100.tar.gz, member: LibriSpeech/train-clean-100}
         - folder: {url: "https://www.openslr.org/resources/12/train-clean-360.tar.gz", name: train-clean-360.tar.gz, member: LibriSpeech/train-clean-360}
         - folder: {url: "https://www.openslr.org/resources/12/train-other-500.tar.gz", name: train-other-500.tar.gz, member: LibriSpeech/train-other-500}
       dev:
@@ -16,6 +18,9 @@ corpora:
         folder: {url: "https://www.openslr.org/resources/12/test-clean.tar.gz", name: test-clean.tar.gz, member: LibriSpeech/test-clean}
       test-other:
         folder: {url: "https://www.openslr.org/resources/12/test-other.tar.gz", name: test-other.tar.gz, member: LibriSpeech/test-other}
+  librispeech-100:
+    format: librispeech
+    splits: {<<: *splits, train: *clean_100}
 
 experiments:
   librispeech-deepspeech2:
@@ -58,3 +63,39 @@ experiments:
       encode: {memory: 8G, runtime: 12h}
       train: {gpus: 8, memory: 128G, runtime: 1d}
       decode: {memory: 16G}
+
+  librispeech-100-conformer:
+    family: conformer
+    corpus: librispeech-100
+    features: {mel_bins: 80}
+    bpe: {size: 5000}
+    augment:
+      - {type: speed, params: {min_speed_rate: 0.9, max_speed_rate: 1.1}}
+    spec_augment: {frequency_masks: 2, frequency_width: 27, time_masks: 5, time_width: 200, time_share: 0.05}
+    model:
+      layers: 15
+      width: 256
+      channels: 256
+      feed_forward: 1024
+      kernel: 31
+      decoder_layers: 6
+      decoder_feed_forward: 2048
+    train:
+      # ESPnet's 70 epochs each go over the corpus at three speeds.
+      epochs: 210
+      batch_tokens: 45000
+      accumulate: 4
+      optimizer: adam
+      learning_rate: 0.002
+      weight_decay: 1e-6
+      warmup: 15000
+      decay: inverse_sqrt
+      clip_norm: 5
+      select_by: attention_loss
+      keep: average_best
+      average: 10
+    language_model: false
+    decode: {beam: 20}
+    resources:
+      encode: {memory: 8G, runtime: 4h}
+      train: {gpus: 1, memory: 32G, runtime: 2d}

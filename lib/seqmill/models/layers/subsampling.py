@@ -1,9 +1,9 @@
 """Two 3 x 3 convolutions with a stride of 2 and ReLU, as matrix products for training on a CPU.
 
-torch's weight gradient of a wide, strided convolution takes up to three times as long as its forward
-pass, and the image between the two convolutions is the model's largest activation. Here that image
-exists only tile by tile, already unfolded for the second convolution, and is computed again in the
-backward pass.
+torch's weight gradient of a wide, strided convolution takes up to three times as long as its
+forward pass, and the image between the two convolutions is the model's largest activation. Here
+that image exists only tile by tile, already unfolded for the second convolution, and is computed
+again in the backward pass.
 
 Shapes: B utterances, T frames and F bands after subsampling, N = B * T * F, C channels.
 """
