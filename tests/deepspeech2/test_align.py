@@ -46,13 +46,17 @@ def test_words_come_out_as_written_with_their_times(align):
 
 def test_a_long_recording_is_aligned_in_windows_as_it_is_whole(align, monkeypatch):
     whole = align("\n".join(TEXTS), write_recording)
-    expected = [
-        EVERY_S * number + 1 + LETTER_S * place
-        for number, text in enumerate(TEXTS)
-        for place in range(len(text))
-        if f" {text}"[place] == " "
-    ]
-    assert np.mean(np.abs([float(row[2]) for row in whole] - np.array(expected)) < 0.1) > 0.9
+    sentences, places = np.transpose(
+        [
+            (number, place)
+            for number, text in enumerate(TEXTS)
+            for place in range(len(text))
+            if f" {text}"[place] == " "
+        ]
+    )
+    errors = [float(row[2]) for row in whole] - (EVERY_S * sentences + 1 + LETTER_S * places)
+    # This model has never heard a pause, so it may start a sentence in the noise before it.
+    assert np.mean(abs(errors[places > 0]) < 0.02) > 0.9 and np.mean(abs(errors) < 0.3) > 0.9
     monkeypatch.setattr(forced, "WINDOW_FRAMES", 1000)
     assert align("\n".join(TEXTS), write_recording) == whole
 

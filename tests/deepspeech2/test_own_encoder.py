@@ -216,7 +216,8 @@ def test_no_output_depends_on_its_batch_even_if_padding_leaks(model_with, mask, 
     model, random = model_with((" * is_real", mask)).eval(), np.random.default_rng(0)
     examples = [{"features": random.standard_normal((n, 12), np.float32)} for n in (9, 40, 22)]
     alone, seen = [model.frame_scores([example])[0] for example in examples], []
-    model.heads["ctc"].output.register_forward_hook(lambda *arguments: seen.append(1))
+    model._ignores_padding  # noqa: B018 (its probes are not counted)
+    model.encoder.register_forward_hook(lambda *arguments: seen.append(1))
     for together, expected in zip(model.frame_scores(examples), alone, strict=True):
         np.testing.assert_allclose(together, expected, atol=1e-5)
     assert len(seen) == calls

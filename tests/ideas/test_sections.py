@@ -27,7 +27,7 @@ CHANGES = {
     "bpe.target_dropout": [0.1],
     "classes": [[2, 1, 0]],
     "features": [{"mel_bins": 14}],
-    "language": ["de"],
+    "language": ["fr"],
     "language_model": [{"order": 2}],
     "objective": [{"kind": "ctc"}],
     "prefix": ["translate:"],

@@ -100,7 +100,7 @@ def test_subsampled_layers_give_what_the_offsets_and_the_delay_say(
 
     expected = [model.output(at(len(layers), frame + delay)) for frame in range(0, 14, subsampling)]
     np.testing.assert_allclose(
-        model.frame_scores([example])[0], torch.stack(expected).detach(), atol=1e-4
+        model.graph_scores([example])[0], torch.stack(expected).detach(), atol=1e-4
     )
 
 

@@ -53,7 +53,7 @@ def test_the_objective_is_the_ratio_of_two_sums_over_paths(build, biphones):
     said = [(pause, [(2, 3), (3, 3)], pause, a, pause), (pause, b, pause)]
 
     expected = 0.0
-    for slots, scores in zip(said, model.frame_scores(examples), strict=True):
+    for slots, scores in zip(said, model.graph_scores(examples), strict=True):
         right = [sum(choices, ()) for choices in product(*slots)]
         every = [each for n in range(len(scores)) for each in product((0, 2, 3), repeat=n + 1)]
         expected += sum_over_paths(graphs, every, scores) - sum_over_paths(graphs, right, scores)
@@ -111,7 +111,7 @@ def test_the_regularisers_are_the_outputs_squares_and_a_cross_entropy(build):
     batch = model.collate(examples)
     loss = model(batch)
     with torch.no_grad():
-        squares = sum(np.square(scores).sum() for scores in model.frame_scores(examples))
+        squares = sum(np.square(scores).sum() for scores in model.graph_scores(examples))
     uniform = 10 * math.log(model.output.out_features)
     assert (loss.total - loss.statistics["mmi_loss"][0]).item() == pytest.approx(
         0.5 * squares / 2 + 0.25 * uniform, rel=1e-5

@@ -29,7 +29,7 @@ class ConformerModel(EncoderWithHeads):
     def __init__(self, settings: Any, assets: Assets) -> None:
         self.weights = dict(sorted(settings.model.decoders.items()))
         super().__init__(settings, assets, Conformer)
-        self.has_probabilities = settings.objective.kind == "ctc"
+        self.has_probabilities = "lf-mmi" not in self.heads or self.heads["lf-mmi"].is_ctc
 
     def new_heads(self, settings: Any, assets: Assets) -> dict[str, Head]:
         model, units = settings.model, len(self.units)

@@ -28,8 +28,7 @@ def bleu_and_chrf(
     outputs: list[str], utterances: list[Utterance], settings: Any
 ) -> dict[str, float]:
     outputs, references = _normalized(outputs, utterances, settings)
-    score = getattr(settings, "score", BleuSettings())
-    return corpus_scores(outputs, [[each] for each in references], score)
+    return corpus_scores(outputs, [[each] for each in references], settings)
 
 
 def _normalized(

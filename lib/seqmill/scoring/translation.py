@@ -89,9 +89,12 @@ def score_pairs(
 
 
 def bleu_and_chrf(outputs: list[str], pairs: list[Pair], settings: Any) -> dict[str, float]:
-    """The BLEU and chrF of `score_pairs` alone, without intervals or messages."""
+    return corpus_scores(outputs, [pair.references for pair in pairs], settings)
+
+
+def corpus_scores(outputs: list[str], references: References, settings: Any) -> dict[str, float]:
+    """The BLEU and chrF of `score_translations` alone, without intervals or messages."""
     score = getattr(settings, "score", BleuSettings())
-    references = [pair.references for pair in pairs]
     chosen = _tokenizer(score.tokenize, [each[0] for each in references], score.language)
     bleu, chrf = _bleu(chosen, score.lowercase, references), CHRF(lowercase=score.lowercase)
     return {
