@@ -153,6 +153,7 @@ TINY_PRETRAINED = {
         *TRANSLATED_SPEECH,
         language="de",
         task="translation",
+        train={"epochs": 2, "max_seqs": 2, "learning_rate": 0.01},
     ),
     "huggingface-translation": partial(
         fine_tuned, pretrained.marian, "parallel-text", write_pairs, number_pairs

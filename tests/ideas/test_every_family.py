@@ -44,7 +44,7 @@ CASES = {
     "huggingface-speech-translation": (
         "*.decoder.layers.0.fc2",
         "chrf",
-        FUSION | {"max_length": 6},
+        FUSION | {"max_length": 12},
     ),
     "huggingface-translation": ("*.decoder.layers.0.fc2", "chrf", FUSION | {"max_length": 6}),
     "huggingface-classes": ("*.layer.0.intermediate", "length", {}),
@@ -233,7 +233,8 @@ def test_a_model_with_ctc_aligns_a_text_and_any_other_says_that_it_cannot(run):
     soundfile.write("said.wav", spoken("aabb  ccaadd"), RATE)
     (run.folder / "said.txt").write_text("Ab, cad.", encoding="utf-8")
     model = run.out(run.base.model)
-    if "alpha" not in run.config["experiments"]["base"]["decode"]:
+    has_ctc = "alpha" in run.config["experiments"]["base"]["decode"]
+    if not has_ctc or run.family.task.name != "recognition":
         with pytest.raises(UserError, match="aligning needs a speech recogniser with CTC"):
             command("align", model, "said.wav", "said.txt")
         return

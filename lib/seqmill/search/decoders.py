@@ -1,5 +1,6 @@
 """The search that `decode.decoder` names, for a model with several heads."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import nn
@@ -16,7 +17,13 @@ from seqmill.search.transducer import TransducerSearch
 from seqmill.search.tuning import read_tuned
 from seqmill.settings import checked
 
-SEARCHES = {"ctc": CtcSearch, "transducer": TransducerSearch, "lf-mmi": GraphSearch}
+SEARCHES: dict[str, Callable[..., SpeechSearch]] = {
+    "joint": JointSearch,
+    "attention": JointSearch,
+    "transducer": TransducerSearch,
+    "ctc": CtcSearch,
+    "lf-mmi": GraphSearch,
+}
 READ_BY = {
     "ctc_weight": ("joint",),
     "length_penalty": ("joint", "attention", "transducer"),
@@ -41,7 +48,7 @@ def open_decoder(model: nn.Module, settings: Any, assets: Assets) -> SpeechSearc
         shared = decode.model_dump(include={"lm_weight", "nbest", "batch_tokens", "beam"})
         graph = checked(GraphDecodeSettings, shared, "decode")
         settings = settings.model_copy(update={"decode": graph})
-    search = SEARCHES.get(name, JointSearch)(model, settings, assets)
+    search = SEARCHES[name](model, settings, assets)
     unread = (key for key, decoders in READ_BY.items() if name not in decoders)
     search.ignored = {**search.ignored, **dict.fromkeys(unread, f"the decoder is `{name}`")}
     return search

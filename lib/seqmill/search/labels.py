@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from seqmill.scoring.nist import TimedWord
 from seqmill.search.ctc.words import words_of
 from seqmill.search.fusion import WordModel
 from seqmill.search.speech import SpeechSearch, best_different
-from seqmill.search.tuning import Grid, dev_error, grid_of, scaled, shifted, weights_for
+from seqmill.search.tuning import Grid, Trial, dev_error, grid_of, scaled, shifted, weights_for
 from seqmill.tasks.outputs import NbestEntry, Transcript
 
 
@@ -60,8 +59,7 @@ class LabelSearch(SpeechSearch):
         """As `Search.scored`. It finds each example's hypotheses, best first."""
 
     def start_tuning(self, tuning: Any) -> Grid:
-        errors = itemgetter("wer", "cer") if self.decode.is_recognition else dev_error
-        grid = grid_of(tuning, errors, alpha=scaled, beta=shifted)
+        grid = grid_of(tuning, _errors_of_words_then_characters, alpha=scaled, beta=shifted)
         grid.candidates.append({"alpha": 0.0, "beta": 0.0})
         return grid
 
@@ -110,3 +108,7 @@ class LabelSearch(SpeechSearch):
             for name, text in files.items()
             if self.has_times or name not in ("ctm", "jsonl")
         }
+
+
+def _errors_of_words_then_characters(trial: Trial) -> tuple[float, float]:
+    return dev_error(trial), trial["cer"] if "cer" in trial else -trial["chrf"]

@@ -6,7 +6,6 @@ from typing import Any
 from seqmill.data.corpora.speech.utterance import TranslatedUtterance
 from seqmill.data.part import Assets
 from seqmill.data.text.normalization import Normalization
-from seqmill.scoring.settings import BleuSettings
 from seqmill.tasks.task import refuse_stream
 from seqmill.tasks.translation import Translation
 
@@ -15,7 +14,7 @@ class SpeechTranslation(Translation):
     item, side = TranslatedUtterance, "translation"
     scorer = "seqmill.scoring.speech_translation:score_utterances"
     quick_scorer = "seqmill.scoring.speech_translation:bleu_and_chrf"
-    sections = {"text": Normalization(), "score": BleuSettings()}
+    sections = {"text": Normalization(), **Translation.sections}
     meaningless = {}
 
     @classmethod

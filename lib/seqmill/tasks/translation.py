@@ -1,5 +1,6 @@
 """Translation, scored by BLEU, chrF and TER."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -7,6 +8,7 @@ from seqmill.data.corpora.format import Item
 from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.files.atomic import read_json
 from seqmill.scoring.settings import BleuSettings
+from seqmill.settings import Settings
 from seqmill.tasks.task import WITHOUT_AUDIO, Task, refuse_stream
 
 
@@ -17,7 +19,8 @@ class Translation(Task):
     score_names = ("bleu", "chrf", "ter")
     quick_scorer = "seqmill.scoring.translation:bleu_and_chrf"
     quick_scores = ("bleu", "chrf")  # TER takes long on the output of a model that has just begun.
-    lower_is_better, sections = ("ter",), {"score": BleuSettings()}
+    lower_is_better = ("ter",)
+    sections: ClassVar[Mapping[str, Settings]] = {"score": BleuSettings()}
     meaningless = WITHOUT_AUDIO
 
     @classmethod

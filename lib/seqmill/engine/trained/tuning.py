@@ -48,7 +48,7 @@ def tune_weights(settings: Any, inputs: Mapping[str, Any], out: Path) -> None:
     trials = grid.search(evaluate)
     best = min(trials, key=lambda trial: (grid.errors(trial), grid.tie(trial)))
     baselines = {name: evaluate([weights])[0] for name, weights in grid.baselines.items()}
-    decode = family.method.tuning_decode(settings) or {}
+    decode = settings.decode.model_dump(exclude_defaults=True)  # What the weights hold for.
     write_json(out / TUNED_FILE, {**decode, **best, **baselines, "trials": trials})
     for name, trial in {"best": best, **baselines}.items():
         values = " ".join(f"{key}={value:.4g}" for key, value in trial.items())

@@ -30,8 +30,8 @@ def tuning_decode(variant: Variant) -> dict[str, Any]:
     """The `decode` settings for which an experiment with `models` needs them tuned. Empty if a
     tuning serves any."""
     method, first = variant.family.method, next(_trained_behind(variant.members[0]))
-    is_folder = isinstance(first.source, ModelFolder)
-    if not method.weights or (is_folder and "language-model" not in first.source.assets):
+    has_none = isinstance(first.source, ModelFolder) and "language-model" not in first.source.assets
+    if not method.weights or has_none:
         return {}
     return method.tuning_decode(_with_decode_of(variant, first.settings)) or {}
 
