@@ -29,7 +29,7 @@ def losses_of(model, examples):
 @pytest.mark.parametrize("output", ["softmax", "hmm"])
 @torch.no_grad()
 def test_each_loss_is_the_sum_over_all_paths(build, output, monkeypatch):
-    monkeypatch.setattr("seqmill.models.heads.transducer.NUMBERS_ON_CPU", 320)  # Two frames.
+    monkeypatch.setattr("seqmill.models.heads.transducer_cells.NUMBERS_ON_CPU", 320)  # Two frames.
     parts = build(model={"output": output})
     model, examples = parts.model, [parts.example(*each) for each in SAID]
     expected = dict.fromkeys(HEADS[:3], 0.0)
@@ -63,7 +63,7 @@ def test_lf_mmi_is_the_ratio_of_two_sums_over_paths(build, assets):
 
 @pytest.mark.parametrize("name, output", [*product(HEADS, ["softmax"]), ("attention", "hmm")])
 def test_gradients_pass_gradcheck(build, name, output, monkeypatch):
-    monkeypatch.setattr("seqmill.models.heads.transducer.NUMBERS_ON_CPU", 320)
+    monkeypatch.setattr("seqmill.models.heads.transducer_cells.NUMBERS_ON_CPU", 320)
     decoders = {head: 1 if head == name else None for head in HEADS}
     parts = build(model={"decoders": decoders, "output": output, "dropout": 0})
     model = parts.model.double().train()  # With label smoothing.

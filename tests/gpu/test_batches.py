@@ -95,13 +95,14 @@ def test_a_conformers_batch_that_does_not_fit_gives_the_same_gradient_in_pieces(
     workload = CASES["conformer"]["four-heads"]("conformer", models)
     workload = workload.changed(train={"dropout_schedule": "0,0"})
 
-    def memory_for_one_utterance(joiner_output, arguments):
+    def memory_for_one_utterance(layer, arguments):
         if len(arguments[0]) > 1:  # By now, the other heads have done their work.
             raise torch.OutOfMemoryError
 
     with pretend_gpu():
         whole, tight = (workload.trainer(tmp_path, GPU) for _ in range(2))
-        tight.model.heads["transducer"].output.register_forward_pre_hook(memory_for_one_utterance)
+        layer = tight.model.heads["transducer"].from_encoder
+        layer.register_forward_pre_hook(memory_for_one_utterance)
         found, wanted = loss_and_gradients(tight), loss_and_gradients(whole)
     assert "out of memory" in caplog.text
     assert found[0] == pytest.approx(wanted[0]) and relative_error(found[1], wanted[1]) < 1e-4

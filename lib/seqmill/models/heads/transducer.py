@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from seqmill.data.dataset import Example
-from seqmill.models.hardware.devices import at_least_float32, is_gpu
+from seqmill.models.hardware.devices import at_least_float32
 from seqmill.models.heads.head import Head
+from seqmill.models.heads.transducer_cells import cell_scores
 from seqmill.models.heads.transducer_loss import transducer_losses
 from seqmill.models.layers.dropout import Dropout
 from seqmill.models.layers.transformer import linear
@@ -23,8 +23,6 @@ from seqmill.models.scorers import Joiner
 
 CONTEXT = 2
 """The predictor sees so many labels."""
-# The loss joins a few frames at a time, into about so many numbers, and again in the backward pass.
-NUMBERS_ON_CPU, NUMBERS_ON_GPU = 2**21, 2**26
 
 
 class PaddedLabels(NamedTuple):
@@ -34,6 +32,8 @@ class PaddedLabels(NamedTuple):
 
 
 class TransducerHead(Head):
+    inlined = ("output",)
+
     def __init__(self, width: int, joiner: int, units: int, dropout: float) -> None:
         super().__init__()
         self.blank = units
@@ -64,22 +64,10 @@ class TransducerHead(Head):
         predicted = self.predict(targets.ids[:, :-1].unfold(1, CONTEXT, 1))  # [B, U + 1, J]
         labels = targets.ids[:, CONTEXT:]
         wanted = torch.stack([torch.full_like(labels, self.blank), labels], dim=2)
-        budget = NUMBERS_ON_GPU if is_gpu(states) else NUMBERS_ON_CPU
-        count = max(1, budget // (labels.numel() * max(self.blank + 1, predicted.shape[2])))
-        cells = [
-            checkpoint(
-                self._cells, each, predicted, wanted, use_reentrant=False, preserve_rng_state=False
-            )
-            for each in self.from_encoder(states).split(count, dim=1)
-        ]
-        stays, moves = torch.cat(cells, dim=1).unbind(3)
+        frames = self.from_encoder(states)
+        stays, moves = cell_scores(frames, predicted, self.output, wanted).unbind(3)
         losses = transducer_losses(stays, moves, lengths, targets.lengths)
         return Loss(losses.sum(), targets.lengths.clamp(min=1).sum())
-
-    def _cells(self, frames: Tensor, predicted: Tensor, wanted: Tensor) -> Tensor:
-        """[B, frames, U + 1, 2]: the log probabilities of the blank and of the next label."""
-        scores = self.join(frames[:, :, None], predicted[:, None])
-        return scores.gather(3, wanted[:, None].expand(-1, frames.shape[1], -1, -1))
 
 
 class HeadJoiner(Joiner):
