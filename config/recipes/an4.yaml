@@ -1,5 +1,5 @@
-# Two recognisers on CMU's AN4 (42 minutes of spelled names, numbers and addresses; BSD-style
-# licence). They train on a laptop. docs/speech.md and docs/lf-mmi.md have the results.
+# Recognisers on CMU's AN4 (42 minutes of spelled names, numbers and addresses; BSD-style
+# licence). They train on a laptop. docs/speech.md, lf-mmi.md and conformer.md have the results.
 
 corpora:
   an4:
@@ -55,7 +55,7 @@ experiments:
     family: tdnn-lstm
     corpus: an4
     spec_augment: {frequency_masks: 2, time_masks: 2, time_stretch: 0.2, frequency_warp: 0.1}
-    units:
+    units: &phones
       lexicon: {<<: *archive, member: "*/etc/an4.dic"}
       long_histories: 0
     objective: {xent: 0.1, xent_from: 0.2}
@@ -69,6 +69,36 @@ experiments:
     # This dev set is too small to choose among more weights. On a larger one, about 0.7 was best.
     tuning: {lm_weights: [0.6, 0.75, 0.9]}
     sweep: *seeds
+
+  an4-conformer:
+    family: conformer
+    corpus: an4
+    features: {normalize: utterance}
+    spec_augment: {frequency_masks: 1, time_stretch: 0.2, frequency_warp: 0.1}
+    units: *phones
+    objective: {xent: 0.1, xent_from: 0.2}
+    model:
+      layers: 4
+      width: 96
+      feed_forward: 256
+      decoder_layers: 1
+      decoders: {ctc: 0.3, attention: 0.3, transducer: 0.3, lf-mmi: 0.5}
+    train:
+      epochs: 36
+      batch_tokens: 3000
+      sortagrad: true
+      optimizer: muon
+      learning_rate: 0.005
+      warmup: 0.02
+      weight_decay: 0.2
+      keep: average_last
+    decode: {decoder: lf-mmi}
+    seeds: 3
+
+  # The same three models, with their other heads.
+  an4-conformer-decoders:
+    extends: an4-conformer
+    sweep: {decode.decoder: [joint, attention, transducer, ctc]}
 
   # Whisper as it is, and fine-tuned. Both need `seqmill[pretrained]`: see docs/pretrained.md.
   an4-whisper-as-is:
