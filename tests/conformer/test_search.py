@@ -70,7 +70,7 @@ def test_a_wide_beam_finds_every_labelling_with_its_score(
         expected = enumerated(parts.model, example, decoder)
         for labels in expected:
             if "alpha" in more:
-                bonus = FUSED["beta"] * labels.count(0)  # The unit 0 is the space.
+                bonus = FUSED["beta"] * len(parts.model.units.decode(labels).split())
                 expected[labels] += FUSED["alpha"] * sentence_score(search, labels) + bonus
             expected[labels] /= (len(labels) + 1) ** more.get("length_penalty", 0)
         scores = {tuple(each.labels): each.score for each in found}

@@ -19,10 +19,11 @@ from seqmill.search.labels import Labelled, LabelSearch
 
 @dataclass
 class _Bonus(StepScorer):
+    is_in_word: Tensor
     by_token: Tensor
 
     def step(self, tokens: Tensor, parents: Tensor, rows: Rows | None = None) -> Tensor:
-        return self.by_token
+        return self.by_token[self.is_in_word[tokens]]
 
 
 class JointSearch(LabelSearch):
@@ -46,7 +47,8 @@ class JointSearch(LabelSearch):
                 terms.append((ctc_weight, CtcPrefixScorer(emissions, self.device)))
             if self.weights:
                 weight, bonus = self.fusion
-                terms.append((1, _Bonus(to_device(torch.from_numpy(bonus).float(), self.device))))
+                tables = torch.from_numpy(self.is_in_word), torch.from_numpy(bonus).float()
+                terms.append((1, _Bonus(*(to_device(each, self.device) for each in tables))))
                 terms += [(weight, WordSteps(self.word_model))] * bool(weight)
             return WeightedSum(*terms) if len(terms) > 1 else attention
 

@@ -43,13 +43,18 @@ class LabelSearch(SpeechSearch):
         self.has_times = "ctc" in first.heads and decode.is_recognition
         self.weights = weights_for(decode, assets, "alpha", "beta")
         pieces = [""] * FIRST_UNIT + [name.replace(SPACE, " ") for name in self.units.names]
-        self._starts_word = np.array([piece.startswith(" ") for piece in pieces])
+        has_letters = np.array([bool(piece.strip()) for piece in pieces])
+        has_space = np.array([piece.startswith(" ") for piece in pieces])
+        # A word counts at its first letter, or a run of spaces would collect the bonus.
+        self.is_in_word = has_letters.astype(int)
+        self._starts_word = np.stack([has_letters, has_letters & has_space])
         if folder := assets.get("language-model"):
             self.word_model = WordModel(folder, pieces, END, Normalization())
 
     @property
     def fusion(self) -> tuple[float, np.ndarray]:
-        """The weight of the word model's natural logarithms, and each token's bonus."""
+        """The weight of the word model's natural logarithms, and each token's bonus as [2, tokens].
+        The row is `is_in_word` of the token before."""
         return self.weights["alpha"] / math.log(10), self.weights["beta"] * self._starts_word
 
     @abstractmethod
@@ -93,7 +98,7 @@ class LabelSearch(SpeechSearch):
         features = {
             "acoustic": found.total,
             "language_model": 0.0,
-            "length": self._starts_word[tokens].sum(),
+            "length": self._starts_word[self.is_in_word[[END, *tokens][:-1]], tokens].sum(),
         }
         if self.weights:
             features["language_model"] = self.word_model.total(tokens) / math.log(10)

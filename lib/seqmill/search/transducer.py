@@ -88,7 +88,8 @@ class TransducerSearch(LabelSearch):
             histories.update(zip(new, self.word_model.advance(before, tokens), strict=True))
         weight, bonus = self.fusion
         by_token = weight * self.word_model.next_scores([histories[each.labels] for each in live])
-        by_token = by_token + bonus
+        newest = [FIRST_UNIT + each.labels[-1] if each.labels else END for each in live]
+        by_token = by_token + bonus[self.is_in_word[newest]]
         is_last = [each.frame + 1 == frames[each.place] for each in live]
         return np.column_stack([by_token[:, FIRST_UNIT:], by_token[:, END] * is_last])
 

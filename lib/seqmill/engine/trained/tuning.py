@@ -53,7 +53,8 @@ def tune_weights(settings: Any, inputs: Mapping[str, Any], out: Path) -> None:
     for name, trial in {"best": best, **baselines}.items():
         values = " ".join(f"{key}={value:.4g}" for key, value in trial.items())
         log.info(f"{name} on {counted(len(chosen), 'dev item')}: {values}")
-    if any(grid.errors(each) < grid.errors(best) for each in baselines.values()):
+    # Only the first error rate decides, as the second just breaks ties among the weights.
+    if any(grid.errors(each)[0] < grid.errors(best)[0] for each in baselines.values()):
         log.info("the language model does harm on dev, so the model decodes without it")
 
 
