@@ -1,6 +1,6 @@
-# A recogniser of learners' English, on speechocean762: 5,000 sentences read by 250 speakers of
+# Recognisers of learners' English, on speechocean762: 5,000 sentences read by 250 speakers of
 # Mandarin, half of them children. It is a download of about 500 MB, and trains on a laptop.
-# docs/speech.md has the result.
+# docs/speech.md has the results.
 #
 # The corpus is by Junbo Zhang and others: "speechocean762: An Open-Source Non-native English Speech
 # Corpus For Pronunciation Assessment", Interspeech 2021. See https://www.openslr.org/101/ for its
@@ -29,7 +29,7 @@ experiments:
     family: tdnn-lstm
     corpus: speechocean762
     spec_augment: {frequency_masks: 2, time_masks: 2, time_stretch: 0.2, frequency_warp: 0.1}
-    units:
+    units: &phones
       lexicon: {<<: *archive, member: "*/resource/lexicon.txt"}
       long_histories: 0
     objective: {xent: 0.1, xent_from: 0.2}
@@ -40,3 +40,34 @@ experiments:
       learning_rate: 0.008
       weight_decay: 0.2
       keep: combine
+
+  # CTC on characters is only a second loss. The search is the TDNN+LSTM's.
+  speechocean762-conformer:
+    family: conformer
+    corpus: speechocean762
+    features: {normalize: utterance}
+    spec_augment: {frequency_masks: 1, time_stretch: 0.2, frequency_warp: 0.1}
+    units: *phones
+    objective: {xent: 0.1, xent_from: 0.2}
+    model: {layers: 4, width: 128, feed_forward: 384, decoders: {lf-mmi: 1, ctc: 0.3}}
+    train:
+      epochs: 40
+      batch_tokens: 4000
+      sortagrad: true
+      optimizer: muon
+      learning_rate: 0.006
+      warmup: 0.02
+      weight_decay: 0.2
+      dropout_schedule: "0,0@0.05,0.15@0.3,0.15"
+      keep: combine
+    decode: {decoder: lf-mmi}
+
+  # It needs `seqmill[pretrained]`: see docs/pretrained.md.
+  speechocean762-whisper:
+    family: huggingface
+    corpus: speechocean762
+    pretrained: {hf: openai/whisper-tiny}
+    language: en
+    text: {case: lower}
+    model: {real_length: true}
+    train: {epochs: 1, max_seqs: 8, learning_rate: 1e-4}
