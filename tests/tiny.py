@@ -130,11 +130,11 @@ TINY = {
 }
 
 
-def fine_tuned(save_model, corpus_format, write, make, folder, **sections):
+def fine_tuned(save_model, corpus_format, write, make, folder, max_seqs=6, **sections):
     splits = {name: write(folder, name, make(n, n)) for name, n in (("train", 12), ("dev", 4))}
     save_model(folder / "data" / "pretrained")
     experiment = {"family": "huggingface", "pretrained": "data/pretrained", "model": {}}
-    train = {"epochs": 2, "max_seqs": 6, "learning_rate": 0.01}
+    train = {"epochs": 2, "max_seqs": max_seqs, "learning_rate": 0.01}
     return {"format": corpus_format, "splits": splits}, experiment | {"train": train, **sections}
 
 
@@ -153,7 +153,7 @@ TINY_PRETRAINED = {
         *TRANSLATED_SPEECH,
         language="de",
         task="translation",
-        train={"epochs": 2, "max_seqs": 2, "learning_rate": 0.01},
+        max_seqs=2,
     ),
     "huggingface-translation": partial(
         fine_tuned, pretrained.marian, "parallel-text", write_pairs, number_pairs
