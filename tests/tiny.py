@@ -162,6 +162,16 @@ TINY_PRETRAINED = {
     "huggingface-dialogue": partial(
         fine_tuned, pretrained.gpt2, "transcript", write_transcript, counting
     ),
+    **{
+        f"huggingface-prompted-{task}": partial(
+            fine_tuned, pretrained.instruct, *corpus, prompt={"examples": 1}
+        )
+        for task, corpus in {
+            "translation": ("parallel-text", write_pairs, number_pairs),
+            "classes": ("trees", write_trees, opinions),
+            "dialogue": ("transcript", write_transcript, counting),
+        }.items()
+    },
 }
 EVERY_KIND = [
     kind

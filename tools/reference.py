@@ -10,7 +10,13 @@ from pydantic_core import to_jsonable_python
 
 from seqmill.data.corpora import FORMATS
 from seqmill.engine.plan.config.corpora import CorpusKeys
-from seqmill.engine.plan.config.keys import Config, ExperimentKeys, MetricKeys, Resources
+from seqmill.engine.plan.config.keys import (
+    Config,
+    ExperimentKeys,
+    MetricKeys,
+    RescoreKeys,
+    Resources,
+)
 from seqmill.families import RUNNABLE_FAMILIES
 from seqmill.families.family import FamilySettings
 from seqmill.models.settings.own import ExtensibleModelSettings
@@ -28,6 +34,7 @@ classes that check a config.
 - "Not hashed" marks a key that you can change without running anything again.
 - A family lists a `train` key only if its default or meaning differs there.
 - The family `huggingface` is listed once for each task. An experiment's corpus decides the task.
+  With a `prompt`, the tables named `prompted` apply.
 - A change runs the steps that read the key again, and the steps that need their results. `model` is
   read by `train` and `package`. `train`, `decode` and `score` are read by the step of that name.
   Each family lists the steps of its other sections, where `prepare` stands for jobs such as
@@ -36,6 +43,9 @@ classes that check a config.
 RESOURCES = """These keys go under `resources.<step>`, an experiment's `resources.<step>`, or
 `steps.<name>.resources`. See [the cluster](cluster.md#say-what-jobs-need)."""
 OWN_PARTS = "Every built-in family takes these keys. See [your own idea](own-ideas.md)."
+RESCORING = (
+    "Every recogniser and translator takes these keys. See [rescoring](prompts.md#rescoring)."
+)
 
 Row = tuple[str, str, str]
 
@@ -54,6 +64,7 @@ def settings_reference() -> str:
         "An experiment": _table(_rows(ExperimentKeys)),
         "The `train` section": _table(train),
         "Your own layers, losses and metrics": f"{OWN_PARTS}\n\n{_table(own_parts)}",
+        "Rescoring": f"{RESCORING}\n\n{_table(_rows(RescoreKeys, prefix='decode.'))}",
     }
     families = {name: family.settings for name, family in RUNNABLE_FAMILIES.items()}
     groups = {

@@ -1,12 +1,13 @@
 """config/schema.json, from the classes that check a config."""
 
+from itertools import product
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from seqmill.data.corpora import FORMATS
 from seqmill.engine.plan.config.corpora import CorpusKeys
-from seqmill.engine.plan.config.keys import Config, ExperimentKeys, MetricKeys
+from seqmill.engine.plan.config.keys import Config, ExperimentKeys, MetricKeys, RescoreKeys
 from seqmill.families import FAMILIES, RUNNABLE_FAMILIES
 from seqmill.settings import File, Settings
 from tools.descriptions import description_of
@@ -25,7 +26,14 @@ class _WithDescriptions(GenerateJsonSchema):
 
 def config_schema() -> Schema:
     families = {name: family.settings for name, family in RUNNABLE_FAMILIES.items()}
-    classes: list[type[Settings]] = [Config, CorpusKeys, ExperimentKeys, MetricKeys, File]
+    classes: list[type[Settings]] = [
+        Config,
+        CorpusKeys,
+        ExperimentKeys,
+        MetricKeys,
+        RescoreKeys,
+        File,
+    ]
     classes += [*FORMATS.values(), *families.values()]
     references, found = models_json_schema(
         [(cls, "validation") for cls in classes], schema_generator=_WithDescriptions
@@ -58,11 +66,11 @@ def config_schema() -> Schema:
         "anyOf": [{"enum": list(FAMILIES)}, own_class],
     }
     sections = {name: take(cls) for name, cls in families.items()}
-    metrics = take(MetricKeys)
-    for properties in sections.values():  # Every family's `score` takes them, if only those.
-        shared = properties.get("score", {"$ref": ""})["$ref"].rpartition("/")[2]
-        score = definitions.get(shared, {"type": ["object", "null"], "additionalProperties": False})
-        properties["score"] = score | {"properties": score.get("properties", {}) | metrics}
+    of_every_family = {"score": take(MetricKeys), "decode": take(RescoreKeys)}
+    for properties, (key, more) in product(sections.values(), of_every_family.items()):
+        shared = properties.get(key, {"$ref": ""})["$ref"].rpartition("/")[2]
+        own = definitions.get(shared, {"type": ["object", "null"], "additionalProperties": False})
+        properties[key] = own | {"properties": own.get("properties", {}) | more}
     sections = {
         name: _of_any_task(
             [sections[each.name] for each in (family, *family.subfamilies) if each.name in sections]

@@ -81,3 +81,21 @@ experiments:
       max_seqs: 24
       learning_rate: 5e-4
       allow_lost_characters: true    # T5 lacks Ä, Ö, ñ and `, which are rare here.
+
+  # A small instruction-tuned language model: see docs/prompts.md. The prompt was not tuned.
+  multi30k-zero-shot:
+    family: huggingface
+    corpus: multi30k
+    pretrained: {hf: HuggingFaceTB/SmolLM2-135M-Instruct}
+    prompt: {system: "You translate.", user: "Into German: {source}"}
+    train: {epochs: 0}
+    decode: {max_length: 60}
+
+  multi30k-few-shot:
+    extends: multi30k-zero-shot
+    prompt: {examples: 3}
+
+  multi30k-lora:
+    extends: multi30k-zero-shot
+    model: {lora: {rank: 8}}
+    train: {epochs: 1, max_updates: 150, max_seqs: 8, learning_rate: 1e-3}

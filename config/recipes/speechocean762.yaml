@@ -62,6 +62,11 @@ experiments:
       keep: combine
     decode: {decoder: lf-mmi}
 
+  # The same model's ten best transcripts, rescored. It needs `seqmill[pretrained]`.
+  speechocean762-rescored:
+    extends: speechocean762-conformer
+    decode: {nbest: 10, rescore: {hf: distilbert/distilgpt2}}
+
   # It needs `seqmill[pretrained]`: see docs/pretrained.md.
   speechocean762-whisper:
     family: huggingface

@@ -44,3 +44,22 @@ experiments:
       max_seqs: 32
       learning_rate: 1e-4
       freeze: ["*.embeddings", "*.layer.[012]"]
+
+  # A small instruction-tuned language model: see docs/prompts.md. The prompt was not tuned.
+  sst-zero-shot:
+    family: huggingface
+    corpus: sst
+    pretrained: {hf: HuggingFaceTB/SmolLM2-135M-Instruct}
+    prompt:
+      system: "Rate the film: Terrible, Bad, Okay, Good or Great."
+      class_names: {0: Terrible, 1: Bad, 2: Okay, 3: Good, 4: Great}
+    train: {epochs: 0}
+
+  sst-few-shot:
+    extends: sst-zero-shot
+    prompt: {examples: 5}
+
+  sst-lora:
+    extends: sst-zero-shot
+    model: {lora: {rank: 8}}
+    train: {epochs: 1, max_updates: 150, max_seqs: 8, learning_rate: 1e-3}

@@ -105,6 +105,13 @@ CASES = {
     "huggingface-dialogue": {
         "gpt2": pretrained(tiny.gpt2, SENTENCES, decode={"temperature": 1, "max_length": 5}),
     },
+    "huggingface-prompted-translation": {
+        "llama": pretrained(tiny.instruct, SENTENCES, decode={"beam": 2, "max_length": 5}),
+    },
+    "huggingface-prompted-classes": {"llama": pretrained(tiny.instruct, SENTENCES)},
+    "huggingface-prompted-dialogue": {
+        "llama": pretrained(tiny.instruct, SENTENCES, decode={"temperature": 1, "max_length": 5}),
+    },
     "huggingface-speech-translation": {
         "whisper": pretrained(
             tiny.whisper,

@@ -13,6 +13,9 @@ from unittest import SkipTest
 import numpy as np
 
 from seqmill.data.audio.front_end import STATISTICS_FILE
+from seqmill.data.corpora.dialogue.conversation import Conversation
+from seqmill.data.corpora.labelled.tree import Tree
+from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.graphs.graph import Graph
 from seqmill.data.graphs.training_graphs import TrainingGraphs
 from seqmill.data.text.bpe import END
@@ -159,6 +162,14 @@ def _labelled_sentences(lengths, workload, random):
     return [sentence | {"label": random.integers(3, size=1)} for sentence in sentences]
 
 
+def _prompted(item_of, *arguments):
+    def examples(lengths, workload, random):
+        items = (item_of("abcdefg"[:length], *arguments) for length in lengths)
+        return list(workload.family.encode_items(items, workload.settings, workload.assets))
+
+    return examples
+
+
 def _waveforms(lengths, workload, random):
     """Lengths are in frames of 10 ms, at 16 kHz."""
     return [
@@ -182,6 +193,9 @@ EXAMPLE_MAKERS = {
     "huggingface-translation": _tokens_in("source", "target"),
     "huggingface-dialogue": _tokens_in("tokens", "prompt"),
     "huggingface-classes": _labelled_sentences,
+    "huggingface-prompted-translation": _prompted(Pair, "ab"),
+    "huggingface-prompted-classes": _prompted(Tree.of_sentence, "4", ""),
+    "huggingface-prompted-dialogue": _prompted(lambda turn: Conversation([turn, "ab"])),
     "huggingface-speech": _waveforms,
     "huggingface-speech-translation": _waveforms,
 }

@@ -235,6 +235,28 @@ def chatty_gpt2(folder):
     return folder
 
 
+CHATML = (
+    "{% for each in messages %}<|im_start|>{{ each.role }}\n{{ each.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+def instruct(folder, kind="llama"):
+    """A causal model of this type with a chat template. It has a token for each byte."""
+    import transformers
+
+    tokenizer = transformers.GPT2Tokenizer(vocab=_bytes() | {"<|endoftext|>": 256}, merges=[])
+    tokenizer.add_special_tokens({"extra_special_tokens": ["<|im_start|>", "<|im_end|>"]})
+    tokenizer.chat_template, sizes = CHATML, {"max_position_embeddings": 400}
+    if kind in ("llama", "mistral"):
+        sizes |= {"num_key_value_heads": 1} | ({"sliding_window": 30} if kind == "mistral" else {})
+    ids = _ids_of(tokenizer) | {"eos_token_id": [256, 258], "pad_token_id": None}
+    config = transformers.AutoConfig.for_model(
+        kind, **BERT_SIZES, **sizes, **ids, initializer_range=0.3, tie_word_embeddings=False
+    )
+    return _save(folder, transformers.AutoModelForCausalLM.from_config, config, tokenizer)
+
+
 def whisper(folder, seconds="30"):
     """It pads its input to so many `seconds`."""
     import transformers

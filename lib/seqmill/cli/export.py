@@ -30,7 +30,8 @@ def export(
         raise UserError(f"models of the family `{family.name}` cannot be exported")
     write = partial(resolve_name(family.exporter), trained.model, settings, trained.folder.assets)
     with tempfile.TemporaryDirectory() as draft:
-        differences = "; ".join(write(Path(draft), quantization))
+        without = ["it leaves out `decode.rescore`"] * trained.folder.is_rescored
+        differences = "; ".join([*write(Path(draft), quantization), *without])
         if differences and not inexact:
             raise UserError(
                 f"the export would not give the outputs of `{model}`: {differences}. To export it "

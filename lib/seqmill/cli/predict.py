@@ -105,9 +105,15 @@ def _transcripts(
             raise UserError("`--format srt` writes the subtitles of one file. Give one at a time.")
         paths = iter(first_two)
     search, cutting = trained.search(decode), Cutting(pause_s, longest_s)
-    if isinstance(search, SpeechSearch):
-        search.needs_word_times = form in ("srt", "ctm") and not translates
-        cutting = Cutting(pause_s, longest_s, join=search.prefers_long_pieces)
+    first_pass = getattr(search, "first_pass", search)
+    if isinstance(first_pass, SpeechSearch):
+        first_pass.needs_word_times = form in ("srt", "ctm") and not translates
+        if first_pass.needs_word_times and first_pass is not search:
+            raise UserError(
+                "the words of a rescored transcript have no times. Use `--format segments`, or add "
+                "`--decode rescore=null`."
+            )
+        cutting = Cutting(pause_s, longest_s, join=first_pass.prefers_long_pieces)
     elif form == "text":  # A user's own family may need the whole recording, so do not cut it.
         return formats.as_text(transcribe(trained, search, paths, None))
     pieces = transcribe(trained, search, paths, cutting)

@@ -20,6 +20,8 @@ ALTERED_FILE = "altered"
 class Alteration(StrEnum):
     CUT_INPUT = "cut_input"
     CUT_OUTPUT = "cut_output"
+    EMPTY_OUTPUT = "empty_output"
+    LOST_EXAMPLES = "lost_examples"
     UNREADABLE_INPUT = "unreadable_input"
     UNWRITABLE_REFERENCE = "unwritable_reference"
 
@@ -27,6 +29,8 @@ class Alteration(StrEnum):
 _WORDING: dict[str, tuple[str, str]] = {
     Alteration.CUT_INPUT: ("input", "cut to the length that the model can read"),
     Alteration.CUT_OUTPUT: ("output", "cut at `decode.max_length` or at the model's own limit"),
+    Alteration.EMPTY_OUTPUT: ("answer", "left empty"),
+    Alteration.LOST_EXAMPLES: ("prompt", "with fewer examples, for lack of room"),
     Alteration.UNREADABLE_INPUT: ("input", "with characters that the tokenizer lacks"),
     Alteration.UNWRITABLE_REFERENCE: ("reference", "with characters that the model cannot write"),
 }

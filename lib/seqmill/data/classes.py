@@ -71,6 +71,17 @@ def count_classes(settings: ClassesJob, inputs: Mapping[str, Iterable[Tree]], ou
         log.info("for binary accuracy, list these in `classes` from negative to positive")
 
 
+def take_classes(settings: ClassesJob, inputs: object, out: Path) -> None:
+    """The listed classes, for a model that has no training data."""
+    write_untrained_classes(out, list(settings.classes or ()), "places")
+
+
+def write_untrained_classes(out: Path, names: list[str], scale: str | None) -> None:
+    if None not in map(number_of, names) and names == sorted(names, key=float):
+        scale = "numbers"
+    write_classes(out, names, scale, {scope: [0] * len(names) for scope in ("root", "all")})
+
+
 def write_classes(
     out: Path,
     names: list[str],

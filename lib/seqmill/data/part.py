@@ -38,12 +38,15 @@ class Preparation:
     step: str = "prepare"
     runs_model: bool = False
     """Whether it runs the family's model and search. `inputs["family"]` is then the family."""
+    is_inherited: bool = True
+    """False if a training that starts from the model may prepare it anew."""
 
     @property
     def is_vocabulary(self) -> bool:
         """Whether the weights are tied to it, as to subwords, so that fine-tuning must inherit
         it."""
-        return "package" in self.serves and not {"encode", "train"}.isdisjoint(self.serves)
+        is_learned_with = not {"encode", "train"}.isdisjoint(self.serves)
+        return self.is_inherited and is_learned_with and "package" in self.serves
 
 
 def needs_weights(name: str, preparations: Mapping[str, Preparation]) -> bool:

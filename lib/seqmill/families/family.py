@@ -1,7 +1,7 @@
 """`Family`, which names the parts of a kind of model for the pipeline."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -75,6 +75,8 @@ class Family:
     """The partner of `seqmill chat`."""
     subfamilies: ClassVar[tuple[type["Family"], ...]] = ()
     """Those that take its place on their items, for a family that has several tasks."""
+    chosen_by: ClassVar[str | None] = None
+    """A section that makes an experiment take this subfamily instead of the task's usual one."""
     extra: ClassVar[str | None] = None
     """The optional extra of seqmill that its models need."""
 
@@ -142,9 +144,9 @@ class Family:
         """The sections, and keys such as `bpe.dropout`, that each step gets and hashes."""
         return _step_sections(self.__class__)  # type: ignore[arg-type]
 
-    def for_items(self, item: type[Item]) -> "Family":
-        """The family that runs an experiment on a corpus of these items."""
-        for family in self.subfamilies:
+    def for_items(self, item: type[Item], sections: Collection[str] = ()) -> "Family":
+        """The family that runs an experiment with these sections on a corpus of these items."""
+        for family in sorted(self.subfamilies, key=lambda each: each.chosen_by not in sections):
             if issubclass(item, family.item):
                 return family()
         if not hasattr(self, "item"):

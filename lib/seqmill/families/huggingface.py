@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar
 from seqmill.data.audio.augmentation_settings import Augmentations
 from seqmill.data.classes import ClassList
 from seqmill.data.part import Assets, Preparation
+from seqmill.data.pretrained.prompt_settings import ClassPrompt, DialoguePrompt, TranslationPrompt
 from seqmill.data.text.normalization import Normalization
 from seqmill.data.text.settings import OptionalLanguageModel
 from seqmill.data.text.whisper_normalizers import ScoreNormalization
@@ -16,6 +17,7 @@ from seqmill.data.views.pretrained import (
     PretrainedTurns,
     WhisperTranslation,
 )
+from seqmill.data.views.prompts import PromptedPair, PromptedSentence, PromptedTurns
 from seqmill.data.views.waveforms import Waveform
 from seqmill.errors import UserError
 from seqmill.families.family import Family, FamilySettings
@@ -24,11 +26,16 @@ from seqmill.models.settings.pretrained import ModelSettings, SpeechModelSetting
 from seqmill.scoring.settings import BleuSettings
 from seqmill.search.methods import BestClass
 from seqmill.search.pretrained.settings import (
+    Answer,
+    AnswerSettings,
+    AnswerTurns,
     Generate,
     GenerateFromSpeech,
     GenerateOrCtc,
     GenerateReplies,
     GenerationSettings,
+    PromptedClassSettings,
+    PromptedReplySettings,
     ReplySettings,
     SpeechDecodeSettings,
     SpeechTranslationDecodeSettings,
@@ -44,7 +51,7 @@ from seqmill.tasks.translation import Translation
 from seqmill.training.fine_tuning import ClassTrainSettings, FineTuningSettings, TextTrainSettings
 
 LANGUAGES = ("source_language", "target_language")
-LANGUAGE_CODE = Affects("encode", "train", "package")
+LANGUAGE_CODE = PROMPT = Affects("encode", "train", "package")
 
 
 class HuggingFaceSettings(FamilySettings):
@@ -118,6 +125,27 @@ class DialogueSettings(HuggingFaceSettings):
     decode: ReplySettings = ReplySettings()
 
 
+class PromptedTranslationSettings(HuggingFaceSettings):
+    prompt: Annotated[TranslationPrompt, PROMPT] = TranslationPrompt()
+    language_model: Annotated[OptionalLanguageModel, PREPARED] = None
+    """A model of the target language's words for the search. With `{}`, it has the defaults."""
+    tuning: Annotated[FusionTuningSettings, PREPARED] = FusionTuningSettings()
+    decode: AnswerSettings = AnswerSettings()
+    score: BleuSettings = BleuSettings()
+
+
+class PromptedClassesSettings(HuggingFaceSettings):
+    prompt: Annotated[ClassPrompt, PROMPT] = ClassPrompt()
+    classes: Annotated[ClassList | None, PREPARED] = None
+    """The labels, from the most negative to the most positive. By default, those of `train`."""
+    decode: PromptedClassSettings = PromptedClassSettings()
+
+
+class PromptedDialogueSettings(HuggingFaceSettings):
+    prompt: Annotated[DialoguePrompt, PROMPT] = DialoguePrompt()
+    decode: PromptedReplySettings = PromptedReplySettings()
+
+
 class PretrainedFamily(Family):
     """What its tasks share."""
 
@@ -125,7 +153,7 @@ class PretrainedFamily(Family):
     exporter = "seqmill.models.pretrained.export:export_to_transformers"
     may_change: ClassVar[tuple[str, ...]] = (
         # These describe the data that is trained on now, or apply in training only.
-        *("language", *LANGUAGES, "prefix", "text", "augment"),
+        *("language", *LANGUAGES, "prefix", "prompt", "text", "augment"),
         *("model.config.apply_spec_augment", "model.config.ctc_zero_infinity"),
         *(
             f"model.config.mask_{axis}_{key}"
@@ -227,6 +255,26 @@ class PretrainedDialogueFamily(PretrainedFamily):
     chat = "seqmill.engine.trained.chat:Chat"
 
 
+class PromptedTranslationFamily(PretrainedFamily):
+    name, settings = "huggingface-prompted-translation", PromptedTranslationSettings
+    task, views, search, chosen_by = Translation, (PromptedPair,), Answer, "prompt"
+    model = "seqmill.models.pretrained.prompted:PromptedTranslator"
+
+
+class PromptedClassesFamily(PretrainedFamily):
+    name, settings = "huggingface-prompted-classes", PromptedClassesSettings
+    task, views, search, chosen_by = Classification, (PromptedSentence,), BestClass, "prompt"
+    model = "seqmill.models.pretrained.prompted:PromptedClassifier"
+    score_names = ("root_accuracy", "root_binary_accuracy")
+
+
+class PromptedDialogueFamily(PretrainedFamily):
+    name, settings = "huggingface-prompted-dialogue", PromptedDialogueSettings
+    task, views, search, chosen_by = Dialogue, (PromptedTurns,), AnswerTurns, "prompt"
+    model = "seqmill.models.pretrained.prompted:PromptedResponder"
+    chat = PretrainedDialogueFamily.chat
+
+
 class HuggingFaceFamily(Family):
     name, settings = "huggingface", HuggingFaceSettings
     subfamilies = (
@@ -235,4 +283,7 @@ class HuggingFaceFamily(Family):
         PretrainedTranslationFamily,
         PretrainedClassesFamily,
         PretrainedDialogueFamily,
+        PromptedTranslationFamily,
+        PromptedClassesFamily,
+        PromptedDialogueFamily,
     )

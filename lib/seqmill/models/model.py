@@ -79,6 +79,10 @@ class Model(nn.Module, ABC):
         """The ways in which the model cannot read or write this item whole."""
         return set()
 
+    def prompt_as_read(self, item: Any) -> str | None:
+        """All that a prompted model reads for this item, for the report to show."""
+        return None
+
     def foreign_dropout_sites(self) -> dict[str, Site]:
         """Further sites for schedules, in layers that another library has built."""
         return {}

@@ -98,7 +98,12 @@ def samples(settings: BeamSettings, numbers: Sequence[int]) -> Choice:
 
 
 def generate(
-    scorer: StepScorer, limits: Tensor, choose: Choice, length_penalty: float
+    scorer: StepScorer,
+    limits: Tensor,
+    choose: Choice,
+    length_penalty: float,
+    end: int = END,
+    banned: int | None = UNKNOWN,
 ) -> list[list[Hypothesis]]:
     """Each sentence's hypotheses, of at most `limits` [S] tokens before the end token."""
     count, device = len(limits), limits.device
@@ -108,14 +113,16 @@ def generate(
     beams = Beams(
         torch.arange(count), zeros[..., None][..., :0], zeros.float(), zeros, zeros.bool()
     )
-    words, rows = zeros + END, torch.arange(count, device=device)[:, None]
+    words, rows = zeros + end, torch.arange(count, device=device)[:, None]
     while len(beams.sentences):
         scores, listed = scorer.step(words, rows, Rows.unfinished(beams.finished)), scorer.blocks
-        _restrict(scores, beams.finished, is_at_limit=limits <= beams.tokens.shape[2])
+        if banned is not None:
+            scores[..., banned].fill_(-torch.inf)
+        _restrict(scores, beams.finished, limits <= beams.tokens.shape[2], end)
         parents, columns = choose(beams, scores)
         rows = parents + scores.shape[1] * torch.arange(len(scores), device=device)[:, None]
         words = columns if listed is None else words_at(listed.flatten(0, 1), rows, columns)
-        beams = _extend(beams, rows, words, scores.flatten(0, 1)[rows, columns])
+        beams = _extend(beams, rows, words, scores.flatten(0, 1)[rows, columns], end)
 
         if not limits.is_cpu and beams.tokens.shape[2] % GPU_STEPS_PER_SYNC:
             continue
@@ -129,19 +136,18 @@ def generate(
     return results
 
 
-def _restrict(scores: Tensor, finished: Tensor, is_at_limit: Tensor) -> None:
+def _restrict(scores: Tensor, finished: Tensor, is_at_limit: Tensor, end: int) -> None:
     """At its limit a hypothesis has to end. One that has ended goes on ending, at no cost."""
     closed = finished | is_at_limit
-    cost_of_ending = scores[..., END].masked_fill(finished, 0).clamp(min=-1e4)
+    cost_of_ending = scores[..., end].masked_fill(finished, 0).clamp(min=-1e4)
     if scores.is_cpu:  # This touches only those rows, but `nonzero` is a host sync on a GPU.
         scores.flatten(0, 1).index_fill_(0, closed.flatten().nonzero()[:, 0], -torch.inf)
     else:
         scores.masked_fill_(closed[..., None], -torch.inf)
-    scores[..., UNKNOWN].fill_(-torch.inf)
-    scores[..., END] = cost_of_ending
+    scores[..., end] = cost_of_ending
 
 
-def _extend(beams: Beams, rows: Tensor, words: Tensor, scores: Tensor) -> Beams:
+def _extend(beams: Beams, rows: Tensor, words: Tensor, scores: Tensor, end: int) -> Beams:
     tokens, totals, lengths, finished = (field.flatten(0, 1)[rows] for field in beams[1:])
     totals = totals + scores
     return Beams(
@@ -149,7 +155,7 @@ def _extend(beams: Beams, rows: Tensor, words: Tensor, scores: Tensor) -> Beams:
         torch.cat([tokens, words[..., None]], dim=2),
         totals,
         lengths + ~finished,
-        (words == END) | ~totals.isfinite(),  # A beam wider than the vocabulary has void places.
+        (words == end) | ~totals.isfinite(),  # A beam wider than the vocabulary has void places.
     )
 
 

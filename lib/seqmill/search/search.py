@@ -19,7 +19,7 @@ from seqmill.errors import UserError
 from seqmill.models.ensemble import members_of
 from seqmill.models.hardware.memory import is_out_of_memory
 from seqmill.search.tuning import Grid, dev_error, grid_of, scaled
-from seqmill.tasks.outputs import Output
+from seqmill.tasks.outputs import PROMPT_FILE, Output
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +52,11 @@ class Search(ABC):
 
     def files(self, number: int, item: Any, output: Any) -> dict[str, str]:
         """What an output adds to each file of the result, by the file's suffix."""
-        if alterations := members_of(self.model)[0].alterations(item):
+        model = members_of(self.model)[0]
+        if alterations := model.alterations(item):
             output = replace(output, alterations=output.alterations | alterations)
-        return output.lines(number, item)
+        prompt = None if number else model.prompt_as_read(item)
+        return output.lines(number, item) | ({PROMPT_FILE: prompt} if prompt else {})
 
     def scored(
         self, examples: Sequence[Example], numbers: Sequence[int]

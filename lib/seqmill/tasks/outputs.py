@@ -1,6 +1,7 @@
 """What a search finds for one item in each task, and the files that decoding writes of it."""
 
 import json
+import re
 from collections.abc import Set
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -18,6 +19,10 @@ from seqmill.scoring.nist import TimedWord, ctm_lines
 from seqmill.scoring.transcripts import kaldi_line
 
 TURNS_SHOWN = 3
+FIRST_PASS = "first-pass"
+"""The role by which rescoring reads the job that wrote the n-best lists."""
+PROMPT_FILE = "prompt.txt"
+"""The first item within its prompt."""
 
 
 class NbestEntry(NamedTuple):
@@ -29,6 +34,12 @@ class NbestEntry(NamedTuple):
     def followed_by(self, other: "NbestEntry") -> "NbestEntry":
         features = {name: self.features.get(name, 0) + n for name, n in other.features.items()}
         return NbestEntry(f"{self.text} {other.text}".strip(), features, self.score + other.score)
+
+    @classmethod
+    def of_line(cls, line: str) -> Self:
+        text, shown, score = line.split(" ||| ", 1)[1].rsplit(" ||| ", 2)
+        features = re.findall(r"(\S+)= (\S+)", shown)
+        return cls(text, {name: float(value) for name, value in features}, float(score))
 
     def line(self, number: int) -> str:
         """In Moses's format."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from seqmill.data.classes import ClassesJob, write_classes
-from seqmill.data.corpora.tables.labels import number_of, plain_label
+from seqmill.data.classes import ClassesJob, write_untrained_classes
+from seqmill.data.corpora.tables.labels import plain_label
 from seqmill.data.pretrained.folder import Pretrained
 from seqmill.errors import UserError
 from seqmill.wording import counted
@@ -28,11 +28,7 @@ def name_classes(job: ClassesJob, inputs: Mapping[str, Path], out: Path) -> None
             f"`classes` has {counted(len(names), 'label')}, but with `epochs: 0` it must name each "
             f"of the model's {len(own)} outputs, in their order: {', '.join(own)}"
         )
-    numbers = list(map(number_of, names))
-    scale = "places" if job.classes else None
-    if None not in numbers and names == sorted(names, key=float):
-        scale = "numbers"
-    write_classes(out, names, scale, {scope: [0] * len(names) for scope in ("root", "all")})
+    write_untrained_classes(out, names, "places" if job.classes else None)
 
 
 def class_names(config: Any) -> list[str]:

@@ -30,9 +30,12 @@ FROM_FOLDER = {"local_files_only": True, "trust_remote_code": False}
 NEEDS: dict[Purpose, str] = {
     "speech": "Whisper, or a CTC model such as wav2vec2",
     "speech translation": "a multilingual Whisper",
-    "translation": "an encoder-decoder for text, such as T5, Marian, mBART or NLLB",
+    "translation": "an encoder-decoder for text, such as T5, Marian, mBART or NLLB, or else a "
+    "causal language model with a `prompt`",
     "classes": "a model that can classify a text, such as BERT",
     "dialogue": "a causal language model, such as GPT-2",
+    "prompts": "a causal language model, such as SmolLM2",
+    "rescoring": "a causal language model, such as GPT-2",
 }
 
 
@@ -184,12 +187,15 @@ def tasks_of(config: Any) -> list[Purpose]:
 
     # BERT and its kin are listed as causal too, but would see the text that they are to predict.
     sees_ahead = has("MASKED_LM") and not getattr(config, "is_decoder", False)
+    is_causal = has("CAUSAL_LM") and not config.is_encoder_decoder and not sees_ahead
     fits: dict[Purpose, bool] = {
         "speech": config.model_type == "whisper" or has("CTC"),
         "speech translation": config.model_type == "whisper",
         "translation": has("SEQ_TO_SEQ_CAUSAL_LM") and config.is_encoder_decoder,
         "classes": has("SEQUENCE_CLASSIFICATION"),
-        "dialogue": has("CAUSAL_LM") and not config.is_encoder_decoder and not sees_ahead,
+        "dialogue": is_causal,
+        "prompts": is_causal,
+        "rescoring": is_causal,
     }
     return [task for task, fit in fits.items() if fit]
 
@@ -215,7 +221,7 @@ def take_pretrained(job: PretrainedJob, inputs: object, out: Path) -> None:
     if job.task not in (tasks := tasks_of(pretrained.config)):
         raise UserError(
             f"{shown} is a `{pretrained.config.model_type}` model, which suits "
-            f"{' or '.join(tasks) or 'none of the tasks that seqmill has'}. The corpus is for "
+            f"{' or '.join(tasks) or 'none of the tasks that seqmill has'}. It is wanted for "
             f"{job.task}, which needs {NEEDS[job.task]}."
         )
     log.info(f"{pretrained.name} is a `{pretrained.config.model_type}` model, for {job.task}")

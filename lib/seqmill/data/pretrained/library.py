@@ -44,14 +44,14 @@ def quietly() -> Iterator[None]:
 
 
 @contextmanager
-def without_looking_at_masks() -> Iterator[None]:
+def without_looking_at_masks(is_on_gpu: bool) -> Iterator[None]:
     """transformers looks at each padding mask, to leave it out if it hides nothing. On a GPU the
     host must wait for that answer at every decoded token, so here the mask is always used."""
     builders = import_module("transformers.masking_utils").ALL_MASK_ATTENTION_FUNCTIONS
     usual = builders["sdpa"]
 
     def build(**options: Any) -> Any:
-        if options.get("attention_mask") is not None:
+        if is_on_gpu and options.get("attention_mask") is not None:
             options |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
         return usual(**options)
 

@@ -35,7 +35,7 @@ class Speller:
         self._special = re.compile("|".join(special) or "(?!)")
         unknown = self.tokenizer.unk_token_id  # GPT-2 spells all text, and names its end token.
         self._unknown = None if unknown == self.tokenizer.eos_token_id else unknown
-        self._literal, self._warn = cache(_spelling_out_special_tokens), AlterationWarnings()
+        self._literal, self._warn = cache(spelling_out_special_tokens), AlterationWarnings()
 
     def read(self, *texts: str, prefix: str = "") -> Reading:
         """One text or a pair, with the tokenizer's special tokens, and no longer than the model can
@@ -93,7 +93,7 @@ class Speller:
         return visible(written) == visible(text)
 
 
-def _spelling_out_special_tokens(tokenizer: Any) -> Any:
+def spelling_out_special_tokens(tokenizer: Any) -> Any:
     """A unigram vocabulary, as T5's and XLM-R's, holds `</s>` as a piece, and finds it in text even
     with `split_special_tokens`. So its copy cuts such text after the first character."""
     from tokenizers import Regex, models, pre_tokenizers

@@ -12,7 +12,7 @@ from seqmill.data.corpora.parallel.pair import Pair
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.data.dataset import Example
 from seqmill.data.part import Assets, Preparation
-from seqmill.data.pretrained.settings import AlphabetJob, PretrainedJob, Purpose
+from seqmill.data.pretrained.settings import AlphabetJob, Purpose, taking_pretrained
 from seqmill.data.views.view import View
 from seqmill.errors import UserError
 from seqmill.settings import Settings
@@ -26,9 +26,7 @@ class PretrainedView(View):
 
     @classmethod
     def preparations(cls, settings: Any) -> dict[str, Preparation]:
-        job = PretrainedJob(task=cls.purpose, folder=settings.pretrained)
-        take = f"{PACKAGE}.folder:take_pretrained"
-        return {"pretrained": Preparation("pretrained-model", take, job, reads=())}
+        return {"pretrained": taking_pretrained(cls.purpose, settings.pretrained)}
 
     @classmethod
     def check_training(cls, settings: Any) -> None:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache
+from pkgutil import resolve_name
 from typing import TextIO
 
 import msgspec
@@ -11,8 +12,10 @@ import msgspec
 from seqmill.engine.steps.piecewise import Choice, PiecewiseStep, Worker
 from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.old_formats.corrections.models import divergence_behind
+from seqmill.engine.trained.folder import RESCORER
 from seqmill.errors import UserError
 from seqmill.progress import Progress
+from seqmill.tasks.outputs import FIRST_PASS
 from seqmill.training.divergence import REMEDY, TO_USE_IT
 
 log = logging.getLogger(__name__)
@@ -27,6 +30,8 @@ class Decode(PiecewiseStep):
     always_links = ("{split}.hyp",)
     gpu = True
     memory_mb = 8192
+    rescoring = "seqmill.engine.trained.rescorer:SplitRescoring"
+    """Code of the jobs that score the n-best lists of another."""
 
     def prepare_workers(self, job: JobContext) -> tuple[int, Worker]:
         """One process for each GPU, or else for each core. Each computes on a single thread, so
@@ -37,7 +42,8 @@ class Decode(PiecewiseStep):
         from seqmill.models.hardware.devices import describe_device, open_device
         from seqmill.search.search import SplitSearch
 
-        how = divergence_behind(job.folder.sibling(job.spec.inputs["model"]))
+        model = job.spec.inputs.get("model")
+        how = model and divergence_behind(job.folder.sibling(model))
         if how and not job.settings.get("may_diverge"):
             raise UserError(f"the model's training diverged: {how}. {REMEDY} {TO_USE_IT}")
         resources = job.spec.resources
@@ -47,9 +53,12 @@ class Decode(PiecewiseStep):
         def open_search(gpu: int) -> SplitSearch:
             device = open_device(resources["device"], 1, gpu, resources["gpus"])
             log.info(f"device: {describe_device(device)}")
-            model = TrainedModel(job.inputs["model"], device, job.settings["sections"])
             items = ParsedSplit(job.inputs["parsed"], job.family.item)
-            return SplitSearch(model.search({}), items, Dataset(job.inputs["encoded"]))
+            if first_pass := job.inputs.get(FIRST_PASS):
+                rescoring = resolve_name(self.rescoring)
+                return rescoring(job.inputs[RESCORER], device, first_pass, len(items))
+            trained = TrainedModel(job.inputs["model"], device, job.settings["sections"])
+            return SplitSearch(trained.search({}), items, Dataset(job.inputs["encoded"]))
 
         def decode(worker: int, choose: Choice) -> Iterator[tuple[int, bytes]]:
             search, progress, done = open_search(0 if on_cpu else worker), Progress("items"), 0

@@ -9,6 +9,8 @@ from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.record import Record
 from seqmill.engine.trained.folder import (
+    RESCORER,
+    RESCORING,
     WEIGHTS_FILE,
     ModelFolder,
     share_model_folder,
@@ -19,6 +21,8 @@ from seqmill.search.tuning import dev_error, read_tuned
 
 UNTUNED = "model:untuned"
 """The role by which the second package job reads the first."""
+FIRST_MODEL = "model:first-pass"
+"""The role by which the package job that adds a rescorer reads the model without it."""
 
 
 class Package(Step):
@@ -38,6 +42,9 @@ class Package(Step):
             _combine_members(job)
         elif UNTUNED in job.inputs:
             share_model_folder(job.inputs[UNTUNED], job.out, _best_assets(job))
+        elif FIRST_MODEL in job.inputs:
+            parts = {name: job.inputs[name] for name in (RESCORER, RESCORING)}
+            share_model_folder(job.inputs[FIRST_MODEL], job.out, parts)
         elif "decoding" in job.settings:
             share_model_folder(job.inputs["model"], job.out, {})
             write_decoding(job.out, job.family, job.settings["decoding"])

@@ -31,7 +31,9 @@ from seqmill.settings import (
     take_unhashed,
 )
 
-MODEL_FORMAT, ENSEMBLE_FORMAT = 1, 2
+MODEL_FORMAT, ENSEMBLE_FORMAT, RESCORED_FORMAT = 1, 2, 3
+RESCORER, RESCORING = "rescorer", "rescoring"
+"""The subfolders with the model of `decode.rescore`, and with its weights."""
 MEMBERS = "members"
 """The subfolder of an ensemble's folder that holds the members' folders: `1`, `2` and so on."""
 DECODE_FILE = "decode.json"
@@ -64,19 +66,23 @@ class ModelFolder:
     """The sections with which its experiment decodes, without the values at their default."""
     files: dict[str, Path] = field(default_factory=dict)
     """Its copies of the files that the user's own settings name, by role."""
+    is_rescored: bool = False
 
     @classmethod
     def open(cls, path: Path) -> Self:
         real = path.resolve()
         check_served(real.parent.with_name("out") if real.parent.name == VIEWS else path)
-        return replace(cls._open(path), decoding=_read_decoding(path))
+        folder = cls._open(path)
+        if is_rescored := read_json(path / "model.json")["format"] == RESCORED_FORMAT:
+            _assets_in(path, (RESCORER, RESCORING))
+        return replace(folder, decoding=_read_decoding(path), is_rescored=is_rescored)
 
     @classmethod
     def _open(cls, path: Path) -> Self:
         stored = read_json(path / "model.json")
         if stored is not None:
             found = stored.get("format") if isinstance(stored, dict) else None
-            check_format(found, ENSEMBLE_FORMAT, path)
+            check_format(found, RESCORED_FORMAT, path)
         if stored and MEMBERS in stored:
             members = [cls.open(path / MEMBERS / str(n + 1)) for n in range(stored[MEMBERS])]
             sections = members[0].sections | stored.get("settings", {})
@@ -194,9 +200,10 @@ def write_model_folder(
 
 
 def copy_model_folder(model: ModelFolder, path: Path, weights: Path | None = None) -> None:
-    """Copy a single model, perhaps with other weights. No link ties the copy to the original."""
+    """Copy a single model, perhaps with other weights, and without a rescorer. No link ties the
+    copy to the original."""
     path.mkdir(parents=True, exist_ok=True)
-    description = read_json(model.path / "model.json")
+    description = read_json(model.path / "model.json") | {"format": MODEL_FORMAT}
     packaged = model.family.step_sections["package"]  # In a bundle of 0.2.0, `decode` is there too.
     description["settings"] = {k: v for k, v in model.sections.items() if k in packaged}
     _write_description(path, description, model.files)
@@ -209,7 +216,10 @@ def share_model_folder(model: Path, path: Path, assets: Assets) -> None:
     """Give `path` hard links to the files of a stored model folder, with these assets instead of
     its own."""
     description = read_json(model / "model.json")
-    description["assets"] = sorted({*description.get("assets", ()), *assets})
+    if RESCORER in assets:  # It is no asset of the family, and no other model takes it over.
+        description["format"] = RESCORED_FORMAT
+    else:
+        description["assets"] = sorted({*description.get("assets", ()), *assets})
     write_json(path / "model.json", description)
     parts = {each.name: each for each in model.iterdir() if each.name != "model.json"}
     for name, part in {**parts, **assets}.items():

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
 
-from seqmill.engine.trained.folder import WEIGHTS_FILE, ModelFolder
+from seqmill.engine.trained.folder import RESCORER, RESCORING, WEIGHTS_FILE, ModelFolder
 from seqmill.engine.trained.network import load_model
 from seqmill.errors import UserError
 from seqmill.models.ensemble import Ensemble
@@ -35,6 +36,10 @@ class TrainedModel:
     def search(self, decode: dict[str, Any]) -> Search:
         """The experiment's search, with these changes to `decode`. Each must take effect."""
         folder, family = self.folder, self.folder.family
+        is_rescored = folder.is_rescored and "rescore" not in decode
+        if decode.get("rescore") is not None:
+            raise UserError("`rescore` can only be turned off here, with `rescore=null`")
+        decode = {key: value for key, value in decode.items() if key != "rescore"}
         before = dict(getattr(folder.settings(), "decode", ()))
         for key in family.decode_for_files:
             if key in before and decode.get(key):
@@ -43,12 +48,16 @@ class TrainedModel:
                     f"input. An experiment with `models` and `decode.{key}` writes more than that."
                 )
         # The experiment's n-best list is not wanted here, and must not rule out a narrower beam.
-        if "beam" in decode and "nbest" in family.decode_for_files and before.get("nbest"):
+        has_list = "nbest" in family.decode_for_files and before.get("nbest")
+        if "beam" in decode and has_list and not is_rescored:
             decode = decode | {"nbest": None}
         search = family.build_search(self.model, folder.settings(decode), folder.assets)
         for key, reason in search.ignored.items():
             if key in decode and decode[key] != before[key]:
                 raise UserError(f"`{key}` has no effect, as {reason}")
+        if is_rescored:  # Named and not imported, as it is no part of a first pass's code.
+            rescored = resolve_name("seqmill.engine.trained.rescorer:RescoredSearch")
+            return rescored(search, folder.path / RESCORER, folder.path / RESCORING)
         return search
 
     def predict(self, inputs: Iterable[Any], **decode: Any) -> list[str]:

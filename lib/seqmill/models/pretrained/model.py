@@ -4,7 +4,6 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -140,7 +139,7 @@ class PretrainedModel(Model):
 
     def generate(self, config: Any, **inputs: Any) -> Any:
         """The network's own search."""
-        masks = without_looking_at_masks() if is_gpu(device_of(self)) else nullcontext()
+        masks = without_looking_at_masks(is_gpu(device_of(self)))
         # Given as an argument, the config would get the model's own values where it has None.
         with quietly(), masks, changed(self.network, generation_config=config):
             return self.network.generate(**inputs)

@@ -14,25 +14,30 @@ from seqmill.engine.store.context import FILE_ROLE, JobContext
 from seqmill.engine.store.digests import Digests
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.integrity import stamp_files
-from seqmill.engine.store.job import JobSpec, LocalFile, hash_of
+from seqmill.engine.store.job import Job, JobSpec, LocalFile, hash_of
 from seqmill.engine.trained.folder import DECODE_FILE, MODEL_FORMAT, VIEWS, write_decoding
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object, replacing
+from seqmill.tasks.outputs import FIRST_PASS
 
 
 def decoding_of(pipeline: Pipeline, store: Freshness) -> dict[str, Any]:
     """The sections with which the variant decodes, with the local path of each file."""
-    job = next(iter(pipeline.decoded.values()), None)
-    if job is None:
+    if (job := _a_search_of(pipeline)) is None:
         return {}
     return JobContext(store.folder(job.address), JobSpec.of(job, {})).settings["sections"]
+
+
+def _a_search_of(pipeline: Pipeline) -> Job | None:
+    job = next(iter(pipeline.decoded.values()), None)
+    return job and job.inputs.get(FIRST_PASS, job)
 
 
 def model_view(pipeline: Pipeline, store: Freshness) -> Path | None:
     """Make the model folder of a variant whose package job is fresh. Returns None if a file that
     `decode` names is not there."""
     package, record = store.folder(pipeline.model.address), store.record(pipeline.model.address)
-    job = next(iter(pipeline.decoded.values()), None)
+    job = _a_search_of(pipeline)
     if not (job and record and job.settings["sections"]):
         return package.out
     digests = {role: file.digest for role, file in job.files.items()}

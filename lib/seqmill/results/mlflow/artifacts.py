@@ -19,11 +19,12 @@ from mlflow.exceptions import MlflowException
 
 from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.engine.store.context import JobContext
-from seqmill.engine.trained.folder import write_decoding
+from seqmill.engine.trained.folder import RESCORER, write_decoding
 from seqmill.errors import UserError
 from seqmill.files.atomic import link_or_copy, write_json, write_text
 from seqmill.results.mlflow.runs import TrackedVariant
 from seqmill.scoring.decoded import read_outputs
+from seqmill.tasks.outputs import FIRST_PASS
 
 MODEL_TAG = "seqmill.logged_model"
 TABLES_TAG = "mlflow.loggedArtifacts"
@@ -85,10 +86,16 @@ class RunArtifacts:
             return None
 
     def send_folder(self, folder: Path, place: str) -> None:
-        if self._local:  # Earlier copies are read-only, as results are, and so must go first.
-            for path in filter(Path.is_file, folder.rglob("*")):
-                (self._local / place / path.relative_to(folder)).unlink(missing_ok=True)
-        self._client.log_artifacts(self._run_id, str(folder), place)
+        if not self._local:
+            self._client.log_artifacts(self._run_id, str(folder), place)
+            return
+        for path in filter(Path.is_file, folder.rglob("*")):
+            copy = self._local / place / path.relative_to(folder)
+            copy.unlink(missing_ok=True)  # An earlier copy is read-only, as results are.
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            # Many runs share a pretrained model, which can be fetched again if it is damaged.
+            is_pretrained = path.parent.name in ("pretrained", RESCORER)
+            (link_or_copy if is_pretrained else shutil.copyfile)(path, copy)
 
     def send_model(self, folder: Path) -> None:
         """As the run's artifact `model`, and as its logged model if it has one."""
@@ -128,7 +135,8 @@ class RunArtifacts:
         """False if the family, or a file that `decode` names, is not to be had here."""
         variant = self._variant
         for address in variant.run["decoded"].values():
-            folder = variant.store.folder(address)
+            spec = variant.store.folder(address).last_spec()
+            folder = variant.store.folder(spec.inputs.get(FIRST_PASS, address) if spec else address)
             if variant.family and (spec := folder.last_spec()):
                 with suppress(UserError):
                     write_decoding(

@@ -28,6 +28,7 @@ from seqmill.results.report.curves import MOST_SEEDS, learning_curves
 from seqmill.results.report.data import accounts, unused_in_training
 from seqmill.results.report.outputs import MOST_SYSTEMS, outputs_side_by_side
 from seqmill.results.report.scores import ScoreTable, by_scorer, score_table
+from seqmill.tasks.outputs import PROMPT_FILE
 from seqmill.wording import counted
 
 
@@ -116,9 +117,18 @@ def _analysis(table: ScoreTable, test_sets: int, store: Freshness) -> dict[str, 
         "split": split,
         "outputs": outputs,
         "why_not": why_not,
+        "prompts": _prompts(table.ranked[:MOST_SYSTEMS], split, store),
         "matrices": list(filter(None, matrices)),
         "without_matrix": max(0, len(table.ranked) - MOST_SYSTEMS),
     }
+
+
+def _prompts(systems: list[System], split: str, store: Freshness) -> dict[str, str]:
+    outs = {
+        each.title: store.folder(each.pipelines[0].decoded[split].address).out for each in systems
+    }
+    paths = {title: out / PROMPT_FILE for title, out in outs.items()}
+    return {title: path.read_text("utf-8") for title, path in paths.items() if path.is_file()}
 
 
 def _variants_by_failure(failures: dict[str, str]) -> dict[str, list[str]]:

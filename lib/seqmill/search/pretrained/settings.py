@@ -69,6 +69,39 @@ class ReplySettings(DecodeSettings):
     `{repetition_penalty: 1.2}`. `null` turns a setting off."""
 
 
+PROMPT_TOKENS = 10_000
+
+
+class AnswerSettings(DecodeSettings):
+    beam: Positive = 1
+    """The beam size. 1 is greedy search."""
+    length_penalty: NonNegativeFloat = 1.0
+    """Hypotheses are ranked by log probability / length ^ `length_penalty`."""
+    max_length: Positive = 512
+    """The most tokens in an output, unless the model's own limit is lower."""
+    nbest: Positive | None = None
+    """Write up to this many hypotheses of each input to `<split>.nbest`."""
+    lm_weight: NonNegativeFloat | None = None
+    """The weight of the `language_model`. By default, the value tuned on dev."""
+    generation: Generation = {}
+    """Values that replace those of the model's `generation_config.json`, such as
+    `{repetition_penalty: 1.2}`. `null` turns a setting off."""
+    batch_tokens: Positive = PROMPT_TOKENS
+    """Tokens of prompts decoded at a time. Not hashed."""
+
+
+class PromptedReplySettings(ReplySettings):
+    max_length: Positive = 200
+    """The most tokens in a reply."""
+    batch_tokens: Positive = PROMPT_TOKENS
+    """Tokens of prompts decoded at a time. Not hashed."""
+
+
+class PromptedClassSettings(DecodeSettings):
+    batch_tokens: Positive = PROMPT_TOKENS
+    """Tokens of prompts decoded at a time. Not hashed."""
+
+
 class Generate(Beam):
     code = "seqmill.search.pretrained.translator:Translator"
 
@@ -100,3 +133,17 @@ class GenerateReplies(SearchMethod):
     def check(cls, settings: Any) -> None:
         if (settings.decode.nbest or 1) > 1 and not settings.decode.temperature:
             raise UserError("`decode.nbest` draws several replies, so it needs a `temperature`")
+
+
+class Answer(Beam):
+    code = "seqmill.search.pretrained.answers:Answerer"
+
+    @classmethod
+    def check(cls, settings: Any) -> None:
+        super().check(settings)
+        if (nbest := settings.decode.nbest or 1) > settings.decode.beam:
+            raise UserError(f"`decode.nbest: {nbest}` needs a `beam` of {nbest} or more")
+
+
+class AnswerTurns(GenerateReplies):
+    code = "seqmill.search.pretrained.answers:Replier"

@@ -4,11 +4,11 @@ from typing import Any
 
 from seqmill.data.corpora.speech.utterance import TranslatedUtterance
 from seqmill.engine.plan.config.corpora import Corpus
-from seqmill.engine.plan.config.keys import ExperimentKeys, MetricKeys, errors_at
+from seqmill.engine.plan.config.keys import ExperimentKeys, MetricKeys, RescoreKeys, errors_at
 from seqmill.engine.plan.config.members import check_members
 from seqmill.engine.plan.config.origins import check_continuation, check_same_network
 from seqmill.engine.plan.config.tasks import for_task
-from seqmill.engine.plan.config.variant import Member, Variant
+from seqmill.engine.plan.config.variant import NO_RESCORING, Member, Variant
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError, did_you_mean
 from seqmill.families import find_family
@@ -42,8 +42,11 @@ def check_variant(
             )
     if family and corpus:
         with errors_at(place):
-            family, corpus = for_task(family, corpus, own)
+            unset = [each.chosen_by for each in family.subfamilies]  # As by `prompt: null`.
+            sections = {k: v for k, v in sections.items() if v is not None or k not in unset}
+            family, corpus = for_task(family, corpus, written)
     metrics = _take_metrics(sections, family, place) if family else ()
+    rescoring = _take_rescoring(sections, family, place) if family else NO_RESCORING
     if family:
         refuse_meaningless(family, sections, place)
     for key in sections:
@@ -66,7 +69,18 @@ def check_variant(
             + did_you_mean(keys.corpus, corpora)
         )
     variant = Variant(
-        name, swept, keys, family, settings, corpus, written, origin, members, metrics, stages
+        name,
+        swept,
+        keys,
+        family,
+        settings,
+        corpus,
+        written,
+        origin,
+        members,
+        metrics,
+        stages,
+        rescoring,
     )
     with errors_at(place):
         _check_fit(variant)
@@ -92,6 +106,27 @@ def _take_metrics(sections: dict[str, Any], family: Family, place: str) -> tuple
             raise UserError(f"{place}.score.metrics: there is already a score called `{name}`")
         taken.append(name)
     return metrics
+
+
+def _take_rescoring(sections: dict[str, Any], family: Family, place: str) -> RescoreKeys:
+    """As `_take_metrics`, for `decode.rescore` and its weights."""
+    decode, field = sections.get("decode"), family.settings.model_fields.get("decode")
+    taken = RescoreKeys.model_fields.keys() - getattr(
+        field and field.annotation, "model_fields", ()
+    )
+    if not isinstance(decode, dict) or not (keys := decode.keys() & taken):
+        return NO_RESCORING
+    sections["decode"] = {key: value for key, value in decode.items() if key not in keys}
+    given = {key: decode[key] for key in keys if decode[key] is not None}
+    rescoring = checked(RescoreKeys, given, f"{place}.decode")
+    if rescoring.rescore and not (family.task.quick_scorer and family.scorer == family.task.scorer):
+        raise UserError(f"{place}.decode.rescore: it is for recognition and translation")
+    if rescoring.rescore and decode.get("nbest") in (None, 1):
+        raise UserError(
+            f"{place}.decode.rescore: it chooses among several hypotheses. Set `decode.nbest` too, "
+            "for example to 10."
+        )
+    return rescoring
 
 
 def _check_fit(variant: Variant) -> None:

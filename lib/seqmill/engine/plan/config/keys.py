@@ -12,6 +12,7 @@ from pydantic import (
     Discriminator,
     Field,
     JsonValue,
+    NonNegativeFloat,
     NonNegativeInt,
     PlainSerializer,
     Tag,
@@ -240,6 +241,26 @@ class MetricKeys(Settings):
 
     metrics: tuple[Reference, ...] = ()
     """Metrics of your own, as `module:name`, beside those of the family."""
+
+
+class RescoreKeys(Settings):
+    """The keys of the section `decode` that every recogniser and translator has."""
+
+    rescore: File | None = None
+    """A causal language model that rescores the lists of `decode.nbest`: `{hf: owner/name}`, or a
+    folder. Changing it decodes nothing again."""
+    rescore_weight: NonNegativeFloat | None = None
+    """The weight of its log probability. By default, the value tuned on dev."""
+    rescore_bonus: float = 0.0
+    """With `rescore_weight`, what each word adds to that log probability. Otherwise it is tuned."""
+
+    @model_validator(mode="after")
+    def _has_effect(self) -> Self:
+        if self.rescore and self.rescore_bonus and self.rescore_weight is None:
+            raise ValueError("`rescore_bonus` needs `rescore_weight`. Without it, both are tuned")
+        if not self.rescore and (self.rescore_bonus or self.rescore_weight is not None):
+            raise ValueError("`rescore_weight` and `rescore_bonus` need `rescore`")
+        return self
 
 
 class ExperimentKeys(Settings):

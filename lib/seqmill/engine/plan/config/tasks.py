@@ -21,7 +21,7 @@ def for_task(family: Family, corpus: Corpus, written: dict[str, Any]) -> tuple[F
     translates = task == "translation" or getattr(family, "item", None) is TranslatedUtterance
     if translates and issubclass(corpus.item, Utterance):
         corpus = corpus.translated()
-    family = family.for_items(corpus.item)
+    family = family.for_items(corpus.item, [key for key in written if written[key] is not None])
     if task and task != (own := task_of(family.task, family.item).name):
         raise UserError(
             f"`task` is {task}, but on the corpus `{corpus.name}` the family `{written['family']}` "

@@ -6,7 +6,7 @@ from typing import Any
 from seqmill.data.corpora.speech.utterance import Utterance
 from seqmill.engine.plan.config.corpora import Corpus
 from seqmill.engine.plan.config.origins import heritable
-from seqmill.engine.trained.folder import ModelFolder
+from seqmill.engine.trained.folder import RESCORER, ModelFolder
 from seqmill.errors import UserError
 from seqmill.families import FAMILIES
 from seqmill.families.conformer import ConformerFamily
@@ -30,6 +30,8 @@ def from_first_model(source: Any) -> dict[str, Any]:
         # Every value is written out, so that none of them takes a newer default.
         sections = source.sections.keys() | source.decoding.keys()
         written = source.settings().model_dump(mode="json", include=sections)
+        if source.is_rescored:
+            written["decode"]["rescore"] = str(source.path / RESCORER)
         return {"family": source.family.name, **written}
     return heritable(source.written)
 

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from seqmill.engine.plan.config.corpora import Corpus
-from seqmill.engine.plan.config.keys import ExperimentKeys
+from seqmill.engine.plan.config.keys import ExperimentKeys, RescoreKeys
 from seqmill.engine.store.job import hash_of
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError
@@ -18,6 +18,7 @@ from seqmill.settings import flattened
 
 LONGEST_FOLDER_NAME = 200
 SEED = "train.seed"
+NO_RESCORING = RescoreKeys()
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Variant:
     """`score.metrics`, which is no part of the family's settings."""
     stages: tuple["Variant", ...] = ()
     """The recogniser and the translator of its `cascade`."""
+    rescoring: RescoreKeys = NO_RESCORING
+    """`decode.rescore` and its weights, which are no part of the family's settings either."""
 
     @property
     def trains(self) -> bool:
@@ -131,6 +134,8 @@ class Variant:
             steps = ("package", "decode", "score")  # A folder does not say how it was trained.
             known = {section for step in steps for section in self.family.step_sections[step]}
         settings = flattened(self.settings.model_dump(mode="json", include=known))
+        if self.rescoring.rescore:
+            settings |= flattened(self.rescoring.model_dump(exclude_defaults=True), "decode.")
         return {key: shown(value) for key, value in (own | settings).items()}
 
 

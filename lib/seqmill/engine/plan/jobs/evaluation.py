@@ -4,6 +4,8 @@ from typing import Any
 
 from seqmill.data.part import Preparation
 from seqmill.engine.plan.jobs.pipeline import Pipeline
+from seqmill.engine.plan.jobs.rescoring import plan_rescored
+from seqmill.engine.plan.jobs.retuning import unrescored
 from seqmill.engine.steps.score import TRAINED_ON
 from seqmill.engine.store.code.fingerprints import hash_of_own_code
 from seqmill.engine.store.integrity import KEPT_FILES
@@ -34,13 +36,10 @@ def plan_decoding(pipeline: Pipeline, split: str) -> Job:
 def _plan_search(
     pipeline: Pipeline, split: str, inputs: dict[str, Job] | None = None, subject: str = ""
 ) -> Job:
-    variant = pipeline.variant
-    # Hashed, so that the outputs of a diverged model are served only while it is set.
-    trained = [variant.settings, *(member.settings for member in variant.members)]
-    more = {"may_diverge": True} if any(each.train.may_diverge for each in trained) else {}
-    job = pipeline.family_job("decode", split, inputs, more, subject=subject)
-    job.options["searches_on_cpu"] = variant.family.method.runs_on_cpu(variant.settings)
-    return job
+    job = pipeline.search(split, unrescored(pipeline.model), inputs, subject)
+    if not pipeline.variant.rescoring.rescore:
+        return job
+    return plan_rescored(pipeline, job, subject or f"{pipeline.variant.name} {split}")
 
 
 def _plan_cascade(pipeline: Pipeline, split: str) -> Job:
@@ -57,8 +56,7 @@ def _plan_cascade(pipeline: Pipeline, split: str) -> Job:
             )
         of_stage = f"{subject} by {stage.variant.name}"
         encoded = stage.family_job("encode", split, {"parsed": parsed}, subject=of_stage)
-        inputs = {"parsed": parsed, "encoded": encoded, "model": stage.model}
-        return _plan_search(stage, split, inputs, of_stage)
+        return _plan_search(stage, split, {"parsed": parsed, "encoded": encoded}, of_stage)
 
     def prepared(kind: str, function: Any, inputs: dict[str, Job]) -> Job:
         preparation = Preparation(kind, function, Settings())

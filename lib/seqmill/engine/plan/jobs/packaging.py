@@ -6,9 +6,10 @@ from typing import Any
 
 from seqmill.engine.plan.config.variant import Variant
 from seqmill.engine.plan.jobs.pipeline import Pipeline
-from seqmill.engine.plan.jobs.retuning import plan_tuning, tuning_decode, untuned
+from seqmill.engine.plan.jobs.rescoring import plan_rescorer
+from seqmill.engine.plan.jobs.retuning import plan_tuning, tuning_decode, unrescored, untuned
 from seqmill.engine.plan.jobs.training import save_epochs
-from seqmill.engine.steps.package import UNTUNED, Package
+from seqmill.engine.steps.package import FIRST_MODEL, UNTUNED, Package
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import Job
 from seqmill.engine.trained.folder import ModelFolder, different_vocabularies
@@ -19,14 +20,22 @@ from seqmill.settings import File
 
 
 def plan_package(pipeline: Pipeline, split: str) -> Job:
+    model = _plan_first_model(pipeline)
+    if not pipeline.variant.rescoring.rescore:
+        return model
+    inputs = {FIRST_MODEL: model, **plan_rescorer(pipeline, model)}
+    return pipeline.graph.add(_job(pipeline.variant, inputs, " with its rescorer"))
+
+
+def _plan_first_model(pipeline: Pipeline) -> Job:
     variant = pipeline.variant
     variant.check_has_model()
     if not variant.members:
-        job = pipeline.family_job("package", split)
+        job = pipeline.family_job("package", "")
         job.options["heritage"] = inheritance_of(variant.settings, pipeline.vocabulary)
         return job
     if len(variant.members) == 1 and pipeline.first_model and not variant.members[0].epoch:
-        combined = pipeline.first_model.model
+        combined = unrescored(pipeline.first_model.model)
         if UNTUNED in combined.inputs and not tuning_decode(variant):
             return combined
         combined = untuned(combined)

@@ -18,6 +18,9 @@ from seqmill.settings import Settings, checked
 
 STEP_OF_PRODUCT = {step.product: step for step in STEPS.values() if step.product}
 WITHOUT_SPLIT = {
+    "classes": "The classes are read from it. A model that is used as it is can take them from "
+    "`classes` instead.",
+    "examples": "`prompt.examples` are drawn from it. Add the split, or set them to 0.",
     "language-model": "The `language_model` is learned from it. Add the split, or give "
     "`language_model.file`.",
     "tuning": "The weights of the `language_model` are tuned on it. Add the split, or set them in "
@@ -180,7 +183,7 @@ class Pipeline:
         or else computed from the corpus's `train` split."""
         found = {}
         for name, preparation in self._family.preparations(self.variant.settings).items():
-            if "score" in preparation.serves and name in folder.assets:
+            if {"encode", "score"} & set(preparation.serves) and name in folder.assets:
                 found[name] = asset_copy(folder, name, preparation.serves)
             elif "score" in preparation.serves and self.training_data:
                 found[name] = preparation
@@ -253,6 +256,19 @@ class Pipeline:
             modules=(*self._family_code(step), *modules),
         )
         return self.graph.add(job, {**own_files, **(files or {})})
+
+    def search(
+        self, split: str, model: Job, data: dict[str, Job] | None = None, subject: str = ""
+    ) -> Job:
+        """The job that decodes a split with this model. `data` replaces the split's own jobs."""
+        variant = self.variant
+        data = data or {role: self.job(f"{role}.{split}") for role in ("parsed", "encoded")}
+        # Hashed, so that the outputs of a diverged model are served only while it is set.
+        trained = [variant.settings, *(member.settings for member in variant.members)]
+        more = {"may_diverge": True} if any(each.train.may_diverge for each in trained) else {}
+        job = self.family_job("decode", split, data | {"model": model}, more, subject=subject)
+        job.options["searches_on_cpu"] = self._family.method.runs_on_cpu(variant.settings)
+        return job
 
     def _family_code(self, step: str) -> list[str]:
         """The family itself, the defaults of the step's sections, and the parts that it runs."""

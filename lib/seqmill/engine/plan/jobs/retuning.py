@@ -11,7 +11,7 @@ from typing import Any
 from seqmill.data.part import Preparation, needs_weights
 from seqmill.engine.plan.config.variant import Member, Variant
 from seqmill.engine.plan.jobs.pipeline import Pipeline
-from seqmill.engine.steps.package import UNTUNED
+from seqmill.engine.steps.package import FIRST_MODEL, UNTUNED
 from seqmill.engine.store.job import Job
 from seqmill.engine.trained.folder import MEMBERS, ModelFolder
 from seqmill.engine.trained.inheritance import asset_copy
@@ -23,7 +23,12 @@ from seqmill.settings import checked
 def untuned(model: Job) -> Job:
     """The package job that made this model's weights. Jobs that need no more than those read it,
     so that tuning is not in their hashes."""
-    return model.inputs.get(UNTUNED, model)
+    return unrescored(model).inputs.get(UNTUNED, unrescored(model))
+
+
+def unrescored(model: Job) -> Job:
+    """The package job with which the first pass decodes."""
+    return model.inputs.get(FIRST_MODEL, model)
 
 
 def tuning_decode(variant: Variant) -> dict[str, Any]:
