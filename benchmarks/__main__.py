@@ -26,6 +26,7 @@ ALL = (
     "scoring",
     "report",
     "pretrained",
+    "prompts",
     "recordings",
 )
 

@@ -62,10 +62,15 @@ experiments:
       keep: combine
     decode: {decoder: lf-mmi}
 
-  # The same model's ten best transcripts, rescored. It needs `seqmill[pretrained]`.
-  speechocean762-rescored:
+  # The same model's ten best transcripts. With the default beams, the lattices take over an hour.
+  speechocean762-nbest:
     extends: speechocean762-conformer
-    decode: {nbest: 10, rescore: {hf: distilbert/distilgpt2}}
+    decode: {nbest: 10, beam: 11, lattice_beam: 4}
+
+  # It needs `seqmill[pretrained]`: see docs/prompts.md.
+  speechocean762-rescored:
+    extends: speechocean762-nbest
+    decode: {rescore: {hf: distilbert/distilgpt2}}
 
   # It needs `seqmill[pretrained]`: see docs/pretrained.md.
   speechocean762-whisper:

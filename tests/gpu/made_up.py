@@ -194,7 +194,7 @@ EXAMPLE_MAKERS = {
     "huggingface-dialogue": _tokens_in("tokens", "prompt"),
     "huggingface-classes": _labelled_sentences,
     "huggingface-prompted-translation": _prompted(Pair, "ab"),
-    "huggingface-prompted-classes": _prompted(Tree.of_sentence, "4", ""),
+    "huggingface-prompted-classes": _prompted(Tree.of_sentence, "0", ""),
     "huggingface-prompted-dialogue": _prompted(lambda turn: Conversation([turn, "ab"])),
     "huggingface-speech": _waveforms,
     "huggingface-speech-translation": _waveforms,

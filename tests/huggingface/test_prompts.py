@@ -19,6 +19,8 @@ from seqmill.files.lines import one_line
 from tests.project import Project, command
 from tests.tiny import number_pairs, write_pairs
 
+pytestmark = pytest.mark.pretrained
+
 AS_IT_IS = {"train": {"epochs": 0}}
 PROMPT = {"system": "Be {{brief}}.", "user": "German: {source}", "examples": 2}
 SOURCES = ["one", "two three four five", "six", "seven eight", "nine ten one"]

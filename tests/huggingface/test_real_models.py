@@ -1,6 +1,6 @@
 """`make test-pretrained`: real models as they are, on real inputs, against transformers itself.
 
-The models come from the hub and the inputs from seqmillMIRROR, or else from where they are
+The models come from the hub and the inputs from SEQMILL_MIRROR, or else from where they are
 published. A test skips, with the reason, if either cannot be reached.
 """
 
@@ -15,7 +15,8 @@ import soundfile
 import torch
 import transformers
 
-from seqmill.data.corpora.labelled.tree import running_text
+import seqmill
+from seqmill.data.corpora.labelled.tree import Tree, running_text
 from seqmill.data.corpora.splits import ParsedSplit
 from seqmill.data.text.whisper_normalizers import ScoreNormalization
 from seqmill.engine.plan.config.source import read_config
@@ -23,6 +24,7 @@ from seqmill.errors import UserError
 from seqmill.files.audio import read_samples
 from seqmill.scoring.decoded import read_outputs
 from tests.huggingface.test_own_parts import replacing
+from tests.huggingface.test_prompts import generated, likelihood, turn
 from tests.project import CHECKOUT, run_in_process
 
 pytestmark = pytest.mark.pretrained
@@ -226,3 +228,42 @@ def test_gpt2(folder):
         replies.append(" ".join(reply.split()))
     assert list(map(float, ours("bits"))) == pytest.approx(list(map(float, bits)), rel=1e-4)
     assert ours("hyp") == replies
+
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def smol():
+    network = transformers.AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.float32)
+    return transformers.AutoTokenizer.from_pretrained(SMOL), network
+
+
+def test_smollm_translates_as_its_own_template_and_search_do(folder):
+    pairs = first_items(folder, "multi30k", "test")
+    corpus = {
+        "format": "parallel-text",
+        "source": write_lines(folder / "few.en", [pair.source for pair in pairs]),
+        "target": write_lines(folder / "few.de", [pair.target for pair in pairs]),
+    }
+    prompt = {"user": "Into German: {source}"}
+    ours = as_it_is(folder, SMOL, corpus, prompt=prompt, decode={"max_length": 12})
+    chats = [[turn("user", f"Into German: {pair.source}")] for pair in pairs]
+    tokenizer, network = smol()
+    assert ours("hyp") == [generated(tokenizer, network, chat, max_new_tokens=12) for chat in chats]
+
+
+def test_smollm_gives_classes_the_likelihoods_of_a_plain_forward_pass(folder):
+    texts = [running_text(tree.words) for tree in first_items(folder, "sst", "test")[:3]]
+    names = ["very bad", "Good"]
+    rows = [json.dumps({"text": text, "label": names[0]}) for text in texts]
+    split = {"format": "labelled-sentences", "file": write_lines(folder / "few.jsonl", rows)}
+    experiment = {"family": "huggingface", "pretrained": {"hf": SMOL}, "train": {"epochs": 0}}
+    experiment |= {"prompt": {}, "classes": names}
+    out, pipeline = run(folder, {"splits": {"test": split}}, experiment, ("package",))
+    model = seqmill.load(out(pipeline.model)).model
+    with torch.no_grad():
+        ours = model.class_likelihoods([model.view.encode(Tree.from_input(t)) for t in texts])
+    tokenizer, network = smol()
+    for row, text in zip(ours, texts, strict=True):
+        theirs = [likelihood(tokenizer, network, [turn("user", text)], name) for name in names]
+        assert row.tolist() == pytest.approx(theirs, abs=1e-4)

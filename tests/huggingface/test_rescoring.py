@@ -13,6 +13,8 @@ from tests.huggingface import tiny
 from tests.project import Project
 from tests.tiny import number_pairs, write_pairs
 
+pytestmark = pytest.mark.pretrained
+
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):

@@ -49,7 +49,11 @@ CASES = {
     "huggingface-translation": ("*.decoder.layers.0.fc2", "chrf", FUSION | {"max_length": 6}),
     "huggingface-classes": ("*.layer.0.intermediate", "length", {}),
     "huggingface-dialogue": ("*.h.0.mlp", "bits_per_char", {"temperature": 1, "max_length": 6}),
-    "huggingface-prompted-translation": ("*.layers.0.mlp", "chrf", FUSION | {"max_length": 6}),
+    "huggingface-prompted-translation": (
+        "*.layers.0.mlp",
+        "chrf",
+        {"beam": 3, "lm_weight": 0.1, "max_length": 6},
+    ),
     "huggingface-prompted-classes": ("*.layers.0.mlp", "length", {}),
     "huggingface-prompted-dialogue": (
         "*.layers.0.mlp",

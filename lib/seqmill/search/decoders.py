@@ -45,7 +45,7 @@ def open_decoder(model: nn.Module, settings: Any, assets: Assets) -> SpeechSearc
                 f"{weights} too, or run an experiment with `decode.decoder: {name}`."
             )
     if name == "lf-mmi":
-        shared = decode.model_dump(include={"lm_weight", "nbest", "batch_tokens", "beam"})
+        shared = decode.model_dump(include=set(GraphDecodeSettings.model_fields))
         graph = checked(GraphDecodeSettings, shared, "decode")
         settings = settings.model_copy(update={"decode": graph})
     search = SEARCHES[name](model, settings, assets)

@@ -146,6 +146,7 @@ class ChosenDecoder(SearchMethod):
 
     code = "seqmill.search.decoders:open_decoder"
     greedy_decode: ClassVar[dict[str, Any]] = {"beam": 1, "lm_weight": 1}
+    decode_for_files = Viterbi.decode_for_files
     weights = ("alpha", "beta", "lm_weight")
     side: ClassVar[str] = "text"
 

@@ -183,6 +183,8 @@ class DecoderChoiceSettings(DecodeSettings):
     """For `ctc`, extend hypotheses by only this many of each frame's likeliest units."""
     nbest: Positive | None = None
     """Write up to this many different outputs for each utterance to `<split>.nbest`."""
+    lattice_beam: PositiveFloat = 8.0
+    """For `nbest` with `lf-mmi`, keep the transcripts whose cost is within this of the best."""
     batch_tokens: Positive = 8000
     """Frames decoded at a time. Not hashed."""
 

@@ -97,7 +97,7 @@ def tune_rescoring(job: RescoringJob, inputs: Mapping[str, Any], out: Path) -> N
 
     trials = []
     for weights in [Weights(), *map(Weights._make, product(MODEL_WEIGHTS, WORD_BONUSES))]:
-        outputs = (weights.output(first, weights.ranked(*rest)) for first, *rest in lists)
+        outputs = (weights.output(first, weights.ranked(own, lm)) for first, own, lm in lists)
         trials.append(weights._asdict() | rate(tuple(outputs)))
     metric = list(trials[0])[len(Weights._fields)]
     best = (min if metric in task.lower_is_better else max)(trials, key=lambda each: each[metric])

@@ -86,7 +86,7 @@ class Chat:
             message(each["role"], start_of_marker.sub(rf"\g<0>{wedge}", each["content"]))
             for each in messages
         ]
-        ids = []
+        ids: list[int] = []
         for place, piece in enumerate(self._marker.split(self._rendered(wedged))):
             ids += [self._markers[piece]] if place % 2 else self._as_text(piece.replace(wedge, ""))
         return ids

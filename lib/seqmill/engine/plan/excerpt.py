@@ -38,6 +38,7 @@ def _needs(config: CheckedConfig, section: str, name: str) -> Iterator[Entry]:
             yield "corpora", variant.corpus.name
             yield from _writers_of_files(variant.settings)
             yield from _writers_of_files(variant.keys)
+            yield from _writers_of_files(variant.rescoring)
             if isinstance(variant.origin, Variant):
                 yield "experiments", variant.origin.experiment
             for model in variant.keys.models or variant.keys.cascade or ():

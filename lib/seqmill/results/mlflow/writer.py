@@ -14,6 +14,7 @@ from sqlalchemy import make_url
 
 from seqmill.engine.store.folder import SCORES_FILE
 from seqmill.engine.store.job import hash_of
+from seqmill.engine.trained.folder import RESCORER
 from seqmill.errors import check_format
 from seqmill.files.atomic import read_json, read_json_object
 from seqmill.files.hub import ORIGIN_FILE
@@ -64,8 +65,8 @@ def _keys_of_curve(key: str, variant: TrackedVariant, attempt: Attempt) -> list[
 
 def _pretrained_tags(model: Path) -> dict[str, str]:
     """The repository and commit on the Hugging Face hub that the model started from, if any."""
-    for origin in map(read_json_object, model.glob(f"*/{ORIGIN_FILE}")):
-        if "hf" in origin:
+    for path in model.glob(f"*/{ORIGIN_FILE}"):
+        if path.parent.name != RESCORER and "hf" in (origin := read_json_object(path)):
             return {"pretrained.hf": origin["hf"], "pretrained.commit": origin["commit"]}
     return {}
 
