@@ -227,7 +227,7 @@ def _run(targets, force, options):
 
     run.make_plan()
     try:
-        while blockers := run.blockers(run.plan.jobs_of(targets)):
+        while blockers := run.blockers(run.plan.jobs_of(targets)) or run.decisions_before(targets):
             make(blockers)
             run.make_plan(blockers)
         make(run.plan.jobs_of(targets))

@@ -14,6 +14,7 @@ from seqmill.engine.plan.config.keys import (
     Config,
     ExperimentKeys,
     MetricKeys,
+    MixKeys,
     RescoreKeys,
     Resources,
 )
@@ -51,7 +52,7 @@ Row = tuple[str, str, str]
 
 
 def settings_reference() -> str:
-    train = list(_rows(FamilySettings))
+    train = [*_rows(FamilySettings), *_rows(MixKeys, prefix="train.mix.")]
     own_parts = [
         *_rows(ExtensibleModelSettings, prefix="model."),
         *_rows(MetricKeys, prefix="score."),

@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from seqmill.data.corpora import FORMATS
 from seqmill.engine.plan.config.corpora import CorpusKeys
-from seqmill.engine.plan.config.keys import Config, ExperimentKeys, MetricKeys, RescoreKeys
+from seqmill.engine.plan.config.keys import Config, ExperimentKeys, MetricKeys, MixKeys, RescoreKeys
 from seqmill.families import FAMILIES, RUNNABLE_FAMILIES
 from seqmill.settings import File, Settings
 from tools.descriptions import description_of
@@ -34,7 +34,7 @@ def config_schema() -> Schema:
         RescoreKeys,
         File,
     ]
-    classes += [*FORMATS.values(), *families.values()]
+    classes += [MixKeys, *FORMATS.values(), *families.values()]
     references, found = models_json_schema(
         [(cls, "validation") for cls in classes], schema_generator=_WithDescriptions
     )
@@ -67,6 +67,7 @@ def config_schema() -> Schema:
     }
     sections = {name: take(cls) for name, cls in families.items()}
     of_every_family = {"score": take(MetricKeys), "decode": take(RescoreKeys)}
+    of_every_family["train"] = {"mix": references[MixKeys, "validation"]}
     for properties, (key, more) in product(sections.values(), of_every_family.items()):
         shared = properties.get(key, {"$ref": ""})["$ref"].rpartition("/")[2]
         own = definitions.get(shared, {"type": ["object", "null"], "additionalProperties": False})

@@ -1,17 +1,28 @@
 """seqmill: from raw corpora to a scored comparison of sequence models.
 
-The public Python interface is `load`, `dropout_proportions` and the module `extend`.
+The public Python interface is `Project`, `load`, `dropout_proportions`, `UserError` and the module
+`extend`.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from seqmill.errors import UserError
 from seqmill.models.layers.dropout_schedule import dropout_proportions
 
 if TYPE_CHECKING:
+    from seqmill.api import Project
     from seqmill.engine.trained.model import TrainedModel
 
-__all__ = ["dropout_proportions", "load"]
+__all__ = ["Project", "UserError", "dropout_proportions", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Project":
+        raise AttributeError(f"module 'seqmill' has no attribute '{name}'")
+    from seqmill.api import Project  # Here, as every job imports this package and none plans.
+
+    return Project
 
 
 def load(model_folder: str | Path, device: str = "cpu") -> "TrainedModel":

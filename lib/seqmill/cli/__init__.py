@@ -30,7 +30,8 @@ COMMANDS = {
     "ui": "Bring MLflow up to date with the results, and serve its UI to this machine alone.",
     "score": "Score any file of hypotheses against its references, with 95% confidence intervals.",
     "export": "Export a softmax Transformer to CTranslate2, or a pretrained model to transformers.",
-    "bundle": "Pack an experiment's config, code, model, outputs and scores for somebody else.",
+    "bundle": "Pack experiments' config, code, models, outputs and scores for somebody else.",
+    "profile": "Show where the time of an experiment's updates goes. Its job is left alone.",
     "gc": "List the jobs in the store that no config needs any more, and with --delete remove "
     "them.",
     "verify": "Read every stored result, and name the files that differ from what their job wrote.",

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.cli.config import ConfigOption, OverridesOption, project_of
 from seqmill.engine.plan.acceptance import accept_edits
 from seqmill.engine.store.sharing import writing_to
 from seqmill.files.tsv import printable
@@ -16,7 +16,7 @@ def accept(
     configfile: ConfigOption = None,
     config: OverridesOption = None,
 ) -> None:
-    plan = read_plan(configfile, experiments, config, accepting=True)
+    plan = project_of(configfile, config).plan(*experiments, accepting=True)
     with writing_to(plan.results):
         accepted = accept_edits(plan, experiments)
     for job, folder, edits in accepted:

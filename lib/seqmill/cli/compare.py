@@ -5,17 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, read_plan
-from seqmill.engine.store.freshness import Freshness
-from seqmill.errors import UserError
+from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, project_of
 from seqmill.results.compare import formats
-from seqmill.results.compare.buckets import with_buckets
-from seqmill.results.compare.items import SPLIT_PLACEHOLDER
 from seqmill.results.compare.printing import print_tables
-from seqmill.results.compare.selection import Request, compare_as_requested
-from seqmill.results.compare.systems import gather_systems
 from seqmill.results.compare.tables import alteration_notes, seed_notes, tables_of
-from seqmill.results.status import status_notices
 from seqmill.results.terminal import say
 
 
@@ -57,32 +50,15 @@ def compare(
     configfile: ConfigOption = None,
     config: OverridesOption = None,
 ) -> None:
-    names = list(dict.fromkeys(experiments or ["all"]))
-    files = list(map(str, outside or []))
-    request = Request(
-        listed(split), listed(metric), baseline, files, "all" not in names, test == "items"
+    comparisons = project_of(configfile, config).comparisons(
+        *experiments or (),
+        baseline=baseline,
+        split=listed(split),
+        metric=listed(metric),
+        by=by,
+        outside=map(str, outside or ()),
+        test=test,
     )
-    if len(request.splits) > 1 and any(SPLIT_PLACEHOLDER not in each for each in request.outside):
-        raise UserError(
-            "each split needs its own `--outside` file. Write `{split}` in the path, as in "
-            "`--outside 'theirs.{split}.txt'`."
-        )
-    plan = read_plan(configfile, experiments, config)
-    store = Freshness(plan.results)
-    pipelines = dict.fromkeys(each for name in names for each in plan.of_targets([name]))
-    for notice in status_notices(plan, names, store):
-        say(notice)
-    systems = gather_systems(pipelines, store)
-    comparisons = compare_as_requested(systems, request, store)
-    if by:
-        comparisons = [each for way in by for each in with_buckets(comparisons, way, store)]
-
-    compared = {row.name for comparison in comparisons for row in comparison.rows}
-    left_out = [system for system in systems if system.name not in compared]
-    if unfinished := [system.name for system in left_out if not system.pipelines]:
-        say(f"not finished, and left out: {', '.join(unfinished)}")
-    if others := [system.name for system in left_out if system.pipelines]:
-        say(f"without scores on this test set and metric, and left out: {', '.join(others)}")
     if form in ("json", "tsv"):  # These have no place for a note.
         for note in seed_notes(comparisons) + alteration_notes(comparisons):
             say(note)

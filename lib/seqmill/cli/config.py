@@ -5,10 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from seqmill.engine.plan.config.source import ConfigSource
-from seqmill.engine.plan.plan import Plan
-from seqmill.engine.store.folder import results_folder
-from seqmill.errors import UserError, did_you_mean
+from seqmill.api import Project
+from seqmill.errors import UserError
 
 ConfigOption = Annotated[
     list[Path] | None,
@@ -28,20 +26,8 @@ OverridesOption = Annotated[
 ExperimentsArgument = Annotated[list[str] | None, typer.Argument(help="By default, all.")]
 
 
-def read_plan(
-    configfiles: list[Path] | None,
-    targets: list[str] | None,
-    overrides: list[str] | None = None,
-    *,
-    accepting: bool = False,
-) -> Plan:
-    """Plan the config, and check that it has these experiments, variants or steps."""
-    source = ConfigSource(configfiles or [], parse_overrides(overrides))
-    plan = Plan(source.read(), results_folder(), accepting=accepting)
-    for name in targets or []:
-        if name != "all" and name not in (known := plan.checked.targets):
-            raise UserError(f"there is no experiment `{name}`. {did_you_mean(name, known)}")
-    return plan
+def project_of(configfiles: list[Path] | None, overrides: list[str] | None = None) -> Project:
+    return Project(".", configfiles, parse_overrides(overrides))
 
 
 def parse_overrides(overrides: list[str] | None) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from seqmill.cli.compare import listed
-from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.cli.config import ConfigOption, OverridesOption, project_of
+from seqmill.engine.plan.config.variant import BEST
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.freshness import Freshness
 from seqmill.errors import UserError, did_you_mean
@@ -14,7 +15,7 @@ from seqmill.results.compare.differences import Differences, metric_for_items
 from seqmill.results.compare.items import item_scores_of, items_of, outputs_of, score_outside
 from seqmill.results.compare.printing import print_differences
 from seqmill.results.compare.seeds import Pairing
-from seqmill.results.compare.selection import shared_split
+from seqmill.results.compare.selection import on_member, shared_split
 from seqmill.results.compare.systems import System, gather_systems, mixed_scorers_of, system_name
 from seqmill.results.scores import shown_overlap
 from seqmill.results.status import status_notices
@@ -42,9 +43,9 @@ def diff(
     config: OverridesOption = None,
 ) -> None:
     split, metric = _at_most_one("--split", splits), _at_most_one("--metric", metrics)
-    plan = read_plan(configfile, None, config)
+    plan = project_of(configfile, config).plan()
     store = Freshness(plan.results)
-    pair = [_system_called(name, plan, store) for name in (first, second)]
+    pair, split = _on_one_corpus([_systems_called(n, plan, store) for n in (first, second)], split)
     experiments = [system for system in pair if system.pipelines]
     if not experiments:
         raise UserError("one of the two must be an experiment, which supplies the references")
@@ -92,22 +93,39 @@ def _at_most_one(option: str, values: list[str] | None) -> str | None:
     return names[0] if names else None
 
 
-def _system_called(name: str, plan: Plan, store: Freshness) -> System:
+def _on_one_corpus(sides: list[list[System]], split: str | None) -> tuple[list[System], str | None]:
+    """A mixture is a system on each of its corpora. The other side, or the split, says which."""
+    kept, splits = on_member([each for side in sides for each in side], [split] if split else [])
+    given = {side[0].corpus for side in sides if len(side) == 1} - {""}
+    pair = []
+    for side in sides:
+        fitting = [each for each in side if each in kept and (not given or each.corpus in given)]
+        if len(side) > 1 and len(fitting) != 1:
+            example = f"{side[0].corpus}.{split or 'test'}"
+            raise UserError(f"`{side[0].name}` mixes corpora. Name one, as in `--split {example}`.")
+        pair.append(fitting[0] if len(side) > 1 else side[0])
+    return pair, next(iter(splits), None)
+
+
+def _systems_called(name: str, plan: Plan, store: Freshness) -> list[System]:
     """A file of outputs gives a system that has yet to be scored."""
+    if name.endswith(f"/{BEST}") and name.partition("/")[0] in plan.config.experiments:
+        name = system_name(plan.best(name.partition("/")[0]).variant)
     every = plan.pipelines.values()
     pipelines = [each for each in every if name in (each.variant.name, system_name(each.variant))]
     if not pipelines and name in plan.config.experiments:
+        if name in plan.undecided:
+            raise UserError(plan.undecided[name].explain(name))
         variants = dict.fromkeys(system_name(each.variant) for each in plan.of_targets([name]))
         raise UserError(
             f"`{name}` is a sweep over {len(variants)} systems. Name one of them, such as "
             f"`{next(iter(variants))}`."
         )
     if not pipelines and Path(name).exists():
-        return System(name)
+        return [System(name)]
     if not pipelines:
         known = {system_name(each.variant) for each in every}
         raise UserError(f"`{name}` is no experiment and no file. {did_you_mean(name, known)}")
-    [system] = gather_systems(pipelines, store)
-    if not system.scored:
+    if not (systems := [each for each in gather_systems(pipelines, store) if each.scored]):
         raise UserError(f"`{name}` has no fresh scores. See `seqmill status`.")
-    return system
+    return systems

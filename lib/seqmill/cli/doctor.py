@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
-from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.cli.config import ConfigOption, OverridesOption, project_of
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.plan.resources import Site, grant
 from seqmill.engine.runner import slurm
@@ -41,7 +41,7 @@ def doctor(
     plans: list[Plan] = []
 
     def check_config() -> str:
-        plans.append(read_plan(configfile, None, config))
+        plans.append(project_of(configfile, config).plan())
         return f"it has {counted(len(plans[0].graph.jobs), 'job')}"
 
     print("This machine:")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from seqmill.cli.config import ConfigOption, OverridesOption, read_plan
+from seqmill.cli.config import ConfigOption, OverridesOption, project_of
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.runner.liveness import Liveness
 from seqmill.engine.store.folder import JobFolder
@@ -33,7 +33,7 @@ def log(
     configfile: ConfigOption = None,
     config: OverridesOption = None,
 ) -> None:
-    folders = _chosen_jobs(read_plan(configfile, [experiment], config), experiment, step)
+    folders = _chosen_jobs(project_of(configfile, config).plan(experiment), experiment, step)
     if not follow and not any(folder.log.exists() for folder in folders):
         raise UserError("that job has not started yet. See `seqmill status`, or add --follow.")
     logs = _Logs(folders)

@@ -12,9 +12,8 @@ from seqmill.engine.store.folder import results_folder
 from seqmill.engine.store.model_code import check_code_of_model
 from seqmill.engine.store.old_formats.format_2 import decoding_beside
 from seqmill.errors import UserError, did_you_mean
-from seqmill.results.links.model_folders import decoding_of
+from seqmill.results.links.model_folders import planned_model
 from seqmill.results.links.names import config_behind
-from seqmill.results.status.reasons import Reasons
 
 if TYPE_CHECKING:
     from seqmill.engine.trained.model import TrainedModel
@@ -41,7 +40,7 @@ def find_model(name: str) -> tuple[Path, dict[str, Any] | None]:
     folder, root = Path(name), results_folder() / "experiments"
     if not (folder / "model.json").is_file():
         if plan := _plan_with(name.partition("/")[0]):
-            return _model_as_planned(plan, name)
+            return planned_model(plan, name)
         # No config here has the name, as when one only looks at a colleague's store.
         if not (folder := root / name / "model").exists():
             models = [*root.glob("*/model"), *root.glob("*/*=*/model")]
@@ -73,21 +72,3 @@ def _plan_with(experiment: str) -> Plan | None:
     if faults:
         raise faults[0]
     return None
-
-
-def _model_as_planned(plan: Plan, name: str) -> tuple[Path, dict[str, Any]]:
-    if name not in plan.by_name:
-        variants = [each.variant.name for each in plan.of_targets([name.partition("/")[0]])]
-        raise UserError(f"`{name}` is no single model. {did_you_mean(name, variants)}")
-    pipeline, store = plan.by_name[name], plan.store
-    model = store.folder(pipeline.model.address)
-    if not (store.record(model.address) and store.is_consistent(model.address)):
-        jobs = [*pipeline.trainings, pipeline.model]
-        job = next((each for each in jobs if not store.is_fresh(each.address)), pipeline.model)
-        remedy = f" If the edit changes no result, `seqmill accept {name}` keeps the old model."
-        raise UserError(
-            f"`{name}` has no finished model for the config and the code as they are now: "
-            f"{Reasons(store).of(job)[0]}. Run `snakemake --cores all "
-            f"{pipeline.variant.name}`.{remedy * bool(job.edits)}"
-        )
-    return model.out, decoding_of(pipeline, store)

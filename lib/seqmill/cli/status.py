@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, read_plan
+from seqmill.cli.config import ConfigOption, ExperimentsArgument, OverridesOption, project_of
 from seqmill.engine.store.freshness import Freshness
 from seqmill.files.tsv import printable
 from seqmill.results.status import status_lines, status_notices
@@ -19,7 +19,8 @@ def status(
         bool, typer.Option("--all", help="List every variant of a large sweep too.")
     ] = False,
 ) -> None:
-    plan, targets = read_plan(configfile, experiments, config), experiments or ["all"]
+    targets = experiments or ["all"]
+    plan = project_of(configfile, config).plan(*targets)
     store = Freshness(plan.results)
     for line in status_lines(plan, targets, store, in_full=in_full):
         print(printable(line).rstrip())

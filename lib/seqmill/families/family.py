@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from seqmill.data.corpora.format import Item
 from seqmill.data.part import Assets, Part, Preparation, needs_weights
+from seqmill.data.views.subwords import SubwordPair
 from seqmill.data.views.view import View
 from seqmill.errors import UserError
 from seqmill.models.settings.own import own_parts_of
@@ -160,6 +161,11 @@ class Family:
         if len(views) == 1:
             return map(views[0].encode, items)
         return ({k: v for view in views for k, v in view.encode(item).items()} for item in items)
+
+    @property
+    def takes_tags(self) -> bool:
+        """Whether it can reserve a subword for a corpus's `tag`."""
+        return any(issubclass(view, SubwordPair) for view in self.views)
 
     def build_model(self, settings: Any, assets: Assets) -> Any:
         return resolve_name(self.model)(settings, assets)

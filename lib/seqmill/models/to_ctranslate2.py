@@ -55,7 +55,9 @@ def to_ctranslate2(
     spec.save(str(folder))
     for side, subwords in (("source", source), ("target", target)):
         (folder / f"{side}.spm").write_bytes(subwords.processor.serialized_model_proto())
-    return ["CTranslate2 has no `language_model`"] if "language-model" in assets else []
+    tags = "you must put the corpus's tag before each source's subwords, as a token of its own"
+    without = "CTranslate2 has no `language_model`"
+    return [tags] * bool(source.tags) + [without] * ("language-model" in assets)
 
 
 def _copy_stack(spec: Any, embeddings: Any, stack: Any) -> None:

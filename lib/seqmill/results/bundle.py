@@ -46,35 +46,41 @@ Contents = dict[str, Path | str]
 
 README = """# {name}
 
-An experiment of seqmill {release}. Its outputs and scores are in `experiments/`. Run these commands
+Made with seqmill {release}. The outputs and scores are in `experiments/`. Run these commands
 in this folder.
 
-{prediction}To repeat the experiment, put the local files that `bundle.json` lists under `data` at
+{prediction}To repeat it all, put the local files that `bundle.json` lists under `data` at
 their paths. Data with an address is downloaded. Data with another checksum is refused. The same
 file has the versions that were installed.
 
     snakemake --cores all all
 """
-PREDICTION = """To use the model, which decodes as the experiment did:
+PREDICTION = """To use a model, which decodes as its experiment did:
 
     seqmill predict {model} INPUT
 
 """
 
 
-def write_bundle(plan: Plan, name: str, archive: Path, project: Mapping[str, str]) -> list[str]:
+def write_bundle(
+    plan: Plan, names: list[str], archive: Path, project: Mapping[str, str]
+) -> list[str]:
     """Write the archive, and return warnings for the user. `project` holds the text of a new
     project's files, by name."""
-    store, pipelines = Freshness(plan.results), plan.of_targets([name])
+    store, pipelines = Freshness(plan.results), plan.of_targets(names)
     results = [job for pipeline in pipelines for job in pipeline.results]
-    if not all(store.is_fresh(job.address) for job in results):
-        raise UserError(f"`{name}` is not finished. Run `snakemake --cores all {name}` first.")
+    for name in names:
+        if name in plan.undecided or not all(
+            store.is_fresh(j.address) for j in plan.jobs_of([name])
+        ):
+            raise UserError(f"`{name}` is not finished. Run `snakemake --cores all {name}` first.")
+    name = names[0] if len(names) == 1 else re.sub(r"\.(tar\.gz|tgz)$", "", archive.name)
     jobs = with_ancestors(results)
     data = list({json.dumps(each): each for each in data_of(jobs, plan.results)}.values())
     notices = release_notices(jobs, store)
     description = {
         "format": BUNDLE_FORMAT,
-        "experiment": name,
+        "experiments": names,
         "seqmill": this_release(),
         "commit": git_commit(),
         "notices": notices,
@@ -83,9 +89,9 @@ def write_bundle(plan: Plan, name: str, archive: Path, project: Mapping[str, str
         "python": platform.python_version(),
         "packages": dict(sorted({each.name: each.version for each in distributions()}.items())),
     }
-    model = shlex.quote(f"experiments/{pipelines[0].variant.name}/model")
-    prediction = PREDICTION.format(model=model) if pipelines[0].variant.has_model else ""
-    config = _with_commits(excerpt_of(plan.checked, name), data)
+    models = (f"experiments/{each.variant.name}/model" for each in pipelines if each.has_model)
+    prediction = next((PREDICTION.format(model=shlex.quote(each)) for each in models), "")
+    config = _with_commits(excerpt_of(plan, names), data)
     contents: Contents = {
         **project,
         **_own_code(jobs, plan.results),

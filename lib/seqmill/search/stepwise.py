@@ -97,9 +97,12 @@ class StepwiseSearch(Search):
             for example, target in zip(examples, targets, strict=True)
         ]
         posteriors, aligned = members_of(self.model)[0].source_posteriors(pairs), list[Output]()
+        tags = [token for tag, token in self._words.source.tags.items() if tag]
         for pair, output, posterior in zip(pairs, outputs, posteriors, strict=True):
             source = self._words.source.pieces(pair["source"][:-1])
             target = self._words.target.pieces(pair["target"][:-1])
-            alignment = align_words(posterior[: len(target), : len(source)], source, target)
+            first = int(pair["source"][0] in tags)  # A tag is no word of the source.
+            posterior = posterior[: len(target), first : len(source)]
+            alignment = align_words(posterior, source[first:], target)
             aligned.append(AlignedTranslation(output.text, alignment))
         return aligned

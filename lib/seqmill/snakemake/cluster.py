@@ -230,7 +230,9 @@ def _moves_to_login_node(job: Any, most_bytes: int) -> bool:
     folder, invocation = _folder(job), os.environ[INVOCATION_VARIABLE]
     with suppress(UserError, OSError), writing_to(folder.results):  # Else it is submitted.
         spec = folder.spec(invocation)
-        is_light = (STEPS[spec.step].is_light or spec.shards) and not spec.resources["gpus"]
+        is_light = (
+            spec.options.get("is_light", STEPS[spec.step].is_light) or spec.shards
+        ) and not spec.resources["gpus"]
         if is_light and bytes_read_by(folder, spec) < most_bytes:
             local = spec.resources | {"on_cluster": False}
             folder.place(replace(spec, resources=local), invocation)

@@ -134,6 +134,17 @@ class Command:
                 raise UserError(f"`{awaited.label}` has lost its result. Run the command again.")
         return list(dict.fromkeys(found))
 
+    def decisions_before(self, targets: Iterable[str]) -> list[Job | Path]:
+        """What must run before all that these targets need is known, as a study's trials must."""
+        unfinished, read = self.plan.awaited_for(targets)
+        running = set(self.would_run(read))  # Beside those, `-R` may redo some that have finished.
+        found: list[Job | Path] = []
+        for job in dict.fromkeys([*unfinished, *(job for job in read if job in running)]):
+            if job.address in self._final and job in unfinished:
+                raise UserError(f"`{job.label}` has lost its result. Run the command again.")
+            found += self.blockers([job]) or [job] * (job.address not in self._final)
+        return list(dict.fromkeys(found))
+
     def would_run(self, wanted: list[Job]) -> list[Job]:
         forced = {job for job in with_ancestors(wanted) if self._is_yet_to_be_redone(job)}
         return must_run(wanted, forced, self.store)

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from seqmill.engine.plan.config.variant import BEST
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.folder import SCORES_FILE
 from seqmill.engine.store.freshness import Freshness
@@ -46,10 +47,15 @@ class ResultFile:
             )
         if kind == "steps":
             link = plan.results / kind / parts[0]
-            return cls(first, True, link, "", "/".join(parts[1:])) if first in plan.steps else None
+            return (
+                cls(first, True, link, "", "/".join(parts[1:]))
+                if first in plan.config.steps
+                else None
+            )
         for length in (2, 1):
             owner, (name, *within) = "/".join([first, *parts[1:length]]), parts[length:] or [""]
-            if owner in plan.by_name:
+            is_variant = length == 1 or "=" in owner or owner.endswith(f"/{BEST}")
+            if owner in plan.by_name or (first in plan.undecided and is_variant):
                 link = plan.results.joinpath(kind, *parts[:length], name)
                 return cls(owner, False, link, name, "/".join(within))
         return None
@@ -57,6 +63,9 @@ class ResultFile:
     @property
     def path(self) -> Path:
         return self.link / self.within
+
+    def is_undecided(self, plan: Plan) -> bool:
+        return self.owner.partition("/")[0] in plan.undecided
 
     def known_makers(self, plan: Plan, store: Freshness) -> list[Job]:
         """The jobs that are sure to write it. Empty if that is known only once they have run."""
@@ -78,6 +87,8 @@ class ResultFile:
 
     def makers(self, plan: Plan, store: Freshness) -> list[Job]:
         """The jobs that write it, or else those of its split that may."""
+        if self.is_undecided(plan):
+            return []
         return self.known_makers(plan, store) or [
             job
             for job, results in plan.by_name[self.owner].result_of.items()

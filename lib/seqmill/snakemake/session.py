@@ -9,7 +9,7 @@ import atexit
 import json
 import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -122,13 +122,17 @@ class Session(RuleSupport):
         @_exiting_on_errors()
         def inputs(wildcards: Any) -> list[str]:
             # A rule with no input would always run.
-            return self._schedule(self._command.plan.jobs_of([name])) or [ancient(self.results)]
+            return self._schedule(self._command.plan.jobs_of([name]), [name]) or [
+                ancient(self.results)
+            ]
 
         return inputs
 
     @_exiting_on_errors()
     def link_inputs(self, wildcards: Any) -> list[str]:
         command, file = self._command, self._files[wildcards.hash]
+        if file.is_undecided(command.plan):
+            return self._schedule([], [file.owner])
         makers = file.makers(command.plan, command.store)
         inputs = self._schedule(makers)
         if not command.blockers(makers) and not file.is_up_to_date(command.plan, command.store):
@@ -173,15 +177,17 @@ class Session(RuleSupport):
 
     # From jobs to the files by which Snakemake knows them.
 
-    def _schedule(self, wanted: list[Job]) -> list[str]:
+    def _schedule(self, wanted: list[Job], targets: Iterable[str] = ()) -> list[str]:
         """Schedule the wanted jobs whose hashes are final. Returns the inputs for a rule that
-        needs all wanted jobs: their markers, and a checkpoint for each hash that is not final."""
+        needs all wanted jobs: their markers, and a checkpoint for each hash that is not final and
+        for each result that decides what else the `targets` need."""
         command, engine = self._command, self._engine
         blockers = command.blockers(wanted)
         ready = [job for job in wanted if not (blockers and command.blockers([job]))]
         for job in command.schedule(ready):
             self._check_conda(job)
             engine.force(self._marker_of(job))
+        blockers += command.decisions_before(targets)
         checkpoints = [pending_checkpoint(self._checkpoint_of(each, wanted)) for each in blockers]
         # Checkpoints that have passed stay inputs, or Snakemake would drop the user's rules
         # behind them from its graph.
@@ -232,7 +238,7 @@ class Session(RuleSupport):
     def _make_plan(self, now_final: list[Job | Path]) -> None:
         self._command.make_plan(now_final)
         makers = [job for path in self._engine.forced_files for job in self._makers_of(path)]
-        for name, job in self._command.plan.steps.items():  # Equal steps are one job.
+        for name, job in self._command.plan.jobs_of_steps():  # Equal steps are one job.
             makers += [job] * (not self._engine.forced_rules.isdisjoint([name, f"step:{name}"]))
         self._forced_jobs = {job.address for job in makers}
 
@@ -257,7 +263,11 @@ class Session(RuleSupport):
         results folder is none."""
         command = self._command
         file = ResultFile.at(path, command.plan, command.names)
-        if file is None or file.known_makers(command.plan, command.store):
+        if (
+            not file
+            or file.is_undecided(command.plan)
+            or file.known_makers(command.plan, command.store)
+        ):
             return file
         is_users = file.link.exists() and not file.link.is_symlink()
         return None if is_users or self._engine.output_of_own_rule(Path(path)) else file

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 from seqmill.data.alterations import ALTERED_FILE
+from seqmill.data.mixture import by_member
 from seqmill.data.text.scripts import split_unspaced
 from seqmill.files.atomic import read_json, write_json
 from seqmill.scoring.decoded import read_outputs
@@ -65,9 +66,10 @@ def read_nbest(decoded: Path) -> Iterator[list[NbestEntry]]:
 
 
 def _scored_lists(inputs: Mapping[str, Any]) -> Iterator[tuple[str, list[NbestEntry], list[float]]]:
-    first = inputs[FIRST_PASS]
-    with (inputs["scores"] / SCORES_FILE).open("rb") as scores:
-        yield from zip(read_outputs(first), read_nbest(first), map(json.loads, scores), strict=True)
+    for first, scored in zip(*(by_member(inputs, r) for r in (FIRST_PASS, "scores")), strict=True):
+        with (scored / SCORES_FILE).open("rb") as lines:
+            scores = map(json.loads, lines)
+            yield from zip(read_outputs(first), read_nbest(first), scores, strict=True)
 
 
 class RescoringJob(Settings):

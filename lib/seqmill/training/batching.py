@@ -1,6 +1,6 @@
 """The order of examples and their division into batches: a pure function of seed and epoch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,19 +16,24 @@ BATCHES_PER_POOL = 100
 class Batching:
     """The batches of each epoch, as arrays of example indices.
 
-    `sizes` counts against the token budget, and `lengths` is what the sorting orders sort by.
+    `sizes` counts against the token budget, and `lengths` is what the sorting orders sort by. In a
+    mixture, `quotas` has the examples of each member, and how many of them each pass takes.
     """
 
     def __init__(
-        self, settings: TrainSettings, examples: np.ndarray, sizes: np.ndarray, lengths: np.ndarray
+        self,
+        settings: TrainSettings,
+        examples: np.ndarray,
+        sizes: np.ndarray,
+        lengths: np.ndarray,
+        quotas: Sequence[tuple[np.ndarray, int]] = (),
     ) -> None:
-        self._settings, self._examples = settings, examples
+        self._settings, self._all, self._quotas = settings, examples, quotas
         self._sizes, self._lengths = sizes, lengths
         self._ordered: tuple[int, np.ndarray] | None = None
-        self._unit = 1  # Parts hold a multiple of this many examples.
-        if settings.order == "stream":  # Each row of a batch continues that of the batch before.
-            rows = self._unit = settings.max_seqs or 1
-            self._examples = examples[: len(examples) // rows * rows].reshape(rows, -1).T.ravel()
+        # Parts hold a multiple of this many examples.
+        self._unit = (settings.max_seqs or 1) if settings.order == "stream" else 1
+        self._examples = self._examples_of_pass(0)
         if len(self._examples) < settings.partition_epoch * self._unit:
             raise UserError(
                 f"the split has {counted(len(examples), 'example')}, which is too few for "
@@ -36,6 +41,24 @@ class Batching:
                 "`train.partition_epoch` or `train.max_seqs`, or bring more data."
             )
         self.size_of_pass = int(sizes[self._examples].sum(dtype=np.int64))
+        """That of the first. A mixture's other passes are about as long."""
+
+    def _examples_of_pass(self, number: int) -> np.ndarray:
+        shares = [self._share(place, number) for place in range(len(self._quotas))]
+        examples, rows = np.concatenate(shares) if shares else self._all, self._unit
+        # In a stream, each row of a batch continues that of the batch before.
+        return examples[: len(examples) // rows * rows].reshape(rows, -1).T.ravel()
+
+    def _share(self, place: int, number: int) -> np.ndarray:
+        """A member goes on where the last pass left it, so it repeats no example before it has
+        shown all. It is shuffled anew each time round, unless its order matters."""
+        (own, quota), settings = self._quotas[place], self._settings
+        first, offset = divmod(number * quota, len(own))
+        rounds = range(first, first + (offset + quota) // len(own) + 1)
+        draws = (np.random.default_rng([settings.seed, place, each, 2]) for each in rounds)
+        is_ordered = settings.order in ("file", "stream")
+        orders = [own if is_ordered else draw.permutation(own) for draw in draws]
+        return np.concatenate(orders)[offset : offset + quota]
 
     def epoch(self, epoch: int) -> Iterator[np.ndarray]:
         """The batches of an epoch, counted from 0."""
@@ -43,6 +66,7 @@ class Batching:
         number, part = divmod(epoch, settings.partition_epoch)
         name = "sorted" if settings.sortagrad and number == 0 else settings.order
         if self._ordered is None or self._ordered[0] != number:
+            self._examples = self._examples_of_pass(number)
             self._ordered = (number, self._order_of_pass(name, number))
         units = self._ordered[1].reshape(-1, self._unit)
         order = np.array_split(units, settings.partition_epoch)[part].ravel()

@@ -7,6 +7,7 @@ beside a low training loss is overfitting, which choosing the best epoch deals w
 
 import math
 
+from seqmill.errors import UserError
 from seqmill.training.state import Criterion, TrainingState
 
 LEAST_SCALE = 5
@@ -21,6 +22,12 @@ REMEDY = (
     "`train.mixed_precision: false`."
 )
 TO_USE_IT = "To decode and score it all the same, set `train.may_diverge: true`."
+
+
+class DivergenceError(UserError):
+    def __init__(self, how: str, advice: str = "") -> None:
+        super().__init__(f"the training diverged: {how}. {REMEDY} {advice}".strip())
+        self.how = how
 
 
 def divergence(state: TrainingState, criterion: Criterion, kept: list[int] | None) -> str | None:

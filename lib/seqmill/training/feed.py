@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from seqmill.data.dataset import Dataset, Windows
+from seqmill.data.mixture import JoinedExamples, Mixture
 from seqmill.errors import UserError
 from seqmill.models.hardware.devices import device_of, is_gpu, pinned
 from seqmill.models.hardware.memory import estimate
@@ -50,15 +51,18 @@ class Feed:
     def __init__(
         self,
         name: str,
-        dataset: Dataset,
+        dataset: Dataset | Mixture,
         model: Model,
         settings: TrainSettings,
         group: ProcessGroup,
     ) -> None:
         self.name, self._model, self._group = name, model, group
-        self._data: Dataset | Windows = dataset
+        mixture = dataset if isinstance(dataset, Mixture) else None
+        datasets = list(dataset.datasets.values()) if isinstance(dataset, Mixture) else [dataset]
+        self._members: Sequence[Dataset | Windows] = datasets
         if settings.order == "stream":
-            self._data = _windows(name, dataset, settings, model.length_unit)
+            self._members = _windows(name, datasets, settings, model.length_unit)
+        self._data = JoinedExamples(self._members) if mixture else self._members[0]
         if name != "train":  # Validation takes the split whole, however short it is.
             rows = min(settings.max_seqs or 0, len(self._data)) or settings.max_seqs
             whole = {"partition_epoch": 1, "max_length": None, "max_seqs": rows}
@@ -70,7 +74,8 @@ class Feed:
         self.left_out: dict[str, int] = {}
         examples = self._usable_examples()
         self.count = len(examples)
-        self._batching = Batching(settings, examples, self.sizes, lengths[0])
+        quotas = self._quotas(mixture, examples) if mixture else ()
+        self._batching = Batching(settings, examples, self.sizes, lengths[0], quotas)
         self.size_of_pass = self._batching.size_of_pass
 
         self._device, self._largest_that_fits = device_of(model), math.inf
@@ -133,9 +138,19 @@ class Feed:
             ]
         return self._model.collate(examples)
 
+    def _quotas(self, mixture: Mixture, usable: np.ndarray) -> list[tuple[np.ndarray, int]]:
+        members = np.split(usable, usable.searchsorted(np.cumsum([*map(len, self._members)])[:-1]))
+        for name, own in zip(mixture.datasets, members, strict=True):
+            if not len(own):
+                raise UserError(f"the corpus `{name}` has no usable example in its train split")
+        quotas = mixture.quotas(list(map(len, members)))
+        for name, own, quota in zip(mixture.datasets, members, quotas, strict=True):
+            log.info(f"{name}: {quota:,} examples in each pass, of its {len(own):,}")
+        return list(zip(members, quotas, strict=True))
+
     def _usable_examples(self) -> np.ndarray:
-        settings = self._settings
-        reasons = self._model.unusable(self._data)
+        settings, masks = self._settings, list(map(self._model.unusable, self._members))
+        reasons = {reason: np.concatenate([each[reason] for each in masks]) for reason in masks[0]}
         if settings.max_length:
             reasons["longer than `train.max_length`"] = self.sizes > settings.max_length
         usable = np.ones(len(self._data), bool)
@@ -206,11 +221,13 @@ class Feed:
             yield from (future.result() for future in pending)
 
 
-def _windows(name: str, dataset: Dataset, settings: TrainSettings, unit: str) -> Windows:
-    rows, steps = settings.max_seqs or 1, Windows.steps_in(dataset)
+def _windows(
+    name: str, datasets: list[Dataset], settings: TrainSettings, unit: str
+) -> list[Windows]:
+    rows, steps = settings.max_seqs or 1, sum(map(Windows.steps_in, datasets))
     width = (settings.batch_tokens or 1) // rows
     if name != "train":
-        return Windows(dataset, max(1, min(width, steps)))
+        return [Windows(each, max(1, min(width, steps))) for each in datasets]
     if steps < (needed := rows * width * settings.partition_epoch):
         raise UserError(
             f"the train split has {steps:,} {unit} to predict, and one batch in each epoch needs "
@@ -218,4 +235,4 @@ def _windows(name: str, dataset: Dataset, settings: TrainSettings, unit: str) ->
             + " or `train.partition_epoch`" * (settings.partition_epoch > 1)
             + ", or bring more data."
         )
-    return Windows(dataset, width)
+    return [Windows(each, width) for each in datasets]

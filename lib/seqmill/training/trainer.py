@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from seqmill.data.dataset import Dataset
+from seqmill.data.mixture import Mixture
 from seqmill.errors import Interrupted, UserError
 from seqmill.files.tensors import save_tensors
 from seqmill.models.hardware.devices import half_type, is_gpu, tf32
@@ -22,7 +23,7 @@ from seqmill.models.model import Model
 from seqmill.models.weights import load_weights, mean_weights, weights_of
 from seqmill.progress import Progress, clock
 from seqmill.training.checkpoints import Checkpoint, Checkpoints
-from seqmill.training.divergence import REMEDY, TO_USE_IT, divergence
+from seqmill.training.divergence import TO_USE_IT, DivergenceError, divergence
 from seqmill.training.feed import Batch, Feed
 from seqmill.training.metrics import METRICS_FILE, append_metrics
 from seqmill.training.optimizer import Optimizer
@@ -53,8 +54,8 @@ class Trainer:
         self,
         build: Callable[[], Model],
         settings: TrainSettings,
-        train: Dataset,
-        dev: Dataset,
+        train: Dataset | Mixture,
+        dev: Dataset | Mixture,
         work: Path,
         device: torch.device,
         group: ProcessGroup,
@@ -69,7 +70,10 @@ class Trainer:
         self.optimizer = Optimizer(self.model, settings, device, half is torch.float16)
         self.dropout = ScheduledDropout(self.model, settings.dropout_schedule)
         self.train_feed = Feed("train", train, self.model, settings, group)
-        self.dev_feed = Feed("dev", dev, self.model, settings, group)
+        self.dev_feeds = {
+            name: Feed(f"{name}.dev".lstrip("."), each, self.model, settings, group)
+            for name, each in (dev.datasets if isinstance(dev, Mixture) else {"": dev}).items()
+        }
         self.schedule = Schedule(settings, self.criterion, self.train_feed.size_of_pass)
         self.checkpoints = Checkpoints(work / "checkpoints")
         self.progress = Progress(self.model.length_unit)
@@ -109,8 +113,14 @@ class Trainer:
             self.checkpoints.save(checkpoint, state.updates, len(state.epochs))
         self.group.gather("written")
 
-    def run(self, out: Path, stop_requested: Callable[[], bool] = lambda: False) -> None:
-        """Train to the end and write the model to `out`, or save and raise Interrupted."""
+    def run(
+        self,
+        out: Path,
+        stop_requested: Callable[[], bool] = lambda: False,
+        is_hopeless: Callable[[list[float]], bool] = lambda dev_scores: False,
+    ) -> list[int]:
+        """Train to the end and write the model to `out`, or save and raise Interrupted. Returns the
+        epochs that make the model, or none if the training was given up as hopeless."""
         self._stop_requested = stop_requested
         log.info(
             f"{count_parameters(self.model):,} parameters; {self.train_feed.count:,} examples "
@@ -128,6 +138,8 @@ class Trainer:
             state.first_losses["dev"] = self._dev_statistics().get("loss", np.nan)
         while not self.schedule.is_finished(self.state):
             self._check_divergence()  # First, so that repeating a failed command trains no further.
+            if is_hopeless(state.dev_scores(self.criterion)):
+                return []
             self._train_epoch()
             self._end_epoch()
         kept = self.state.kept_epochs(self.settings, self.criterion)
@@ -136,10 +148,11 @@ class Trainer:
         self._check_divergence(kept)
         if self.group.is_main:
             self._write_result(out, kept)
+        return kept
 
     def _check_divergence(self, kept: list[int] | None = None) -> None:
         if not self.settings.may_diverge and (how := divergence(self.state, self.criterion, kept)):
-            raise UserError(f"the training diverged: {how}. {REMEDY} {TO_USE_IT}")
+            raise DivergenceError(how, TO_USE_IT)
 
     def _train_epoch(self) -> None:
         state, epoch_rate = self.state, self.schedule.epoch_rate(self.state)
@@ -232,9 +245,9 @@ class Trainer:
         state.skipped_in_a_row += 1
         log.warning(f"update {state.updates} is skipped: its loss or gradient is not finite")
         if state.skipped_in_a_row >= MOST_SKIPPED_IN_A_ROW:
-            raise UserError(
-                "the training diverged: the loss or its gradient was not finite in "
-                f"{state.skipped_in_a_row} updates in a row, up to update {state.updates}. {REMEDY}"
+            raise DivergenceError(
+                f"the loss or its gradient was not finite in {state.skipped_in_a_row} updates in a "
+                f"row, up to update {state.updates}"
             )
 
     def _report_update(self, rate: float, sums: Sums) -> None:
@@ -291,10 +304,20 @@ class Trainer:
     def _dev_statistics(self) -> dict[str, float]:
         self.model.eval()
         self.group.broadcast(self._buffers)
+        by_corpus = {name: self._statistics_on(feed) for name, feed in self.dev_feeds.items()}
+        means = {
+            key: float(np.mean([each[key] for each in by_corpus.values() if key in each]))
+            for statistics in by_corpus.values()
+            for key in statistics
+        }
+        own = {f"{name}/loss": each.get("loss", np.nan) for name, each in by_corpus.items() if name}
+        return means | own
+
+    def _statistics_on(self, feed: Feed) -> dict[str, float]:
         sums: Sums = {}
         carried = None
-        for batch in self.dev_feed.for_scoring(self._loaders):
-            more, carried = self.passes.run(self.dev_feed, [batch], carried)
+        for batch in feed.for_scoring(self._loaders):
+            more, carried = self.passes.run(feed, [batch], carried)
             add_sums(sums, more)
             self._pause(save=False)
         return ratios(self._sum_over_group(sums))

@@ -14,10 +14,11 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from seqmill.data.text.settings import BpeJob
 from seqmill.errors import UserError
+from seqmill.files.atomic import read_json, write_json
 
 log = logging.getLogger(__name__)
 
-MODEL_FILE = "sentencepiece.model"
+MODEL_FILE, TAGS_FILE = "sentencepiece.model", "tags.json"
 END, UNKNOWN = 0, 1
 """The end token also starts a sentence."""
 
@@ -44,7 +45,8 @@ def write_bpe(words: Counter[str], settings: BpeJob, out: Path) -> None:
         for word, count in sorted(words.items())
         for start in range(0, len(word), LONGEST_WORD_LEARNED)
     )
-    model = BytesIO()
+    model, tags = BytesIO(), list(filter(None, settings.tags))
+    reserved: dict[str, Any] = {"control_symbols": tags} if tags else {}  # No text gives these.
     try:
         SentencePieceTrainer.train(
             sentence_iterator=counted,
@@ -60,11 +62,18 @@ def write_bpe(words: Counter[str], settings: BpeJob, out: Path) -> None:
             bos_id=-1,
             num_threads=1,
             minloglevel=2,
+            **reserved,
         )
     except RuntimeError as error:
         raise _explain(str(error), settings) from None
     (out / MODEL_FILE).write_bytes(model.getvalue())
+    if settings.tags:
+        write_json(out / TAGS_FILE, settings.tags)
     log.info(f"learned {settings.size:,} subwords from {len(words):,} different words")
+
+
+def read_tags(folder: Path) -> list[str]:
+    return read_json(folder / TAGS_FILE) or []
 
 
 def _explain(message: str, settings: BpeJob) -> UserError:
@@ -98,6 +107,7 @@ class Subwords:
         self._dtype = np.dtype("<u2" if len(self) <= 2**16 else "<i4")
         self._ids_of = _WordCache(self.processor, self._dtype).__getitem__
         self._end = np.array([END], self._dtype).tobytes()
+        self.tags = {tag: self.processor.piece_to_id(tag) for tag in read_tags(folder)}
 
     def __len__(self) -> int:
         return self.processor.get_piece_size()
@@ -105,6 +115,18 @@ class Subwords:
     def encode(self, text: str) -> np.ndarray:
         """The ids of the text, and the end token."""
         return np.frombuffer(b"".join(map(self._ids_of, text.split())) + self._end, self._dtype)
+
+    def encode_tagged(self, text: str) -> np.ndarray:
+        """For a source whose first word is its corpus's tag. An empty one stays empty."""
+        tag, rest = [*text.split(maxsplit=1), "", ""][:2]
+        if tag and tag in self.tags:
+            return np.insert(self.encode(rest), 0, [self.tags[tag]] * bool(rest))
+        if tag and "" not in self.tags:
+            raise UserError(
+                f"this model reads a tag before each source, but {text[:40]!r} has none. Start it "
+                f"with one of {', '.join(self.tags)}, or give its corpus a `tag`."
+            )
+        return self.encode(text)
 
     def decode(self, ids: Sequence[int]) -> str:
         """One line of text, whatever bytes the ids spell."""

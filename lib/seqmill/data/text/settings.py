@@ -24,6 +24,8 @@ class BpeSettings(Settings):
 class BpeJob(BpeSettings):
     sides: tuple[str, ...] = ()
     """The sides of each item to learn from. By default, all."""
+    tags: tuple[str, ...] = ()
+    """The tags to reserve a subword for. "" says that some sources have none."""
     size_key: str = "bpe.size"
     """The setting that an error tells the user to change."""
 

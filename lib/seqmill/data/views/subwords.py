@@ -1,5 +1,7 @@
 """A sentence pair as subwords."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from seqmill.data.corpora.parallel.pair import Pair
@@ -7,6 +9,7 @@ from seqmill.data.dataset import Example
 from seqmill.data.part import Assets, Preparation
 from seqmill.data.text.settings import BpeJob, BpeSettings
 from seqmill.data.views.view import View
+from seqmill.errors import UserError, did_you_mean
 
 
 def bpe_preparation(job: BpeJob) -> Preparation:
@@ -36,6 +39,25 @@ class SubwordPair(View):
             "target-bpe": bpe_preparation(BpeJob(**shared | own, sides=("target",))),
         }
 
+    @staticmethod
+    def reserving(jobs: dict[str, Preparation], tags: list[str]) -> dict[str, Preparation]:
+        """The preparations for a mixture whose members have these tags, or "" for none."""
+        name = "bpe" if "bpe" in jobs else "source-bpe"
+        settings = jobs[name].settings.model_copy(update={"tags": tuple(sorted(set(tags)))})
+        return jobs | {name: replace(jobs[name], settings=settings)}
+
+    @staticmethod
+    def tagged(items: Iterable[Pair], tag: str, assets: Assets) -> Iterable[Pair]:
+        """The pairs as `predict` would be given them. A model of one corpus has no tags."""
+        from seqmill.data.text.bpe import read_tags
+
+        if not (known := read_tags(assets.get("bpe") or assets["source-bpe"])):
+            return items
+        if tag not in known:
+            hint = did_you_mean(tag, filter(None, known))
+            raise UserError(f"the model has not learned the corpus's `tag`, `{tag}`. {hint}")
+        return (Pair(f"{tag} {pair.source}", pair.target) for pair in items)
+
     def encode(self, item: Pair) -> Example:
-        source, target = item.source, item.target or ""
-        return {"source": self.source.encode(source), "target": self.target.encode(target)}
+        source = self.source.encode_tagged if self.source.tags else self.source.encode
+        return {"source": source(item.source), "target": self.target.encode(item.target or "")}

@@ -55,7 +55,8 @@ def grant(step: str, request: dict[str, Any], site: Site) -> dict[str, Any]:
     threads = 1
     if uses_gpu and on_cluster:
         threads = THREADS_PER_GPU * max(1, gpus)
-    elif STEPS[step].distributed:
+    # A CPU's rounding depends on the number of threads, and a study must not depend on `--cores`.
+    elif STEPS[step].distributed and not request.get("is_trial"):
         threads = min(max(1, site.cores // max(1, site.trainings)), MOST_DEFAULT_THREADS)
     processes = request.get("processes") or max(1, request.get("gpus") or 1)
     default_memory_mb = STEPS[step].memory_mb * max(1, gpus) if on_cluster else None

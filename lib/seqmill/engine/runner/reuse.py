@@ -35,6 +35,7 @@ from seqmill.engine.store.publishing import copy_read_only, describe_files, publ
 from seqmill.engine.store.record import Record, write_record
 from seqmill.errors import UserError
 from seqmill.files.atomic import link_or_copy, read_json_object
+from seqmill.training.trials import OUTCOME_FILE, TRIAL_ROLE
 
 log = logging.getLogger(__name__)
 
@@ -158,6 +159,8 @@ def _restore_weights(folder: JobFolder, record: Record) -> Reuse | None:
     # If all of `out/` is gone, the user has deleted the model on purpose, so do not restore it.
     if folder.step != "train" or WEIGHTS_FILE not in record.wrote or not folder.out.is_dir():
         return None
+    if find_faults(folder, record, record.wrote.keys() & {OUTCOME_FILE}):  # No copy has that.
+        return None
     wanted = record.wrote[WEIGHTS_FILE]
 
     def restore(copy: Path) -> None:
@@ -186,6 +189,8 @@ def _recover_record(folder: JobFolder, spec: JobSpec, read: dict[str, str] | Non
     """
     weights = folder.out / WEIGHTS_FILE
     if folder.step != "train" or not weights.is_file() or folder.record() or folder.attempt():
+        return None
+    if TRIAL_ROLE in spec.inputs and not (folder.out / OUTCOME_FILE).is_file():
         return None
     wrote = describe_files(folder.out)
     records = {job: job.record() for job in JobFolder.all_in(folder.results, "*")}

@@ -1,8 +1,10 @@
 """Turn one parsed split into memory-mapped examples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from typing import Any
 
+from seqmill.data.views.subwords import SubwordPair
 from seqmill.engine.steps.piecewise import Choice, PiecewiseStep, Worker
 from seqmill.engine.store.context import JobContext
 from seqmill.progress import with_progress
@@ -26,8 +28,10 @@ class Encode(PiecewiseStep):
 
         def encode(worker: int, choose: Choice) -> Iterator[tuple[int, bytes]]:
             numbers = choose(pieces)
-            chosen = chain.from_iterable(items.blocks(size, numbers))
+            chosen: Iterable[Any] = chain.from_iterable(items.blocks(size, numbers))
             count = sum(min(size, len(items) - number * size) for number in numbers)
+            if tag := job.settings.get("tag"):
+                chosen = SubwordPair.tagged(chosen, tag, job.assets)
             examples = family.encode_items(chosen, job.family_settings, job.assets)
             examples = with_progress(examples, count, "items")
             for number in numbers:

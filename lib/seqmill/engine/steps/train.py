@@ -3,11 +3,14 @@
 import json
 import logging
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from seqmill.data.dataset import Dataset
+from seqmill.data.mixture import Mixture, by_member
 from seqmill.engine.steps.step import Step
 from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.folder import JobFolder
@@ -16,10 +19,13 @@ from seqmill.engine.store.record import Record
 from seqmill.engine.trained.folder import WEIGHTS_FILE
 from seqmill.settings import checked, flattened, included
 from seqmill.training.state import Criterion
+from seqmill.training.trials import TRIAL_ROLE, read_suggestion
 
 if TYPE_CHECKING:
-    from seqmill.data.dataset import Dataset
+    import torch
+
     from seqmill.training.process_group import ProcessGroup
+    from seqmill.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -46,15 +52,13 @@ class Train(Step):
 
     def run(self, job: JobContext) -> None:
         """Train. In distributed training, every process calls this."""
-        from seqmill.data.dataset import Dataset
         from seqmill.engine.trained.network import new_model
         from seqmill.models.hardware.devices import describe_device, open_device
         from seqmill.models.hardware.memory import check_model_fits
         from seqmill.training.patterns import freeze
         from seqmill.training.process_group import ProcessGroup
-        from seqmill.training.result import load_parents_weights
+        from seqmill.training.pruning import run_trial
         from seqmill.training.stopping import STOP_FILE, StopRequest
-        from seqmill.training.trainer import Trainer
         from seqmill.training.untrained import write_untrained
 
         resources, settings = job.spec.resources, job.family_settings
@@ -94,35 +98,57 @@ class Train(Step):
             group = ProcessGroup.join(device) if world_size > 1 else ProcessGroup()
             # A barrier, so that no rank reads a checkpoint before rank 0 holds its lock.
             group.gather("ready")
-            splits = Dataset(job.inputs["train"]), Dataset(job.inputs["dev"])
-            train = settings.train.model_copy(
-                update={
-                    "save_epochs": job.spec.options.get("save_epochs", ()),
-                    "may_diverge": job.spec.options.get("may_diverge", False),
-                }
-            )
-            criterion = _criterion(job, splits[1], group)
-            trainer = Trainer(build, train, *splits, job.work, device, group, criterion)
-            if continued := job.inputs.get("continued"):
-                trainer.continue_from(continued, job.spec.options.get("changes_network", False))
-            elif initial := _initial_weights(job):
-                load_parents_weights(trainer.model, initial)
-            trainer.run(job.out, stop.is_made)
+            trainer = open_trainer(job, job.work, device, group)
+            if suggestion := job.inputs.get(TRIAL_ROLE):
+                earlier = read_suggestion(suggestion)["curves"] if job.settings["prune"] else []
+                run_trial(trainer, job.out, stop.is_made, earlier)
+            else:
+                trainer.run(job.out, stop.is_made)
             group.leave()
+
+
+def open_trainer(
+    job: JobContext, work: Path, device: "torch.device", group: "ProcessGroup"
+) -> "Trainer":
+    """The job's trainer, with the weights that it starts from. It writes only into `work`."""
+    from seqmill.engine.trained.network import new_model
+    from seqmill.training.result import load_parents_weights
+    from seqmill.training.trainer import Trainer
+
+    settings, options = job.family_settings, job.spec.options
+    unhashed = {key: options[key] for key in options.keys() & {"save_epochs", "may_diverge"}}
+    train = settings.train.model_copy(update=unhashed)
+    build = partial(new_model, job.family, settings, job.assets)
+    splits = _split(job, "train"), _split(job, "dev")
+    trainer = Trainer(build, train, *splits, work, device, group, _criterion(job, group))
+    if continued := job.inputs.get("continued"):
+        trainer.continue_from(continued, options.get("changes_network", False))
+    elif initial := _initial_weights(job):
+        load_parents_weights(trainer.model, initial)
+    return trainer
+
+
+def _split(job: JobContext, role: str) -> Dataset | Mixture:
+    datasets = list(map(Dataset, by_member(job.inputs, role)))
+    if len(datasets) == 1:
+        return datasets[0]
+    names = job.spec.options["corpora"][role]
+    return Mixture(dict(zip(names, datasets, strict=True)), **job.settings.get("mix", {}))
 
 
 def _check_items(job: JobContext) -> None:
     from seqmill.data.corpora.splits import ParsedSplit
 
     # The items are not among the job's inputs, as only a refusal can come of them.
-    encoding = job.folder.sibling(job.spec.inputs["train"]).last_spec()
-    if encoding and (parsed := job.folder.sibling(encoding.inputs["parsed"]).out).is_dir():
-        items = ParsedSplit(parsed, job.family.item)
-        for part in job.family.parts:
-            part.check_training_items(items, job.family_settings, job.assets)
+    encodings = (job.folder.sibling(at).last_spec() for at in by_member(job.spec.inputs, "train"))
+    for encoding in filter(None, encodings):
+        if (parsed := job.folder.sibling(encoding.inputs["parsed"]).out).is_dir():
+            items = ParsedSplit(parsed, job.family.item)
+            for part in job.family.parts:
+                part.check_training_items(items, job.family_settings, job.assets)
 
 
-def _criterion(job: JobContext, dev: "Dataset", group: "ProcessGroup") -> Criterion:
+def _criterion(job: JobContext, group: "ProcessGroup") -> Criterion:
     family, name = job.family, job.family_settings.train.select_by
     if "selection" not in job.settings:
         return Criterion(name, family.is_lower_better(name))
@@ -133,9 +159,10 @@ def _criterion(job: JobContext, dev: "Dataset", group: "ProcessGroup") -> Criter
         for role, folder in job.inputs.items()
         if role.startswith(SELECTION_ROLE)
     }
-    parsed = job.inputs["parsed.dev"]
-    by_decoding = resolve_name(Train.selection)
-    return by_decoding(family, settings, assets, parsed, dev, group, selection["metric"])
+    by_decoding = partial(resolve_name(Train.selection), family, settings, assets)
+    dev_sets = zip(by_member(job.inputs, "parsed.dev"), by_member(job.inputs, "dev"), strict=True)
+    each = [by_decoding(items, Dataset(dev), group, selection["metric"]) for items, dev in dev_sets]
+    return replace(each[0], measure=lambda model: sum(c.measure(model) for c in each) / len(each))
 
 
 def _initial_weights(job: JobContext) -> Path | None:

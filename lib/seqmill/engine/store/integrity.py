@@ -17,6 +17,7 @@ from seqmill.engine.store.sharing import writing_to
 from seqmill.errors import UserError
 from seqmill.files.atomic import read_json_object, write_json
 from seqmill.files.streams import list_files
+from seqmill.training.trials import OUTCOME_FILE
 from seqmill.wording import counted
 
 MISSING, DAMAGED = "missing", "damaged"
@@ -28,9 +29,10 @@ KEPT_FILES = {"parse": ("keys.u64",)}
 
 def essential_files(folder: JobFolder, record: Record) -> list[str]:
     """The files without which the job must run again. For a training, that is only the weights:
-    nobody wants a week's work repeated for a lost optimizer state or curve."""
-    if folder.step == "train" and WEIGHTS_FILE in record.wrote:
-        return [WEIGHTS_FILE]
+    nobody wants a week's work repeated for a lost optimizer state or curve. A study also needs to
+    know how each trial ended."""
+    if folder.step == "train" and (names := record.wrote.keys() & {WEIGHTS_FILE, OUTCOME_FILE}):
+        return sorted(names)
     return list(record.wrote)
 
 

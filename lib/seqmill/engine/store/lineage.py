@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from seqmill.data.mixture import by_member
 from seqmill.engine.store.digests import Digests
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.integrity import WEIGHTS_FILE
@@ -63,7 +64,8 @@ def lineage_of(job: Job, digests: Digests) -> Lineage:
         seen.add(each.address)
         waiting += [needed for role, needed in each.inputs.items() if _carries_weights(each, role)]
         lineage.trainings.update(_trainings_of(each))
-        if each.step == "train" and (encoded := each.inputs.get("train")):
+        trained_on: list[Any] = by_member(each.inputs, "train") if each.step == "train" else []
+        for encoded in trained_on:
             parsed = encoded.inputs.get("parsed", encoded)
             lineage.data[parsed.address] = parsed
         lineage.is_complete &= bool(each.step)

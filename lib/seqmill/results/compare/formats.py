@@ -144,14 +144,14 @@ def as_tsv(comparisons: list[Comparison]) -> str:
         ]
         return tsv([[*TSV_FIELDS, "bucket", "items", *last], *rows])
     every = [(comparison, row) for comparison in comparisons for row in comparison.rows]
-    tests = {(each.split, row.name, each.metric): row for each, row in every}
-    systems: dict[tuple[str, str], tuple[Comparison, Row]] = {}
+    tests = {(each.corpus, each.split, row.name, each.metric): row for each, row in every}
+    systems: dict[tuple[str, str, str], tuple[Comparison, Row]] = {}
     for each, row in every:
-        systems.setdefault((each.split, row.name), (each, row))
+        systems.setdefault((each.corpus, each.split, row.name), (each, row))
     rows = [
-        _tsv_row(comparison, row, metric, tests.get((split, name, metric)))
+        _tsv_row(comparison, row, metric, tests.get((*key, metric)))
         + [_plain(row.overlap)] * len(last)
-        for (split, name), (comparison, row) in systems.items()
+        for key, (comparison, row) in systems.items()
         for metric in row.scores
     ]
     return tsv([[*TSV_FIELDS, *last], *rows])

@@ -39,7 +39,7 @@ def outputs_of(system: System, split: str, store: Freshness) -> list[str]:
     """One line for each item, from the system's first seed."""
     if split in system.outside:
         return system.outside[split].lines
-    return read_outputs(_decoded(system.pipelines[0], split, store))
+    return read_outputs(decoded_of(system.pipelines[0], split, store))
 
 
 def statistics_of(system: System, split: str, store: Freshness) -> list[dict[str, ItemStatistics]]:
@@ -75,7 +75,7 @@ def item_scores_of(system: System, split: str, store: Freshness) -> dict[str, np
     return {metric: np.array(rounded_item_scores(each)) for metric, each in statistics.items()}
 
 
-def _decoded(pipeline: Pipeline, split: str, store: Freshness) -> Path:
+def decoded_of(pipeline: Pipeline, split: str, store: Freshness) -> Path:
     decoded = pipeline.decoded[split].address
     if not store.is_fresh(decoded):
         raise UserError(
@@ -88,7 +88,7 @@ def _decoded(pipeline: Pipeline, split: str, store: Freshness) -> Path:
 def _score_again(
     pipeline: Pipeline, split: str, store: Freshness
 ) -> tuple[Scores, dict[str, ItemStatistics]]:
-    items, decoded = items_of(pipeline, split, store), _decoded(pipeline, split, store)
+    items, decoded = items_of(pipeline, split, store), decoded_of(pipeline, split, store)
     logging.disable(logging.WARNING)  # The scoring job has already given them.
     try:
         with TemporaryDirectory() as scratch:

@@ -11,7 +11,7 @@ import numpy as np
 
 from seqmill.data.corpora.splits import SUMMARY
 from seqmill.engine.plan.config.variant import SEED, Variant, shown
-from seqmill.engine.plan.jobs.pipeline import Pipeline
+from seqmill.engine.plan.jobs.pipeline import OnMember, Pipeline
 from seqmill.engine.store.folder import RESAMPLES_FILE, SCORES_FILE
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.job import hash_of
@@ -105,6 +105,14 @@ class System:
     """By split."""
 
     @property
+    def corpus(self) -> str:
+        return self.pipelines[0].variant.corpus.name if self.pipelines else ""
+
+    @property
+    def is_of_mixture(self) -> bool:
+        return any(isinstance(each, OnMember) for each in self.pipelines)
+
+    @property
     def title(self) -> str:
         return self.label or self.name
 
@@ -167,13 +175,16 @@ def _without_seeds(names: str) -> str:
 
 
 def gather_systems(pipelines: Iterable[Pipeline], store: Freshness) -> list[System]:
-    """In the order of the config. A seed counts once all its scores are fresh."""
+    """In the order of the config. A seed counts once all its scores are fresh. A mixture gives
+    a system for each of its corpora."""
     seeds_by_name = defaultdict(list)
-    for pipeline in pipelines:
-        seeds_by_name[system_name(pipeline.variant)].append(pipeline)
+    for whole in (each for each in pipelines if not each.is_unfinished_trial):
+        for pipeline in whole.by_corpus():
+            member = pipeline.variant.corpus.name * (pipeline is not whole)
+            seeds_by_name[system_name(pipeline.variant), member].append(pipeline)
 
     systems = []
-    for name, seeds in seeds_by_name.items():
+    for (name, _), seeds in seeds_by_name.items():
         finished = [
             seed
             for seed in sorted(seeds, key=lambda seed: seed.variant.settings.train.seed)

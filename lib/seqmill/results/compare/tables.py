@@ -51,7 +51,7 @@ def tables_of(comparisons: list[Comparison], *, for_paper: bool = False) -> list
         return list(map(_bucket_table, comparisons))
     by_baseline = defaultdict(list)
     for comparison in comparisons:
-        by_baseline[comparison.baseline].append(comparison)
+        by_baseline[comparison.systems[0]].append(comparison)
     return [
         _paper_table(group) if for_paper or len(group) > 1 else _detailed_table(group[0])
         for group in by_baseline.values()

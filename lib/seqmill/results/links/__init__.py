@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
+from seqmill.engine.plan.config.variant import BEST
 from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.folder import SCORES_FILE
@@ -65,7 +66,7 @@ class Links:
             for pipeline in self._pipelines_of_job.get(job.address, ()):
                 if pipeline.variant.experiment in claimed:
                     wanted = self._link_variant(pipeline, store, fresh_scores(pipeline, store))
-                    for name in pipeline.variant.names:
+                    for name in pipeline.names:
                         _remove_others(self._folder_of(name), wanted, deep=False)
 
     def _folder_of(self, name: str) -> Path:
@@ -76,7 +77,7 @@ class Links:
         targets, written = link_targets(pipeline, store), set()
         if targets.pop("model", None) and (view := model_view(pipeline, store)):
             targets["model"] = view
-        for folder in map(self._folder_of, pipeline.variant.names[::-1]):
+        for folder in map(self._folder_of, pipeline.names[::-1]):
             if _is_real_folder(folder / "model"):
                 self._move_aside(folder)
             for name, target in targets.items():
@@ -87,13 +88,14 @@ class Links:
         return written
 
     def _link_steps(self, claimed: set[str], store: Freshness) -> None:
-        for name, job in self._plan.steps.items():
+        for name in self._plan.config.steps:
+            job = self._plan.steps.get(name)
             path = self._results / self._names.place_of(f"steps/{name}")
             if f"steps/{name}" not in claimed:
                 continue
             if _is_real_folder(path):
                 self._move_aside(path)
-            if store.is_fresh(job.address):
+            if job and store.is_fresh(job.address):
                 link(path, os.path.relpath(store.folder(job.address).out, path.parent))
             else:
                 path.unlink(missing_ok=True)
@@ -129,7 +131,7 @@ def _remove_others(folder: Path, wanted: set[Path], *, deep: bool = True) -> Non
         if path.is_symlink():
             if path not in wanted and "store" in path.readlink().parts:
                 path.unlink()
-        elif deep and path.is_dir() and "=" in path.name:
+        elif deep and path.is_dir() and ("=" in path.name or path.name == BEST):
             _remove_others(path, wanted)
         elif path.name == SCORES_FILE and path not in wanted:
             path.unlink()

@@ -9,15 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from seqmill.engine.plan.config.variant import BEST
 from seqmill.engine.plan.jobs.pipeline import Pipeline
+from seqmill.engine.plan.plan import Plan
 from seqmill.engine.store.context import FILE_ROLE, JobContext
 from seqmill.engine.store.digests import Digests
 from seqmill.engine.store.freshness import Freshness
 from seqmill.engine.store.integrity import stamp_files
 from seqmill.engine.store.job import Job, JobSpec, LocalFile, hash_of
 from seqmill.engine.trained.folder import DECODE_FILE, MODEL_FORMAT, VIEWS, write_decoding
-from seqmill.errors import UserError
+from seqmill.errors import UserError, did_you_mean
 from seqmill.files.atomic import read_json_object, replacing
+from seqmill.results.status.reasons import Reasons
 from seqmill.tasks.outputs import FIRST_PASS
 
 
@@ -81,3 +84,27 @@ def _share(original: Path, shared: Path) -> None:
             os.link(original, draft)
         except OSError:
             shutil.copy2(original, draft)  # With the time by which `_is_same` knows it.
+
+
+def planned_model(plan: Plan, name: str) -> tuple[Path, dict[str, Any]]:
+    """The folder of the model as the config and the code now are, and how it decodes."""
+    experiment, _, which = name.partition("/")
+    if which == BEST:
+        name = plan.best(experiment).variant.name
+    if name not in plan.by_name:
+        if experiment in plan.undecided:
+            raise UserError(plan.undecided[experiment].explain(name))
+        variants = [each.variant.name for each in plan.of_targets([experiment])]
+        raise UserError(f"`{name}` is no single model. {did_you_mean(name, variants)}")
+    pipeline, store = plan.by_name[name], plan.store
+    model = store.folder(pipeline.model.address)
+    if not (store.record(model.address) and store.is_consistent(model.address)):
+        jobs = [*pipeline.trainings, pipeline.model]
+        job = next((each for each in jobs if not store.is_fresh(each.address)), pipeline.model)
+        remedy = f" If the edit changes no result, `seqmill accept {name}` keeps the old model."
+        raise UserError(
+            f"`{name}` has no finished model for the config and the code as they are now: "
+            f"{Reasons(store).of(job)[0]}. Run `snakemake --cores all "
+            f"{pipeline.variant.name}`.{remedy * bool(job.edits)}"
+        )
+    return model.out, decoding_of(pipeline, store)

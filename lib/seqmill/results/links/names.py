@@ -109,7 +109,8 @@ def _meanings(plan: Plan) -> dict[str, str]:
         )
         for name in plan.config.experiments
     }
-    steps = {f"steps/{name}": job.hash for name, job in plan.steps.items()}
+    steps = dict.fromkeys((f"steps/{name}" for name in plan.config.steps), "undecided")
+    steps |= {f"steps/{name}": job.hash for name, job in plan.steps.items()}
     return experiments | steps | {SUMMARY: hash_of(experiments)}
 
 

@@ -39,13 +39,14 @@ def announce_run(pipeline: Pipeline, plan: Plan, wanted: Collection[str], has_wo
     """Write the variant's `run.json`. `wanted` has the addresses of the results that the command
     asks for: the run counts as finished once those are fresh."""
     variant = pipeline.variant
-    model = pipeline.model if variant.has_model else None
+    model = pipeline.model if pipeline.has_model else None
     # A run follows the attempts of one job: the training, or else the first result.
     first = pipeline.weights if variant.trains else model or next(iter(pipeline.decoded.values()))
     identity: dict[str, Any] = {
         "name": variant.name,
         "weights": first.hash,
-        "model": model and model.hash,
+        # A trial's run begins before it is known whether the trial will have a model.
+        "model": model.hash if model and not pipeline.suggestion else None,
         # Parameters never change in MLflow, so another beam is another run.
         "settings": [pipeline.sections_of(step)[0] for step in ("decode", "score")],
     }
@@ -66,7 +67,9 @@ def announce_run(pipeline: Pipeline, plan: Plan, wanted: Collection[str], has_wo
             **({"seqmill.model_hash": model.hash} if model else {}),
             **({"seqmill.label": variant.keys.label} if variant.keys.label else {}),
             **{f"sweep.{key}": shown(value) for key, value in variant.swept.items()},
+            **{f"sweep.{key}": shown(value) for key, value in variant.sampled.items()},
         },
+        **({"study": variant.experiment} if pipeline.suggestion else {}),
         "weights": first.address,
         "model": model and model.address,
         "decoded": {split: job.address for split, job in pipeline.decoded.items()},
@@ -105,7 +108,7 @@ class TrackedVariant:
         if identity is None:
             return self.folder.name
         for role in ("weights", "model"):
-            if self.run[role] and (record := self.store.record(self.run[role])) and record.origin:
+            if identity[role] and (record := self.store.record(self.run[role])) and record.origin:
                 identity = identity | {role: record.origin.partition("/")[2]}
         return hash_of(identity)
 
@@ -115,7 +118,8 @@ class TrackedVariant:
         address, attempts = self.run["weights"], []
         training, record = self.store.folder(address), self.store.record(address)
         # Which run a reused training belongs to is known only once its model is packaged.
-        is_placed = record and (not record.origin or self.store.is_fresh(self.run["model"]))
+        model = self.run["model"]
+        is_placed = record and not (record.origin and model and not self.store.is_fresh(model))
         if record and is_placed and self.store.is_fresh(address):
             attempts.append(self._finished(record.attempt, training))
         begun = training.attempt()

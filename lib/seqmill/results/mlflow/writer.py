@@ -22,6 +22,7 @@ from seqmill.results.mlflow.artifacts import RunArtifacts, local_path
 from seqmill.results.mlflow.database import artifacts_folder
 from seqmill.results.mlflow.runs import Attempt, TrackedVariant, store_id
 from seqmill.training.metrics import read_metrics
+from seqmill.training.trials import OUTCOME_FILE
 
 LAYOUT, LAYOUT_TAG = 2, "seqmill.format"
 """The version of what a run holds. A run keeps the layout that it was created with.
@@ -137,9 +138,21 @@ class MlflowRuns:
         }
         if (spec := variant.store.folder(variant.run["weights"]).last_spec()) and spec.commit:
             tags["mlflow.source.git.commit"] = spec.commit
+        if study := variant.run.get("study"):
+            tags["mlflow.parentRunId"] = self._run_of_study(experiment, study)
         first = next(read_metrics(attempt.metrics), None)
         started = first and int(first.time * 1000)
         return self._client.create_run(experiment, started, tags, variant.run["name"])
+
+    def _run_of_study(self, experiment: str, name: str) -> str:
+        """The run under which the UI groups the trials. It holds nothing itself."""
+        tags = {"seqmill.study": name, STORE_TAG: self._store_id}
+        wanted = " AND ".join(f"tags.`{tag}` = '{value}'" for tag, value in tags.items())
+        if found := self._client.search_runs([experiment], wanted):
+            return found[0].info.run_id
+        run_id = self._client.create_run(experiment, None, tags, name).info.run_id
+        self._client.set_terminated(run_id)
+        return run_id
 
     def _fill(self, run: Any, variant: TrackedVariant, attempt: Attempt) -> None:
         client, run_id = self._client, run.info.run_id
@@ -151,6 +164,9 @@ class MlflowRuns:
         curves = self._new_points(run, variant, attempt)
         while points := list(islice(curves, METRICS_PER_CALL)):
             client.log_batch(run_id, metrics=points)
+        state = read_json_object(attempt.metrics.with_name(OUTCOME_FILE)).get("state")
+        if variant.run.get("study") and state != run.data.tags.get("seqmill.trial"):
+            client.set_tag(run_id, "seqmill.trial", state)
         artifacts = RunArtifacts(client, run, variant)
         if _layout(run) >= 2 and (model := attempt.results.get("model")):
             for tag, value in _pretrained_tags(model).items():

@@ -13,7 +13,7 @@ from seqmill.results.report.failures import failures_of
 from seqmill.results.status.releases import release_notices
 
 REPORT_FILE = "report.html"
-REPORT_VERSION = 3
+REPORT_VERSION = 4
 
 
 def update_report(plan: Plan, store: Freshness, name: str = REPORT_FILE) -> None:

@@ -7,7 +7,7 @@ from importlib.resources import files
 from itertools import islice
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
 from seqmill.engine.plan.plan import Plan
@@ -28,6 +28,7 @@ from seqmill.results.report.curves import MOST_SEEDS, learning_curves
 from seqmill.results.report.data import accounts, unused_in_training
 from seqmill.results.report.outputs import MOST_SYSTEMS, outputs_side_by_side
 from seqmill.results.report.scores import ScoreTable, by_scorer, score_table
+from seqmill.results.report.studies import studies
 from seqmill.tasks.outputs import PROMPT_FILE
 from seqmill.wording import counted
 
@@ -39,12 +40,17 @@ def render(plan: Plan, store: Freshness, notices: list[str], failures: dict[str,
     sections = [_section(tables, test_sets, store) for tables in groups]
     commit = git_commit()
     jinja = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FunctionLoader(_own_file),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     jinja.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     jinja.filters |= {"counted": counted, "number": "{:,}".format}
-    return jinja.from_string(_own_file("template.html")).render(
+    return jinja.get_template("template.html").render(
         sections=sections,
+        studies=studies(plan, store),
         notices=[notice[0].upper() + notice[1:] for notice in notices],
         mixed_scorers=mixed,
         failures=_variants_by_failure(failures),
@@ -140,15 +146,15 @@ def _variants_by_failure(failures: dict[str, str]) -> dict[str, list[str]]:
 
 def _unfinished(plan: Plan, systems: list[System], failures: dict[str, str]) -> list[str]:
     """The variants that are yet to run. A system with no result at all stands for its seeds."""
-    finished = {pipeline for system in systems for pipeline in system.pipelines}
+    finished = {pipeline.variant.name for system in systems for pipeline in system.pipelines}
     started = {system.name for system in systems if system.pipelines}
     started |= {system_name(plan.pipelines[name].variant) for name in failures}
     names = (
         name if (system := system_name(pipeline.variant)) in started else system
         for name, pipeline in plan.pipelines.items()
-        if pipeline not in finished and name not in failures
+        if name not in finished and name not in failures and not pipeline.suggestion
     )
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys([*names, *plan.undecided]))
 
 
 def _commits_of_trainings(systems: list[System], store: Freshness) -> list[str]:

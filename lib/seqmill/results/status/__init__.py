@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from seqmill.engine.plan.config.variant import shown
 from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.plan.schedule import awaited_by, must_run
@@ -60,7 +61,7 @@ def status_lines(
     awaited = [job for job in awaited_by(wanted) if isinstance(job, Job)]
     if first := [job for job in awaited if not store.is_fresh(job.address)]:
         yield f"`{first[0].label}` must run first. Until then, the jobs after it count as new."
-    scheduled = set(must_run([*awaited, *wanted], (), store))
+    scheduled = set(must_run([*awaited, *wanted, *plan.awaited_for(targets)[0]], (), store))
     reasons = Reasons(store)
     liveness = Liveness()
 
@@ -70,11 +71,19 @@ def status_lines(
 
     for name, job in plan.steps_of(targets).items():
         yield from _variant_lines(name, [job], status)
+    named = {name.partition("/")[0] for name in targets}
     variants_of = defaultdict(list)
     for pipeline in plan.of_targets(targets):
         variants_of[pipeline.variant.experiment].append(pipeline)
-    for experiment, variants in variants_of.items():
-        if len(variants) > LARGE_SWEEP and not in_full:
+    for experiment in (*plan.config.steps, *plan.config.experiments):
+        if named.isdisjoint([experiment, "all"]):
+            continue
+        variants = variants_of[experiment]
+        if experiment in plan.searches.trials and {experiment, "all"} & set(targets):
+            yield from _study_lines(experiment, plan, status, in_full)
+        elif not variants and (undecided := plan.undecided.get(experiment)):
+            yield undecided.explain(experiment)
+        elif len(variants) > LARGE_SWEEP and not in_full:
             yield from _sweep_lines(experiment, variants, status)
         else:
             for pipeline in variants:
@@ -99,6 +108,30 @@ def _variant_lines(
     yield f"{name}: {_tally(each.state for each in statuses.values())}"
     if any(each.state != DONE for each in statuses.values()):
         yield from _job_lines(statuses)
+
+
+def _study_lines(
+    name: str, plan: Plan, status: Callable[[Job], JobStatus], in_full: bool
+) -> Iterator[str]:
+    trials, keys = plan.searches.trials[name], plan.searches.experiments.study(name).keys
+    states = Counter(trial.state if trial.values else "not yet chosen" for trial in trials)
+    states["not yet chosen"] += keys.count - len(trials)
+    tally = ", ".join(f"{count:,} {state}" for state, count in states.items() if count)
+    yield f"{name}: {counted(keys.count, 'trial')}: {tally}"
+    best = plan.searches.best_so_far(name)
+    for trial in trials:
+        values = " ".join(f"{key}={shown(value)}" for key, value in (trial.values or {}).items())
+        if trial is best:
+            rank = "the best so far" if name in plan.undecided else "the best"
+            yield f"  trial {trial.number} is {rank}, with {trial.score:.4g} on dev: {values}"
+        elif trial.outcome and (in_full or trial.outcome.reason):
+            reason = f" ({trial.outcome.reason})" * bool(trial.outcome.reason)
+            yield f"  trial {trial.number}, {trial.state}: {values}{reason}"
+    if not best and name in plan.undecided:
+        yield "  the best is not yet known"
+    jobs = with_ancestors([*plan.jobs_of([name]), *(trial.jobs[-1] for trial in trials)])
+    if any(status(job).state != DONE for job in jobs):
+        yield from _job_lines({job: status(job) for job in jobs})
 
 
 def _sweep_lines(

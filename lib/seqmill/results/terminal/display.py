@@ -28,8 +28,14 @@ SHORTEST_SUMMARY = 40
 _SAVE_CURSOR, _RESTORE_CURSOR, _DOWN = "\x1b7", "\x1b8", "\x1bD"
 
 
+STATUS_VARIABLE, STATUS_MARK = "SEQMILL_STATUS_LINES", "\0"
+"""With the variable set, the live display is one line at a time that starts with the mark. That is
+for `Project.run`, which reads a pipe."""
+
+
 def can_draw() -> bool:
-    return sys.stderr.isatty() and os.environ.get("TERM", "dumb") != "dumb"
+    has_terminal = sys.stderr.isatty() and os.environ.get("TERM", "dumb") != "dumb"
+    return has_terminal or STATUS_VARIABLE in os.environ
 
 
 @dataclass
@@ -160,6 +166,11 @@ class Display:
 
     def _draw(self) -> None:
         with suppress(OSError):
+            if STATUS_VARIABLE in os.environ:
+                *running, overall = self._live_lines(2 * LINE_WIDTH, 6) or [""]
+                status = " | ".join([overall, *running])
+                write_line(STATUS_MARK + shortened(status, LINE_WIDTH))
+                return
             terminal = sys.stderr.fileno()
             if not _is_in_foreground(terminal):
                 return

@@ -33,7 +33,7 @@ def print_scores(pipelines: list[Pipeline], plan: Plan, store: Freshness, report
     """One table for each task, such as speech recognition, whichever families it was done with.
     The systems on one test set stand together."""
     rows_by_task: dict[type, dict[str, list[_Row]]] = defaultdict(lambda: defaultdict(list))
-    for pipeline in pipelines:
+    for pipeline in (each for whole in pipelines for each in whole.by_corpus()):
         variant = pipeline.variant
         for split, scores in fresh_scores(pipeline, store).items():
             test_set = f"{split} {pipeline.job(f'parsed.{split}').hash}"
@@ -99,7 +99,7 @@ def _may_need_seeds(pipelines: list[Pipeline]) -> bool:
     return any(
         each.trains and each.settings.train.epochs and SEED not in each.swept
         for each in variants
-        if on_corpus[each.corpus.name] > 1 and not each.origin
+        if on_corpus[each.corpus.name] > 1 and not each.origin and not each.sampled
     )
 
 

@@ -13,7 +13,8 @@ from seqmill.engine.store.opened.mentions import SCRIPT_SUFFIXES
 from seqmill.errors import UserError, check_format
 from seqmill.files.atomic import read_json
 
-BUNDLE_FORMAT = 1
+BUNDLE_FORMAT = 2
+"""Format 1 had one `experiment` in the place of `experiments`."""
 
 Entry = dict[str, Any]
 """An entry of `data` in `bundle.json`."""
@@ -57,10 +58,11 @@ def hold_to_bundle(plan: Plan) -> None:
     if not Path(BUNDLE_FILE).is_file():
         return
     bundle = read_json(Path(BUNDLE_FILE))
-    if not (isinstance(bundle, dict) and bundle.keys() >= {"seqmill", "experiment", "data"}):
+    if not (isinstance(bundle, dict) and bundle.keys() >= {"seqmill", "format", "data"}):
         return  # It belongs to another program.
     check_format(bundle.get("format"), BUNDLE_FORMAT, BUNDLE_FILE)
-    jobs = with_ancestors(plan.jobs_of([bundle["experiment"]]))
+    names = bundle.get("experiments") or [bundle["experiment"]]
+    bundle["experiment"], jobs = "`, `".join(names), with_ancestors(plan.jobs_of(names))
     for path, file in _local_data(jobs, plan.results):
         _check_local(path, file, bundle)
     for entry in bundle["data"] if jobs else ():

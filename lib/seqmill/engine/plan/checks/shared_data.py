@@ -4,6 +4,7 @@ Planning sees a part that two splits share. Any other copy shows only in the par
 jobs that train and score are told to look for it (see `runner/separation.py`).
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import permutations, product
 from pathlib import Path
@@ -20,20 +21,23 @@ from seqmill.settings import File, detach_files
 
 
 def keep_splits_apart(plan: Plan) -> None:
-    parsed = plan.graph.parsed
-    for name, corpus in plan.checked.corpora.items():
-        pipelines = [each for each in plan.pipelines.values() if each.variant.corpus.name == name]
-        for splits in corpus.splits_to_keep_apart():
-            if all((name, split) in parsed for split in splits):
-                pair = {split: parsed[name, split] for split in splits}
-                _refuse_shared_part(plan, corpus, pair)
-                _tell_jobs(pipelines, name, pair)
+    readers = defaultdict(list)
+    for pipeline in plan.pipelines.values():
+        for member in pipeline.variant.corpus.members or [pipeline.variant.corpus]:
+            readers[pipeline.variant.scope, member.name].append(pipeline)
+    for scope, graph in plan.graphs.items():
+        for name, corpus in scope.corpora.items():
+            for splits in corpus.splits_to_keep_apart():
+                if all((name, split) in graph.parsed for split in splits):
+                    pair = {split: graph.parsed[name, split] for split in splits}
+                    _refuse_shared_part(plan, corpus, pair)
+                    _tell_jobs(readers[scope, name], name, pair)
 
 
 def _tell_jobs(pipelines: list[Pipeline], corpus: str, pair: Mapping[str, Job]) -> None:
     note = [corpus, {split: job.address for split, job in pair.items()}]
     for pipeline in pipelines:
-        jobs = [job for split, job in pipeline.scored.items() if split in pair]
+        jobs = [job for job in pipeline.scored.values() if job.inputs["parsed"] in pair.values()]
         for job in (*jobs, *([pipeline.weights] if pipeline.variant.trains else [])):
             if note not in (notes := job.options.setdefault(KEPT_APART, [])):
                 notes.append(note)

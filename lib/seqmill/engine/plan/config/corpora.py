@@ -1,6 +1,6 @@
 """Checks the `corpora` section of a config, and works out the parts of each split."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
@@ -32,6 +32,9 @@ class CorpusKeys(Settings):
     may_overlap: dict[Name, Name | list[Name]] = {}
     """Test sets that are meant to hold data of `train` or `dev`, as in `{test: dev}` or
     `{sample: [train, dev]}`. Otherwise that is refused. Not hashed."""
+    tag: Annotated[str, Field(pattern=r"^\S+$")] | None = None
+    """A word such as `<2de>`. A model that is trained on a mixture reserves a subword for it, and
+    reads that before each source of this corpus."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,31 @@ class Corpus:
     splits: dict[str, Split]
     may_overlap: frozenset[frozenset[str]] = frozenset()
     """Pairs of splits."""
+    tag: str | None = None
+    members: tuple["Corpus", ...] = ()
+    """Those of a mixture, whose splits are called `<member>.<split>`."""
+
+    @classmethod
+    def mixing(cls, members: Sequence["Corpus"]) -> Self:
+        splits = {f"{m.name}.{name}": each for m in members for name, each in m.splits.items()}
+        return cls("+".join(member.name for member in members), splits, members=tuple(members))
+
+    def parts_of(self, split: str) -> list[str]:
+        """The splits that a name stands for. In a mixture, `dev` means each member's."""
+        of_members = (f"{member.name}.{split}" for member in self.members)
+        return [name for name in (split, *of_members) if name in self.splits]
+
+    def owner_of(self, split: str) -> tuple["Corpus", str]:
+        """The member that has this split, and what it calls it."""
+        for member in self.members:
+            if (own := split.removeprefix(f"{member.name}.")) != split and own in member.splits:
+                return member, own
+        return self, split
+
+    @property
+    def splits_to_decode(self) -> list[str]:
+        training = self.parts_of("train")
+        return [name for name in self.splits if name not in training]
 
     @property
     def item(self) -> type[Item]:
@@ -70,6 +98,8 @@ class Corpus:
 
     def translated(self) -> Self:
         """This corpus of speech, for the task `translation`. Its splits are parsed only once."""
+        if self.members:
+            return self.mixing([member.translated() for member in self.members])
         for name, split in self.splits.items():
             if len({part.has_translations for _, part in split.parts}) > 1:
                 raise UserError(f"only some parts of `{self.name}.{name}` set `translation_column`")
@@ -84,7 +114,8 @@ class Corpus:
 
     def check_can_train(self) -> None:
         for needed, purpose in (("train", "to learn from"), ("dev", "to choose checkpoints by")):
-            if (split := self.splits.get(needed)) is None:
+            parts = [self.splits[name] for name in self.parts_of(needed)]
+            if (split := min(parts, key=lambda each: each.has_references, default=None)) is None:
                 found = f"It has only {', '.join(f'`{name}`' for name in self.splits)}."
             elif split.has_references:
                 continue
@@ -113,7 +144,7 @@ class Corpus:
                     yield first, second
 
     def check_has(self, split: str, remedy: str = "") -> None:
-        if split not in self.splits:
+        if not self.parts_of(split):
             raise UserError(
                 f"the corpus `{self.name}` has no split `{split}`. "
                 + (remedy or did_you_mean(split, self.splits))
@@ -150,7 +181,7 @@ def check_corpus(name: str, written: dict[str, Any]) -> Corpus:
         raise UserError(f"{place}.splits: it has no split")
     if len({part.item for split in splits.values() for _, part in split.parts}) > 1:
         raise UserError(f"{place}: its formats hold different kinds of items")
-    return Corpus(name, splits, _overlapping_pairs(keys, splits, f"{place}.may_overlap"))
+    return Corpus(name, splits, _overlapping_pairs(keys, splits, f"{place}.may_overlap"), keys.tag)
 
 
 def _overlapping_pairs(

@@ -3,12 +3,19 @@
 from typing import Any
 
 from seqmill.data.corpora.speech.utterance import TranslatedUtterance
-from seqmill.engine.plan.config.corpora import Corpus
-from seqmill.engine.plan.config.keys import ExperimentKeys, MetricKeys, RescoreKeys, errors_at
+from seqmill.engine.plan.config.keys import (
+    ExperimentKeys,
+    MetricKeys,
+    MixKeys,
+    RescoreKeys,
+    errors_at,
+)
 from seqmill.engine.plan.config.members import check_members
+from seqmill.engine.plan.config.mixtures import check_tags, corpus_called, mixing_of
 from seqmill.engine.plan.config.origins import check_continuation, check_same_network
+from seqmill.engine.plan.config.scopes import Scope
 from seqmill.engine.plan.config.tasks import for_task
-from seqmill.engine.plan.config.variant import NO_RESCORING, Member, Variant
+from seqmill.engine.plan.config.variant import NO_MIX, NO_RESCORING, Member, Variant
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError, did_you_mean
 from seqmill.families import find_family
@@ -24,7 +31,7 @@ def check_variant(
     name: str,
     written: dict[str, Any],
     swept: dict[str, Any],
-    corpora: dict[str, Corpus],
+    scope: Scope,
     origin: Variant | ModelFolder | None = None,
     members: tuple[Member, ...] = (),
     stages: tuple[Variant, ...] = (),
@@ -34,17 +41,15 @@ def check_variant(
     own = {k: v for k, v in written.items() if k not in sections and v is not None}
     with errors_at(f"{place}.family"):
         family = find_family(str(own["family"])) if "family" in own else None
-        corpus = corpora.get(corpus_name := str(own.get("corpus", "")))
-        if family and family.subfamilies and not corpus:
-            raise UserError(
-                f"its task follows from the `corpus`, but there is no corpus `{corpus_name}`. "
-                + did_you_mean(corpus_name, corpora)
-            )
+    with errors_at(f"{place}.corpus"):
+        is_needed = "corpus" in own or (family and family.subfamilies)
+        corpus = corpus_called(own.get("corpus"), scope.corpora) if is_needed else None
     if family and corpus:
         with errors_at(place):
             unset = [each.chosen_by for each in family.subfamilies]  # As by `prompt: null`.
             sections = {k: v for k, v in sections.items() if v is not None or k not in unset}
             family, corpus = for_task(family, corpus, written)
+    mix = _take_mix(sections, family, place) if family else NO_MIX
     metrics = _take_metrics(sections, family, place) if family else ()
     rescoring = _take_rescoring(sections, family, place) if family else NO_RESCORING
     if family:
@@ -54,7 +59,7 @@ def check_variant(
         if key not in known and (family or did_you_mean(str(key), known).endswith("`family`?")):
             raise UserError(f"{place}.{key}: unknown key. {did_you_mean(str(key), known)}")
     keys = checked(ExperimentKeys, own, place)
-    assert family is not None
+    assert family and corpus
     for key, value in sections.items():
         if value is None and keys.extends and family.settings.model_fields[key].default is not None:
             raise UserError(
@@ -62,26 +67,8 @@ def check_variant(
                 "Remove the line to inherit it."
             )
     settings = configured(family.settings, sections, place)
-
-    if not corpus:
-        raise UserError(
-            f"{place}.corpus: there is no corpus `{keys.corpus}`. "
-            + did_you_mean(keys.corpus, corpora)
-        )
-    variant = Variant(
-        name,
-        swept,
-        keys,
-        family,
-        settings,
-        corpus,
-        written,
-        origin,
-        members,
-        metrics,
-        stages,
-        rescoring,
-    )
+    others = (origin, members, metrics, stages, rescoring, mix)
+    variant = Variant(name, swept, keys, family, settings, corpus, scope, written, *others)
     with errors_at(place):
         _check_fit(variant)
     return variant
@@ -106,6 +93,19 @@ def _take_metrics(sections: dict[str, Any], family: Family, place: str) -> tuple
             raise UserError(f"{place}.score.metrics: there is already a score called `{name}`")
         taken.append(name)
     return metrics
+
+
+def _take_mix(sections: dict[str, Any], family: Family, place: str) -> MixKeys:
+    """As `_take_metrics`, for `train.mix`."""
+    train, own = sections.get("train"), family.settings.model_fields["train"].annotation
+    if (
+        not isinstance(train, dict)
+        or "mix" not in train
+        or "mix" in getattr(own, "model_fields", ())
+    ):
+        return NO_MIX
+    sections["train"] = {key: value for key, value in train.items() if key != "mix"}
+    return checked(MixKeys, train["mix"] or {}, f"{place}.train.mix")
 
 
 def _take_rescoring(sections: dict[str, Any], family: Family, place: str) -> RescoreKeys:
@@ -139,6 +139,8 @@ def _check_fit(variant: Variant) -> None:
     if variant.stages and corpus.item is not TranslatedUtterance:
         raise UserError("a cascade translates speech, so it has no other `task` or kind of corpus")
     family.check(variant.settings)
+    if variant.has_model:
+        check_tags(corpus, family)
     if not is_seqmills(type(family).__module__):
         _check_every_setting_is_hashed(family, variant.settings)
     for key, reference in own_references(variant.settings).items():
@@ -150,7 +152,7 @@ def _check_fit(variant: Variant) -> None:
     if variant.members:
         check_members(variant.members, family, variant.keys.combine == "weights")
     if variant.members or variant.stages:
-        if corpus.splits.keys() == {"train"}:
+        if not corpus.splits_to_decode:
             raise UserError(f"the corpus `{corpus.name}` has no split to decode, only `train`")
     elif variant.keys.outputs:
         _check_outputs(variant)
@@ -166,7 +168,8 @@ def _check_outputs(variant: Variant) -> None:
         )
     for split in variant.keys.outputs or ():
         variant.corpus.check_has(split)
-        if split == "train" or not variant.corpus.splits[split].has_references:
+        corpus = variant.corpus
+        if split not in corpus.splits_to_decode or not corpus.splits[split].has_references:
             raise UserError(
                 f"`outputs`: only a dev or test split with references is scored, not `{split}`"
             )
@@ -209,6 +212,7 @@ def _check_training(variant: Variant) -> None:
     family.check_training(variant.settings)
     if train.epochs:
         variant.corpus.check_can_train()
+        mixing_of(variant.mix, variant.corpus)
         _check_selection(variant)
     elif train.continue_from:
         raise UserError("`train.continue_from` needs `epochs` above 0")

@@ -15,6 +15,7 @@ from pydantic import (
     NonNegativeFloat,
     NonNegativeInt,
     PlainSerializer,
+    PositiveFloat,
     Tag,
     field_validator,
     model_validator,
@@ -26,6 +27,7 @@ from seqmill.engine.steps.own import OwnStep
 from seqmill.errors import UserError, did_you_mean
 from seqmill.own_code import Reference
 from seqmill.settings import FILES_AS_WRITTEN, FILES_WITHIN, File, Positive, Seconds, Settings
+from seqmill.training.trials import Space
 
 BUILT_IN_STEPS = [name for name in STEPS if name != OwnStep.name]
 RULE_NAMES = (
@@ -33,6 +35,7 @@ RULE_NAMES = (
     *("decode", "score", "track", "join"),
 )
 """No experiment can have these names. Later rules get a prefix, so this never grows."""
+MOST_TRIALS = 300
 MEGABYTES = {"m": 1, "g": 1024, "t": 1024**2}
 
 
@@ -263,17 +266,50 @@ class RescoreKeys(Settings):
         return self
 
 
+class MixKeys(Settings):
+    """`train.mix`, which every family has."""
+
+    temperature: PositiveFloat = 1.0
+    """Each corpus's share of the examples goes with its size to the power 1 / this. With 1 they are
+    simply joined, and a higher value evens them out."""
+    weights: dict[Name, NonNegativeFloat] | None = None
+    """Instead, each corpus's share of the examples. The weights need not add up to 1."""
+
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if self.weights is not None and self.temperature != 1:
+            raise ValueError("set only one of `temperature` and `weights`")
+        if self.weights is not None and not any(self.weights.values()):
+            raise ValueError("`weights` needs one above 0")
+        return self
+
+
+class TrialKeys(Settings):
+    count: Annotated[int, Field(gt=0, le=MOST_TRIALS)]
+    """The number of trials, at most 300. A larger one keeps the earlier trials."""
+    space: Annotated[Space, Field(min_length=1)]
+    """By dotted key, a list of values or a range, such as `{low: 1e-4, high: 1e-2, log: true}`."""
+    parallel: Positive = 4
+    """How many trials can run at once. Each learns from all earlier trials but the last
+    `parallel` - 1, however many cores there are. So another value is another study."""
+    prune: bool = True
+    """Stop a trial early if its dev score lags behind those of the earlier ones."""
+    seed: NonNegativeInt = 1
+    """The random seed for drawing the values."""
+
+
 class ExperimentKeys(Settings):
     """An experiment's own keys. All its others are sections of its family."""
 
     family: str
     """The kind of model."""
-    corpus: str
-    """The corpus to train and test on."""
+    corpus: str | tuple[str, ...]
+    """The corpus to train and test on, or a list of up to 100 to mix."""
     task: Literal["recognition", "translation", "classification", "dialogue"] | None = None
     """Needed only where a corpus serves several tasks. By default, speech is for `recognition`."""
     extends: str | None = None
-    """An experiment to inherit everything from, except its `sweep` and `label`."""
+    """An experiment to inherit everything from, except its `sweep`, `trials` and `label`. With one
+    of its variants, or `<experiment>/best`, that one's values are inherited too."""
     inherit_sweep: bool | None = None
     """Whether to inherit the parent's `sweep` too, for the keys that this experiment does not set.
     If unset, extending a sweep gives a warning."""
@@ -290,6 +326,12 @@ class ExperimentKeys(Settings):
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     """Lists of values by dotted key, such as `{train.seed: [1, 2]}`. Each combination is a
     variant."""
+    trials: TrialKeys | None = None
+    """Search for the best values of some settings, with Optuna."""
+    corpora: dict[str, dict[str, Any]] = {}
+    """Changes to the config's corpora that hold for this experiment, as a sweep makes them."""
+    steps: dict[str, dict[str, Any]] = {}
+    """The same for your steps."""
     seeds: Annotated[int, Field(gt=0, le=1000, strict=True)] | None = None
     """Train with the seeds 1 to this number, as a sweep of `train.seed` would. `extends` inherits
     it. Where one model is meant, the experiment's name stands for the first seed."""

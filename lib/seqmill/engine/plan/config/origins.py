@@ -14,7 +14,16 @@ from seqmill.training.settings import TrainSettings
 ORIGIN_KEYS = ("init_from", "continue_from")
 ABOUT_ORIGIN = (*ORIGIN_KEYS, "may_change")
 OWN_PARTS = ("model.replace", "model.losses")
-NOT_HANDED_DOWN = ("extends", "sweep", "inherit_sweep", "seeds", "label", "models", "combine")
+NOT_HANDED_DOWN = (
+    "extends",
+    "sweep",
+    "inherit_sweep",
+    "seeds",
+    "trials",
+    "label",
+    "models",
+    "combine",
+)
 
 
 def named_origin(written: dict[str, Any]) -> tuple[str, str] | None:

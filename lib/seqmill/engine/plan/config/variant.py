@@ -2,12 +2,13 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
 from seqmill.engine.plan.config.corpora import Corpus
-from seqmill.engine.plan.config.keys import ExperimentKeys, RescoreKeys
+from seqmill.engine.plan.config.keys import ExperimentKeys, MixKeys, RescoreKeys
+from seqmill.engine.plan.config.scopes import Scope
 from seqmill.engine.store.job import hash_of
 from seqmill.engine.trained.folder import ModelFolder
 from seqmill.errors import UserError
@@ -17,8 +18,8 @@ from seqmill.own_code import metric_name
 from seqmill.settings import flattened
 
 LONGEST_FOLDER_NAME = 200
-SEED = "train.seed"
-NO_RESCORING = RescoreKeys()
+SEED, TRIAL, BEST = "train.seed", "trial", "best"
+NO_RESCORING, NO_MIX = RescoreKeys(), MixKeys()
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Variant:
     family: Family
     settings: FamilySettings
     corpus: Corpus
+    scope: Scope
+    """The corpora and steps that it reads."""
     written: dict[str, Any]
     """The variant's raw config, including all that it inherits."""
     origin: "Variant | ModelFolder | None"
@@ -62,6 +65,15 @@ class Variant:
     """The recogniser and the translator of its `cascade`."""
     rescoring: RescoreKeys = NO_RESCORING
     """`decode.rescore` and its weights, which are no part of the family's settings either."""
+    mix: MixKeys = NO_MIX
+    """`train.mix`, likewise."""
+    sampled: dict[str, Any] = field(default_factory=dict)
+    """The values of a trial."""
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The settings in which it differs from the experiment's other variants."""
+        return self.sampled or self.swept
 
     @property
     def trains(self) -> bool:
@@ -119,8 +131,14 @@ class Variant:
 
     @cached_property
     def parameters(self) -> dict[str, str]:
-        """Every setting as text, by dotted key."""
-        own = {"corpus": self.corpus.name, "revision": self.keys.revision}
+        return {key: shown(value) for key, value in self.typed_parameters.items()}
+
+    @cached_property
+    def typed_parameters(self) -> dict[str, Any]:
+        """Every setting, by dotted key."""
+        named = self.keys.corpus
+        own = {"corpus": named if isinstance(named, str) else "+".join(named)}
+        own |= flattened(self.keys.model_dump(include={"revision", "corpora", "steps"}))
         if self.members:
             own["models"] = ", ".join(member.name for member in self.members)
         if len(self.members) > 1:
@@ -136,7 +154,9 @@ class Variant:
         settings = flattened(self.settings.model_dump(mode="json", include=known))
         if self.rescoring.rescore:
             settings |= flattened(self.rescoring.model_dump(exclude_defaults=True), "decode.")
-        return {key: shown(value) for key, value in (own | settings).items()}
+        if self.trains and not isinstance(named, str):
+            settings |= flattened(self.mix.model_dump(exclude_none=True), "train.mix.")
+        return own | settings
 
 
 def _variant_name(experiment: str, swept: dict[str, Any]) -> str:

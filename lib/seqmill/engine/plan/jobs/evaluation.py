@@ -55,7 +55,7 @@ def _plan_cascade(pipeline: Pipeline, split: str) -> Job:
                 f"`cascade`: `{stage.variant.name}` has no `outputs` for this `{split}`"
             )
         of_stage = f"{subject} by {stage.variant.name}"
-        encoded = stage.family_job("encode", split, {"parsed": parsed}, subject=of_stage)
+        encoded = stage.encoding(parsed, split, of_stage)
         return _plan_search(stage, split, {"parsed": parsed, "encoded": encoded}, of_stage)
 
     def prepared(kind: str, function: Any, inputs: dict[str, Job]) -> Job:

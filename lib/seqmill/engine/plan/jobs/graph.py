@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,14 @@ class Graph:
         self._listings = Listings(local_files, find_output, self.add)
         self._under_way: list[str] = []
 
+    def with_outputs(self, find_output: OutputFinder) -> "Graph":
+        """The same jobs, for experiments that change a corpus or a step. The names of those then
+        lead to other jobs."""
+        other = copy(self)
+        other.find_output, other.parsed = find_output, {}
+        other._listings = Listings(self.local_files, find_output, other.add)
+        return other
+
     def add(self, job: Job, files: Mapping[str, File | ListFile] | None = None) -> Job:
         """Complete the job with its step's version, code and files, and add it to the graph. If an
         equal job is already there, return that one."""
@@ -60,6 +69,7 @@ class Graph:
         self._code_versions.remember()
 
     def parsed_split(self, corpus: Corpus, split: str) -> Job:
+        corpus, split = corpus.owner_of(split)
         if (key := (corpus.name, split)) not in self.parsed:
             corpus.check_has(split)
             with self.building(f"the split {corpus.name}.{split}"):
@@ -125,8 +135,10 @@ class Graph:
             circle = " -> ".join([*self._under_way[self._under_way.index(name) :], name])
             raise UserError(f"a step or an experiment needs its own output: {circle}")
         self._under_way.append(name)
-        yield
-        self._under_way.pop()
+        try:
+            yield
+        finally:
+            self._under_way.pop()
 
     def for_job(
         self, settings: Settings, sections: tuple[str, ...] | None = None

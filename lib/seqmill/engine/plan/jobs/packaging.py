@@ -29,7 +29,7 @@ def plan_package(pipeline: Pipeline, split: str) -> Job:
 
 def _plan_first_model(pipeline: Pipeline) -> Job:
     variant = pipeline.variant
-    variant.check_has_model()
+    pipeline.check_has_model()
     if not variant.members:
         job = pipeline.family_job("package", "")
         job.options["heritage"] = inheritance_of(variant.settings, pipeline.vocabulary)

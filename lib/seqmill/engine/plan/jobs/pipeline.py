@@ -1,10 +1,14 @@
 """The jobs of one variant. Each step declares its own inputs, and `Pipeline` connects them."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
+from seqmill.data.mixture import role_of
 from seqmill.data.part import Preparation
+from seqmill.data.views.subwords import SubwordPair
+from seqmill.engine.plan.config.corpora import Corpus
 from seqmill.engine.plan.config.variant import Variant
 from seqmill.engine.plan.jobs.graph import Graph
 from seqmill.engine.steps import STEPS
@@ -15,6 +19,7 @@ from seqmill.engine.trained.folder import ModelFolder
 from seqmill.engine.trained.inheritance import asset_copy, vocabulary_of
 from seqmill.errors import UserError
 from seqmill.settings import Settings, checked
+from seqmill.training.trials import Outcome, State
 
 STEP_OF_PRODUCT = {step.product: step for step in STEPS.values() if step.product}
 WITHOUT_SPLIT = {
@@ -44,6 +49,15 @@ class Pipeline:
         self._family = variant.family
         self._jobs: dict[str, Job] = {}
         self._prepared: dict[str, Job] = {}
+        self.names = variant.names
+        self.suggestion: Job | None = None
+        """For a trial, the job that chose its values."""
+        self.outcome: Outcome | None = None
+        """For a trial, how it ended, once that is known."""
+        self.earlier_trials: Callable[[], Iterable[Pipeline]] = tuple
+        """The trials of the studies from which its settings come."""
+        self.training_key = ""
+        """Equal for a complete trial and an experiment that would repeat its training."""
         self.sections_of = cache(
             lambda step: graph.for_job(variant.settings, self._family.step_sections.get(step, ()))
         )
@@ -54,25 +68,64 @@ class Pipeline:
         if product not in STEP_OF_PRODUCT:
             return self.prepared(name)
         if name not in self._jobs:
-            if split:
-                self.variant.corpus.check_has(split, remedy)
+            if split and split not in (corpus := self.variant.corpus).splits:
+                corpus.check_has(split, remedy)
+                parts = ", ".join(f"`{each}`" for each in corpus.parts_of(split))
+                raise UserError(f"a mixture has a `{split}` for each corpus: {parts}")
             step = STEP_OF_PRODUCT[product].name
             if step == "parse":  # It depends on no experiment.
                 self._jobs[name] = self.graph.parsed_split(self.variant.corpus, split)
+            elif step == "encode":
+                self._jobs[name] = self.encoding(self.job(f"parsed.{split}"), split)
             elif planner := self._planners.get(step):
                 self._jobs[name] = planner(self, split)
             else:
                 self._jobs[name] = self.family_job(step, split)
         return self._jobs[name]
 
+    def jobs_as(self, role: str, name: str, remedy: str = "") -> dict[str, Job]:
+        """The job under that role. For a mixture's `train` or `dev`, that of each member."""
+        product, _, split = name.partition(".")
+        parts = self.variant.corpus.parts_of(split) if product in STEP_OF_PRODUCT else ()
+        names = [f"{product}.{part}" for part in parts] or [name]
+        return {role_of(role, place): self.job(each, remedy) for place, each in enumerate(names)}
+
+    def by_corpus(self) -> list["Pipeline"]:
+        """A mixture's results as those of one experiment on each of its members, so that they stand
+        beside those of the experiments that have only that corpus."""
+        members = self.variant.corpus.members
+        return [OnMember(self, each) for each in members if each.splits_to_decode] or [self]
+
+    @property
+    def has_model(self) -> bool:
+        """A trial has one only once it is known to be complete."""
+        if self.suggestion:
+            return self.outcome is not None and self.outcome.state == State.COMPLETE
+        return self.variant.has_model
+
+    @property
+    def is_unfinished_trial(self) -> bool:
+        """Whether it is under way, or was pruned or has diverged. It is then never decoded."""
+        return bool(self.suggestion) and not self.has_model
+
+    def check_has_model(self) -> None:
+        self.variant.check_has_model()
+        if not self.has_model:
+            state = self.outcome.state if self.outcome else "not finished"
+            raise UserError(
+                f"`{self.variant.name}` has no model, as that trial is {state}. To train it to "
+                f"the end, give an experiment `extends: {self.variant.name}`."
+            )
+
     @cached_property
     def _splits(self) -> dict[Occasion | None, list[str]]:
         """For each `Step.one_result_per`. "" stands for a job that belongs to no split."""
         outputs, splits = self.variant.keys.outputs, self.variant.corpus.splits
-        decoded = [name for name in outputs or splits if name != "train"]
+        decoded = list(outputs or self.variant.corpus.splits_to_decode)
+        decoded *= not self.is_unfinished_trial
         return {
             "training": [""] if self.variant.trains else [],
-            "model": [""] if self.variant.has_model else [],
+            "model": [""] if self.has_model else [],
             "decoded split": decoded,
             "scored split": [name for name in decoded if splits[name].has_references],
         }
@@ -142,12 +195,14 @@ class Pipeline:
 
     @property
     def training_data(self) -> Job | None:
-        """The parsed split that the model was trained on, or else the corpus's `train`, if any."""
+        """The parsed split that the model was trained on, or else the corpus's `train`, if any.
+        Of a mixture, the first."""
         if self.first_model:
             return self.first_model.training_data
         if self.stages:
             return self.stages[0].training_data
-        return self.job("parsed.train") if "train" in self.variant.corpus.splits else None
+        first = next(iter(self.variant.corpus.parts_of("train")), None)
+        return self.job(f"parsed.{first}") if first else None
 
     @cached_property
     def preparations(self) -> dict[str, Preparation]:
@@ -158,7 +213,8 @@ class Pipeline:
         settings, origin = self.variant.settings, self.variant.origin
         own = self._family.preparations(settings)
         if origin is None:
-            return own
+            tags = [member.tag or "" for member in self.variant.corpus.members]
+            return SubwordPair.reserving(own, tags) if any(tags) else own
         if isinstance(origin, ModelFolder):
             inherited, sections = vocabulary_of(origin), origin.inheritance["sections"]
             stored = checked(self._family.settings, sections)
@@ -205,12 +261,14 @@ class Pipeline:
                 job = self.origin.prepared(name)
             else:
                 remedy = WITHOUT_SPLIT.get(name, f"The family prepares its `{name}` from it.")
-                inputs = {
-                    role: self.prepared(role)
-                    if role in self.preparations
-                    else self.job(role, remedy)
-                    for role in preparation.reads
-                }
+                inputs: dict[str, Job] = {}
+                for role in preparation.reads:
+                    is_prepared = role in self.preparations
+                    inputs |= (
+                        {role: self.prepared(role)}
+                        if is_prepared
+                        else self.jobs_as(role, role, remedy)
+                    )
                 job = self.preparation_job(name, preparation, inputs)
             self._prepared[name] = job
         return self._prepared[name]
@@ -219,10 +277,23 @@ class Pipeline:
         return self.graph.prepared(preparation, inputs, self._family, f"{name} {self.variant.name}")
 
     def inputs_of(self, step: str, split: str = "") -> dict[str, Job]:
-        reads = STEPS[step].reads
-        return {role: self.job(name.format(split=split)) for role, name in reads.items()}
+        inputs: dict[str, Job] = {}
+        for role, name in STEPS[step].reads.items():
+            inputs |= self.jobs_as(role, name.format(split=split))
+        return inputs
 
-    def family_job(
+    def encoding(self, parsed: Job, split: str, subject: str = "") -> Job:
+        """Experiments share their encoded splits, so the job is named after the corpus."""
+        corpus, own = self.variant.corpus.owner_of(split)
+        tag = {"tag": corpus.tag} if corpus.tag and self._family.takes_tags else {}
+        subject = subject or f"{corpus.name}.{own}"
+        return self.family_job("encode", split, {"parsed": parsed}, tag, subject=subject)
+
+    def family_job(self, *arguments: Any, **options: Any) -> Job:
+        """`draft`, added to the graph."""
+        return self.graph.add(*self.draft(*arguments, **options))
+
+    def draft(
         self,
         step: str,
         split: str,
@@ -231,9 +302,9 @@ class Pipeline:
         files: Mapping[str, Any] | None = None,
         modules: Iterable[str] = (),
         subject: str = "",
-    ) -> Job:
+    ) -> tuple[Job, dict[str, Any]]:
         """A job with the family's settings, assets and code for that step, and with these further
-        settings, files and modules. `subject` replaces the usual end of its label."""
+        settings and modules; and all its files. `subject` replaces the usual end of its label."""
         family, variant = self._family, self.variant
         inputs = self.inputs_of(step, split) if inputs is None else inputs
         plain, unhashed, own_files = self.sections_of(step)
@@ -242,10 +313,7 @@ class Pipeline:
             for name, preparation in self.preparations.items()
             if step in preparation.serves
         }
-        # Experiments share their encoded splits.
-        subject = subject or (
-            f"{variant.corpus.name}.{split}" if step == "encode" else f"{variant.name} {split}"
-        )
+        subject = subject or f"{variant.name} {split}"
         job = Job(
             step,
             versions={"family": family.versions.get(step, 1)},
@@ -255,7 +323,7 @@ class Pipeline:
             options={"unhashed": {"sections": unhashed}},
             modules=(*self._family_code(step), *modules),
         )
-        return self.graph.add(job, {**own_files, **(files or {})})
+        return job, {**own_files, **(files or {})}
 
     def search(
         self, split: str, model: Job, data: dict[str, Job] | None = None, subject: str = ""
@@ -282,6 +350,26 @@ class Pipeline:
             *(self.variant.own_layer_modules if "model" in parts else ()),
             *family.modules_of(*parts),
         ]
+
+
+class OnMember(Pipeline):
+    """A mixture's pipeline, seen from one of its corpora."""
+
+    def __init__(self, whole: Pipeline, member: Corpus) -> None:
+        super().__init__(replace(whole.variant, corpus=member), whole.graph, whole.find, {})
+        self.whole, self.suggestion, self.outcome = whole, whole.suggestion, whole.outcome
+
+    def job(self, name: str, remedy: str = "") -> Job:
+        product, _, split = name.partition(".")
+        return self.whole.job(f"{product}.{self.variant.corpus.name}.{split}" if split else name)
+
+    @cached_property
+    def _splits(self) -> dict[Occasion | None, list[str]]:
+        owner_of, member = self.whole.variant.corpus.owner_of, self.variant.corpus
+        return {
+            occasion: [own for at, own in map(owner_of, splits) if at is member or not own]
+            for occasion, splits in self.whole._splits.items()
+        }
 
 
 def _vocabulary(preparations: dict[str, Preparation]) -> dict[str, Preparation]:

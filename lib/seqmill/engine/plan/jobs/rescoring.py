@@ -1,5 +1,6 @@
 """The jobs of `decode.rescore`. They follow the first pass, whose jobs know nothing of it."""
 
+from seqmill.data.mixture import role_of
 from seqmill.data.part import Preparation, reference_to
 from seqmill.data.pretrained.settings import taking_pretrained
 from seqmill.engine.plan.jobs.pipeline import Pipeline
@@ -41,10 +42,12 @@ def plan_rescorer(pipeline: Pipeline, first_model: Job) -> dict[str, Job]:
             )
             for key, usual in task.sections.items()
         }
-        job, dev = RescoringJob(task=reference_to(task), sections=sections), "parsed.dev"
-        inputs = {dev: pipeline.job(dev, WITHOUT_DEV)}
-        inputs[FIRST_PASS] = first_pass = pipeline.search("dev", first_model)
-        inputs["scores"] = _plan_scores(pipeline, first_pass, rescorer, f"{variant.name} dev")
+        job = RescoringJob(task=reference_to(task), sections=sections)
+        inputs = pipeline.jobs_as("parsed.dev", "parsed.dev", WITHOUT_DEV)
+        for place, dev in enumerate(variant.corpus.parts_of("dev")):
+            inputs[role_of(FIRST_PASS, place)] = first_pass = pipeline.search(dev, first_model)
+            scores = _plan_scores(pipeline, first_pass, rescorer, f"{variant.name} {dev}")
+            inputs[role_of("scores", place)] = scores
     tuning = Preparation("rescoring-weights", tune_rescoring, job)
     return {RESCORER: rescorer, RESCORING: pipeline.preparation_job(RESCORING, tuning, inputs)}
 

@@ -119,11 +119,15 @@ def _plan_assets(
     def job(name: str) -> Job:
         if name == "weights":
             return combined
-        if name not in preparations:
-            return (_with_dev(pipeline, members) if name.endswith(".dev") else owner).job(name)
         preparation = preparations[name]
         if needs_weights(name, preparations) or (is_folder and name not in source.assets):
-            inputs = {role: job(role) for role in preparation.reads}
+            inputs: dict[str, Job] = {}
+            for role in preparation.reads:
+                if role == "weights" or role in preparations:
+                    inputs[role] = job(role)
+                else:
+                    reader = _with_dev(pipeline, members) if role.endswith(".dev") else owner
+                    inputs |= reader.jobs_as(role, role)
             return pipeline.preparation_job(name, preparation, inputs)
         if is_folder:
             return pipeline.preparation_job(name, asset_copy(source, name, preparation.serves), {})
@@ -142,9 +146,9 @@ def _with_dev(pipeline: Pipeline, members: list[Member]) -> Pipeline:
     """The dev set on which the members were tuned, or the experiment's own if theirs differ."""
     sources = (member.source for member in members)
     theirs = [pipeline.find(each.name) for each in sources if not isinstance(each, ModelFolder)]
-    if len({each.job("parsed.dev") for each in theirs}) == 1:
+    if len({tuple(each.jobs_as("dev", "parsed.dev").values()) for each in theirs}) == 1:
         return theirs[0]
-    if "dev" not in pipeline.variant.corpus.splits:
+    if not pipeline.variant.corpus.parts_of("dev"):
         raise UserError(
             "`models`: the weights of the search must be tuned for the combined model, but the "
             f"corpus `{pipeline.variant.corpus.name}` has no split `dev`. Add one, or set those "

@@ -1,8 +1,10 @@
 """The job that trains a model, from new weights or from another model's."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Literal
 
+from seqmill.engine.plan.config.mixtures import mixing_of
 from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.jobs.retuning import untuned
 from seqmill.engine.steps.train import SELECTION_ROLE, Train
@@ -12,14 +14,17 @@ from seqmill.errors import UserError
 from seqmill.families.family import network_settings
 from seqmill.own_code import module_of
 from seqmill.settings import File
+from seqmill.training.trials import TRIAL_ROLE
 
 
 def plan_training(pipeline: Pipeline, split: str) -> Job:
     variant, origin = pipeline.variant, pipeline.origin
     inputs = pipeline.inputs_of("train") if variant.settings.train.epochs else {}
     files: dict[str, Any] = {}
+    if origin and origin.variant.trains:
+        origin.check_has_model()
     if origin and variant.settings.train.continue_from:
-        if any(origin.weights.inputs[role] is not job for role, job in inputs.items()):
+        if origin.inputs_of("train") != inputs:
             raise UserError(
                 f"`train.continue_from` needs the train and dev data of "
                 f"`{origin.variant.name}`. For other data, use `init_from`."
@@ -38,7 +43,12 @@ def plan_training(pipeline: Pipeline, split: str) -> Job:
         # Release 0.1.0 kept the epoch with the lowest value here. This key keeps its results
         # from being reused.
         more["higher_is_better"] = True
-    job = pipeline.family_job("train", split, inputs, more, files, modules)
+    if inputs and (mixing := mixing_of(variant.mix, variant.corpus)):
+        more["mix"] = mixing
+    job = _as_trial_or_not(pipeline, *pipeline.draft("train", split, inputs, more, files, modules))
+    if variant.corpus.members:
+        owners = {n: map(variant.corpus.owner_of, variant.corpus.parts_of(n)) for n in Train.reads}
+        job.options["corpora"] = {n: [each.name for each, _ in owners[n]] for n in owners}
     if origin and "continued" in inputs:
         before, now = (
             network_settings(each.settings, family.step_sections["package"])
@@ -49,6 +59,22 @@ def plan_training(pipeline: Pipeline, split: str) -> Job:
     if variant.settings.train.may_diverge:  # Of several experiments that share it, any may ask.
         job.options["may_diverge"] = True
     return job
+
+
+def _as_trial_or_not(pipeline: Pipeline, job: Job, files: dict[str, Any]) -> Job:
+    """A trial may end early, so its job is not that of an experiment with the same settings. But
+    if it did not, an experiment that has those settings from its study takes its training."""
+    if pipeline.suggestion or (trials := list(pipeline.earlier_trials())):
+        pipeline.training_key = replace(job).first_hash + repr(sorted(files.items()))
+    if pipeline.suggestion:
+        job.inputs[TRIAL_ROLE] = pipeline.suggestion
+        job.settings["prune"] = bool((keys := pipeline.variant.keys.trials) and keys.prune)
+        job.options["is_trial"] = True
+    else:
+        for trial in trials:
+            if trial.has_model and trial.training_key == pipeline.training_key:
+                return trial.weights
+    return pipeline.graph.add(job, files)
 
 
 def save_epochs(training: Job, epochs: Literal["all"] | Iterable[int]) -> None:
@@ -69,7 +95,7 @@ def _plan_selection(
     """Add the inputs and files with which dev is decoded and scored during training. Returns the
     settings and the modules of that work."""
     variant, family = pipeline.variant, pipeline.variant.family
-    inputs["parsed.dev"] = pipeline.job("parsed.dev")
+    inputs |= pipeline.jobs_as("parsed.dev", "parsed.dev")
     for name in family.assets_for_selection(variant.settings):
         inputs[SELECTION_ROLE + name] = pipeline.prepared(name)
     metric, trained_with = variant.selection_metric, family.step_sections["train"]
