@@ -1,9 +1,9 @@
-"""`snakemake all` with nothing to do, beside a bare Snakefile with as many jobs.
+"""`snakemake all` with nothing to do, and `snakemake -n` with all to do, each beside a bare
+Snakefile with as many jobs.
 
-One variant is really run, and its jobs' folders are copied for the other seeds of a sweep.
+For the first, one variant is really run, and its jobs' folders are copied for the other seeds.
 """
 
-import json
 import os
 import shutil
 import subprocess
@@ -25,7 +25,7 @@ from seqmill.files.atomic import write_json
 from seqmill.results.mlflow.runs import announce_run, tracked_variants
 from tests.tiny import number_pairs, tiny_config, write_pairs
 
-SEEDS = 333  # With six jobs each.
+FINISHED_SEEDS, NEW_SEEDS = 333, 1000  # With six jobs each.
 BARE = """
 rule all:
     input: expand("out/{{n}}", n=range({jobs}))
@@ -36,26 +36,28 @@ rule job:
 """
 
 
-def snakemake(folder: Path, *expected: str) -> None:
-    command = [sys.executable, "-m", "snakemake", "--cores", "1", "all"]
+def snakemake(folder: Path, *flags: str, expected: str = "") -> None:
+    command = [sys.executable, "-m", "snakemake", "--cores", "1", *flags]
     environment = {**os.environ, "SEQMILL_RESULTS": "results"}
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if done.returncode or not all(text in done.stderr + done.stdout for text in expected):
+    if done.returncode or expected not in done.stderr + done.stdout:
         raise RuntimeError(done.stderr)
 
 
-def finished_sweep(folder: Path) -> int:
-    """A project with all its jobs done and tracked. Returns their number."""
+def new_sweep(folder: Path, seeds: int) -> Plan:
     init(folder)
     config = tiny_config(folder) | {"tracking": {}}
     config["corpora"]["tiny"]["splits"]["test"] = write_pairs(folder, "test", number_pairs(12, 3))
+    config["experiments"]["base"]["sweep"] = {"train.seed": list(range(1, seeds + 1))}
     write_json(folder / "config/config.yaml", config)
-    snakemake(folder)
-    config["experiments"]["base"]["sweep"] = {"train.seed": list(range(1, SEEDS + 1))}
-    (folder / "config/config.yaml").write_text(json.dumps(config), encoding="utf-8")
-
     with chdir(folder):
-        plan = Plan(config, folder / "results")
+        return Plan(config, folder / "results")
+
+
+def finished_sweep(folder: Path, seeds: int) -> Plan:
+    """A project with all its jobs done and tracked."""
+    plan = new_sweep(folder, seeds)
+    snakemake(folder, "base/train.seed=1")
     first, *others = plan.pipelines.values()
     for pipeline in others:
         store = Freshness(plan.results)
@@ -69,19 +71,29 @@ def finished_sweep(folder: Path) -> int:
         announce_run(pipeline, plan, [job.address for job in pipeline.results], has_work=False)
     for variant in tracked_variants(plan.results):
         variant.mark_synced()
-    return len(plan.graph.jobs)
+    return plan
+
+
+def compare(ours: Path, jobs: int, *, is_finished: bool) -> None:
+    bare = ours.with_name(f"bare-{ours.name}")
+    (bare / "out").mkdir(parents=True)
+    (bare / "Snakefile").write_text(BARE.format(jobs=jobs), encoding="utf-8")
+    for number in range(jobs * is_finished):
+        (bare / "out" / str(number)).touch()
+    flags, expected = (["all"], "Nothing to be done") if is_finished else (["-n"], "a dry-run")
+    folders = {"seqmill": ours, "bare": bare}
+    rivals = {name: partial(snakemake, f, *flags, expected=expected) for name, f in folders.items()}
+    seconds = seconds_by_turns(rivals, rounds=3, clock=time.perf_counter)
+    print(f"snakemake {flags[0]}, with {jobs:,} {ours.name} jobs")
+    for name, taken in seconds.items():
+        print(f"  {name:<10}{taken:6.2f} s")
+    print(f"seqmill takes {seconds['seqmill'] / seconds['bare']:.2f} times as long.")
 
 
 def main() -> None:
     with TemporaryDirectory() as scratch:
-        ours, bare = Path(scratch, "seqmill"), Path(scratch, "bare")
-        jobs = finished_sweep(ours)
-        (bare / "out").mkdir(parents=True)
-        (bare / "Snakefile").write_text(BARE.format(jobs=jobs), encoding="utf-8")
-        for number in range(jobs):
-            (bare / "out" / str(number)).touch()
-        rivals = {f.name: partial(snakemake, f, "Nothing to be done") for f in (ours, bare)}
-        seconds = seconds_by_turns(rivals, rounds=5, clock=time.perf_counter)
-    for name, taken in seconds.items():
-        print(f"  {name:<10}{taken:6.2f} s for {jobs:,} jobs")
-    print(f"seqmill takes {seconds['seqmill'] / seconds['bare']:.2f} times as long.")
+        finished, new = Path(scratch, "finished"), Path(scratch, "new")
+        compare(
+            finished, len(finished_sweep(finished, FINISHED_SEEDS).graph.jobs), is_finished=True
+        )
+        compare(new, len(new_sweep(new, NEW_SEEDS).graph.jobs), is_finished=False)

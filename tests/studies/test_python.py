@@ -74,7 +74,7 @@ def test_a_config_from_python_runs_in_a_bare_folder_and_a_failure_has_its_messag
         seqmill.UserError, match=r"(?s)^`step mine` failed: .*no luck with 7.*Its log"
     ):
         project.run("mine", cores=1)
-    with pytest.raises(seqmill.UserError, match="steps.mine.comand: unknown key"):
+    with pytest.raises(seqmill.UserError, match=r"steps\.mine\.comand: unknown key"):
         seqmill.Project(tmp_path, {"steps": {"mine": {"comand": Path("true")}}}).run()
 
 

@@ -56,7 +56,10 @@ def test_a_parent_that_cannot_be_chosen_is_refused(cheap, base, parent, fault):
 
 @pytest.fixture
 def cleaning(cheap):
-    command = "head -n {params.lines} {inputs.en} > {out}/en; head -n {params.lines} {inputs.de} > {out}/de"
+    command = (
+        "head -n {params.lines} {inputs.en} > {out}/en; "
+        "head -n {params.lines} {inputs.de} > {out}/de"
+    )
     inputs = {"en": "data/train.en", "de": "data/train.de"}
     cheap.config["steps"] = {
         "cl.ean": {"command": command, "inputs": inputs, "params": {"lines": 4}}

@@ -191,7 +191,7 @@ def test_kills_and_the_number_of_cores_change_nothing(finished, tmp_path, preloa
     for cores in (4, 1, 4):
         started = len(project.jobs("train"))
         process = project.start("snakemake", "--cores", cores, target)
-        wait_until(lambda: len(project.jobs("train")) > started)  # noqa: B023
+        wait_until(lambda known=started: len(project.jobs("train")) > known, "a trial starts")
         time.sleep(draw.uniform(0, 2))
         os.killpg(process.pid, signal.SIGKILL)
         process.communicate()

@@ -82,6 +82,7 @@ class Command:
         self._forced: set[str] = set()
         self._final: set[str | Path] = set()  # Awaited jobs and files that are now up to date.
         self._predictions: dict[str, Prediction] = {}  # Of the scheduled trainings.
+        self._counted: tuple[Forecast | None, int] = (None, 0)
         self._is_upgrade_new = not baseline_file(results).exists()
         self._said: set[str] = set()
         self._settled: dict[str, Job] = {}  # By first hash. A later plan keeps their code.
@@ -300,10 +301,13 @@ class Command:
 
     def _count_trainings(self) -> int:
         """How many trainings compute in this command. One that reuses a result needs no core."""
-        for address, prediction in self._predictions.items():
-            if prediction == Prediction.DEPENDS and address not in self._finished:
-                self._predictions[address] = self._forecast.of(self.scheduled[address])
-        return sum(prediction != Prediction.REUSES for prediction in self._predictions.values())
+        if self._counted[0] is not self._forecast:  # Snakemake asks a dozen times for each job.
+            for address, prediction in self._predictions.items():
+                if prediction == Prediction.DEPENDS and address not in self._finished:
+                    self._predictions[address] = self._forecast.of(self.scheduled[address])
+            computing = sum(each != Prediction.REUSES for each in self._predictions.values())
+            self._counted = (self._forecast, computing)
+        return self._counted[1]
 
     def _register(self) -> None:
         jobs, files = self.plan.graph.jobs.values(), self.plan.local_files

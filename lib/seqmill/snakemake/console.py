@@ -54,6 +54,9 @@ class Console:
         engine = self._engine
         if not self._terminal or engine.is_verbose or engine.prints_shell_commands:
             return
+        if not engine.executes:
+            engine.list_jobs_by_label()
+            return
         self._seqmills_rules.update(targets)
         shows_progress = not engine.is_quiet_about_progress
         is_live = shows_progress and can_draw()

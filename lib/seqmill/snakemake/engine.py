@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from snakemake.io import _IOFile, checkpoint_target, flag
+from snakemake.jobs import Job
 from snakemake.logging import logger
+from snakemake.scheduling.job_scheduler import JobScheduler
+from snakemake_interface_logger_plugins.common import LogEvent
 
 from seqmill.results.terminal import say
 
@@ -172,6 +175,21 @@ class Engine:
                     yield "\t".join([output, date, name_of(output) or rule, rest])
 
         dag.new_wildcards, dag.summary = named_wildcards, named_summary
+
+    def list_jobs_by_label(self) -> None:
+        """For a dry run, which prints only a job's message and reason. Snakemake would also work
+        out its resources and command, and spend most of a large dry run on that."""
+        log_in_full = Job.log_info
+
+        def log_label(job: Any, indent: bool = False, **options: Any) -> None:
+            if job.rule.message != "{params.label}" or job.rule.is_checkpoint:
+                return log_in_full(job, indent, **options)
+            shown = {"jobid": job.jobid, "rule_msg": job.params.label, "indent": indent}
+            reason = str(job.dag.reason(job))
+            return logger.info("", extra={"event": LogEvent.JOB_INFO, "reason": reason, **shown})
+
+        Job.log_info = log_label
+        JobScheduler._free_resources = lambda scheduler, job: None  # A dry run takes none.
 
     def explain_failures(self, explain: Callable[[str], str | None]) -> None:
         """Show `explain(report)`, if it gives anything, in place of Snakemake's report of a

@@ -89,8 +89,7 @@ class Session(RuleSupport):
             slurm.check_installed()
             engine.use_executor(Executor)
             Executor.small_input_bytes = self._config.keys.cluster.small_input * 2**20
-        if engine.executes:
-            self._console.show_jobs_briefly(self.targets)
+        self._console.show_jobs_briefly(self.targets)
         options = CommandOptions(
             self._source,
             engine.executes,
