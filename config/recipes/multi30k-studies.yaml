@@ -86,12 +86,12 @@ experiments:
   final: {extends: tuned/best, seeds: 3}
 
   # One model for each language, and one of the same size for all three. Each sees every pair
-  # three times. Their settings were not tuned.
+  # twice. Their settings were not tuned.
   single:
     family: transformer
     bpe: {size: 4000}
     model: {layers: 2, width: 128, heads: 4, feed_forward: 256}
-    train: {epochs: 3, batch_tokens: 2000, optimizer: muon, learning_rate: 0.01, weight_decay: 0.2}
+    train: {epochs: 2, batch_tokens: 2000, optimizer: muon, learning_rate: 0.01, weight_decay: 0.2}
     sweep: {corpus: [german, french, czech]}
 
   multilingual:

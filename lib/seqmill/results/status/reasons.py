@@ -63,6 +63,8 @@ class Reasons:
     def _causes(self, job: Job) -> tuple[list[str], float | None]:
         if record := self._store.record(job.address):
             return [self._why_again(job, record)], record.seconds
+        if job.options.get("is_trial") or job.options.get("is_light"):  # Or the choice of one.
+            return _edited(job.edits) or ["it is a new trial"], None
         specs = self._forecast.finished(job.step)
         candidates = [
             address
