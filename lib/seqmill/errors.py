@@ -59,6 +59,14 @@ class ProcessLost(Interrupted):
     """A process of a multi-node training has died. Requeuing the job may help."""
 
 
+class BatchTooLarge(Exception):
+    """One of several processes has run out of memory, so all must start again from a checkpoint."""
+
+    def __init__(self, padded_size: int) -> None:
+        super().__init__(f"out of memory on a batch of size {padded_size:,}")
+        self.padded_size = padded_size
+
+
 def check_format(found: object, supported: int, what: object) -> None:
     """Refuse stored data that this release cannot read."""
     if not isinstance(found, int):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 from benchmarks.full_size import RECIPES
 from benchmarks.gpu import measure
@@ -26,11 +27,11 @@ def test_a_python_without_the_libraries_is_told_what_to_install():
     assert re.search(r"-m pip install .*pytest.* torch PyYAML$", result.stderr)
 
 
-@pytest.mark.parametrize("norms, passes", [([None, 1.0], True), ([None, None], False)])
+@pytest.mark.parametrize("norms, passes", [([torch.nan, 1.0], True), ([torch.nan] * 2, False)])
 def test_the_benchmark_allows_for_the_overflows_that_settle_a_loss_scale(
     norms, passes, models, tmp_path, monkeypatch
 ):
-    answers = iter(norms)
+    answers = map(torch.tensor, norms)
     monkeypatch.setattr(Optimizer, "step", lambda *_: next(answers))
     workload = CASES["tree-lstm"]["adagrad"]("tree-lstm", models)
     assert measure(workload, tmp_path, CPU, peak=1e9) == passes

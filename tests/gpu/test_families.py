@@ -49,6 +49,12 @@ def test_loss_and_gradient_are_the_cpus(without_dropout, on_cpu, half, gpu, tmp_
     assert relative_error(gradients, on_cpu[1]) < TOLERANCES[half]
 
 
+def test_bfloat16_on_the_cpu_is_near_float32(without_dropout, on_cpu, tmp_path):
+    loss, gradients = loss_and_gradients(without_dropout.trainer(tmp_path, bfloat16=True))
+    assert loss == pytest.approx(on_cpu[0], rel=TOLERANCES[torch.bfloat16] / 4)
+    assert 1e-5 < relative_error(gradients, on_cpu[1]) < TOLERANCES[torch.bfloat16]
+
+
 def weights_of(trainer):
     return {name: each.detach().cpu().clone() for name, each in trainer.model.named_parameters()}
 
@@ -59,6 +65,7 @@ def test_a_resumed_training_takes_the_same_step(workload, half, gpu, tmp_path):
     def step(trainer):
         before = weights_of(trainer)
         trainer.update(first_update(trainer), 1e-3)
+        trainer.settle()
         assert trainer.state.skipped == 0
         return {name: after - before[name] for name, after in weights_of(trainer).items()}
 
@@ -72,8 +79,8 @@ def test_a_resumed_training_takes_the_same_step(workload, half, gpu, tmp_path):
 
 @pytest.mark.usefixtures("without_interpreter")
 def test_the_dev_loss_is_the_cpus(workload, gpu, tmp_path):
-    wanted = workload.trainer(tmp_path)._validate()
-    found = workload.trainer(tmp_path, gpu, torch.bfloat16)._validate()
+    trainers = workload.trainer(tmp_path), workload.trainer(tmp_path, gpu, torch.bfloat16)
+    wanted, found = (each._validate(each.model.eval()) for each in trainers)
     assert found.keys() == wanted.keys()
     assert found["loss"] == pytest.approx(wanted["loss"], rel=TOLERANCES[torch.bfloat16] / 4)
 

@@ -13,7 +13,9 @@ from seqmill.data.part import Assets
 from seqmill.engine.trained.network import load_model, new_model
 from seqmill.families.family import Family
 from seqmill.settings import checked, merged
+from seqmill.training.methods import Methods
 from seqmill.training.process_group import ProcessGroup
+from seqmill.training.tally import loss_and_weight
 from seqmill.training.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -58,15 +60,14 @@ class Workload:
                 weight.normal_(std=weight.shape[-1] ** -0.5)
         return model.train()
 
-    def trainer(self, work, device=CPU, half=None):
+    def trainer(self, work, device=CPU, half=None, group=None, **methods):
         """`half` is the type of mixed precision, or None for float32."""
         work.mkdir(parents=True, exist_ok=True)
-        data, group = Examples(self.examples), ProcessGroup()
-        with (
-            patch("seqmill.training.trainer.half_type", lambda *_: half),
-            patch("seqmill.training.optimizer.half_type", lambda *_: half),
-        ):
-            return Trainer(self.build, self.settings.train, data, data, work, device, group)
+        data, group, train = Examples(self.examples), group or ProcessGroup(), self.settings.train
+        with patch("seqmill.training.methods.half_type", lambda *_: half):
+            return Trainer(
+                self.build, train, data, data, work, device, group, methods=Methods(**methods)
+            )
 
     def outputs(self, device=CPU):
         """What the family's search makes of the examples."""
@@ -83,9 +84,10 @@ def loss_and_gradients(trainer):
     trainer.dropout.advance_to(0)
     trainer._start_update()
     batches = first_update(trainer)
-    sums, _ = trainer.passes.run(trainer.train_feed, batches, None, torch.Tensor.backward)
+    found, _ = trainer.passes.run(trainer.train_feed, batches, None, torch.Tensor.backward)
     named = trainer.model.named_parameters()
-    return sums["loss"][0], {n: p.grad.to_dense().cpu() for n, p in named if p.grad is not None}
+    loss = float(loss_and_weight(found, trainer.device)[0])
+    return loss, {n: p.grad.to_dense().cpu() for n, p in named if p.grad is not None}
 
 
 def relative_error(found, wanted):

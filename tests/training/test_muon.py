@@ -17,7 +17,7 @@ RATE = 0.02
 
 def optimizer_of(model, **settings):
     settings = TrainSettings(optimizer="muon", reduction="sum", clip_norm=None, **settings)
-    return Optimizer(model, settings, torch.device("cpu"), float16=False)
+    return Optimizer(model, settings)
 
 
 def changes(model, step):

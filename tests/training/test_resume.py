@@ -3,12 +3,10 @@ import resource
 
 import pytest
 import torch
-import torch.multiprocessing
 
 from seqmill.errors import Interrupted, UserError, explain
 from seqmill.training.metrics import read_metrics
-from seqmill.training.process_group import ProcessGroup
-from tests.training.toy import assert_same_weights, result, toy_trainer, trained
+from tests.training.toy import result, toy_trainer, trained
 
 WITH_EVERYTHING = {
     "model": {"dropout": 0.2},
@@ -120,25 +118,3 @@ def test_a_checkpoint_of_another_shape_is_refused_by_name(tmp_path):
     trainer.model.output = torch.nn.Linear(8, 13)
     with pytest.raises(UserError, match=r"`output.bias` is \[12\] there and \[13\].*revision"):
         trainer.run(tmp_path / "out")
-
-
-@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
-def test_one_process_resumes_the_stream_that_two_began(tmp_path, optimizer):
-    settings = {**STREAM, "optimizer": optimizer}
-    alone = trained(tmp_path / "alone", **settings)
-    toy_trainer(tmp_path / "group", **settings)  # Writes the data.
-    context = torch.multiprocessing.get_context("fork")
-
-    def take_part(rank):
-        meeting = f"file://{tmp_path}/meeting"
-        torch.distributed.init_process_group("gloo", meeting, world_size=2, rank=rank)
-        stop_after(toy_trainer(tmp_path / "group", group=ProcessGroup(rank, 2), **settings), 4)
-
-    processes = [context.Process(target=take_part, args=(rank,)) for rank in range(2)]
-    for process in processes:
-        process.start()
-    for process in processes:
-        process.join(120)
-        process.kill()
-    assert [process.exitcode for process in processes] == [0, 0]
-    assert_same_weights(trained(tmp_path / "group", **settings), alone)

@@ -46,7 +46,7 @@ def test_the_clipped_shuffle_keeps_full_batches_from_any_offset():
 def test_clip_value_limits_each_element_of_the_mean_gradient():
     model = torch.nn.Linear(3, 1, bias=False)
     settings = TrainSettings(clip_norm=None, clip_value=2)
-    optimizer = Optimizer(model, settings, torch.device("cpu"), float16=False)
+    optimizer = Optimizer(model, settings)
     optimizer.backward(model(torch.tensor([10.0, -50.0, 30.0])).sum())
     optimizer.step(rate=0.1, loss=1, weight=10)
     assert model.weight.grad.tolist() == [[1, -2, 2]]

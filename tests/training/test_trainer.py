@@ -92,7 +92,8 @@ def test_a_stream_carries_its_state_as_one_long_pass_would(tmp_path):
     tokens = torch.tensor(trainer.dev_feeds[""]._data._values["tokens"].tolist())  # 45 of them
     with torch.no_grad():
         whole = trainer.model(torch.stack([tokens[:21], tokens[20:41]]))
-    assert trainer._validate()["loss"] == pytest.approx(whole.total / whole.weight)
+    dev = trainer._validate(trainer.model.eval())
+    assert dev["loss"] == pytest.approx(whole.total / whole.weight)
 
 
 def memory_for(most_tokens, halfway):

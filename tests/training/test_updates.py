@@ -34,7 +34,7 @@ class Lookup(nn.Module):
 def stepped(batches=BATCHES, sparse=True, device="cpu", rate=0.05, **settings):
     model = Lookup(sparse).to(device)
     settings = TrainSettings(**{"reduction": "sum", "clip_norm": None, **settings})
-    optimizer = Optimizer(model, settings, torch.device(device), float16=False)
+    optimizer = Optimizer(model, settings)
     for words in batches:
         optimizer.clear()
         optimizer.backward(model(words))

@@ -1,5 +1,7 @@
 """A small recurrent model over running text, to test the trainer without any family."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import nn
@@ -52,7 +54,9 @@ def counting(folder, lengths):
     return Dataset(folder)
 
 
-def toy_trainer(folder, model=None, group=None, lengths=None, measure=None, **settings):
+def toy_trainer(
+    folder, model=None, group=None, lengths=None, measure=None, methods=None, **settings
+):
     """A trainer that works in `folder`."""
     lengths = lengths or [3 + index * 7 % 11 for index in range(60)]
     train, dev = counting(folder / "train", lengths), counting(folder / "dev", [5, 9, 4, 8, 12, 7])
@@ -61,7 +65,8 @@ def toy_trainer(folder, model=None, group=None, lengths=None, measure=None, **se
     cpu = torch.device("cpu")
     criterion = Criterion(settings.select_by, settings.select_by != "accuracy", measure)
     group = group or ProcessGroup()
-    return Trainer(lambda: Toy(**model), settings, train, dev, folder, cpu, group, criterion)
+    build = partial(Toy, **model)
+    return Trainer(build, settings, train, dev, folder, cpu, group, criterion, methods)
 
 
 def trained(folder, **arguments):

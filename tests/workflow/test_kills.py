@@ -9,6 +9,7 @@ import signal
 import threading
 import time
 
+import psutil
 import pytest
 import torch
 from safetensors.torch import load
@@ -20,6 +21,7 @@ from seqmill.families import FAMILIES
 from seqmill.training.metrics import read_metrics
 from seqmill.training.trainer import Trainer
 from tests.brake import Brake
+from tests.hooks import after_import
 from tests.project import run_in_process, wait_until
 from tests.tiny import tiny_config
 from tests.tracking import curve, runs_of
@@ -124,27 +126,58 @@ def test_a_job_that_outlives_snakemake_is_waited_for_and_not_done_twice(finished
     assert finished.weights() == weights
 
 
-def test_two_processes_match_one_and_resume_after_kills(project, preloaded):
+OUT_OF_MEMORY = """
+import os
+_forward = Transformer.forward
+
+def forward(self, batch, state=None):
+    if self.training and os.environ["RANK"] == "1" and len(batch.source.mask) > 3:
+        raise torch.OutOfMemoryError
+    return _forward(self, batch, state)
+
+Transformer.forward = forward
+"""
+
+
+@pytest.fixture
+def alone(project):
+    """The weights of one process."""
     project.base["model"]["dropout"] = 0
     # A larger epsilon, as Adam would blow up the rounding of gradients that are nearly zero.
     project.base["train"] |= {"epochs": 2, "accumulate": 2, "epsilon": 1e-4}
     project.base["train"]["checkpoint_every"] = "0s"
-    alone, _ = uninterrupted(project)
+    return load(uninterrupted(project)[0])
 
-    project.base["resources"] = {"train": {"processes": 2}}
+
+def test_two_processes_match_one_and_resume_after_kills(project, alone, preloaded):
     brake = Brake(project)
-    for update, stop in ((4, signal.SIGKILL), (10, signal.SIGTERM)):
+    stops = [(3, "0", False), (6, "1", True), (8, "0", True), (10, None, False)]
+    for update, rank, sharded in stops:
+        project.base["resources"] = {"train": {"processes": 2, "sharded": sharded}}
         brake.set(update)
         run = project.start(*COMMAND)
         brake.wait(run)
-        os.killpg(run.pid, stop)
+        if rank:
+            family = psutil.Process(run.pid).children(recursive=True)
+            next(each for each in family if each.environ().get("RANK") == rank).kill()
+        else:
+            os.killpg(run.pid, signal.SIGTERM)
         brake.set(update + 4)
         project.finish(run, fails=True)
         wait_until(lambda: training_has_ended(project), "both processes have ended")
     brake.release()
     before = project.log_of("train")
+    project.base["resources"]["train"]["sharded"] = True
     project.finish(project.start(*COMMAND))
     logged = project.log_of("train").removeprefix(before)
     assert "in 2 processes" in logged
     assert "resuming after update 1" in logged
-    torch.testing.assert_close(load(project.weights()), load(alone), atol=1e-4, rtol=0)
+    torch.testing.assert_close(load(project.weights()), alone, atol=1e-4, rtol=0)
+
+
+def test_all_start_again_in_smaller_passes_if_one_runs_out_of_memory(project, alone, preloaded):
+    project.base["resources"] = {"train": {"processes": 2, "sharded": True}}
+    after_import(project, "seqmill.models.transformer", OUT_OF_MEMORY)
+    project.finish(project.start(*COMMAND))
+    assert "go on from the checkpoint, in smaller passes" in project.log_of("train")
+    torch.testing.assert_close(load(project.weights()), alone, atol=1e-4, rtol=0)

@@ -14,6 +14,7 @@ from snakemake.logging import logger
 from snakemake.scheduling.job_scheduler import JobScheduler
 from snakemake_interface_logger_plugins.common import LogEvent
 
+from seqmill.engine.runner.gpus import slots_of
 from seqmill.results.terminal import say
 
 PLAN_RULE = "seqmill:plan"
@@ -36,8 +37,10 @@ class Engine:
         return paths
 
     def limit_gpus(self, count: int) -> None:
-        if count and self._workflow.global_resources.get("gpu").value is None:
+        """Snakemake counts in whole numbers, so jobs that share a GPU ask for slots of it."""
+        if count := self._workflow.global_resources.get("gpu").value or count:
             self._workflow.register_resource("gpu", count)
+            self._workflow.register_resource("gpu_slots", slots_of(count))
 
     def before_building_dag(self, callback: Callable[[], None]) -> None:
         """Call this once all rules, targets and flags are known. What follows needs them."""

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from seqmill.engine.runner.gpus import slots_of
 from seqmill.engine.store.folder import INVOCATION_VARIABLE, JobFolder, results_folder
 from seqmill.engine.store.job import JobSpec, hash_of
 from seqmill.files.atomic import link
@@ -103,7 +104,7 @@ class RuleSupport:
 
 
 RESOURCE_NAMES = (
-    *("gpu", "mem_mb", "runtime", "nodes", "tasks", "gres", "constraint", "qos"),
+    *("gpu", "gpu_slots", "mem_mb", "runtime", "nodes", "tasks", "gres", "constraint", "qos"),
     *("slurm_partition", "slurm_account", "slurm_extra"),
 )
 
@@ -112,7 +113,8 @@ def snakemake_resources(granted: dict[str, Any]) -> dict[str, Any]:
     """A job's resources under the names that Snakemake and its SLURM plugin know."""
     limits = {"mem_mb": granted["memory_mb"] or 0, "runtime": math.ceil(granted["runtime_s"] / 60)}
     if not granted["on_cluster"]:
-        return {**limits, "gpu": granted["gpus"] or None}
+        gpus = granted["gpus"]
+        return {**limits, "gpu": int(gpus) or None, "gpu_slots": slots_of(gpus) or None}
     # As a generic resource, each node's GPUs go to one task, which torchrun then fans out.
     gres = ":".join(filter(None, ["gpu", granted["gpu_type"], str(granted["gpus"])]))
     flags = [f"--signal=B:TERM@{math.ceil(granted['grace_s'])}", *granted["sbatch"]]

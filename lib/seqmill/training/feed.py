@@ -36,6 +36,8 @@ SHARE_THAT_FITS = 0.9
 class Batch:
     examples: np.ndarray
     """The indices of this process's share of the batch."""
+    whole: np.ndarray
+    """Those of all processes. They decide how it is cut or merged, so that all do so alike."""
     size: int
     """The real tokens or frames of the whole batch."""
     epoch: int | None
@@ -105,8 +107,13 @@ class Feed:
 
     def remember_too_large(self, examples: np.ndarray) -> None:
         """These ran out of memory together, so no batch as large is tried again in this job."""
-        fitting = SHARE_THAT_FITS * self._padded_size(examples)
-        self._largest_that_fits = min(self._largest_that_fits, fitting)
+        self.keep_within(SHARE_THAT_FITS * self.padded_size(examples))
+
+    def keep_within(self, padded_size: float) -> None:
+        self._largest_that_fits = min(self._largest_that_fits, padded_size)
+
+    def padded_size(self, examples: np.ndarray) -> int:
+        return len(examples) * self._longest(examples)
 
     def cannot_fit(self, example: int) -> UserError:
         """The error for an example that is too long for the memory."""
@@ -121,10 +128,10 @@ class Feed:
 
     def pieces_that_fit(self, batch: Batch) -> int:
         """Into how many pieces the batch must be cut, by what is known of the memory."""
-        if (size := self._padded_size(batch.examples)) <= self._largest_that_fits:
+        if (size := self._size_of_share(batch.whole)) <= self._largest_that_fits:
             return 1
-        rows = max(1, int(len(batch.examples) * self._largest_that_fits / size))
-        return math.ceil(len(batch.examples) / rows)
+        count = math.ceil(len(batch.whole) / self._group.size)
+        return math.ceil(count / max(1, int(count * self._largest_that_fits / size)))
 
     def collate(self, indices: np.ndarray, epoch: int | None) -> Any:
         examples = [self._data[index] for index in indices.tolist()]
@@ -168,15 +175,16 @@ class Feed:
             log.warning(f"{self.name}: {examples} `train.batch_tokens`, and will be batched alone")
         return np.arange(len(usable), dtype=np.int32)[usable]
 
-    def _share(self, indices: np.ndarray, epoch: int | None) -> Batch:
-        mine = indices[self._group.rank :: self._group.size]
-        return Batch(mine, int(self.sizes[indices].sum()), epoch)
+    def _share(self, whole: np.ndarray, epoch: int | None, count: int = 1) -> Batch:
+        mine = whole[self._group.rank :: self._group.size]
+        return Batch(mine, whole, int(self.sizes[whole].sum()), epoch, count=count)
 
     def _longest(self, examples: np.ndarray) -> int:
         return int(self.sizes[examples].max(initial=0))
 
-    def _padded_size(self, examples: np.ndarray) -> int:
-        return len(examples) * self._longest(examples)
+    def _size_of_share(self, whole: np.ndarray) -> int:
+        """With its padding, and at most, in any process."""
+        return math.ceil(len(whole) / self._group.size) * self._longest(whole)
 
     def _merged(self, batches: list[Batch]) -> list[Batch]:
         """The batches of one update, with those of similar lengths joined where they fit.
@@ -188,18 +196,16 @@ class Feed:
             return batches
         merged: list[Batch] = []
         size_apart = 0  # Of the batches in `merged[-1]`.
-        for batch in sorted(batches, key=lambda each: self._longest(each.examples)):
-            size_apart += self._padded_size(batch.examples)
+        for batch in sorted(batches, key=lambda each: self._longest(each.whole)):
+            size_apart += self._size_of_share(batch.whole)
             if merged:
-                last = merged[-1]
-                examples = np.concatenate([last.examples, batch.examples])
+                whole = np.concatenate([merged[-1].whole, batch.whole])
                 limit = min(MOST_GROWTH * size_apart, self._largest_that_fits)
-                if self._padded_size(examples) <= limit:
-                    size = last.size + batch.size
-                    merged[-1] = Batch(examples, size, batch.epoch, count=last.count + 1)
+                if self._size_of_share(whole) <= limit:
+                    merged[-1] = self._share(whole, batch.epoch, merged[-1].count + 1)
                     continue
             merged.append(batch)
-            size_apart = self._padded_size(batch.examples)
+            size_apart = self._size_of_share(batch.whole)
         return merged
 
     def _collated(self, batch: Batch) -> Batch:

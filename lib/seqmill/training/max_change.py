@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
+from seqmill.training.parallel import Shards
 from seqmill.training.patterns import module_of, values_by_name
 from seqmill.training.settings import MaxChangeSettings
 
@@ -13,7 +14,10 @@ from seqmill.training.settings import MaxChangeSettings
 class MaxChange:
     """A component is a module with parameters of its own, such as a weight and its bias."""
 
-    def __init__(self, parameters: Mapping[str, nn.Parameter], settings: MaxChangeSettings) -> None:
+    def __init__(
+        self, parameters: Mapping[str, nn.Parameter], settings: MaxChangeSettings, shards: Shards
+    ) -> None:
+        self._shards = shards
         components = list(dict.fromkeys(map(module_of, parameters)))
         limits = values_by_name(settings.components, components, "train.max_change.components")
         self._weights = [parameter.detach() for parameter in parameters.values()]
@@ -30,12 +34,9 @@ class MaxChange:
         torch._foreach_copy_(before, self._weights)
         yield
         changes = torch._foreach_sub(self._weights, before)
-        squares = torch.stack(torch._foreach_norm(changes)).square()  # [parameters]
+        squares = self._shards.joined_norms(torch.stack(torch._foreach_norm(changes))).square()
         norms = torch.zeros_like(self._limits).index_add_(0, self._owners, squares).sqrt()
         scales = (self._limits / norms).clamp(max=1)  # [components]
         scales *= (self._total / (scales * norms).norm()).clamp(max=1)
-        excesses = (1 - scales[self._owners]).tolist()
-        if limited := [index for index, excess in enumerate(excesses) if excess]:
-            too_much = [changes[index] for index in limited]
-            torch._foreach_mul_(too_much, [excesses[index] for index in limited])
-            torch._foreach_sub_([self._weights[index] for index in limited], too_much)
+        torch._foreach_mul_(changes, (1 - scales[self._owners]).unbind())
+        torch._foreach_sub_(self._weights, changes)

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from seqmill.models.model import Model
+from seqmill.training.parallel import Shards
 
 NEWTON_SCHULZ_STEPS = 5
 NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
@@ -42,7 +43,7 @@ def hidden_matrices(model: nn.Module) -> Shapes:
         ):
             others.add(parameter)
         elif isinstance(owner, nn.Conv1d | nn.Conv2d | nn.Conv3d):
-            shapes[parameter] = (len(parameter), parameter[0].numel())
+            shapes[parameter] = (len(parameter), parameter.numel() // len(parameter))
         else:
             shapes[parameter] = (parameter.shape[-2], parameter.shape[-1])
     # A tied parameter has several names, and one that is not hidden decides.
@@ -65,11 +66,19 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """Each group has its `lr` and `weight_decay`. The iteration computes in `dtype`."""
 
+    found_inf: Tensor | None = None
+    """As for torch's fused optimizers: if it is 1, a step changes nothing."""
+
     def __init__(
-        self, groups: list[dict[str, Any]], shapes: Shapes, momentum: float, dtype: torch.dtype
+        self,
+        groups: list[dict[str, Any]],
+        shapes: Shapes,
+        momentum: float,
+        dtype: torch.dtype,
+        shards: Shards,
     ) -> None:
         super().__init__(groups, {})
-        self._shapes, self._momentum, self._dtype = shapes, momentum, dtype
+        self._shapes, self._momentum, self._dtype, self._shards = shapes, momentum, dtype, shards
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -78,8 +87,8 @@ class Muon(torch.optim.Optimizer):
             for parameter in group["params"]:
                 if parameter.grad is not None:
                     by_shape[self._shapes[parameter]].append(parameter)
-            for parameters in by_shape.values():
-                count = max(1, MOST_VALUES_IN_A_BATCH // parameters[0].numel())
+            for shape, parameters in by_shape.items():
+                count = max(1, MOST_VALUES_IN_A_BATCH // math.prod(shape))
                 for start in range(0, len(parameters), count):
                     self._update(parameters[start : start + count], group)
 
@@ -91,15 +100,24 @@ class Muon(torch.optim.Optimizer):
                 self.state[parameter]["momentum"] = torch.zeros_like(parameter)
         gradients = [parameter.grad for parameter in parameters]
         momenta = [self.state[parameter]["momentum"] for parameter in parameters]
+        kept: Any = 1 - rate * group["weight_decay"]
+        if self.found_inf is not None:
+            is_skipped = self.found_inf.bool()
+            gradients = [m.where(is_skipped, g) for m, g in zip(momenta, gradients, strict=True)]
+            kept = torch.where(is_skipped, 1.0, kept)
         torch._foreach_lerp_(momenta, gradients, 1 - self._momentum)
-        directions = torch._foreach_lerp(gradients, momenta, self._momentum)  # Nesterov's
+        shares = torch._foreach_lerp(gradients, momenta, self._momentum)  # Nesterov's
+        directions = list(map(self._shards.joined, shares, parameters))
 
         stacks = [direction.reshape(-1, *shape) for direction in directions]
         orthogonal = orthogonalize(torch.cat(stacks).to(self._dtype))  # [matrices, rows, columns]
+        if self.found_inf is not None:
+            orthogonal = orthogonal.masked_fill(is_skipped, 0)
         parts = orthogonal.to(parameters[0].dtype).contiguous().split([len(s) for s in stacks])
-        updates = [part.view_as(each) for part, each in zip(parts, parameters, strict=True)]
+        whole = [part.view_as(each) for part, each in zip(parts, directions, strict=True)]
+        updates = list(map(self._shards.divided, whole, parameters))
         if group["weight_decay"]:
-            torch._foreach_mul_(parameters, 1 - rate * group["weight_decay"])
+            torch._foreach_mul_(parameters, kept)
         # An orthogonal matrix has a root mean square of 1 / sqrt(its longer side).
         scale = ADAMW_UPDATE_RMS * math.sqrt(max(shape))
         torch._foreach_add_(parameters, updates, alpha=-rate * scale)

@@ -7,38 +7,29 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
+from torch import Tensor
 
 Value = TypeVar("Value")
 
-# Gradients travel in flat pieces of about this many values.
-BUCKET_SIZE = 2**24
 # A process that has not answered for this long counts as lost.
 SILENCE = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """The processes that train one model. Each takes its share of every batch.
-
-    Gradients are summed once per update, after all backward passes. torch's DDP wrapper sums
-    them during the last pass instead, so a process that ran out of memory there could not retry.
-    """
+    """The processes that train one model. Each takes its share of every batch."""
 
     rank: int = 0
     size: int = 1
     messages: Any = None
-    """A CPU group for small Python values."""
+    """A CPU group, through which the hosts talk without waiting for their GPUs."""
 
     @classmethod
     def join(cls, device: torch.device) -> "ProcessGroup":
         """The group that torchrun started."""
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=SILENCE)
-        if device.type == "cuda":
-            # NCCL allocates its buffers on first use. Later, torch's cache may have left no room.
-            bucket = torch.zeros(BUCKET_SIZE, device=device)
-            dist.all_reduce(bucket)
-            dist.broadcast(bucket, 0)
+        # NCCL allocates its buffers on first use. Later, torch's cache may have left no room.
+        dist.all_reduce(torch.zeros(1, device=device))
         return cls(
             dist.get_rank(), dist.get_world_size(), dist.new_group(backend="gloo", timeout=SILENCE)
         )
@@ -54,32 +45,25 @@ class ProcessGroup:
             dist.all_gather_object(values, value, group=self.messages)
         return values
 
-    def sum_gradients(self, parameters: Iterable[nn.Parameter]) -> None:
+    def any_of(self, *wishes: bool) -> list[bool]:
+        """For each wish, whether some process has it."""
         if self.size == 1:
-            return
-        buckets: list[list[Tensor]] = [[]]
-        filled = 0
-        for parameter in parameters:
-            if parameter.grad is None:  # This process had no example that reached it.
-                parameter.grad = torch.zeros_like(parameter)
-            elif parameter.grad.is_sparse:  # NCCL sums no sparse tensors.
-                parameter.grad = parameter.grad.to_dense()
-            if filled >= BUCKET_SIZE:
-                buckets.append([])
-                filled = 0
-            buckets[-1].append(parameter.grad)
-            filled += parameter.numel()
-        for gradients in buckets:
-            flat = torch.cat([gradient.reshape(-1) for gradient in gradients])
-            dist.all_reduce(flat)
-            pieces = flat.split([gradient.numel() for gradient in gradients])
-            summed = [piece.view_as(each) for piece, each in zip(pieces, gradients, strict=True)]
-            torch._foreach_copy_(gradients, summed)
+            return list(wishes)
+        counts = torch.tensor(wishes, dtype=torch.int32)
+        dist.all_reduce(counts, group=self.messages)
+        return counts.bool().tolist()
+
+    def sum(self, values: Tensor) -> Tensor:
+        """Over the processes, in place and on the device."""
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values
 
     def broadcast(self, tensors: Iterable[Tensor]) -> None:
+        """Give every process the values of the main one."""
         if self.size > 1:
             for tensor in tensors:
-                dist.broadcast(tensor, 0)
+                dist.broadcast(tensor.detach(), 0)
 
     def leave(self) -> None:
         if self.size > 1:

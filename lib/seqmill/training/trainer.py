@@ -1,10 +1,11 @@
 """The training loop of every family."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import reduce
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,19 @@ from seqmill.data.dataset import Dataset
 from seqmill.data.mixture import Mixture
 from seqmill.errors import Interrupted, UserError
 from seqmill.files.tensors import save_tensors
-from seqmill.models.hardware.devices import half_type, is_gpu, tf32
+from seqmill.models.hardware.devices import is_gpu, tf32
 from seqmill.models.hardware.memory import count_parameters, estimate, is_out_of_memory
 from seqmill.models.layers.dropout import ScheduledDropout
-from seqmill.models.model import Model
+from seqmill.models.model import Model, Statistics
 from seqmill.models.weights import load_weights, mean_weights, weights_of
 from seqmill.progress import Progress, clock
 from seqmill.training.checkpoints import Checkpoint, Checkpoints
 from seqmill.training.divergence import TO_USE_IT, DivergenceError, divergence
 from seqmill.training.feed import Batch, Feed
+from seqmill.training.methods import Methods, precision_record, resumed_half
 from seqmill.training.metrics import METRICS_FILE, append_metrics
 from seqmill.training.optimizer import Optimizer
+from seqmill.training.parallel import OneProcess, stored_buffers
 from seqmill.training.passes import Passes
 from seqmill.training.patterns import freeze
 from seqmill.training.process_group import ProcessGroup
@@ -39,7 +42,8 @@ from seqmill.training.result import (
 )
 from seqmill.training.schedules import Schedule, shrink_factor
 from seqmill.training.settings import TrainSettings
-from seqmill.training.state import Criterion, Sums, TrainingState, add_sums, ratios
+from seqmill.training.state import Criterion, TrainingState, add_sums, ratios
+from seqmill.training.tally import loss_and_weight, read_sums
 from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
@@ -60,16 +64,17 @@ class Trainer:
         device: torch.device,
         group: ProcessGroup,
         criterion: Criterion | None = None,
+        methods: Methods | None = None,
     ) -> None:
         self.criterion = criterion or Criterion(settings.select_by)
         self.settings, self.work, self.device, self.group = settings, work, device, group
         torch.manual_seed(settings.seed)
-        self.model = freeze(build(), settings.freeze).to(device)
-        half = half_type(device, settings.mixed_precision)
-        self.passes = Passes(self.model, device, half)
-        self.optimizer = Optimizer(self.model, settings, device, half is torch.float16)
+        self._build, self._methods = lambda: freeze(build(), settings.freeze), methods or Methods()
+        self.model = self._build().to(device)
+        self.half = self._methods.half_on(device, settings.mixed_precision)
         self.dropout = ScheduledDropout(self.model, settings.dropout_schedule)
         self.train_feed = Feed("train", train, self.model, settings, group)
+        self.train_feed.keep_within(self._methods.largest_batch)
         self.dev_feeds = {
             name: Feed(f"{name}.dev".lstrip("."), each, self.model, settings, group)
             for name, each in (dev.datasets if isinstance(dev, Mixture) else {"": dev}).items()
@@ -79,14 +84,26 @@ class Trainer:
         self.progress = Progress(self.model.length_unit)
         self.state = TrainingState()
         self.carried: Tensor | None = None  # The recurrent state of this process's rows.
-        self._buffers = [
-            buffer for name, buffer in self.model.named_buffers() if name in self.model.state_dict()
-        ]
+        self._buffers = stored_buffers(self.model)
+        self._buffers_before = list(map(torch.empty_like, self._buffers))
+        self._unsettled: list[list[Statistics]] = []  # The passes of each of the last updates.
+        self._shown_loss = math.nan
         # On the CPU all threads compute. Beside a GPU the spare ones collate.
         self._loaders = max(1, torch.get_num_threads() - 1) if is_gpu(device) else 0
         self._saved_at = self._timed_at = time.monotonic()
         self._advanced = False
         self._stop_requested: Callable[[], bool] = lambda: False
+
+    # These come into being on first use, when the weights and the precision are final.
+
+    @cached_property
+    def passes(self) -> Passes:
+        spread = self._methods.spread(self.model, self.group, self._build)
+        return Passes(spread, self.device, self.half)
+
+    @cached_property
+    def optimizer(self) -> Optimizer:
+        return Optimizer(self.model, self.settings, self.half, self.passes.spread.shards)
 
     def continue_from(self, origin: Path, changes_network: bool = False) -> None:
         """Take the end of the training in `origin` as the first checkpoint.
@@ -108,6 +125,7 @@ class Trainer:
                 state.lost_epochs = list(range(1, len(state.epochs) + 1))
             state.first_losses = {}
             checkpoint.facts["state"] = asdict(state)
+            checkpoint.facts["precision"] = precision_record(self.device, self.half)
             checkpoint.kept_epochs = state.kept_epochs(self.settings, self.criterion)
             link_saved_epochs(origin, self.work)
             self.checkpoints.save(checkpoint, state.updates, len(state.epochs))
@@ -131,11 +149,13 @@ class Trainer:
         for line in self.model.describe():
             log.info(line)
         self._resume()
+        self.optimizer.clear()  # Which also refuses a wrong pattern, before dev is read.
         if self.criterion.measure and self.criterion.needs_trial and not self.state.updates:
-            self.criterion.measure(self.model.eval())
+            self.criterion.measure(self._whole_model())
         state = self.state
         if not (state.first_losses or state.batch or len(state.epochs) > state.continued_after):
-            state.first_losses["dev"] = self._dev_statistics().get("loss", np.nan)
+            dev = self._dev_statistics(self._whole_model())
+            state.first_losses["dev"] = dev.get("loss", np.nan)
         while not self.schedule.is_finished(self.state):
             self._check_divergence()  # First, so that repeating a failed command trains no further.
             if is_hopeless(state.dev_scores(self.criterion)):
@@ -173,31 +193,36 @@ class Trainer:
         if state.batch == 0:
             self._shrink(rate)
 
-        buffers = [buffer.clone() for buffer in self._buffers]
+        if self._buffers:
+            torch._foreach_copy_(self._buffers_before, self._buffers)
         self._start_update()
-        sums, self.carried = self.passes.run(
-            self.train_feed,
-            batches,
-            self.carried,
-            self.optimizer.backward,
-            restart=lambda: self._rewind(buffers),
+        found, self.carried = self.passes.run(
+            self.train_feed, batches, self.carried, self.optimizer.backward, self._restart_update
         )
-        sums = self._sum_over_group(sums)
-        norm = self._apply_gradient(rate, *sums["loss"])
+        norm = self._apply_gradient(rate, self.group.sum(loss_and_weight(found, self.device)))
+        self._undo_if(norm.isnan())
+        self._unsettled.append([*found, {"gradient_norm": (norm, 1)}])
 
         state.batch += sum(batch.count for batch in batches)
         state.updates += 1
         state.seen += size
-        if norm is None:
-            self._rewind(buffers)
-            self._count_skipped_update()
-        else:
+        self._report_update(rate)
+
+    def settle(self) -> None:
+        """Bring the last updates' sums from the device into the state. The host waits for them."""
+        if not self._unsettled:
+            return
+        state, updates, self._unsettled = self.state, self._unsettled, []
+        for number, sums in enumerate(read_sums(updates, self.group), 1 - len(updates)):
+            if math.isnan(sums["gradient_norm"][0]):
+                self._count_skipped_update(state.updates + number)
+                continue
             state.skipped_in_a_row = 0
-            add_sums(state.unlogged, {**sums, "gradient_norm": [norm, 1]})
+            add_sums(state.unlogged, sums)
             add_sums(state.epoch_sums, {"loss": sums["loss"]})
             if "train" not in state.first_losses and sums["loss"][1]:
                 state.first_losses["train"] = ratios(sums)["loss"]
-        self._report_update(rate, sums)
+        self._shown_loss = ratios(state.unlogged).get("loss", math.nan)
 
     def _shrink(self, rate: float) -> None:
         epochs = self.state.epochs
@@ -207,11 +232,19 @@ class Trainer:
             log.info(f"epoch {len(epochs) + 1}: shrinkage {factor:.6g}")
             self._log({"shrinkage": factor})
 
-    def _rewind(self, buffers: list[Tensor]) -> None:
-        """Go back to the start of this update, when the model had these buffers."""
-        for buffer, before in zip(self._buffers, buffers, strict=True):
+    def _restart_update(self) -> None:
+        for buffer, before in zip(self._buffers, self._buffers_before, strict=True):
             buffer.copy_(before)
         self._start_update()
+
+    def _undo_if(self, is_skipped: Tensor) -> None:
+        """The passes of a skipped update may have left NaN in buffers and in recurrent states."""
+        if not (is_gpu(is_skipped) or is_skipped):
+            return
+        for buffer, before in zip(self._buffers, self._buffers_before, strict=True):
+            torch.where(is_skipped, before, buffer, out=buffer)
+        if self.carried is not None:
+            self.carried = self.carried.masked_fill(is_skipped, 0)
 
     def _start_update(self) -> None:
         """Clear the gradient, and seed the random numbers by the number of the update."""
@@ -222,14 +255,10 @@ class Trainer:
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
-    def _sum_over_group(self, sums: Sums) -> Sums:
-        return reduce(add_sums, self.group.gather(sums), {})
-
-    def _apply_gradient(self, rate: float, loss: float, weight: float) -> float | None:
+    def _apply_gradient(self, rate: float, loss_and_weight: Tensor) -> Tensor:
         try:
-            self.group.sum_gradients(self.optimizer.parameters)
-            with tf32(self.passes.half is not None):  # Muon multiplies matrices.
-                return self.optimizer.step(rate, loss, weight)
+            with tf32(self.half is not None):  # Muon multiplies matrices.
+                return self.optimizer.step(rate, *loss_and_weight)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -238,28 +267,29 @@ class Trainer:
                 f"Lower {self.model.size_settings}."
             ) from None
 
-    def _count_skipped_update(self) -> None:
+    def _count_skipped_update(self, number: int) -> None:
         state = self.state
-        self.carried = None
         state.skipped += 1
         state.skipped_in_a_row += 1
-        log.warning(f"update {state.updates} is skipped: its loss or gradient is not finite")
+        log.warning(f"update {number} is skipped: its loss or gradient is not finite")
         if state.skipped_in_a_row >= MOST_SKIPPED_IN_A_ROW:
             raise DivergenceError(
                 f"the loss or its gradient was not finite in {state.skipped_in_a_row} updates in a "
-                f"row, up to update {state.updates}"
+                f"row, up to update {number}"
             )
 
-    def _report_update(self, rate: float, sums: Sums) -> None:
+    def _report_update(self, rate: float) -> None:
         state, dropout = self.state, self.dropout.metrics()
-        loss = ratios(state.unlogged or sums).get("loss", np.nan)
+        is_logged = state.updates == 1 or state.updates % self.settings.log_every == 0
+        if is_logged or not (is_gpu(self.device) or self.group.size > 1):
+            self.settle()
         self.progress.advance(
             self.schedule.fraction(state.seen, state.updates),
             state.seen,
-            f"epoch {len(state.epochs) + 1}  update {state.updates:,}  loss {loss:.3f}  "
-            f"rate {rate:.2g}  dropout {dropout['dropout']:.2f}",
+            f"epoch {len(state.epochs) + 1}  update {state.updates:,}  "
+            f"loss {self._shown_loss:.3f}  rate {rate:.2g}  dropout {dropout['dropout']:.2f}",
         )
-        if state.updates == 1 or state.updates % self.settings.log_every == 0:
+        if is_logged:
             curves = {f"train/{name}": value for name, value in ratios(state.unlogged).items()}
             if self.progress.per_second:
                 curves[f"{self.model.length_unit}_per_second"] = self.progress.per_second
@@ -272,7 +302,9 @@ class Trainer:
 
     def _end_epoch(self) -> None:
         state = self.state
-        dev = self._validate()
+        self.settle()
+        model = self._whole_model()
+        dev = self._validate(model)
         rate = self.schedule.epoch_rate(state)
         state.epochs.append({"updates": state.updates, "rate": rate, "dev": dev})
         state.batch, epoch = 0, len(state.epochs)
@@ -288,23 +320,28 @@ class Trainer:
         log.info(f"epoch {epoch}: dev {shown}" + ("  (best so far)" if is_best else ""))
         self._log({"epoch": epoch} | {f"dev/{name}": value for name, value in dev.items()})
         if self.group.is_main and epoch in state.kept_epochs(self.settings, self.criterion):
-            save_tensors(self.checkpoints.weights_of_epoch(epoch), weights_of(self.model))
+            save_tensors(self.checkpoints.weights_of_epoch(epoch), weights_of(model))
         if self.group.is_main and self.settings.saves(epoch):
-            save_tensors(saved_epoch(self.work, epoch), weights_of(self.model))
+            save_tensors(saved_epoch(self.work, epoch), weights_of(model))
         self._save()
 
+    def _whole_model(self) -> Model:
+        model = self.passes.spread.whole_model()
+        if model is not self.model:
+            model.advance_to(self.schedule.fraction(self.state.seen, self.state.updates))
+        return model.eval()
+
     @torch.no_grad()
-    def _validate(self) -> dict[str, float]:
-        statistics = self._dev_statistics()
+    def _validate(self, model: Model) -> dict[str, float]:
+        statistics = self._dev_statistics(model)
         if self.criterion.measure:
-            statistics[self.criterion.name] = self.criterion.measure(self.model)
+            statistics[self.criterion.name] = self.criterion.measure(model)
         return statistics
 
     @torch.no_grad()
-    def _dev_statistics(self) -> dict[str, float]:
-        self.model.eval()
-        self.group.broadcast(self._buffers)
-        by_corpus = {name: self._statistics_on(feed) for name, feed in self.dev_feeds.items()}
+    def _dev_statistics(self, model: Model) -> dict[str, float]:
+        passes = Passes(OneProcess(model), self.device, self.half)
+        by_corpus = {name: self._statistics_on(f, passes) for name, f in self.dev_feeds.items()}
         means = {
             key: float(np.mean([each[key] for each in by_corpus.values() if key in each]))
             for statistics in by_corpus.values()
@@ -313,24 +350,24 @@ class Trainer:
         own = {f"{name}/loss": each.get("loss", np.nan) for name, each in by_corpus.items() if name}
         return means | own
 
-    def _statistics_on(self, feed: Feed) -> dict[str, float]:
-        sums: Sums = {}
+    def _statistics_on(self, feed: Feed, passes: Passes) -> dict[str, float]:
+        found: list[Statistics] = []
         carried = None
         for batch in feed.for_scoring(self._loaders):
-            more, carried = self.passes.run(feed, [batch], carried)
-            add_sums(sums, more)
+            more, carried = passes.run(feed, [batch], carried)
+            found += more
             self._pause(save=False)
-        return ratios(self._sum_over_group(sums))
+        return ratios(read_sums([found], self.group)[0])
 
     def _validate_mean(self, epochs: list[int]) -> dict[str, float]:
         # The last checkpoint is never written again, so a stop cannot save these weights in it.
         mean = mean_weights([self.checkpoints.weights_of_epoch(epoch) for epoch in epochs])
-        load_weights(self.model, mean, self.checkpoints.folder)
-        return self._validate()
+        load_weights(model := self._whole_model(), mean, self.checkpoints.folder)
+        return self._validate(model)
 
     def _pause(self, save: bool) -> None:
         """Save or stop if any process wants to."""
-        stop, save = map(any, zip(*self.group.gather((self._stop_requested(), save)), strict=True))
+        stop, save = self.group.any_of(self._stop_requested(), save)
         if stop or save:
             self._save()
         if stop:
@@ -338,12 +375,15 @@ class Trainer:
             raise Interrupted(self._advanced)
 
     def _save(self) -> None:
+        self.settle()
         state, now = self.state, time.monotonic()
         state.seconds += now - self._timed_at
         self._timed_at = now
         shares = self.group.gather(None if self.carried is None else self.carried.cpu())
+        weights = self.passes.spread.weights()
+        moments, loss_scale = self.optimizer.state(self.group.is_main)
         if self.group.is_main:
-            moments, scaler = self.optimizer.state()
+            precision = precision_record(self.device, self.half)
             rows = {  # By row of the whole batch, so that any number of processes can resume.
                 str(rank + index * self.group.size): row.clone()
                 for rank, share in enumerate(shares)
@@ -351,8 +391,8 @@ class Trainer:
             }
             before = self.checkpoints.newest
             checkpoint = Checkpoint(
-                {"model": weights_of(self.model), "optimizer": moments, "rows": rows},
-                {"state": asdict(state), "scaler": scaler},
+                {"model": weights, "optimizer": moments, "rows": rows},
+                {"state": asdict(state), "scaler": loss_scale, "precision": precision},
                 state.kept_epochs(self.settings, self.criterion),
             )
             self.checkpoints.save(checkpoint, state.updates, len(state.epochs))
@@ -364,6 +404,7 @@ class Trainer:
         if checkpoint is None:
             return
         load_weights(self.model, checkpoint.tensors["model"], self.checkpoints.folder)
+        self.half = resumed_half(checkpoint.facts.get("precision"), self.device, self.half)
         self.optimizer.restore(checkpoint.tensors.get("optimizer", {}), checkpoint.facts["scaler"])
         self.state = TrainingState(**checkpoint.facts["state"])
         rows = checkpoint.tensors.get("rows", {})

@@ -1,11 +1,13 @@
 """The resources that each job gets, given the config's requests and the machine or cluster."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from seqmill.engine.plan.config.keys import Config, ExperimentKeys
 from seqmill.engine.steps import STEPS
+from seqmill.engine.steps.train import TRAINING_METHODS
 from seqmill.errors import UserError
 
 DEFAULT_RUNTIME_S = 4 * 3600
@@ -25,7 +27,7 @@ class Site:
 
 
 def check_resources(config: Config, experiments: Iterable[ExperimentKeys]) -> None:
-    """Refuse `nodes` and `shards` for a step that cannot use them."""
+    """Refuse what a step cannot use."""
     asked = [
         *config.resources.items(),
         *(each for keys in experiments for each in keys.resources.items()),
@@ -35,6 +37,11 @@ def check_resources(config: Config, experiments: Iterable[ExperimentKeys]) -> No
         own = config.steps.get(name)
         if (resources.nodes or 1) > 1 and (own or not STEPS[name].distributed):
             raise UserError(f"`nodes` is for `train`. The step `{name}` runs on one node.")
+        methods = [key for key in TRAINING_METHODS if getattr(resources, key)]
+        if methods and (own or not STEPS[name].distributed):
+            raise UserError(f"`{methods[0]}` is for `train`, and not for the step `{name}`")
+        if (resources.gpus or 0) % 1 and max(resources.processes or 1, resources.nodes or 1) > 1:
+            raise UserError(f"`{name}` has a fraction of a GPU, so it must run in one process")
         if (resources.shards or 1) > 1 and not (own.by_line if own else STEPS[name].shardable):
             remedy = " Name the inputs to divide in its `by_line`." if own else ""
             raise UserError(f"the step `{name}` cannot be cut into `shards`.{remedy}")
@@ -50,7 +57,14 @@ def grant(step: str, request: dict[str, Any], site: Site) -> dict[str, Any]:
         device = "cuda" if on_cluster else "auto"
     if not gpus or request.get("device") == "cpu":
         device = "cpu"
-        gpus *= on_cluster
+        gpus = gpus if on_cluster else 0
+    flags = list(request.get("sbatch", ()))
+    if on_cluster and gpus % 1 and not any(re.match("--gres=.*(shard|mps):", f) for f in flags):
+        raise UserError(
+            f"`gpus: {gpus}` for `{step}`: SLURM shares a GPU only where the site offers `shard` "
+            "or `mps` (see `sinfo -o %G`). Add such a flag to the step's resources, as in "
+            "`sbatch: [--gres=shard:1]`, or ask for a whole GPU."
+        )
 
     threads = 1
     if uses_gpu and on_cluster:
@@ -63,7 +77,8 @@ def grant(step: str, request: dict[str, Any], site: Site) -> dict[str, Any]:
     runtime_s = request.get("runtime") or DEFAULT_RUNTIME_S
     return {
         **{key: request.get(key) for key in ("partition", "account", "qos", "constraint")},
-        "sbatch": list(request.get("sbatch", ())),
+        **{key: True for key in TRAINING_METHODS if request.get(key)},
+        "sbatch": flags,
         "on_cluster": on_cluster,
         "nodes": (request.get("nodes") or 1) if on_cluster else 1,
         "threads": request.get("threads") or max(threads, processes),

@@ -1,6 +1,7 @@
 """Sharing the GPUs of one machine among jobs that no cluster has placed."""
 
 import logging
+import math
 import os
 import subprocess
 import tempfile
@@ -9,11 +10,19 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from seqmill.engine.store.locks import try_lock
+from seqmill.engine.store.locks import locked, try_lock
 from seqmill.errors import UserError
 from seqmill.wording import counted
 
 log = logging.getLogger(__name__)
+
+SLOTS = 40
+"""Of one GPU. A job locks them all, or as many as its fraction."""
+SMALLEST_GPU_SHARE = 1 / SLOTS
+
+
+def slots_of(gpus: float) -> int:
+    return math.floor(round(gpus * SLOTS, 6))
 
 
 def local_gpus() -> list[str]:
@@ -30,7 +39,7 @@ def local_gpus() -> list[str]:
 
 def claim_gpus(resources: dict[str, Any], claims: ExitStack) -> None:
     """Wait for as many free GPUs as the job asks for, and hide the others from it."""
-    count = resources["gpus"]
+    count, slots = math.ceil(resources["gpus"]), min(slots_of(resources["gpus"]), SLOTS)
     if not count or resources["on_cluster"] or resources["device"] == "cpu":
         return
     gpus = local_gpus()
@@ -43,10 +52,12 @@ def claim_gpus(resources: dict[str, Any], claims: ExitStack) -> None:
     locks.mkdir(exist_ok=True)
     announced = False
     while True:
-        with ExitStack() as held:  # All or none, so that two jobs never wait for each other.
+        # One job chooses at a time, and takes all or none, so that two never wait for each other.
+        with locked(locks / "choosing"), ExitStack() as held:
             mine: list[str] = []
             for gpu in gpus:
-                if len(mine) < count and (lock := try_lock(locks / gpu.replace("/", "-"))):
+                name = locks / gpu.replace("/", "-")
+                if len(mine) < count and (lock := _lock_slots(name, slots)):
                     held.enter_context(lock)
                     mine.append(gpu)
             if len(mine) == count:
@@ -57,3 +68,12 @@ def claim_gpus(resources: dict[str, Any], claims: ExitStack) -> None:
             log.info(f"waiting for {counted(count, 'free GPU')}")
             announced = True
         time.sleep(1)
+
+
+def _lock_slots(gpu: Path, wanted: int) -> ExitStack | None:
+    with ExitStack() as held:
+        for lock in filter(None, (try_lock(Path(f"{gpu}-{slot}")) for slot in range(SLOTS))):
+            held.enter_context(lock)
+            if not (wanted := wanted - 1):
+                return held.pop_all()
+    return None

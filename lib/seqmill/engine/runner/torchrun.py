@@ -18,23 +18,39 @@ from typing import NoReturn
 from seqmill.engine.runner.logs import job_log
 from seqmill.engine.runner.watching import watching
 from seqmill.engine.steps import STEPS
+from seqmill.engine.steps.train import LIMITS_FILE
 from seqmill.engine.store.code.snapshots import import_from_copies
 from seqmill.engine.store.context import JobContext
 from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.job import JobSpec
-from seqmill.errors import Interrupted, ProcessLost, UserError, explain
+from seqmill.errors import BatchTooLarge, Interrupted, ProcessLost, UserError, explain
 from seqmill.files.atomic import read_json, read_json_object, write_json
 from seqmill.own_code import allow_own_modules
 from seqmill.training.stopping import STOP_FILE, StopRequest
 
+log = logging.getLogger("seqmill.engine.runner")
+
 SPEC_FILE, OUTCOMES, LOSSES_FILE = "spec.json", "outcome-{}.json", "losses.json"
 MOST_LOSSES = 3
+SHARE_THAT_FITS = 0.6
+"""Of a batch that ran out of memory. A restart costs much, so the next one should be far off."""
 _LOST_PEER = re.compile("gloo|NCCL|Connection (reset|closed|refused)|Broken pipe", re.IGNORECASE)
 _THIS_MODULE = (sys.executable, "-P", "-m", "seqmill.engine.runner.torchrun")
 
 
 def run_in_processes(job: JobContext) -> None:
     write_json(job.work / SPEC_FILE, asdict(job.spec))
+    (job.work / LIMITS_FILE).unlink(missing_ok=True)  # They may stem from another GPU.
+    while True:
+        try:
+            return _launch(job)
+        except BatchTooLarge as error:
+            limit = SHARE_THAT_FITS * error.padded_size
+            log.warning(f"{error}, so all processes go on from the checkpoint, in smaller passes")
+            write_json(job.work / LIMITS_FILE, {"largest_batch": limit})
+
+
+def _launch(job: JobContext) -> None:
     for earlier in (*job.work.glob(OUTCOMES.format("*")), job.work / STOP_FILE):
         earlier.unlink(missing_ok=True)
     nodes = job.processes // job.spec.resources["processes"]
@@ -66,6 +82,8 @@ def run_in_processes(job: JobContext) -> None:
         return
     if stop.is_made() or (launcher.returncode == 0 and "advanced" in outcomes[0]):
         raise Interrupted(outcomes[0].get("advanced", False))
+    if sizes := [each["too_large"] for each in outcomes if "too_large" in each]:
+        raise BatchTooLarge(min(sizes))
     if nodes > 1 and _count_loss(job) < MOST_LOSSES:
         raise ProcessLost
     said = next((f" ({each['error']})" for each in outcomes if "error" in each), "")
@@ -120,13 +138,17 @@ def _run_as_worker(folder: JobFolder, spec: JobSpec) -> int:
                 STEPS[spec.step].run(JobContext(folder, spec))
         except Interrupted as stop:
             outcome = {"advanced": stop.advanced}
+        except BatchTooLarge as error:
+            outcome = {"too_large": error.padded_size}
         except Exception as error:
             expected = isinstance(error, UserError | OSError)
             logger.error(f"in process {rank}", exc_info=not expected, extra={"log_file_only": True})
             outcome = {"error": explain(error), "expected": expected}
             outcome["lost_peer"] = not expected and bool(_LOST_PEER.search(str(error)))
     write_json(folder.work / OUTCOMES.format(rank), outcome)
-    return int("error" in outcome)
+    if "error" in outcome or "too_large" in outcome:
+        os._exit(1)  # An orderly exit would wait for sums that the others will never finish.
+    return 0
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Write a model's output for one split, in the order of its input."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache
@@ -47,11 +48,11 @@ class Decode(PiecewiseStep):
         if how and not job.settings.get("may_diverge"):
             raise UserError(f"the model's training diverged: {how}. {REMEDY} {TO_USE_IT}")
         resources = job.spec.resources
-        on_cpu = resources["device"] == "cpu"
+        on_cpu, gpus = resources["device"] == "cpu", math.ceil(resources["gpus"])
 
         @cache
         def open_search(gpu: int) -> SplitSearch:
-            device = open_device(resources["device"], 1, gpu, resources["gpus"])
+            device = open_device(resources["device"], 1, gpu, gpus, min(resources["gpus"], 1))
             log.info(f"device: {describe_device(device)}")
             items = ParsedSplit(job.inputs["parsed"], job.family.item)
             if first_pass := job.inputs.get(FIRST_PASS):
@@ -73,7 +74,7 @@ class Decode(PiecewiseStep):
         # its own, as CUDA must not be initialised before a fork.
         if on_cpu:
             return min(resources["threads"], len(open_search(0).batches)), decode
-        return resources["gpus"], decode
+        return gpus, decode
 
     def assemble(self, job: JobContext, pieces: Iterator[bytes]) -> None:
         from seqmill.data.corpora.splits import ParsedSplit

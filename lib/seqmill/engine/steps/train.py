@@ -17,6 +17,7 @@ from seqmill.engine.store.folder import JobFolder
 from seqmill.engine.store.locks import locked
 from seqmill.engine.store.record import Record
 from seqmill.engine.trained.folder import WEIGHTS_FILE
+from seqmill.files.atomic import read_json_object
 from seqmill.settings import checked, flattened, included
 from seqmill.training.state import Criterion
 from seqmill.training.trials import TRIAL_ROLE, read_suggestion
@@ -31,6 +32,10 @@ log = logging.getLogger(__name__)
 
 SELECTION_ROLE = "selection:"
 """The prefix of the assets with which dev is decoded and scored during training."""
+TRAINING_METHODS = ("sharded", "compiled", "bfloat16")
+"""The resources that only `train` has."""
+LIMITS_FILE = "limits.json"
+"""What the runner has learned of the memory from processes that ran out of it."""
 
 
 class Train(Step):
@@ -67,7 +72,8 @@ class Train(Step):
             int(os.environ[key]) if world_size > 1 else 0 for key in ("RANK", "LOCAL_RANK")
         )
         threads = max(1, resources["threads"] // processes)
-        device = open_device(resources["device"], threads, local_rank, processes)
+        share = min(resources["gpus"], 1) or 1
+        device = open_device(resources["device"], threads, local_rank, processes, share)
         placement = f", in {world_size} processes" * (world_size > 1)
         placement += f" on {world_size // processes} nodes" * (world_size > processes)
         log.info(f"device: {describe_device(device)}{placement}")
@@ -85,7 +91,8 @@ class Train(Step):
             return
         _check_items(job)
         granted = resources["memory_mb"] and resources["memory_mb"] * 10**6 // processes
-        check_model_fits(lambda: freeze(build(), settings.train.freeze), device, granted)
+        shards = world_size if resources.get("sharded") else 1
+        check_model_fits(lambda: freeze(build(), settings.train.freeze), device, granted, shards)
         # A training process can briefly outlive a killed runner, whose job lock is then released.
         # So each rank takes its own lock.
         with (
@@ -112,6 +119,7 @@ def open_trainer(
 ) -> "Trainer":
     """The job's trainer, with the weights that it starts from. It writes only into `work`."""
     from seqmill.engine.trained.network import new_model
+    from seqmill.training.methods import Methods
     from seqmill.training.result import load_parents_weights
     from seqmill.training.trainer import Trainer
 
@@ -120,7 +128,9 @@ def open_trainer(
     train = settings.train.model_copy(update=unhashed)
     build = partial(new_model, job.family, settings, job.assets)
     splits = _split(job, "train"), _split(job, "dev")
-    trainer = Trainer(build, train, *splits, work, device, group, _criterion(job, group))
+    asked = {key: job.spec.resources.get(key, False) for key in TRAINING_METHODS}
+    methods = Methods(**asked, **read_json_object(work / LIMITS_FILE))
+    trainer = Trainer(build, train, *splits, work, device, group, _criterion(job, group), methods)
     if continued := job.inputs.get("continued"):
         trainer.continue_from(continued, options.get("changes_network", False))
     elif initial := _initial_weights(job):

@@ -22,8 +22,11 @@ Value = TypeVar("Value")
 ON_THE_CPU = "To compute on the CPU, set `gpus: 0` in the step's `resources`."
 
 
-def open_device(kind: str, threads: int, index: int = 0, needed: int = 1) -> torch.device:
-    """The device of this kind (`cpu`, `cuda` or `auto`), set up for speed."""
+def open_device(
+    kind: str, threads: int, index: int = 0, needed: int = 1, share: float = 1
+) -> torch.device:
+    """The device of this kind (`cpu`, `cuda` or `auto`), set up for speed. The job may fill this
+    `share` of a GPU's memory."""
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # Tiny probabilities would slow matrix products tenfold.
     reuse_freed_memory()
@@ -42,6 +45,8 @@ def open_device(kind: str, threads: int, index: int = 0, needed: int = 1) -> tor
         )
     if fault := _fault_of_gpu(index):
         raise UserError(f"{fault} {ON_THE_CPU}")
+    if share < 1:  # Or torch's cache would grow into the shares of other jobs.
+        torch.cuda.set_per_process_memory_fraction(float(share), index)
     # cuDNN's attention builds a plan for each new shape, and batches of text have thousands.
     torch.backends.cuda.enable_cudnn_sdp(False)
     return torch.device("cuda", index)

@@ -48,7 +48,7 @@ def estimate(model: nn.Module) -> str:
 
 
 def check_model_fits(
-    build: Callable[[], nn.Module], device: torch.device, granted: int | None
+    build: Callable[[], nn.Module], device: torch.device, granted: int | None, shards: int = 1
 ) -> None:
     """Refuse a model that cannot be trained here, without allocating it.
 
@@ -59,7 +59,12 @@ def check_model_fits(
     available, remedy = memory_of(device), ""
     if device.type == "cpu" and granted and granted < available:
         available, remedy = granted, ", or raise `resources.train.memory`"
-    if bytes_to_train(outline) > available:
+    needed = bytes_to_train(outline) / shards
+    if shards > 1:  # Each process has all the weights while it evaluates on dev.
+        needed += BYTES_PER_FROZEN_PARAMETER * count_parameters(outline)
+    elif device.type == "cuda":
+        remedy = ", or divide it among several GPUs with `resources.train.sharded`"
+    if needed > available:
         raise UserError(
             f"the model does not fit: {estimate(outline)}, and this {device.type} device has "
             f"{available / 1e9:,.1f} GB. Lower {outline.size_settings}{remedy}."

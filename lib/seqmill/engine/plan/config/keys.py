@@ -21,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+from seqmill.engine.runner.gpus import SMALLEST_GPU_SHARE
 from seqmill.engine.scripts.placeholders import check_placeholders
 from seqmill.engine.steps import STEPS
 from seqmill.engine.steps.own import OwnStep
@@ -91,6 +92,12 @@ Files = Annotated[
 ]
 
 
+def _whole_or_fraction(gpus: float) -> float:
+    if gpus % 1 and not SMALLEST_GPU_SHARE <= gpus < 1:
+        raise ValueError(f"give a whole number, or a fraction from {SMALLEST_GPU_SHARE} to 1")
+    return gpus if gpus % 1 else int(gpus)
+
+
 class Placement(Settings):
     partition: str | None = None
     """The SLURM partition."""
@@ -113,10 +120,10 @@ class Resources(Placement):
     threads: Positive | None = None
     """CPU cores on each node. By default 1, except that `train` gets a share of a local machine,
     and on a cluster `train` and `decode` get 4 per GPU."""
-    gpus: NonNegativeInt | None = None
+    gpus: Annotated[int | float, Field(ge=0), AfterValidator(_whole_or_fraction)] | None = None
     """GPUs on each node. By default, `train` and `decode` get 1 on a cluster or on a machine that
     has one, and other steps get none. Speech decoding that searches on the CPU gets none, unless
-    you name a `partition` for it."""
+    you name a `partition` for it. With a fraction such as 0.25, four jobs share a GPU."""
     nodes: Positive | None = None
     """The number of nodes for `train` on a cluster, by default 1. The other resources are per
     node."""
@@ -126,6 +133,12 @@ class Resources(Placement):
     """Compute on the CPU, even in an allocation with GPUs."""
     processes: Positive | None = None
     """Processes that train together on each node. By default, one per GPU."""
+    sharded: bool = False
+    """For `train` in several processes: divide the weights and the optimizer's state among them."""
+    compiled: bool = False
+    """For `train`: run the model's layers through `torch.compile`."""
+    bfloat16: bool = False
+    """For `train` on a CPU that has instructions for bfloat16: use mixed precision there too."""
     memory: Megabytes | None = None
     """Main memory. On a cluster, by default 8G per GPU for `train` and `decode`, else 4G."""
     runtime: Seconds | None = None
