@@ -16,7 +16,13 @@ from seqmill.data.graphs.training_graphs import build_training_graphs
 from seqmill.data.text.bpe import END, MODEL_FILE, UNKNOWN
 from seqmill.files.atomic import write_json
 from seqmill.settings import merged
-from tests.gpu.made_up import CHECKOUT, made_up, pretrained_assets, released_assets
+from tests.gpu.made_up import (
+    CHECKOUT,
+    conformer_assets,
+    made_up,
+    pretrained_assets,
+    released_assets,
+)
 from tests.gpu.workloads import Workload
 from tests.huggingface import tiny
 
@@ -48,6 +54,8 @@ class Recipe:
         sections = merged(merged(sections, self.changes), {"train": {"partition_epoch": 1}})
         if family == "huggingface-classes":
             assets = pretrained_assets(distilbert, folder, narrow)
+        elif family == "conformer":
+            assets = conformer_assets(folder)
         else:
             assets = released_assets(family, folder)
             assets = assets if small_assets else full_size_assets(family, assets, folder)
@@ -79,6 +87,12 @@ RECIPES = {
         "utterances of 12 s",
         [1230, 1200] * 10,  # One of the recipe's eight GPUs.
         narrow={"model": {"width": 8, "convolutions": NARROW_CONVOLUTIONS}},
+    ),
+    "librispeech-conformer": Recipe(
+        "librispeech/librispeech-100-conformer",
+        "utterances of 12 s",
+        [1230, 1200] * 8,
+        narrow={"model": {**NARROW_TRANSFORMER, "channels": 2}},
     ),
     "ami": Recipe(
         "ami/ami-tdnn-lstm",

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -41,6 +42,15 @@ def matrix_operations(model: Transformer, batch: Pairs) -> int:
     return 6 * products
 
 
+def products_by_library(square: torch.Tensor) -> dict[str, Callable[[], object]]:
+    """Which of the libraries in torch is faster depends on the processor."""
+    products = {"torch's default": lambda: square @ square}
+    if torch.backends.mkldnn.is_available():
+        linear = torch.ops.mkldnn._linear_pointwise
+        products["oneDNN"] = lambda: linear(square, square, None, "none", [], "")
+    return products
+
+
 def ask(peer: subprocess.Popen, message: object) -> object:
     assert peer.stdin and peer.stdout
     print(json.dumps(message), file=peer.stdin, flush=True)
@@ -59,7 +69,7 @@ def compare(name: str, sizes: dict[str, int], work: Path) -> None:
             for batch in batches
         ],
     }
-    square = torch.randn(MATRIX, MATRIX)
+    products = products_by_library(torch.randn(MATRIX, MATRIX))
     with subprocess.Popen(
         [peer_python(), Path(__file__).parent / "peers" / "eole_training.py", work],
         stdin=subprocess.PIPE,
@@ -71,16 +81,18 @@ def compare(name: str, sizes: dict[str, int], work: Path) -> None:
         rivals = {
             "ours": updates_on(trainer, batches),
             "eole": partial(ask, peer, "train"),
-            "product": lambda: square @ square,
+            **products,
         }
         seconds = seconds_by_turns(rivals, ROUNDS, time.perf_counter)
 
     tokens = sum(len(batch.collated.target.tokens) for batch in batches)
     operations = sum(matrix_operations(trainer.model, batch.collated) for batch in batches)
-    per_second = 2 * MATRIX**3 / seconds["product"]
+    rates = {library: 2 * MATRIX**3 / seconds[library] for library in products}
+    per_second = max(rates.values())
     limit = operations / per_second
     print(f"{name}: {count_parameters(trainer.model):,} parameters (eole {their_parameters:,})")
-    print(f"  limit    {tokens / limit:6,.0f} target tokens/s at {per_second / 1e9:.0f} GFLOPS")
+    gflops = ", ".join(f"{library} {rate / 1e9:.0f}" for library, rate in rates.items())
+    print(f"  limit    {tokens / limit:6,.0f} target tokens/s, at the most GFLOPS of: {gflops}")
     for label, rival in (("seqmill", "ours"), ("eole", "eole")):
         share = limit / seconds[rival]
         print(f"  {label:8} {tokens / seconds[rival]:6,.0f} target tokens/s, {share:.0%} of it")

@@ -22,7 +22,7 @@ from triton.runtime.jit import JITFunction
 from seqmill.models.heads.denominator import Denominator
 from seqmill.models.heads.numerator import Numerators
 from seqmill.models.heads.transducer_kernels import sum_lattice
-from seqmill.models.layers import lstm_kernels
+from seqmill.models.layers import gru_kernels, lstm_kernels
 from tests.gpu.graphs import NUM_OUTPUTS, random_denominator, random_numerator
 
 CAPABILITIES = (80, 90)
@@ -47,9 +47,14 @@ class DriverWithoutGpu:
 
 def call_all_kernels(frames, batch, size):
     for dtype in LSTM_TYPES:
-        from_inputs = torch.zeros(frames, batch, 4 * size, dtype=dtype, requires_grad=True)
-        shapes = (4 * size, 2), (3, size), (2, size), (2,), (frames, batch, 3, min(batch, size))
+        cells = -(-size // 16) * 16  # For any other number, the LSTM has a second variant.
+        from_inputs = torch.zeros(frames, batch, 4 * cells, dtype=dtype, requires_grad=True)
+        shapes = (4 * cells, 2), (3, cells), (2, cells), (2,), (frames, batch, 3, min(batch, size))
         lstm_kernels.run_steps(from_inputs, *map(torch.zeros, shapes))[0].sum().backward()
+        inputs = [torch.zeros(frames, 1, batch, n * size, dtype=dtype) for n in (2, 1)]
+        others = [torch.zeros(1, size, 2 * size), torch.zeros(1, size, size)]
+        state = torch.zeros(1, batch, size, requires_grad=True)
+        gru_kernels.Steps.apply(*inputs, *others, state, batch > 1).sum().backward()
     scores, lengths = torch.zeros(frames, batch, NUM_OUTPUTS), torch.full([batch], frames)
     graphs = Numerators.of([random_numerator(size, np.random.default_rng(0))] * batch)
     graphs._sum_paths_by_kernel(torch.zeros(frames, len(graphs.start)), lengths)

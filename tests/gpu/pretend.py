@@ -305,6 +305,13 @@ def _gru(inputs, state, weights, *options):
     return _OneKernel.apply("cudnn_gru", run, *_as_for_cudnn([inputs, state, *weights]))
 
 
+def _rnn_relu(inputs, state, weights, *options):
+    def run(inputs, h, *weights):
+        return aten.rnn_relu(inputs, h, weights, *options)
+
+    return _OneKernel.apply("cudnn_rnn", run, *_as_for_cudnn([inputs, state, *weights]))
+
+
 def _dropout(values, proportion, train):
     return torch.native_dropout(values, proportion, True)[0] if train and proportion else values
 
@@ -313,6 +320,7 @@ FUSED_ON_CUDA = {
     aten.scaled_dot_product_attention.default: _attention,
     aten.lstm.input: _lstm,
     aten.gru.input: _gru,
+    aten.rnn_relu.input: _rnn_relu,
     aten.dropout.default: _dropout,
 }
 """Operators that torch would take apart on any device but CUDA."""
@@ -409,6 +417,14 @@ def _triton_patches():
         patch_tensor(tensor, *others)
         tensor.__index__ = lambda scalar: scalar.handle.data.item()
 
+    create_dot = interpreter.InterpreterBuilder.create_dot
+
+    def dot_in_float32(builder, left, right, *others):
+        """The interpreter would multiply bfloat16's bits as whole numbers."""
+        wide = interpreter.tl.float32
+        return create_dot(builder, *(builder.cast_impl(x, wide) for x in (left, right)), *others)
+
+    yield patch.object(interpreter.InterpreterBuilder, "create_dot", dot_in_float32)
     yield patch.object(interpreter, "_patch_lang_tensor", patch_tensor_for_loops)
     yield patch.object(JITFunction, "run", launch)
     yield patch.object(JITFunction, "__call__", call_from_kernel)

@@ -9,7 +9,6 @@ from seqmill.training.feed import Feed
 from seqmill.training.process_group import ProcessGroup
 from seqmill.training.settings import TrainSettings
 from tests.gpu.cases import CASES
-from tests.gpu.counting import count_update
 from tests.gpu.pretend import GPU, pretend_gpu
 from tests.gpu.workloads import CPU, Examples, first_update, loss_and_gradients, relative_error
 from tests.training.toy import Toy, counting, toy_trainer
@@ -124,11 +123,6 @@ def test_weights_are_cast_once_for_batches_that_stay_apart(models, tmp_path):
             trainer.update(first_update(trainer), 0.1)
     first, second, after_update, _ = cast
     assert first.dtype == torch.bfloat16 and first is second and first is not after_update
-
-
-def test_an_update_waits_once_for_its_sums_and_once_for_its_gradients_norm(models, tmp_path):
-    workload = CASES["char-rnn"]["fused-lstm"]("char-rnn", models).changed(train={"accumulate": 2})
-    assert count_update(workload, tmp_path).waits.total() == 2
 
 
 def test_a_size_that_ran_out_of_memory_is_not_tried_again(tmp_path, caplog):

@@ -31,7 +31,7 @@ def test_a_python_without_the_libraries_is_told_what_to_install():
 def test_the_benchmark_allows_for_the_overflows_that_settle_a_loss_scale(
     norms, passes, models, tmp_path, monkeypatch
 ):
-    answers = map(torch.tensor, norms)
+    answers = map(torch.tensor, [*norms, 1.0])
     monkeypatch.setattr(Optimizer, "step", lambda *_: next(answers))
     workload = CASES["tree-lstm"]["adagrad"]("tree-lstm", models)
     assert measure(workload, tmp_path, CPU, peak=1e9) == passes

@@ -17,7 +17,10 @@ from seqmill.models.hardware.devices import autocast, to_device
 from seqmill.models.heads.denominator import Denominator
 from seqmill.models.heads.numerator import Numerators
 from seqmill.models.heads.transducer_loss import transducer_losses
+from seqmill.models.layers.gru import gru_states
 from seqmill.models.layers.lstm import Lstm
+from seqmill.models.layers.recurrent import OriginalLayer
+from seqmill.models.settings import deepspeech2
 from seqmill.models.settings.tdnn_lstm import ModelSettings
 from tests.gpu.graphs import NUM_OUTPUTS, random_denominator, random_numerator
 
@@ -62,6 +65,17 @@ def lstm_results(device, half=None, frames=3, batch=2, cells=8, mask_size=1, mas
     return [outputs.detach(), saturation, inputs.grad, *(each.grad for each in lstm.parameters())]
 
 
+def gru_results(device, half=None, steps=3, batch=2, width=8, is_relu=False):
+    torch.manual_seed(0)
+    inputs = [torch.randn(steps, 2, batch, n * width) for n in (2, 1)]
+    weights = [torch.randn(2, width, n * width) / width**0.5 for n in (2, 1)]
+    leaves = [each.to(device).requires_grad_() for each in (*inputs, *weights, inputs[1][0] / 2)]
+    inputs = [each.to(half or torch.float32) for each in leaves[:2]]
+    states = gru_states(inputs, leaves[2:4], leaves[4], is_relu=is_relu)
+    total = (states * torch.randn(states.shape).to(device)).sum()
+    return [states.detach(), *torch.autograd.grad(total, leaves)]
+
+
 def random_scores(lengths, spread, device):
     generator = torch.Generator().manual_seed(0)
     scores = spread * torch.randn(max(lengths), len(lengths), NUM_OUTPUTS, generator=generator)
@@ -90,7 +104,7 @@ def transducer_results(device, frames=(3, 1), labels=(2, 0)):
 @pytest.mark.parametrize(
     "half, sizes",
     [
-        (None, {"frames": 4, "batch": 3, "cells": 100}),  # The second program is partly filled.
+        (None, {"frames": 2, "batch": 33, "cells": 68}),  # The last tiles are partly filled.
         (None, {"frames": 1, "batch": 1, "mask_size": 8}),
         (None, {"mask_size": 8, "mask_rows": 1}),  # The utterances share their masks.
         (torch.bfloat16, {"mask_size": 8}),
@@ -107,6 +121,38 @@ def test_the_lstm_kernels_give_the_plain_values_and_gradients(half, sizes, gpu):
     assert list(kernels.verdicts.values()) == [True]
     tolerance = kernels.TOLERANCES[half] if half else 1e-4
     assert_close(found, lstm_results(CPU, **sizes), tolerance)
+
+
+@pytest.mark.parametrize(
+    "half, sizes",
+    [
+        (None, {"batch": 3, "width": 50}),  # The second program is partly filled.
+        (None, {"is_relu": True}),
+        (None, {"steps": 1, "batch": 1}),
+        (torch.bfloat16, {}),
+        (torch.float16, {}),
+        pytest.param(torch.bfloat16, {"steps": 40, "batch": 40, "width": 2048}, marks=ON_REAL_GPU),
+    ],
+    ids=str,
+)
+def test_the_gru_kernels_give_the_plain_values_and_gradients(half, sizes, gpu):
+    found = gru_results(gpu, half, **sizes)
+    assert list(kernels.verdicts.values()) == [True]
+    assert_close(found, gru_results(CPU, **sizes), kernels.TOLERANCES[half] if half else 1e-4)
+
+
+@pytest.mark.parametrize("scale", [1, 30])
+def test_cudnn_stands_in_for_the_simple_cell_only_below_its_ceiling(scale, gpu):
+    def results(device):
+        torch.manual_seed(0)
+        layer = OriginalLayer(4, deepspeech2.ModelSettings(cell="simple", width=8)).to(device)
+        inputs = (scale * torch.randn(5, 2, 3, 8)).to(device).requires_grad_()
+        states = layer._simple(inputs)
+        return [states.detach(), *torch.autograd.grad(states.sum(), [inputs, layer.recurrence])]
+
+    wanted = results(CPU)
+    assert (wanted[0].max() == 24) == (scale > 1)
+    assert_close(results(gpu), wanted, 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -202,6 +248,12 @@ def raising(error):
             "OSError: no gcc",
         ),
         (
+            gru_results,
+            "layers.gru_kernels.gru_reset_backward",
+            lambda a: a["d_carried"].zero_(),
+            "differs",
+        ),
+        (
             numerator_results,
             "heads.graph_kernels.numerator_sums",
             lambda a: a["sums"][2, 512:700].copy_(a["sums"][1, 512:700]),  # As after a race.
@@ -220,7 +272,7 @@ def raising(error):
             "differs",
         ),
     ],
-    ids=["forward", "backward", "not compiled", "numerator", "denominator", "transducer"],
+    ids=["forward", "backward", "not compiled", "gru", "numerator", "denominator", "transducer"],
 )
 def test_a_faulty_kernel_gives_way_to_the_plain_code_with_one_warning(
     results, kernel, fault, reason, gpu, monkeypatch, caplog

@@ -179,3 +179,28 @@ def test_a_wrong_mixture_is_refused(finished, changes, fault):
     base = {"family": "transformer", "corpus": ["german", "shouted"]} | changes
     with finished.entered(), pytest.raises(UserError, match=fault):
         Plan(finished.config | {"experiments": {"base": base}}, finished.results)
+
+
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_no_member_trains_on_the_test_set_of_another(cheap, is_copy):
+    corpora = with_two_languages(cheap).config["corpora"]
+    test = corpora["german"]["splits"]["test"]
+    if is_copy:
+        test = write_pairs(cheap.folder, "more", number_pairs(5, 7) + number_pairs(12, 2))
+    corpora["shouted"]["splits"]["train"] = test
+    with pytest.raises(UserError, match=r"`shouted\.train` and `test` hold the same data"):
+        cheap.run()
+    corpora["german"]["may_overlap"] = {"test": "train"}
+    cheap.run()
+    assert cheap.scores()["german.test"]
+
+
+def test_a_mix_needs_a_mixture_and_an_heir_may_change_its_rule(cheap):
+    with_two_languages(cheap).base["train"]["mix"] = {"temperature": 5}
+    mix = {"weights": {"german": 3, "shouted": 1}}
+    heir = cheap.config["experiments"]["heir"] = {"extends": "base", "train": {"mix": mix}}
+    cheap.run("heir")
+    assert cheap.last.plan.pipelines["heir"].weights.settings["mix"] == {"weights": [0.75, 0.25]}
+    heir["corpus"] = "german"
+    with pytest.raises(UserError, match="needs several corpora"):
+        cheap.run()

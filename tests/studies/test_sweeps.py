@@ -95,3 +95,23 @@ def test_a_change_that_cannot_hold_is_refused(cleaning, key, fault):
     cleaning.base["sweep"] = {key: [2, 3]}
     with pytest.raises(UserError, match=fault):
         cleaning.run()
+
+
+@pytest.mark.parametrize("search", ["sweep", "trials"])
+def test_none_is_best_if_filters_change_dev(cheap, search):
+    files = cheap.config["corpora"]["tiny"].pop("splits")["train"]
+    cheap.config["corpora"]["tiny"] |= files
+    values = {"corpora.tiny.filters.max_length": [3, 100]}
+    cheap.base[search] = values if search == "sweep" else {"count": 2, "space": values}
+    cheap.config["experiments"]["final"] = {"extends": "base/best"}
+    with pytest.raises(UserError, match="Only scores on the same items can be ranked"):
+        cheap.run()
+
+
+def test_none_is_best_if_a_swept_step_writes_dev(cleaning):
+    splits = cleaning.config["corpora"]["tiny"]["splits"]
+    splits["dev"], splits["train"] = splits["train"], splits["dev"]
+    cleaning.base["sweep"] = {"steps.cl.ean.params.lines": [2, 3]}
+    cleaning.config["experiments"]["final"] = {"extends": "base/best"}
+    with pytest.raises(UserError, match="different `dev` items"):
+        cleaning.run()

@@ -120,6 +120,16 @@ def test_a_trial_that_diverges_or_is_invalid_is_a_bad_trial(tmp_path):
     assert project.scores("final") and "diverged: train.learning_rate" in project.command("status")
 
 
+def test_a_study_with_no_complete_trial_says_why(tmp_path):
+    space = {"train.learning_rate": [1e9], "train.epochs": [4, 0]}
+    project = studying(tmp_path, count=2, space=space, parallel=1)
+    project.base["train"] |= {"clip_norm": None, "partition_epoch": 1}
+    del project.config["experiments"]["final"]
+    project.run()
+    assert sorted(trials_of(project).state) == ["diverged", "invalid"]
+    assert "has no best trial, as none is complete" in project.output
+
+
 def test_a_lost_outcome_is_made_again(study):
     before = trials_of(study)
     next(study.results.glob("store/train/*/out/outcome.json")).unlink()
@@ -168,6 +178,7 @@ def test_a_bundle_of_several_experiments_has_the_winners_values_and_needs_no_stu
         ({"space": {"train.learning_rate": {"low": 0, "high": 1, "log": True}}}, "above 0"),
         ({"space": {"bpe.size": [60, 90]}}, "Rank the trials by a metric"),
         ({"space": {"decode.beam": [1, 2]}}, "Use a `sweep`"),
+        ({"space": {"model.dropout": [0.1, "banana", 0.3]}}, "model.dropout: "),
         ({"space": {"train.seed": [1, 2]}}, "cannot be searched"),
     ],
 )
@@ -178,7 +189,7 @@ def test_a_wrong_study_is_refused_at_once(tmp_path, changes, fault):
 
 
 def test_the_type_of_a_setting_decides_whether_its_range_is_whole(tmp_path):
-    space = {"model.layers": {"low": 1, "high": 3}, "train.weight_decay": {"low": 0, "high": 1}}
+    space = {"model.layers": {"low": 1, "high": 3.0}, "train.weight_decay": {"low": 0, "high": 1}}
     project = studying(tmp_path, space=space)
     with project.entered():
         checked = Plan(project.config, project.results).checked.experiments.study("base").space

@@ -46,6 +46,8 @@ def models(tmp_path_factory):
 @pytest.mark.parametrize(("family", "name"), [(f, n) for f, cases in CASES.items() for n in cases])
 def test_every_family_reaches_the_weights_of_one_process(family, name, models, tmp_path):
     workload = CASES[family][name](family, models)
+    if name == "wav2vec2":  # Its masks are drawn as dropout is.
+        workload = workload.changed(model={"config": {"apply_spec_augment": False}})
     train = workload.settings.train
     changes = TRAIN | (ADAM if train.optimizer != "adagrad" else {})
     workload = workload.changed(

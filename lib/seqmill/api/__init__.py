@@ -55,7 +55,7 @@ class Project:
             run_snakemake(self._source(), targets or ("all",), cores, profile)
 
     def scores(self, *experiments: str) -> "DataFrame":
-        """A row for each variant, split and metric, with a column for each setting."""
+        """A row for each variant, corpus, split and metric, with a column for each setting."""
         with self._planned(experiments) as (plan, names):
             return frames.scores(plan.of_targets(names), plan.store)
 
@@ -72,7 +72,8 @@ class Project:
     def trials(self, experiment: str) -> "DataFrame":
         """A row for each of a study's trials so far, with its values and how it ended."""
         with self._planned([experiment]) as (plan, _):
-            if not plan.checked.experiments.is_study(experiment):
+            experiments = plan.checked.experiments
+            if experiment not in plan.config.experiments or not experiments.is_study(experiment):
                 raise UserError(f"`{experiment}` has no `trials`")
             return frames.trials(plan.searches.trials.get(experiment, []))
 
@@ -117,7 +118,7 @@ class Project:
 
     @contextmanager
     def _planned(self, names: Iterable[str]) -> Iterator[tuple[Plan, list[str]]]:
-        names = list(dict.fromkeys(names)) or ["all"]
+        names = list(dict.fromkeys(name for given in names for name in _listed(given))) or ["all"]
         with self._entered():
             yield self.plan(*names), names
 

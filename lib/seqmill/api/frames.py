@@ -46,11 +46,13 @@ def scores(pipelines: Iterable[Pipeline], store: Freshness) -> "DataFrame":
         | {"split": split, "metric": metric}
         | {key: score.get(key, float("nan")) for key in ("value", "low", "high")}
         | {"family": pipeline.variant.family.name, **pipeline.variant.typed_parameters}
-        for pipeline in pipelines
+        | {"corpus": pipeline.variant.corpus.name}
+        for whole in pipelines
+        for pipeline in whole.by_corpus()
         for split, metrics in fresh_scores(pipeline, store).items()
         for metric, score in metrics.items()
     ]
-    return _frame(rows, (*NAMES, "split", "metric", "value", "low", "high"))
+    return _frame(rows, (*NAMES, "corpus", "split", "metric", "value", "low", "high"))
 
 
 def curves(pipelines: Iterable[Pipeline], store: Freshness) -> "DataFrame":
@@ -67,10 +69,12 @@ def curves(pipelines: Iterable[Pipeline], store: Freshness) -> "DataFrame":
     return _frame(rows, (*NAMES, "curve", "update", "value"))
 
 
-def outputs(pipelines: Iterable[Pipeline], split: str, store: Freshness) -> "DataFrame":
+def outputs(pipelines: Sequence[Pipeline], split: str, store: Freshness) -> "DataFrame":
     from seqmill.results.compare.items import decoded_of, items_of
     from seqmill.scoring.decoded import read_outputs
 
+    if len(pipelines) == 1 and pipelines[0].is_unfinished_trial:
+        pipelines[0].check_has_model()
     rows = []
     for pipeline in (each for each in pipelines if not each.is_unfinished_trial):
         pipeline.job(f"decoded.{split}")  # It refuses a split that the corpus lacks.

@@ -1,5 +1,6 @@
 """`seqmill profile`."""
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -37,6 +38,7 @@ def profile(
     if missing := [job for job in training.inputs.values() if not store.is_fresh(job.address)]:
         project.run(*(str(store.folder(job.address).done) for job in missing))
 
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or the profiler notes its start and stop.
     from seqmill.models.hardware.devices import open_device
     from seqmill.training.process_group import ProcessGroup
     from seqmill.training.profiling import profile_updates

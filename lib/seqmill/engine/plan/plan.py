@@ -250,7 +250,7 @@ class Plan:
         ]
         if not self.checked.targets:
             found.append("the config has no `experiments` or `steps`, so there is nothing to run")
-        found += self.checked.experiments.warnings()
+        found += [*self.checked.experiments.warnings(), *self.searches.warnings()]
         return list(dict.fromkeys([*found, *self.local_files.missing.values()]))
 
     def _step(self, scope: Scope, name: str) -> Job:

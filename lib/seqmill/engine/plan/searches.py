@@ -5,11 +5,12 @@ a study is the same however many jobs run at once, and in whatever order they fi
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from seqmill.data.corpora.splits import KEYS
 from seqmill.data.part import Preparation
 from seqmill.engine.plan.config.experiments import Experiments, Study
 from seqmill.engine.plan.config.variant import Variant
@@ -137,21 +138,31 @@ class Searches:
         complete = (trial for trial in self.trials.get(name, ()) if trial.cost is not None)
         return min(complete, key=lambda trial: trial.cost or 0, default=None)
 
+    def warnings(self) -> list[str]:
+        ended = (name for name, trials in self.trials.items() if all(t.outcome for t in trials))
+        return [self._explain_failure(name) for name in ended if not self.best_so_far(name)]
+
+    def _explain_failure(self, name: str) -> str:
+        first = self.trials[name][0].outcome
+        return (
+            f"`{name}` has no best trial, as none is complete. The first one failed thus: "
+            f"{first and first.reason}"
+        )
+
     def best(self, name: str) -> Variant:
         """With several seeds, the first of those whose mean is best. Ties go to the earlier."""
         variants = self.experiments.variants(name)
         if name in self.trials:
             if not ((trial := self.best_so_far(name)) and trial.pipeline):
-                first = self.trials[name][0].outcome
-                raise UserError(
-                    f"`{name}` has no best trial, as none is complete. The first one failed thus: "
-                    f"{first and first.reason}"
-                )
+                raise UserError(self._explain_failure(name))
+            complete = (each.pipeline for each in self.trials[name] if each.cost is not None)
+            self._check_same_dev(name, filter(None, complete))
             return trial.pipeline.variant
         pipelines = list(map(self._pipeline_of, variants))
         self.read[name] = jobs = [job for each in pipelines for job in self._dev_scores(each)]
         if unfinished := [job for job in jobs if not self._store.is_fresh(job.address)]:
             raise UndecidedError(name, unfinished)
+        self._check_same_dev(name, pipelines)
         costs, kinds = defaultdict[str, list[float]](list), set()
         for pipeline in pipelines:
             scored = [dev_score(job, pipeline, self._store) for job in self._dev_scores(pipeline)]
@@ -161,6 +172,17 @@ class Searches:
             raise UserError(f"`{name}` has no best, as its variants have different metrics")
         winner = min(costs, key=lambda each: fmean(costs[each]))
         return next(each for each in variants if each.name_without_seed == winner)
+
+    def _check_same_dev(self, name: str, pipelines: Iterable[Pipeline]) -> None:
+        """A step that is swept may write `dev`, which shows only in the parsed items."""
+
+        def items_of(pipeline: Pipeline) -> str:
+            jobs = pipeline.jobs_as("parsed", "parsed.dev").values()
+            records = filter(None, (self._store.record(job.address) for job in jobs))
+            return str([record.wrote.get(KEYS) for record in records])
+
+        if len(set(map(items_of, pipelines))) > 1:
+            raise UserError(f"`{name}` has no best, as its variants have different `dev` items")
 
     def _dev_scores(self, pipeline: Pipeline) -> list[Job]:
         return list(pipeline.jobs_as("scored", "scored.dev").values())

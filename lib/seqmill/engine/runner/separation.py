@@ -10,10 +10,11 @@ KEPT_APART = "kept_apart"
 
 
 def same_data_error(corpus: str, first: str, second: str, *, fault: str) -> UserError:
+    """`first` may be another member's, as `<member>.train`."""
     return UserError(
         f"corpora.{corpus}: `{first}` and `{second}` hold the same data, as {fault}. Scores on "
         f"`{second}` would be too good. Give each split its own data. If you mean it, add "
-        f"`may_overlap: {{{second}: {first}}}` to the corpus."
+        f"`may_overlap: {{{second}: {first.rpartition('.')[2]}}}` to the corpus."
     )
 
 

@@ -11,7 +11,7 @@ Shapes: S sentences, I target and J source positions, P projected width, V words
 """
 
 import math
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import torch
@@ -20,7 +20,7 @@ from torch.utils.checkpoint import checkpoint
 
 from seqmill.errors import UserError
 from seqmill.models.hardware.devices import at_least_float32, in_autocast_type, without_autocast
-from seqmill.models.heads.softmax import rows_per_chunk
+from seqmill.models.heads.softmax import ROWS_PER_TILE, WORDS_PER_TILE, rows_per_chunk
 from seqmill.models.layers.dropout import Dropout
 from seqmill.models.layers.transformer import linear
 from seqmill.models.settings.transformer import ModelSettings
@@ -106,6 +106,12 @@ def underflows(z: Tensor) -> Tensor:
 
 def _log_normalisers(source: Tensor, target: Tensor, table: Tensor) -> Tensor:
     """[S, I, J]: the log of sum_y exp(A[j, y] + B[i, y])."""
+    if table.is_cpu and torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu"):
+        step = max(1, ROWS_PER_TILE // (source.shape[1] + target.shape[1]))
+        count = -(-len(source) // step)
+        with suppress(OverflowError):
+            tiled = zip(source.chunk(count), target.chunk(count), strict=True)
+            return torch.cat([_NormalisersByTiles.apply(*chunk, table) for chunk in tiled])
     step = max(1, rows_per_chunk(table) // max(source.shape[1], target.shape[1]))
     chunks = zip(source.split(step), target.split(step), strict=True)
     results = [_FactorisedNormalisers.apply(*chunk, table) for chunk in chunks]
@@ -148,6 +154,50 @@ class _FactorisedNormalisers(torch.autograd.Function):
         to_table = to_a.flatten(0, 1).T @ source.flatten(0, 1)
         to_table.addmm_(to_b.flatten(0, 1).T, target.flatten(0, 1))
         return to_a @ table, to_b @ table, to_table
+
+
+class _NormalisersByTiles(torch.autograd.Function):
+    """The same for training on a CPU, in tiles of words that stay in the processor's cache.
+
+    A tile does not know its rows' largest logits, so it cannot subtract them before `exp`. In the
+    rare case that this costs precision, it raises OverflowError.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, source: Tensor, target: Tensor, table: Tensor) -> Tensor:
+        rows = torch.cat([source.flatten(0, 1), target.flatten(0, 1)])  # [S * J + S * I, P]
+        z, exps = rows.new_zeros(*target.shape[:2], source.shape[1]), []
+        ctx.shapes, largest = (source.shape[:2], target.shape[:2]), 0.0
+        for tile in table.split(WORDS_PER_TILE * torch.get_num_threads()):
+            exps.append((rows @ tile.T.contiguous()).exp_())  # [rows, words]
+            exp_a, exp_b = _sides(exps[-1], ctx.shapes)
+            z.baddbmm_(exp_b, exp_a.mT)
+            largest = max(largest, exps[-1].max().item())
+        if not (largest < 1e15 and z.min() > 1e-14 and z.max() < 1e25):
+            raise OverflowError
+        ctx.save_for_backward(rows, table, z, *exps)
+        return z.log()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        rows, table, z, *exps = ctx.saved_tensors
+        to_z, size = gradient / z, exps[0].shape[1]
+        transposed = to_z.mT.contiguous()
+        to_rows, to_table = torch.zeros_like(rows), torch.empty_like(table)
+        for exp, tile, to_tile in zip(exps, table.split(size), to_table.split(size), strict=True):
+            to_logits = torch.empty_like(exp)
+            (exp_a, exp_b), (to_a, to_b) = _sides(exp, ctx.shapes), _sides(to_logits, ctx.shapes)
+            torch.bmm(transposed, exp_b, out=to_a)
+            torch.bmm(to_z, exp_a, out=to_b)
+            to_rows.addmm_(to_logits.mul_(exp), tile)
+            torch.mm(to_logits.T, rows, out=to_tile)
+        return *_sides(to_rows, ctx.shapes), to_table
+
+
+def _sides(rows: Tensor, shapes: tuple[torch.Size, torch.Size]) -> tuple[Tensor, Tensor]:
+    """[S * J + S * I, n] as [S, J, n] and [S, I, n]."""
+    first = shapes[0].numel()
+    return rows[:first].unflatten(0, shapes[0]), rows[first:].unflatten(0, shapes[1])
 
 
 def _log_sum_exp(states: Tensor, table: Tensor) -> Tensor:

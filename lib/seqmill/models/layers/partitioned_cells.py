@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from seqmill.models.layers.dropout import Dropout
-from seqmill.models.layers.recurrence import Recurrence
+from seqmill.models.layers.gru import gru_states
 from seqmill.models.settings.char_rnn import ModelSettings
 
 
@@ -42,11 +42,11 @@ class _Projection(nn.Module):
         self.of_state = nn.Parameter(torch.empty(blocks, width, out).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.full([blocks * out], bias))
 
-    def forward(self, inputs: Tensor) -> Recurrence:
-        """A function from each step's h in turn to that step's result."""
+    def forward(self, inputs: Tensor) -> Tensor:
+        """The terms without h, for all steps."""
         projected = torch.einsum("tpbi,pio->tpbo", inputs, self.of_input)
         bias = self.bias.view(len(self.of_input), 1, -1).to(projected.dtype)
-        return Recurrence(projected + bias, self.of_state)
+        return projected + bias
 
 
 class OriginalLayer(nn.Module):
@@ -60,14 +60,10 @@ class OriginalLayer(nn.Module):
         self.dropout = Dropout(settings.dropout)
 
     def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        gates, candidate = self.gates(inputs), self.candidate(inputs)
-        states = [state[0]]  # Each [blocks, batch, width], in float32 even in mixed precision.
-        for _ in range(len(inputs)):
-            before = states[-1]
-            reset, update = gates(before).sigmoid().to(before.dtype).chunk(2, dim=-1)
-            proposed = candidate(reset * before).tanh().to(before.dtype)
-            states.append(proposed.lerp(before, update))
-        return self.dropout(torch.stack(states[1:])), states[-1][None]
+        projected = self.gates(inputs), self.candidate(inputs)
+        weights = self.gates.of_state, self.candidate.of_state
+        states = gru_states(projected, weights, state[0], is_relu=False)
+        return self.dropout(states), states[-1:]
 
 
 def recurrent_layer(size: int, settings: ModelSettings) -> nn.Module:

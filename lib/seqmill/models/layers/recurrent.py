@@ -1,9 +1,13 @@
 """Bidirectional layers over the real frames of a batch, so that padding changes nothing."""
 
+import warnings
+
 import torch
 from torch import Tensor, nn
 
+from seqmill.models.hardware.devices import is_gpu
 from seqmill.models.layers.dropout import Dropout
+from seqmill.models.layers.gru import gru_states
 from seqmill.models.layers.recurrence import Recurrence
 from seqmill.models.settings.deepspeech2 import ModelSettings
 
@@ -90,6 +94,11 @@ class OriginalLayer(nn.Module):
         return torch.cat([layout.unpad(states[:, side], side) for side in range(2)], dim=1)
 
     def _simple(self, inputs: Tensor) -> Tensor:
+        if is_gpu(inputs):
+            # cuDNN's cell has no ceiling, and so is the same only while no state reaches it.
+            sides = map(_unclipped_by_cudnn, inputs.unbind(1), self.recurrence)
+            if (unclipped := torch.stack(list(sides), dim=1)).amax() < RELU_CEILING:
+                return unclipped
         recur = Recurrence(inputs, self.recurrence)
         states = [inputs.new_zeros(inputs.shape[1:])]  # Each [2, batch, width].
         for _ in range(len(inputs)):
@@ -98,14 +107,27 @@ class OriginalLayer(nn.Module):
 
     def _gru(self, inputs: Tensor) -> Tensor:
         width = self.recurrence.shape[1]
-        parts = inputs.split(2 * width, dim=-1), self.recurrence.split(2 * width, dim=-1)
-        gates, candidate = map(Recurrence, *parts)
-        states = [inputs.new_zeros(*inputs.shape[1:3], width)]  # Each [2, batch, width].
-        for _ in range(len(inputs)):
-            state = states[-1]
-            update, reset = gates(state).sigmoid().chunk(2, dim=-1)
-            states.append(state + update * (candidate(reset * state).relu() - state))
-        return torch.stack(states[1:])
+
+        def gates_and_candidate(values: Tensor) -> tuple[Tensor, Tensor]:
+            # The original's update gate comes first, and is the share of the state to replace.
+            update, reset, candidate = values.split(width, dim=-1)
+            return torch.cat([reset, -update], dim=-1), candidate
+
+        projected, weights = map(gates_and_candidate, (inputs, self.recurrence))
+        state = inputs.new_zeros(*inputs.shape[1:3], width)
+        return gru_states(projected, weights, state, is_relu=True)
+
+
+def _unclipped_by_cudnn(inputs: Tensor, weight: Tensor) -> Tensor:
+    """[time, batch, width]: each state is relu(input + state before @ weight)."""
+    unchanged = torch.eye(len(weight), dtype=inputs.dtype, device=inputs.device)
+    weights, state = [unchanged, weight.T.to(inputs).contiguous()], torch.zeros_like(inputs[:1])
+    options = {"has_biases": False, "num_layers": 1, "dropout": 0.0, "bidirectional": False}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "RNN module weights are not part of single")
+        return torch.rnn_relu(  # type: ignore[call-overload]
+            inputs, state, weights, **options, train=torch.is_grad_enabled(), batch_first=False
+        )[0]
 
 
 def recurrent_layer(size: int, settings: ModelSettings) -> nn.Module:

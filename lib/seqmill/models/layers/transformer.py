@@ -6,7 +6,6 @@ hypothesis, and the contexts hold the keys and values of the earlier steps.
 """
 
 import math
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import torch
@@ -116,21 +115,20 @@ class SelfContext(NamedTuple):
     """With `model.rotary`, what turns each token's query and key."""
 
 
-@dataclass
 class SourceContext:
-    """What attention to the source needs beside the states."""
+    """What attention to the source needs beside the states. Layers write into it, so it is no
+    dataclass: torch would hand each sharded layer a copy of that."""
 
-    layout: Layout
-    """That of the target's states."""
-    encoded: Tensor
-    """[source tokens, D]"""
-    source: Sentences | PaddedFrames
-    bias: Tensor
-    """[B, 1, 1, J], which hides the source's padding."""
-    keys_and_values: dict[nn.Module, tuple[Tensor, ...]] = field(default_factory=dict)
-    """Each attention computes its own once, and search reuses them at every step."""
-    log_alignment: Tensor | None = None
-    """[B, I, J]. The last layer leaves it here for the HMM output."""
+    def __init__(
+        self, layout: Layout, encoded: Tensor, source: Sentences | PaddedFrames, bias: Tensor
+    ) -> None:
+        self.layout, self.source = layout, source  # That of the target's states, and the source's.
+        self.encoded = encoded  # [source tokens, D]
+        self.bias = bias  # [B, 1, 1, J], which hides the source's padding.
+        self.keys_and_values: dict[nn.Module, tuple[Tensor, ...]] = {}
+        """Each attention computes its own once, and search reuses them at every step."""
+        self.log_alignment: Tensor | None = None
+        """[B, I, J]. The last layer leaves it here for the HMM output."""
 
 
 class Attention(nn.Module):

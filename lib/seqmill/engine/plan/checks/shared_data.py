@@ -10,7 +10,7 @@ from itertools import permutations, product
 from pathlib import Path
 
 from seqmill.data.corpora.format import Format
-from seqmill.engine.plan.config.corpora import Corpus
+from seqmill.engine.plan.config.corpora import Split
 from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.plan.plan import Plan
 from seqmill.engine.runner.separation import KEPT_APART, same_data_error
@@ -30,23 +30,47 @@ def keep_splits_apart(plan: Plan) -> None:
             for splits in corpus.splits_to_keep_apart():
                 if all((name, split) in graph.parsed for split in splits):
                     pair = {split: graph.parsed[name, split] for split in splits}
-                    _refuse_shared_part(plan, corpus, pair)
+                    _refuse_shared_part(plan, name, pair, [corpus.splits[s] for s in splits])
                     _tell_jobs(readers[scope, name], name, pair)
+    mixtures = defaultdict(list)
+    for pipeline in (each for each in plan.pipelines.values() if each.variant.corpus.members):
+        mixtures[pipeline.variant.scope, pipeline.variant.corpus.name].append(pipeline)
+    for pipelines in mixtures.values():
+        _keep_members_apart(plan, [each for each in pipelines if each.variant.trains])
 
 
-def _tell_jobs(pipelines: list[Pipeline], corpus: str, pair: Mapping[str, Job]) -> None:
+def _keep_members_apart(plan: Plan, pipelines: list[Pipeline]) -> None:
+    """One member's `train` from the others' test sets. A training is not told, as there may be
+    thousands of such pairs."""
+    for first in pipelines[:1]:
+        for learned, other, test in first.variant.corpus.members_to_keep_apart():
+            train = f"{learned.name}.train"
+            pair = {
+                train: first.job(f"parsed.{train}"),
+                test: first.job(f"parsed.{other.name}.{test}"),
+            }
+            splits = [learned.splits["train"], other.splits[test]]
+            _refuse_shared_part(plan, other.name, pair, splits)
+            _tell_jobs(pipelines, other.name, pair, trainings=False)
+
+
+def _tell_jobs(
+    pipelines: list[Pipeline], corpus: str, pair: Mapping[str, Job], *, trainings: bool = True
+) -> None:
     note = [corpus, {split: job.address for split, job in pair.items()}]
     for pipeline in pipelines:
         jobs = [job for job in pipeline.scored.values() if job.inputs["parsed"] in pair.values()]
-        for job in (*jobs, *([pipeline.weights] if pipeline.variant.trains else [])):
+        for job in (*jobs, *([pipeline.weights] if trainings and pipeline.variant.trains else [])):
             if note not in (notes := job.options.setdefault(KEPT_APART, [])):
                 notes.append(note)
 
 
-def _refuse_shared_part(plan: Plan, corpus: Corpus, pair: Mapping[str, Job]) -> None:
+def _refuse_shared_part(
+    plan: Plan, corpus: str, pair: Mapping[str, Job], splits: list[Split]
+) -> None:
     first, second = (
-        [_PlannedPart(job, index, *part) for index, part in enumerate(corpus.splits[split].parts)]
-        for split, job in pair.items()
+        [_PlannedPart(job, index, *part) for index, part in enumerate(split.parts)]
+        for split, job in zip(splits, pair.values(), strict=True)
     )
     for parts in product(first, second):
         for inner, outer in permutations(parts):
@@ -54,7 +78,7 @@ def _refuse_shared_part(plan: Plan, corpus: Corpus, pair: Mapping[str, Job]) -> 
                 fault = f"`{inner.name}` is in both"
                 if inner.name != outer.name:
                     fault = f"all of `{inner.name}` is also in `{outer.name}`"
-                raise same_data_error(corpus.name, *pair, fault=fault)
+                raise same_data_error(corpus, *pair, fault=fault)
 
 
 class _PlannedPart:

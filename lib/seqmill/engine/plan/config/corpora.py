@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Annotated, Any, Self
 
 from pydantic import Field
@@ -87,6 +88,10 @@ class Corpus:
         return self, split
 
     @property
+    def dev_sets(self) -> list[Split]:
+        return [self.splits[name] for name in self.parts_of("dev")]
+
+    @property
     def splits_to_decode(self) -> list[str]:
         training = self.parts_of("train")
         return [name for name in self.splits if name not in training]
@@ -142,6 +147,15 @@ class Corpus:
             for second in scored if first in scored else ():
                 if second not in ("train", "dev") and {first, second} not in self.may_overlap:
                     yield first, second
+
+    def members_to_keep_apart(self) -> Iterator[tuple["Corpus", "Corpus", str]]:
+        """In a mixture: a member with a `train`, another member, and a scored test set of that."""
+        for learned, other in permutations(self.members, 2):
+            for name, split in other.splits.items() if "train" in learned.splits else ():
+                is_test = name not in ("train", "dev") and {"train", name} not in other.may_overlap
+                are_divided = split.share and learned.splits["train"].share
+                if is_test and split.has_references and not are_divided:
+                    yield learned, other, name
 
     def check_has(self, split: str, remedy: str = "") -> None:
         if not self.parts_of(split):

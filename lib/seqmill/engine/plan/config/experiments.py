@@ -13,10 +13,10 @@ from seqmill.engine.plan.config.cascades import paired_seeds, seeds_of_stage
 from seqmill.engine.plan.config.fit import check_variant
 from seqmill.engine.plan.config.keys import RULE_NAMES, ExperimentKeys, TrialKeys, errors_at
 from seqmill.engine.plan.config.members import members_within
-from seqmill.engine.plan.config.mixtures import corpus_called
+from seqmill.engine.plan.config.mixtures import check_has_mixture, corpus_called, without_other_rule
 from seqmill.engine.plan.config.origins import heritable, named_origin
 from seqmill.engine.plan.config.scopes import Scopes
-from seqmill.engine.plan.config.spaces import checked_space
+from seqmill.engine.plan.config.spaces import FOR_ONE_DEV_SET, checked_space
 from seqmill.engine.plan.config.sweeps import combinations, sets_seed, sweep_to_inherit, with_values
 from seqmill.engine.plan.config.tasks import for_task, without_text_of_transcripts
 from seqmill.engine.plan.config.untrained import (
@@ -109,11 +109,13 @@ class Experiments:
 
     def _swept(self, name: str) -> list[Variant]:
         written = self._inherited(name)
-        return [
+        variants = [
             variant
             for swept in combinations(f"experiments.{name}", written, self._written[name])
             for variant in self._variants_of(name, with_values(written, swept, self._names), swept)
         ]
+        check_has_mixture(f"experiments.{name}", self._written[name], variants)
+        return variants
 
     def _trials(self, name: str) -> list[Variant]:
         self._note_searches(name)
@@ -130,9 +132,14 @@ class Experiments:
 
         def variant_of(number: int, values: dict[str, Any]) -> Variant:
             own = with_values(written | {"seeds": None}, values, self._names)
-            return replace(self._variants_of(name, own, {TRIAL: number})[0], sampled=values)
+            variant = self._variants_of(name, own, {TRIAL: number})[0]
+            if not (variant.trains and variant.settings.train.epochs):
+                raise UserError(f"{place}: `trials` are trainings. For the rest, use a `sweep`.")
+            return replace(variant, sampled=values)
 
-        return Study(keys, *checked_space(place, keys, lambda v: variant_of(1, v)), variant_of)
+        space, corner = checked_space(place, keys, lambda values: variant_of(1, values))
+        check_has_mixture(place, self._written[name], [corner] * ("corpus" not in space))
+        return Study(keys, space, corner, variant_of)
 
     def best(self, place: str, name: str) -> Variant:
         if fault := self.why_no_best(name):
@@ -152,7 +159,9 @@ class Experiments:
             return (
                 f"its sweep of `{min(unequal)}` changes what is scored. Name one of its variants."
             )
-        dev = [first.corpus.splits[each].has_references for each in first.corpus.parts_of("dev")]
+        if any(each.corpus.dev_sets != first.corpus.dev_sets for each in self.variants(name)):
+            return f"its variants are scored on different `dev` sets. {FOR_ONE_DEV_SET}"
+        dev = [each.has_references for each in first.corpus.dev_sets]
         has_dev = dev and all(dev) and "dev" in (first.keys.outputs or ["dev"])
         return None if has_dev else "it has no scores on `dev` to choose by"
 
@@ -378,7 +387,7 @@ def _heir_of(above: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
     if _translates(written) and not _translates(above):
         above = without_text_of_transcripts(above)
     below = {key: value for key, value in above.items() if key not in dropped}
-    return merged(below | {"sweep": sweep}, written)
+    return merged(without_other_rule(below, written) | {"sweep": sweep}, written)
 
 
 def _translates(written: dict[str, Any]) -> bool:

@@ -1,10 +1,11 @@
 """An experiment on several corpora: `corpus: [a, b]`, and `train.mix`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from seqmill.engine.plan.config.corpora import Corpus
 from seqmill.engine.plan.config.keys import MixKeys
+from seqmill.engine.plan.config.variant import Variant
 from seqmill.errors import UserError, did_you_mean
 from seqmill.families.family import Family
 
@@ -42,10 +43,32 @@ def check_tags(corpus: Corpus, family: Family) -> None:
         )
 
 
+def check_has_mixture(place: str, own: Mapping[str, Any], variants: Sequence[Variant]) -> None:
+    """`own` is the experiment without what it inherits, as the heir of a mixture may well train on
+    one corpus."""
+    varied = [*(own.get("sweep") or ()), *((own.get("trials") or {}).get("space") or ())]
+    sets_mix = _mix_in(own) or any(f"{key}.".startswith("train.mix.") for key in varied)
+    if sets_mix and variants and not any(each.corpus.members for each in variants):
+        raise UserError(f"{place}: `train.mix` needs several corpora, as in `corpus: [a, b]`")
+
+
+def without_other_rule(parent: dict[str, Any], heir: Mapping[str, Any]) -> dict[str, Any]:
+    """An heir's `weights` take the place of its parent's `temperature`, and the reverse."""
+    if not (_mix_in(heir) and (inherited := _mix_in(parent))):
+        return parent
+    kept = {key: value for key, value in inherited.items() if key in _mix_in(heir)}
+    return parent | {"train": parent["train"] | {"mix": kept}}
+
+
+def _mix_in(written: Mapping[str, Any]) -> dict[str, Any]:
+    mix = train.get("mix") if isinstance(train := written.get("train"), dict) else None
+    return mix if isinstance(mix, dict) else {}
+
+
 def mixing_of(mix: MixKeys, corpus: Corpus) -> dict[str, Any]:
     """`train.mix` as a job's settings hold it: by place, as names are in no hash."""
     names = [member.name for member in corpus.members if "train" in member.splits]
-    if len(names) < 2:  # An heir of a mixture's experiment may well train on one corpus.
+    if len(names) < 2:
         return {}
     if not mix.weights:
         return mix.model_dump(exclude_defaults=True)

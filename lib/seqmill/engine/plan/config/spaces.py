@@ -10,6 +10,11 @@ from seqmill.errors import UserError
 from seqmill.settings import affected_steps
 from seqmill.training.trials import Range, Space
 
+FOR_ONE_DEV_SET = (
+    "Only scores on the same items can be ranked. (With `split`, filters apply to all splits: list "
+    "the files under `splits` instead.)"
+)
+
 
 def checked_space(
     place: str, keys: TrialKeys, variant_with: Callable[[dict[str, Any]], Variant]
@@ -35,16 +40,35 @@ def checked_space(
             variant = variant_with(corner(-1))
         except UserError:
             raise error from None
-    if not (variant.trains and variant.settings.train.epochs):
-        raise UserError(f"{place}: `trials` are trainings. To try other settings, use a `sweep`.")
     for key, values in space.items():
+        others = _alternatives(key, values, variant.sampled, variant_with)
+        if any(each.corpus.dev_sets != variant.corpus.dev_sets for each in others):
+            raise UserError(f"{place}.trials.space: `{key}` changes `dev`. {FOR_ONE_DEV_SET}")
         if fault := _unfair(key, variant):
             raise UserError(f"{place}.trials.space: `{key}` {fault}")
-        if isinstance(values, Range) and all(isinstance(end, int) for end in values.ends):
+        if isinstance(values, Range) and not (values.low % 1 or values.high % 1):
             # The setting's own type decides, as `{low: 0, high: 1}` may be meant for dropout.
+            whole = {"whole": True, "low": int(values.low), "high": int(values.high)}
             is_whole = isinstance(variant.typed_parameters.get(key), int)
-            space[key] = values.model_copy(update={"whole": is_whole})
+            space[key] = values.model_copy(update=whole if is_whole else {"whole": False})
     return space, variant
+
+
+def _alternatives(
+    key: str,
+    values: Range | list[Any],
+    corner: dict[str, Any],
+    variant_with: Callable[[dict[str, Any]], Variant],
+) -> list[Variant]:
+    """The corner with each value of one key. A value that is wrong by itself is refused."""
+    found = []
+    for value in values.ends if isinstance(values, Range) else values:
+        try:
+            found.append(variant_with(corner | {key: value}))
+        except UserError as error:
+            if f".{key}: " in str(error):
+                raise
+    return found
 
 
 def _unfair(key: str, variant: Variant) -> str | None:
