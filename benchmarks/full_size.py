@@ -86,7 +86,9 @@ RECIPES = {
         "librispeech/librispeech-deepspeech2",
         "utterances of 12 s",
         [1230, 1200] * 10,  # One of the recipe's eight GPUs.
-        narrow={"model": {"width": 8, "convolutions": NARROW_CONVOLUTIONS}},
+        # In a narrower layer, random weights would drive states to the ceiling, as they do not at
+        # the real width.
+        narrow={"model": {"width": 64, "convolutions": NARROW_CONVOLUTIONS}},
     ),
     "librispeech-conformer": Recipe(
         "librispeech/librispeech-100-conformer",

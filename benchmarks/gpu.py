@@ -151,7 +151,7 @@ def time_search(folder: Path, device: torch.device) -> None:
         written[:] = search.run(workload.examples)
 
     seconds = seconds_on({"search": run}, device)["search"]
-    tokens = sum(len(output.hypotheses[0].tokens) for output in written)
+    tokens = sum(len(model.words.target.encode(output.text)) for output in written)
     print(f"Its search with beam {BEAM}: {tokens / seconds:,.0f} tokens/s")
 
 
@@ -179,9 +179,10 @@ def measure(workload: Workload, work: Path, device: torch.device, peak: float) -
     seconds = seconds_of_update({"seqmill": update}, device)["seqmill"]
     trainer.settle()
     is_finite = not trainer.state.skipped_in_a_row
+    busy = busy_share(update, seconds, device)
     print(
         f"  {count_parameters(trainer.model):,} parameters: {1000 * seconds:,.1f} ms, which is "
-        f"{limit_of(update, peak) / seconds:.2%} of the limit; {busy_share(update, seconds, device)}"
+        f"{limit_of(update, peak) / seconds:.2%} of the limit; {busy}"
     )
     # In float16 the first updates may overflow and be skipped, until the loss scale has settled.
     return of_gradient < LARGEST_ERROR and is_finite
