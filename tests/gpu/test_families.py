@@ -49,8 +49,9 @@ def test_loss_and_gradient_are_the_cpus(without_dropout, on_cpu, half, gpu, tmp_
     assert relative_error(gradients, on_cpu[1]) < TOLERANCES[half]
 
 
-def test_bfloat16_on_the_cpu_is_near_float32(without_dropout, on_cpu, tmp_path):
-    loss, gradients = loss_and_gradients(without_dropout.trainer(tmp_path, bfloat16=True))
+def test_bfloat16_on_the_cpu_is_near_float32(without_dropout, on_cpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # It refuses to emulate an LSTM.
+    loss, gradients = loss_and_gradients(without_dropout.trainer(tmp_path, half=torch.bfloat16))
     assert loss == pytest.approx(on_cpu[0], rel=TOLERANCES[torch.bfloat16] / 4)
     assert 1e-5 < relative_error(gradients, on_cpu[1]) < TOLERANCES[torch.bfloat16]
 

@@ -115,6 +115,8 @@ def test_a_change_gives_new_hashes_to_the_named_steps_and_to_no_earlier_one(kind
         first = min(
             map(STEPS.index, (*steps, "package") if key == "score" and "tune" in new else steps)
         )
+        if key == "train" and "prompt" in base:  # Its seed draws the prompt's examples.
+            first = STEPS.index("prepare")
         assert new.isdisjoint(STEPS[:first]), key
         # A new input gives a new hash too, so see that the step itself gets the value.
         given = {step for step in STEPS[1:] if after[step][0].settings != before[step][0].settings}

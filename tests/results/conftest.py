@@ -81,7 +81,7 @@ def planned_once():
             plans[key] = Plan(config, results, **options)
         return plans[key]
 
-    with mock.patch("seqmill.cli.config.Plan", plan):
+    with mock.patch("seqmill.api.Plan", plan):
         yield
 
 

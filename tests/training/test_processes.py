@@ -8,8 +8,9 @@ from torch import nn
 import seqmill.training.sharding  # noqa: F401 (once, and not in each fork)
 from seqmill.training.methods import Methods
 from seqmill.training.process_group import ProcessGroup
-from tests.gpu.cases import CASES
+from tests.gpu.cases import CASES, pretrained
 from tests.gpu.workloads import first_update, relative_error
+from tests.huggingface import tiny
 from tests.training.test_resume import STREAM, stop_after
 from tests.training.toy import assert_same_weights, toy_trainer, trained
 
@@ -46,8 +47,11 @@ def models(tmp_path_factory):
 @pytest.mark.parametrize(("family", "name"), [(f, n) for f, cases in CASES.items() for n in cases])
 def test_every_family_reaches_the_weights_of_one_process(family, name, models, tmp_path):
     workload = CASES[family][name](family, models)
-    if name == "wav2vec2":  # Its masks are drawn as dropout is.
-        workload = workload.changed(model={"config": {"apply_spec_augment": False}})
+    if name == "wav2vec2":  # Its group norm sees the padding, and its masks are a kind of dropout.
+        workload = pretrained(tiny.wav2vec2, [32] * 3, "abcd")(family, models)
+        workload = workload.changed(
+            model={"config": {"apply_spec_augment": False, "layerdrop": 0.0}}
+        )
     train = workload.settings.train
     changes = TRAIN | (ADAM if train.optimizer != "adagrad" else {})
     workload = workload.changed(

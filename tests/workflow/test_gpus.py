@@ -47,6 +47,59 @@ def test_jobs_never_hold_the_same_gpu(tmp_path, monkeypatch, caplog):
         assert third.result() == "0"
 
 
+def test_fractions_share_a_gpu_and_a_whole_job_waits_for_all_of_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr("seqmill.engine.runner.gpus.local_gpus", lambda: ["0", "1", "2"])
+    found = []
+    with ExitStack() as claims:
+        for gpus in (0.25, 1, 0.5, 0.33, 0.25, 0.1):
+            claim_gpus(locally(request={"gpus": gpus}), claims)
+            found.append(os.environ["CUDA_VISIBLE_DEVICES"])
+    assert found == ["0", "1", "0", "2", "0", "2"]
+
+
+def test_snakemake_runs_as_many_jobs_at_once_as_share_the_gpus(project, preloaded):
+    """Each job ends only once four have begun."""
+    command = "echo $CUDA_VISIBLE_DEVICES > {out}/gpu; touch {params.at}/{params.n}; "
+    command += "until [ $(ls {params.at} | wc -l) = 4 ]; do sleep 0.1; done"
+    (meeting := project.folder.parent / f"{project.folder.name}-meeting").mkdir()
+    project.config["experiments"] = {}
+    project.config["steps"] = {
+        f"job{n}": {
+            "command": command.replace("{params.at}", str(meeting)),
+            "params": {"n": n},
+            "resources": {"gpus": 0.25},
+        }
+        for n in range(4)
+    }
+    project.env |= {"CUDA_VISIBLE_DEVICES": "7", "TMPDIR": str(project.folder)}
+    project.finish(project.start("snakemake", "--cores", 4, "all"))
+    assert {project.read(f"results/steps/job{n}/gpu") for n in range(4)} == {"7\n"}
+
+
+def test_slurm_shares_a_gpu_only_as_the_site_offers():
+    site = Site(True, cores=1, gpus=0, trainings=1, grace_s=60)
+    with pytest.raises(UserError, match="--gres=shard:1"):
+        grant("decode", {"gpus": 0.25}, site)
+    asked = snakemake_resources(grant("decode", {"gpus": 0.25, "sbatch": ["--gres=shard:2"]}, site))
+    assert asked["gres"] is None and "--gres=shard:2" in asked["slurm_extra"]
+
+
+@pytest.mark.parametrize(
+    ("resources", "fault"),
+    [
+        ({"train": {"gpus": 1.5}}, "a whole number, or a fraction"),
+        ({"train": {"gpus": 0.5, "processes": 2}}, "must run in one process"),
+        ({"decode": {"sharded": True}}, "`sharded` is for `train`"),
+    ],
+)
+def test_resources_that_cannot_be_had_are_refused(cheap, resources, fault):
+    cheap.config["resources"] = resources
+    with pytest.raises(UserError, match=fault):
+        cheap.run()
+
+
 def test_cuda_is_never_replaced_by_the_cpu_in_silence():
     assert open_device("auto", 1) == torch.device("cpu")
     with pytest.raises(UserError, match=r"asks for 1 GPU.*`gpus: 0`"):

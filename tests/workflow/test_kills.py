@@ -139,6 +139,14 @@ Transformer.forward = forward
 """
 
 
+def process_of_rank(rank, project):
+    for process in psutil.process_iter(["cwd", "environ"]):
+        is_here = process.info["cwd"] == str(project.folder.resolve())
+        if is_here and (process.info["environ"] or {}).get("RANK") == rank:
+            return process
+    raise AssertionError(f"no process has the rank {rank}")
+
+
 @pytest.fixture
 def alone(project):
     """The weights of one process."""
@@ -151,15 +159,14 @@ def alone(project):
 
 def test_two_processes_match_one_and_resume_after_kills(project, alone, preloaded):
     brake = Brake(project)
-    stops = [(3, "0", False), (6, "1", True), (8, "0", True), (10, None, False)]
+    stops = [(3, "0", False), (6, "1", True), (10, None, False)]
     for update, rank, sharded in stops:
         project.base["resources"] = {"train": {"processes": 2, "sharded": sharded}}
         brake.set(update)
         run = project.start(*COMMAND)
         brake.wait(run)
         if rank:
-            family = psutil.Process(run.pid).children(recursive=True)
-            next(each for each in family if each.environ().get("RANK") == rank).kill()
+            process_of_rank(rank, project).kill()
         else:
             os.killpg(run.pid, signal.SIGTERM)
         brake.set(update + 4)

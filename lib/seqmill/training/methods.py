@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from seqmill.models.hardware.devices import half_type, is_gpu
+from seqmill.models.hardware.devices import cpu_has_bfloat16, half_type, is_gpu
 from seqmill.models.model import Model
 from seqmill.training.parallel import OneProcess, Replicated, blocks_of
 from seqmill.training.process_group import ProcessGroup
@@ -24,7 +24,7 @@ class Methods:
     """With its padding, in one process, as far as earlier starts have found it."""
 
     def half_on(self, device: torch.device, mixed_precision: bool) -> torch.dtype | None:
-        if self.bfloat16 and mixed_precision and not is_gpu(device):
+        if self.bfloat16 and mixed_precision and not is_gpu(device) and cpu_has_bfloat16():
             return torch.bfloat16
         return half_type(device, mixed_precision)
 
@@ -54,4 +54,5 @@ def resumed_half(
     if record is None or record["on_gpu"] != is_gpu(device):
         return half if record or is_gpu(device) else None
     before = record["half"] and getattr(torch, record["half"])
-    return half if half is torch.float16 else before
+    lacks_bfloat16 = half is torch.float16 if is_gpu(device) else not cpu_has_bfloat16()
+    return half if before is torch.bfloat16 and lacks_bfloat16 else before

@@ -58,7 +58,7 @@ class OneProcess:
 class Host(nn.Module):
     """What torch's wrappers see of a model: its parameters, and a pass that gives one tensor."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
 
@@ -97,8 +97,7 @@ class Replicated(SeveralProcesses):
     def __init__(self, model: Model, group: ProcessGroup) -> None:
         super().__init__(model, group)
         self.host = DistributedDataParallel(
-            Host(model),
-            broadcast_buffers=False,
+            Host(nn.ParameterList(model.parameters())),  # No buffers, or each pass would send them.
             find_unused_parameters=True,  # Such as those of a layer that LayerDrop has skipped.
             gradient_as_bucket_view=True,
         )

@@ -151,7 +151,8 @@ class TrainSettings(Settings):
     dropout_schedule: str = ""
     """A schedule in Kaldi's form, such as `0,0@0.20,0.3@0.50,0`."""
     mixed_precision: bool = True
-    """On a GPU, compute in bfloat16, or in float16 where the GPU lacks it."""
+    """On a GPU, compute in bfloat16, or in float16 where the GPU lacks it. A CPU also needs
+    `resources.train.bfloat16`."""
 
     select_by: str = "loss"
     """The dev score that ranks epochs: a statistic of the model, such as `loss`, or a metric of the

@@ -60,11 +60,15 @@ class Sharded(SeveralProcesses):
         for module in model.modules():
             if isinstance(module, nn.RNNBase):  # cuDNN would move weights that are not its to keep.
                 module.flatten_parameters = lambda: None  # type: ignore[method-assign]
-        mesh = init_device_mesh(self._device.type, (group.size,))
+        _keep_aliases_current(model)
+        mesh, replaced = init_device_mesh(self._device.type, (group.size,)), [*model.parameters()]
         for block in _gathered_apart(model):
             fully_shard(block, mesh=mesh)
         host: Any = fully_shard(Host(model), mesh=mesh)
         host.set_reduce_scatter_unused_params(True)
+        # Code that holds a parameter in any other way must fail, and not read stale weights.
+        for parameter in replaced:
+            parameter.data = parameter.new_empty(0)
         self.host, self.shards = host, _RowShards(group)
 
     def passing(self, is_last: bool) -> AbstractContextManager[Any]:
@@ -96,6 +100,24 @@ def _check_can_shard(model: nn.Module) -> None:
     for name, parameter in model.named_parameters():
         if not parameter.ndim:
             raise UserError(f"`sharded` cannot divide the scalar `{name}`. Give it the shape [1].")
+
+
+def _keep_aliases_current(model: nn.Module) -> None:
+    """A module keeps another's parameter in a tuple, so that it gets no second name. But torch
+    swaps the parameters for gathered ones in each pass."""
+    names = {id(parameter): name for name, parameter in model.named_parameters()}
+    aliases = [
+        (module, attribute, names[id(value[0])])
+        for module in model.modules()
+        for attribute, value in vars(module).items()
+        if isinstance(value, tuple) and len(value) == 1 and id(value[0]) in names
+    ]
+
+    def swap(*_: object) -> None:
+        for module, attribute, name in aliases:
+            setattr(module, attribute, (model.get_parameter(name),))
+
+    model.register_forward_pre_hook(swap)
 
 
 def _gathered_apart(model: nn.Module) -> list[nn.Module]:

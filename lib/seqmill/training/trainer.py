@@ -149,6 +149,8 @@ class Trainer:
         for line in self.model.describe():
             log.info(line)
         self._resume()
+        if self.half or self._methods.bfloat16:
+            log.info(f"precision: {self.half or torch.float32}".replace("torch.", ""))
         self.optimizer.clear()  # Which also refuses a wrong pattern, before dev is read.
         if self.criterion.measure and self.criterion.needs_trial and not self.state.updates:
             self.criterion.measure(self._whole_model())

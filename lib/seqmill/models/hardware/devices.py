@@ -119,6 +119,12 @@ def to_device(batch: Value, device: torch.device) -> Value:
     return tree_map_only(Tensor, lambda tensor: tensor.to(device, non_blocking=True), batch)
 
 
+def cpu_has_bfloat16() -> bool:
+    """Whether it has instructions for it. Emulating them is slower than float32."""
+    found = torch.cpu.get_capabilities()
+    return any(found.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
 def half_type(device: torch.device, mixed_precision: bool) -> torch.dtype | None:
     """The type that mixed precision computes in, or None for plain float32."""
     if not is_gpu(device) or not mixed_precision:
