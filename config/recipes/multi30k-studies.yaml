@@ -78,6 +78,7 @@ experiments:
     decode: {beam: 1}
     trials:
       count: 20
+      parallel: 2
       space:
         train.learning_rate: {low: 3e-4, high: 3e-2, log: true}
         train.batch_tokens: [1000, 2000, 4000]

@@ -1,5 +1,6 @@
 """Ranking epochs by a measured score, and saving chosen epochs."""
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -10,8 +11,10 @@ from seqmill.errors import Interrupted, UserError
 from seqmill.families.transformer import TransformerFamily
 from seqmill.files.atomic import read_json
 from seqmill.scoring.own_metrics import OwnMetric
+from seqmill.search.search import Search
 from seqmill.training.metrics import read_metrics
 from seqmill.training.result import write_epoch_weights
+from seqmill.training.stopping import StopRequest
 from tests.project import run_in_process
 from tests.tiny import tiny_config
 from tests.training.toy import result, toy_trainer, trained
@@ -19,7 +22,7 @@ from tests.training.toy import result, toy_trainer, trained
 DROPPING = {"model": {"dropout": 0.2}, "epochs": 3}
 
 
-def noisy_score(model):
+def noisy_score(model, pause):
     torch.rand(5)  # As a search that draws from the global generator would.
     return model.output.weight.norm().item()
 
@@ -42,7 +45,7 @@ def test_the_measured_score_serves_keep_patience_newbob_and_the_curve(tmp_path):
     scores = iter([5.0, 2.0, 3.0, 4.0, 1.0])
     newbob = {"decay": "newbob", "newbob": {"num_epochs": 1}}
     trained(
-        tmp_path, epochs=5, patience=2, select_by="ter", measure=lambda _: next(scores), **newbob
+        tmp_path, epochs=5, patience=2, select_by="ter", measure=lambda *_: next(scores), **newbob
     )
     training = read_json(tmp_path / "out/training.json")
     assert training["kept_epochs"] == [2]
@@ -113,3 +116,18 @@ def test_a_metric_that_counts_errors_is_not_maximised(here):
     config["experiments"]["base"]["train"]["select_by"] = "word_errors"
     with pytest.raises(UserError, match="the highest `word_errors` would be kept"):
         run_in_process(here, config, ("train",))
+
+
+def test_a_stop_ends_the_decoding_of_dev_between_two_batches(project, monkeypatch):
+    project.base["train"] |= {"select_by": "bleu", "epochs": 1}
+    monkeypatch.setattr(Search, "batches_of", lambda _, sizes: np.arange(len(sizes))[:, None])
+    batches, search = [], Search._within_memory
+    monkeypatch.setattr(
+        Search, "_within_memory", lambda *given: batches.append(1) or search(*given)
+    )
+    with monkeypatch.context() as stopping, pytest.raises(Interrupted):
+        stopping.setattr(StopRequest, "is_made", lambda _: len(batches) == 2)
+        project.run()
+    assert len(batches) == 2
+    project.run()
+    assert "resuming after update" in project.log_of("train") and len(batches) > 5

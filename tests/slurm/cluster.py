@@ -33,7 +33,6 @@ class Researcher:
         self.cluster, self.project = cluster, project
         self._commands = []
         project.env["PATH"] = f"{cluster.programs}{os.pathsep}{os.environ['PATH']}"
-        project.env["GLOO_SOCKET_IFNAME"] = "lo"
         project.config["cluster"] = {"local_steps": list(CHEAP_STEPS)}
         project.config["resources"] = {"train": dict(ONE_FAKE_GPU)}
         profile = project.folder / "slurm"

@@ -1,6 +1,7 @@
 """The ways in which real sites differ: limits, refusals, pre-emption, flags and busy queues."""
 
 import re
+import signal
 
 import pytest
 
@@ -108,3 +109,34 @@ def test_the_doctor_checks_from_each_partition(stepper):
     assert all("sees a lock that the login node holds" in each for each in others)
     [failure] = [line for line in output.splitlines() if "FAILED" in line]
     assert "asks for 1 GPU, but torch" in failure and failure in output.partition("gpu:")[2]
+
+
+def test_jobs_on_another_cluster_are_followed_and_cancelled_there(stepper, cluster):
+    """A second cluster needs SLURM's accounting. So here the commands reach the jobs only with the
+    flag, and `squeue` gives the reason that SLURM 23.11 gives for healthy jobs."""
+    project = stepper.project
+    for name, rest in (
+        ("sbatch", ""),
+        ("scancel", ""),
+        ("squeue", "| sed s/PartitionDown/InvalidAccount/"),
+    ):
+        project.write(
+            f"bin/{name}",
+            '#!/bin/bash\n[[ " $* " == *" --clusters=far "* ]] || exit 0\n'
+            'for each; do shift; [ "$each" = --clusters=far ] || set -- "$@" "$each"; done\n'
+            f'{cluster.programs}/{name} "$@" {rest}\n',
+        )
+        (project.folder / "bin" / name).chmod(0o755)
+    project.env["PATH"] = f"{project.folder}/bin:{project.env['PATH']}"
+    project.config["cluster"] |= {"partition": "gpu", "sbatch": ["--clusters=far"]}
+    cluster.run("scontrol", "update", "PartitionName=gpu", "State=DOWN")
+    try:
+        stepper.start()
+        assert any("is pending (InvalidAccount)" in line for line in stepper.snakemake.stdout)
+        assert "is pending (InvalidAccount)" in project.finish(project.start("seqmill", "status"))
+        assert stepper.job["JobState"] == "PENDING"
+        stepper.snakemake.send_signal(signal.SIGINT)
+        stepper.finish(fails=True)
+        assert stepper.job["JobState"] == "CANCELLED"
+    finally:
+        cluster.run("scontrol", "update", "PartitionName=gpu", "State=UP")

@@ -153,7 +153,8 @@ def alone(project):
     project.base["model"]["dropout"] = 0
     # A larger epsilon, as Adam would blow up the rounding of gradients that are nearly zero.
     project.base["train"] |= {"epochs": 2, "accumulate": 2, "epsilon": 1e-4}
-    project.base["train"]["checkpoint_every"] = "0s"
+    project.base["train"] |= {"checkpoint_every": "0s", "select_by": "chrf", "keep": "last"}
+    project.base["train"]["select_items"] = 1  # So one process has none to decode.
     return load(uninterrupted(project)[0])
 
 

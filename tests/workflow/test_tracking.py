@@ -1,9 +1,13 @@
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 import seqmill
+from seqmill.errors import UserError
+from seqmill.results.mlflow.artifacts import RunArtifacts
+from seqmill.results.mlflow.database import database_uri, query
 from seqmill.results.mlflow.runs import store_id
 from tests.brake import Brake
 from tests.project import wait_until
@@ -100,3 +104,58 @@ def test_metrics_arrive_live_and_once_although_the_server_stops(finished, tmp_pa
             assert len(live_runs()) == 2 and run.info.run_id in [
                 each.info.run_id for each in live_runs()
             ]
+
+
+def test_a_slow_upload_gets_time_and_a_failed_one_holds_up_no_other_run(finished, monkeypatch):
+    finished.config["tracking"] = {}
+    finished.base["sweep"] = {"score.lowercase": [False, True]}
+    send, limits = RunArtifacts.send_model, []
+
+    def first_times_out(artifacts, folder):
+        assert all("dev/bleu" in run.data.metrics for run in runs_of(finished))
+        limits.append((len(runs_of(finished)), int(os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"])))
+        if len(limits) == 1:
+            raise TimeoutError
+        send(artifacts, folder)
+
+    monkeypatch.setattr(RunArtifacts, "send_model", first_times_out)
+    finished.run()
+    assert limits == [(2, 1800)] * 2 and "did not take the latest results" in finished.output
+    finished.run()
+    assert len(limits) == 3
+    assert all("seqmill.digest.model" in run.data.tags for run in runs_of(finished))
+
+
+def test_a_deleted_experiment_stays_deleted_with_its_runs(finished):
+    finished.config["tracking"] = {}
+    finished.run()
+    (old,) = runs_of(finished)
+    client_of(finished).delete_experiment(old.info.experiment_id)
+    finished.config["experiments"]["new"] = {"extends": "base"}
+    for synced in finished.results.glob("tracking/**/synced.json"):
+        synced.unlink()
+    finished.run()
+    (new,) = runs_of(finished)
+    experiment = client_of(finished).get_experiment(new.info.experiment_id)
+    assert (new.info.run_name, experiment.name) == ("new", "transformer (2)")
+
+
+def test_the_database_of_an_older_mlflow_is_migrated(finished):
+    from alembic import command
+    from mlflow.store.db.utils import _get_alembic_config
+
+    finished.config["tracking"] = {}
+    finished.run()
+    command.downgrade(_get_alembic_config(database_uri(finished.results)), "-1")
+    before = query(finished.results, "SELECT * FROM alembic_version")
+    finished.config["experiments"]["new"] = {"extends": "base"}
+    finished.run()
+    assert query(finished.results, "SELECT * FROM alembic_version") != before
+    assert len(runs_of(finished)) == 2 and "warning" not in finished.output
+
+
+@pytest.mark.parametrize("uri", ["file:///lab/mlruns", "mlruns"])
+def test_a_plain_folder_is_refused_as_a_tracking_store(finished, uri):
+    finished.config["tracking"] = {"uri": uri}
+    with pytest.raises(UserError, match=r"tracking\.uri: .*sqlite:"):
+        finished.run()

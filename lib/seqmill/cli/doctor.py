@@ -99,14 +99,14 @@ def _check_partitions(plan: Plan, wait_s: int) -> Iterator[tuple[str | None, lis
             for number, (partition, granted) in enumerate(_placements(plan).items()):
                 report = Path(trial, f"{number}.json")
                 try:
-                    jobs[partition] = _submit(granted, name, results, report), report
+                    cluster = slurm.cluster_in(granted["sbatch"])
+                    jobs[partition] = _submit(granted, name, results, report), cluster, report
                 except UserError as error:
                     yield partition, [Finding("job", False, str(error))]
-            for partition, (job_id, report) in jobs.items():
-                yield partition, _await_report(job_id, report, deadline)
+            for partition, job in jobs.items():
+                yield partition, _await_report(*job, deadline)
         finally:
-            if jobs:
-                slurm.cancel(name)
+            slurm.cancel(name, [cluster for _, cluster, _ in jobs.values()])
 
 
 def _submit(granted: dict[str, Any], name: str, results: Path, report: Path) -> str:
@@ -126,10 +126,10 @@ def _submit(granted: dict[str, Any], name: str, results: Path, report: Path) -> 
     return answer.strip().partition(";")[0]
 
 
-def _await_report(job_id: str, report: Path, deadline: float) -> list[Finding]:
+def _await_report(job_id: str, cluster: str, report: Path, deadline: float) -> list[Finding]:
     left_queue_at = None
     while not (found := read_json(report)):
-        entry = next((each for each in slurm.jobs_of(os.getuid()) if each.id == job_id), None)
+        entry = next((e for e in slurm.jobs_of(os.getuid(), cluster) if e.id == job_id), None)
         if entry and (slurm.setting_to_change(entry) or time.monotonic() > deadline):
             return [Finding("job", False, f"no answer: {entry.waiting}")]
         if not entry:

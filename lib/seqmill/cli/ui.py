@@ -11,6 +11,7 @@ from urllib.parse import quote
 import typer
 
 from seqmill.engine.store.folder import results_folder
+from seqmill.engine.store.locks import locked
 from seqmill.engine.store.sharing import is_read_only, writing_to
 from seqmill.errors import UserError
 from seqmill.files.tsv import printable
@@ -32,6 +33,9 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port.")] = 
     if (results / "tracking").is_dir() and not is_read_only(results):
         with writing_to(results):
             warn_of(sync(results))
+            if (results / DATABASE).exists():
+                with locked(results / "tracking" / "lock"):
+                    database.make_ready(results)
     if not (results / DATABASE).exists():
         raise UserError(
             f"there is no {results / DATABASE}. Run the pipeline first, or set SEQMILL_RESULTS. "

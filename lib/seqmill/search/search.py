@@ -68,6 +68,10 @@ class Search(ABC):
         """The `weights` to try on dev, given the `tuning` section."""
         return grid_of(tuning, dev_error, lm_weight=scaled)
 
+    def between_batches(self) -> object:
+        """A training that decodes dev puts its check for a stop request here."""
+        return None
+
     def run(self, examples: Iterable[Example]) -> Iterator[Output]:
         """Outputs in the order of the examples, found in batches of similar lengths."""
         examples, first = iter(examples), 0
@@ -75,6 +79,7 @@ class Search(ABC):
         while block := list(islice(examples, EXAMPLES_PER_BLOCK)):
             outputs: dict[int, Output] = {}
             for batch in self.batches_of(np.array([len(example[field]) for example in block])):
+                self.between_batches()
                 indices = batch.tolist()
                 found = self._within_memory([block[i] for i in indices], (batch + first).tolist())
                 outputs.update(zip(indices, found, strict=True))

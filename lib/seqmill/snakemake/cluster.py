@@ -60,6 +60,7 @@ class Executor(plugin.Executor):
         self._refusals: Counter[int] = Counter()  # These three are by Snakemake's job id.
         self._resubmissions: Counter[int] = Counter()
         self._reasons: dict[int, str] = {}
+        self._clusters: set[str] = set()
         # As a script, so that no shell reads a job's paths on their way to sbatch.
         workflow.executor_settings.pass_command_as_script = True
         plugin.set_gres_string, plugin.validate_slurm_extra = _with_any_gpu_type, _with_any_flags
@@ -73,6 +74,7 @@ class Executor(plugin.Executor):
             elif _is_step(job) and _moves_to_login_node(job, self.small_input_bytes):
                 self.workflow.scheduler._local_executor.run_jobs([job])
             else:
+                self._clusters.add(_cluster_of(job))
                 super().run_jobs([job])
 
     def _submit_again(self, job: Any, pause_s: float) -> None:
@@ -128,14 +130,16 @@ class Executor(plugin.Executor):
         """Yield the jobs that are still active. The plugin would wait for ever for one that
         is pre-empted without a requeue, that can never start, or whose end it has missed."""
         try:
-            queue = slurm.jobs_of(os.getuid(), "all") if active_jobs else []
+            clusters = {_cluster_of(each.job) for each in active_jobs}
+            queue = [e for name in clusters for e in slurm.jobs_of(os.getuid(), name, "all")]
         except UserError:  # A controller that does not answer may be back soon.
             for job_info in active_jobs:
                 yield job_info
             return
-        entries = {each.id: each for each in queue}
+        entries = {(each.cluster, each.id): each for each in queue}
         for job_info in active_jobs:
-            job, entry = job_info.job, entries.get(job_info.external_jobid)
+            job = job_info.job
+            entry = entries.get((_cluster_of(job), job_info.external_jobid))
             state = entry.state if entry else FORGOTTEN
             if state == FORGOTTEN and all(Path(path).exists() for path in job.output):
                 state = "COMPLETED"
@@ -167,7 +171,7 @@ class Executor(plugin.Executor):
         try:
             if not (setting := slurm.setting_to_change(entry)):
                 return False
-            slurm.ask("scancel", entry.id)
+            slurm.cancel_one(entry)
         except UserError:
             return False
         cause = f"it can never start in the partition {entry.partition} ({entry.reason})."
@@ -194,7 +198,7 @@ class Executor(plugin.Executor):
         """Cancel by job name, as `active_jobs` lacks jobs that are being submitted or polled."""
         self._job_submission_executor.shutdown(cancel_futures=True)
         try:
-            slurm.cancel(self.run_uuid)
+            slurm.cancel(self.run_uuid, self._clusters)
         except UserError as error:
             self.logger.warning(f"seqmill: the jobs go on, because {error}")
             return
@@ -238,6 +242,12 @@ def _moves_to_login_node(job: Any, most_bytes: int) -> bool:
             folder.place(replace(spec, resources=local), invocation)
             return True
     return False
+
+
+def _cluster_of(job: Any) -> str:
+    """A rule of the user's may also name it as the plugin lets it."""
+    named = job.resources.get("cluster") or job.resources.get("clusters")
+    return named or slurm.cluster_in(shlex.split(job.resources.get("slurm_extra") or ""))
 
 
 def _label(job: Any) -> str:

@@ -36,6 +36,20 @@ _ROUTINE = re.compile("Building DAG of jobs|Using shell|DAG of jobs will be upda
 _ROUTINE_EVENTS = ("resources_info", "progress", "job_started", "job_finished")
 
 
+def _explain_missing_marker(record: logging.LogRecord) -> bool:
+    """Snakemake deletes a job's marker when it starts the job, also one that another command has
+    just finished. That command then misses it for a moment."""
+    heading, *missing = str(record.msg).splitlines() or [""]
+    if heading.startswith("Waiting at most"):
+        for marker in (Path(line.removesuffix(" (missing locally)")) for line in missing):
+            if marker.parts[-4:-3] == ("store",):
+                folder = JobFolder(marker.parent)
+                others = set(folder.requested_by()) - {os.environ.get(INVOCATION_VARIABLE)}
+                if others and (spec := folder.last_spec()):
+                    record.msg = f"{spec.label} | another command is running this job too"
+    return True
+
+
 class Console:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -47,6 +61,7 @@ class Console:
         os.environ.pop(DISPLAY_VARIABLE, None)
         if self._terminal and not engine.is_verbose:
             self._terminal.addFilter(lambda record: not _CHATTER.match(str(record.msg)))
+        logger.addFilter(_explain_missing_marker)
 
     def show_jobs_briefly(self, targets: list[str]) -> None:
         """Unless the flags ask for Snakemake's own output. Call it before any job starts.

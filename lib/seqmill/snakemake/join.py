@@ -43,16 +43,16 @@ def join(folder: JobFolder) -> bool:
 
 
 def _is_under_way(folder: JobFolder, oldest_s: float) -> bool:
-    def ask(user: int) -> list[slurm.QueueEntry]:
+    def ask(user: int, cluster: str) -> list[slurm.QueueEntry]:
         """Each joined job has a process of its own. They share one call of `squeue`."""
         name = os.environ[INVOCATION_VARIABLE]
         path = invocation_lock(folder.results, f"{name}.queue.json")
         with locked(invocation_lock(folder.results, f"{name}.queue.lock")):
             looks = read_json_object(path)
-            moment, entries = looks.get(str(user), (0, []))
+            moment, entries = looks.get(key := f"{user} {cluster}", (0, []))
             if time.time() - moment > oldest_s:
-                entries = slurm.jobs_of(user)
-                write_json(path, looks | {str(user): (time.time(), entries)})
+                entries = slurm.jobs_of(user, cluster)
+                write_json(path, looks | {key: (time.time(), entries)})
         return [slurm.QueueEntry(*entry) for entry in entries]
 
     with suppress(UserError):  # A controller that does not answer may be back soon.

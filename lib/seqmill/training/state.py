@@ -12,6 +12,9 @@ from seqmill.training.settings import TrainSettings
 
 Sums = dict[str, list[float]]
 """[numerator, denominator] by statistic."""
+Pause = Callable[[bool], bool]
+"""Stops the training if that has been asked for. All processes must call it equally often, so each
+says whether it has more to do, and learns whether any has."""
 
 
 def add_sums(total: Sums, more: Sums) -> Sums:
@@ -31,7 +34,7 @@ class Criterion:
 
     name: str
     lower_is_better: bool = True
-    measure: Callable[[Any], float] | None = None
+    measure: Callable[[Any, Pause], float] | None = None
     """Decodes dev with a model and returns the score. None if the model's statistics include it."""
     needs_trial: bool = False
     """Call `measure` once before the first update, to find a fault in the user's code early."""

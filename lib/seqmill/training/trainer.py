@@ -153,7 +153,7 @@ class Trainer:
             log.info(f"precision: {self.half or torch.float32}".replace("torch.", ""))
         self.optimizer.clear()  # Which also refuses a wrong pattern, before dev is read.
         if self.criterion.measure and self.criterion.needs_trial and not self.state.updates:
-            self.criterion.measure(self._whole_model())
+            self.criterion.measure(self._whole_model(), self._pause)
         state = self.state
         if not (state.first_losses or state.batch or len(state.epochs) > state.continued_after):
             dev = self._dev_statistics(self._whole_model())
@@ -337,7 +337,7 @@ class Trainer:
     def _validate(self, model: Model) -> dict[str, float]:
         statistics = self._dev_statistics(model)
         if self.criterion.measure:
-            statistics[self.criterion.name] = self.criterion.measure(model)
+            statistics[self.criterion.name] = self.criterion.measure(model, self._pause)
         return statistics
 
     @torch.no_grad()
@@ -358,7 +358,7 @@ class Trainer:
         for batch in feed.for_scoring(self._loaders):
             more, carried = passes.run(feed, [batch], carried)
             found += more
-            self._pause(save=False)
+            self._pause()
         return ratios(read_sums([found], self.group)[0])
 
     def _validate_mean(self, epochs: list[int]) -> dict[str, float]:
@@ -367,14 +367,15 @@ class Trainer:
         load_weights(model := self._whole_model(), mean, self.checkpoints.folder)
         return self._validate(model)
 
-    def _pause(self, save: bool) -> None:
-        """Save or stop if any process wants to."""
-        stop, save = self.group.any_of(self._stop_requested(), save)
+    def _pause(self, is_busy: bool = True, *, save: bool = False) -> bool:
+        """Save or stop if any process wants to. Returns whether any is busy."""
+        stop, save, is_busy = self.group.any_of(self._stop_requested(), save, is_busy)
         if stop or save:
             self._save()
         if stop:
             log.info(f"stopped after update {self.state.updates:,}, which is saved")
             raise Interrupted(self._advanced)
+        return is_busy
 
     def _save(self) -> None:
         self.settle()

@@ -8,13 +8,16 @@ from seqmill.engine.store.folder import JobFolder, invocation_lock
 from seqmill.engine.store.locks import is_locked
 from seqmill.errors import UserError
 
+Queue = dict[tuple[str, str], slurm.QueueEntry]
+"""By the name of the SLURM job and the hash of the job."""
+
 
 class Liveness:
-    """A snapshot of the queue. SLURM is asked at most once for each user with unfinished jobs."""
+    """A snapshot of the queue. SLURM is asked at most once for each user and cluster."""
 
-    def __init__(self, ask: Callable[[int], list[slurm.QueueEntry]] = slurm.jobs_of) -> None:
+    def __init__(self, ask: Callable[[int, str], list[slurm.QueueEntry]] = slurm.jobs_of) -> None:
         self._ask = ask
-        self._queues: dict[int, dict[tuple[str, str], slurm.QueueEntry] | UserError] = {}
+        self._queues: dict[tuple[int, str], Queue | UserError] = {}
 
     def queue_entry(self, folder: JobFolder) -> slurm.QueueEntry | None:
         """The job's entry if it is queued or running. Raises UserError if SLURM does not answer."""
@@ -24,7 +27,8 @@ class Liveness:
                 spec = folder.last_spec(invocation) or folder.last_spec()
                 if spec and spec.resources.get("on_cluster"):
                     key = (slurm.job_name(invocation), folder.path.name)
-                    if entry := self._queue_of(owner).get(key):
+                    cluster = slurm.cluster_in(spec.resources.get("sbatch", ()))
+                    if entry := self._queue_of((owner, cluster)).get(key):
                         return entry
         return None
 
@@ -41,15 +45,15 @@ class Liveness:
         except UserError:
             return if_unknown
 
-    def _queue_of(self, user: int) -> dict[tuple[str, str], slurm.QueueEntry]:
-        if user not in self._queues:
+    def _queue_of(self, whose: tuple[int, str]) -> Queue:
+        if whose not in self._queues:
             try:
                 # Snakemake's plugin ends a job's comment with its wildcards, which here is its
                 # hash. Another store may queue the same hash, but not under the same name.
-                entries = self._ask(user)
-                self._queues[user] = {(e.name, e.comment.rpartition("_")[2]): e for e in entries}
+                entries = self._ask(*whose)
+                self._queues[whose] = {(e.name, e.comment.rpartition("_")[2]): e for e in entries}
             except UserError as error:
-                self._queues[user] = error
-        if isinstance(queue := self._queues[user], UserError):
+                self._queues[whose] = error
+        if isinstance(queue := self._queues[whose], UserError):
             raise queue
         return queue

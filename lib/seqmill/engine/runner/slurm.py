@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from seqmill.errors import UserError
@@ -15,6 +16,8 @@ WARNING_SLACK_S = 90
 ALIVE = "PENDING,CONFIGURING,RUNNING,SUSPENDED,COMPLETING"
 
 # Reasons for which a job would stay pending forever, each with the setting to change.
+# `InvalidAccount` and `InvalidQOS` are not among them: sbatch refuses what is really invalid, and
+# without accounting SLURM 23.11 gives such a reason for healthy jobs.
 _PERMANENT_REASONS = {
     r"PartitionTimeLimit|(QOS|Assoc)MaxWallDurationPerJobLimit": "runtime",
     r"MaxMemPerLimit|(QOS|Assoc)MaxMem\w*Per(Job|Node)|QOSMinMemory": "memory",
@@ -23,8 +26,8 @@ _PERMANENT_REASONS = {
     r"(QOS|Assoc)MaxNodePerJobLimit|QOSMinNode": "nodes",
     r"BadConstraints": "constraint",
     r"PartitionConfig": "partition",
-    r"InvalidAccount|AccountNotAllowed": "account",
-    r"InvalidQOS|QOSNotAllowed": "qos",
+    r"AccountNotAllowed": "account",
+    r"QOSNotAllowed": "qos",
 }
 _TEMPORARY_REFUSAL = re.compile(
     r"MaxSubmit|timed out|temporarily|Unable to contact|Zero Bytes|inactive or drain|try again",
@@ -40,6 +43,8 @@ class QueueEntry(NamedTuple):
     name: str
     reason: str
     comment: str
+    cluster: str = ""
+    """Empty for the default one."""
 
     @property
     def waiting(self) -> str:
@@ -79,15 +84,31 @@ def job_name(invocation: str) -> str:
     return f"seqmill-{invocation}"
 
 
-def jobs_of(user: int, states: str = ALIVE) -> list[QueueEntry]:
+def cluster_in(flags: Iterable[str]) -> str:
+    """The cluster to which these flags of sbatch send a job. Empty for the default one."""
+    named = [found[1] for flag in flags if (found := re.fullmatch("--clusters?=(.*)", flag))]
+    return named[-1] if named else ""
+
+
+def _on(cluster: str) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def jobs_of(user: int, cluster: str, states: str = ALIVE) -> list[QueueEntry]:
     """The user's jobs. Given a numeric id, the controller sends only those, not its whole table."""
-    filters = (f"--user={user}", f"--states={states}")
+    filters = (f"--user={user}", f"--states={states}", *_on(cluster))
     lines = ask("squeue", "--all", "--noheader", "--format=%i|%T|%P|%D|%j|%r|%k", *filters)
-    return [QueueEntry(*line.split("|", 6)) for line in lines.splitlines() if line.count("|") >= 6]
+    rows = (line.split("|", 6) for line in lines.splitlines() if line.count("|") >= 6)
+    return [QueueEntry(*row, cluster) for row in rows]  # type: ignore[call-arg]
 
 
-def cancel(name: str) -> None:
-    ask("scancel", f"--name={name}", f"--user={os.getuid()}")
+def cancel(name: str, clusters: Iterable[str]) -> None:
+    for cluster in sorted(set(clusters)):
+        ask("scancel", f"--name={name}", f"--user={os.getuid()}", *_on(cluster))
+
+
+def cancel_one(entry: QueueEntry) -> None:
+    ask("scancel", *_on(entry.cluster), entry.id)
 
 
 def setting_to_change(entry: QueueEntry) -> str | None:
@@ -95,7 +116,8 @@ def setting_to_change(entry: QueueEntry) -> str | None:
     if entry.state != "PENDING":
         return None
     if entry.reason == "PartitionNodeLimit":  # SLURM also says this while nodes are down.
-        limits = _fields(ask("scontrol", "--oneliner", "show", "partition", entry.partition))
+        asked = (*_on(entry.cluster), "--oneliner", "show", "partition", entry.partition)
+        limits = _fields(ask("scontrol", *asked))
         most = min(
             int(limits[key]) for key in ("MaxNodes", "TotalNodes") if limits[key].isdecimal()
         )

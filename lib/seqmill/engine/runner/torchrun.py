@@ -15,6 +15,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
+import psutil
+
 from seqmill.engine.runner.logs import job_log
 from seqmill.engine.runner.watching import watching
 from seqmill.engine.steps import STEPS
@@ -123,11 +125,24 @@ def _start_node(folder: JobFolder, spec: JobSpec, port: str) -> NoReturn:
     os.execv(sys.executable, _torchrun(folder, spec, rendezvous_flags))
 
 
+def interface_towards(address: str) -> str | None:
+    """The network interface through which this node reaches that address."""
+    family, kind, _, _, target = socket.getaddrinfo(address, 1, type=socket.SOCK_DGRAM)[0]
+    with socket.socket(family, kind) as probe:
+        probe.connect(target)  # This only chooses a route, and sends nothing.
+        own = probe.getsockname()[0]
+    interfaces = psutil.net_if_addrs().items()
+    return next((name for name, each in interfaces if own in [a.address for a in each]), None)
+
+
 def _run_as_worker(folder: JobFolder, spec: JobSpec) -> int:
     """Run the step as one of torchrun's processes, and write its outcome for the runner to read."""
     allow_own_modules()
     import_from_copies(folder.results, spec.frozen)
     rank = int(os.environ["RANK"])
+    # gloo would listen on the address of the host's name, which is often loopback.
+    if interface := interface_towards(os.environ["MASTER_ADDR"]):
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
     outcome: dict[str, object] = {"finished": True}
     with job_log(folder.log, spec.label, sys.stdout):
         logger = logging.getLogger("seqmill")

@@ -172,7 +172,7 @@ def _criterion(job: JobContext, group: "ProcessGroup") -> Criterion:
     by_decoding = partial(resolve_name(Train.selection), family, settings, assets)
     dev_sets = zip(by_member(job.inputs, "parsed.dev"), by_member(job.inputs, "dev"), strict=True)
     each = [by_decoding(items, Dataset(dev), group, selection["metric"]) for items, dev in dev_sets]
-    return replace(each[0], measure=lambda model: sum(c.measure(model) for c in each) / len(each))
+    return replace(each[0], measure=lambda *given: sum(c.measure(*given) for c in each) / len(each))
 
 
 def _initial_weights(job: JobContext) -> Path | None:

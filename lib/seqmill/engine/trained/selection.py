@@ -1,6 +1,7 @@
 """Model selection by a metric such as BLEU or WER, for which dev is decoded during training."""
 
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ from seqmill.models.model import Model
 from seqmill.scoring.own_metrics import OwnMetric
 from seqmill.search.search import spread_over
 from seqmill.training.process_group import ProcessGroup
-from seqmill.training.state import Criterion
+from seqmill.training.state import Criterion, Pause
 
 
 def criterion_by_decoding(
@@ -39,12 +40,15 @@ def criterion_by_decoding(
     chosen = spread_over(len(examples), settings.train.select_items)
     sample = [(n, item) for n, item in enumerate(ParsedSplit(parsed, family.item)) if n in chosen]
 
-    def score(model: Model) -> float:
+    def score(model: Model, pause: Pause) -> float:
         """Decode and score the sample, as the `decode` and `score` steps would. Each process
         decodes its share, and all of them get the same score."""
         mine = sample[group.rank :: group.size]
         search = family.build_search(model, settings, assets)
-        outputs = search.run(examples[number] for number, _ in mine)
+        vars(search)["between_batches"] = partial(pause, True)
+        outputs = list(search.run(examples[number] for number, _ in mine))
+        while pause(False):  # Other processes may have more batches.
+            pass
         shares = group.gather(
             [search.files(*entry, output) for entry, output in zip(mine, outputs, strict=True)]
         )

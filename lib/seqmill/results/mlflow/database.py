@@ -2,7 +2,9 @@
 
 import sqlite3
 from contextlib import closing
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from seqmill.engine.store.sharing import is_group_writable
@@ -39,6 +41,44 @@ def database_uri(results: Path, name: str = DATABASE) -> str:
 
 def artifacts_folder(results: Path) -> Path:
     return results.resolve() / "mlflow-artifacts"
+
+
+def make_ready(results: Path) -> None:
+    """Create the database, or migrate one that an older MLflow has written."""
+    if not (results / DATABASE).exists():
+        create_database(results)
+    elif query(results, "SELECT version_num FROM alembic_version") != [(_newest_schema(),)]:
+        # A migration cannot be undone halfway, so it runs on a copy.
+        with TemporaryDirectory() as scratch:
+            _copy(results / DATABASE, Path(scratch, DATABASE))
+            _migrate(database_uri(Path(scratch)), results / DATABASE)
+            _copy(Path(scratch, DATABASE), results / DATABASE)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """In one transaction, and in place for those who have the target open."""
+    with closing(sqlite3.connect(source, 60)) as old, closing(sqlite3.connect(target, 60)) as new:
+        old.backup(new)
+
+
+def _migrate(uri: str, original: Path) -> None:
+    from mlflow.store.db import utils as schema
+    from sqlalchemy import NullPool, create_engine
+
+    try:
+        schema._upgrade_db(create_engine(uri, poolclass=NullPool))
+    except Exception as error:  # Alembic's, or SQLite's.
+        raise UserError(
+            f"{original} cannot be migrated ({error}). If a newer MLflow has written it, install "
+            "that. Or move it away, and it is rebuilt from the store"
+        ) from None
+
+
+@cache
+def _newest_schema() -> str:
+    from mlflow.store.db import utils as schema
+
+    return schema._get_latest_schema_revision()
 
 
 def create_database(results: Path) -> None:

@@ -8,6 +8,8 @@ import select
 import socket
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from seqmill.engine.store.folder import results_folder
@@ -19,6 +21,7 @@ from seqmill.results.terminal import say
 from seqmill.startup import freeze_gc
 
 SECONDS_FOR_JOBS_TO_END = 15
+TIMEOUT_VARIABLE, SECONDS_FOR_AN_UPLOAD = "MLFLOW_HTTP_REQUEST_TIMEOUT", 1800
 
 
 def sync(results: Path) -> dict[str, str]:
@@ -36,19 +39,45 @@ def sync(results: Path) -> dict[str, str]:
             # Every run must go into the new database, even if this sync stops after creating it.
             for variant in pending:
                 (variant.folder / "synced.json").unlink(missing_ok=True)
-        for variant in pending:
-            uri = variant.run["uri"] or str(results / DATABASE)
-            if uri not in unreachable:
-                try:
-                    _send(variant, results)
-                except Exception as error:  # Each of MLflow's back ends has its own errors.
-                    faults[uri] = f"{type(error).__name__}: {str(error)[:300]}"
-                    if not variant.run["uri"] and (fault := database.damage_of_database(results)):
-                        faults[uri] = fault
-                        unreachable.add(uri)
-                    if _is_from_network(error):
-                        unreachable.add(uri)
+
+        @contextmanager
+        def noting_faults(variant: TrackedVariant, *, may_skip_rest: bool) -> Iterator[None]:
+            try:
+                yield
+            except Exception as error:  # Each of MLflow's back ends has its own errors.
+                uri = _place_of(variant, results)
+                faults[uri] = f"{type(error).__name__}: {str(error)[:300]}"
+                if not variant.run["uri"] and (fault := database.damage_of_database(results)):
+                    faults[uri] = fault
+                    unreachable.add(uri)
+                if may_skip_rest and _is_from_network(error):
+                    unreachable.add(uri)
+
+        # All metrics go first, and a large model that is slow or refused holds up no other run.
+        updated = []
+        for variant in (each for each in pending if _place_of(each, results) not in unreachable):
+            with noting_faults(variant, may_skip_rest=True):
+                updated.append((variant, _update(variant, results)))
+        for variant, upload in updated:
+            if _place_of(variant, results) not in unreachable:
+                with noting_faults(variant, may_skip_rest=False), _time_for_uploads():
+                    upload()
+                    variant.mark_synced()
     return faults
+
+
+def _place_of(variant: TrackedVariant, results: Path) -> str:
+    return variant.run["uri"] or str(results / DATABASE)
+
+
+@contextmanager
+def _time_for_uploads() -> Iterator[None]:
+    before = os.environ[TIMEOUT_VARIABLE]
+    os.environ[TIMEOUT_VARIABLE] = str(max(int(before), SECONDS_FOR_AN_UPLOAD))
+    try:
+        yield
+    finally:
+        os.environ[TIMEOUT_VARIABLE] = before
 
 
 def _is_from_network(error: BaseException | None) -> bool:
@@ -58,15 +87,16 @@ def _is_from_network(error: BaseException | None) -> bool:
     return is_network or _is_from_network(error.__cause__ or error.__context__)
 
 
-def _send(variant: TrackedVariant, results: Path) -> None:
+def _update(variant: TrackedVariant, results: Path) -> Callable[[], None]:
+    """Send all but the files, and return the function that sends those."""
     os.environ.update({**database.MLFLOW_ENVIRONMENT, **os.environ})
     from seqmill.results.mlflow.writer import MlflowRuns  # Importing MLflow takes seconds.
 
-    if not variant.run["uri"] and not (results / DATABASE).exists():
-        database.create_database(results)
-    uri = variant.run["uri"] or database.database_uri(results)
-    MlflowRuns(uri, results).update(variant)
-    variant.mark_synced()
+    if not variant.run["uri"]:
+        database.make_ready(results)
+    runs = MlflowRuns(variant.run["uri"] or database.database_uri(results), results)
+    runs.update(variant)
+    return runs.upload
 
 
 def warn_of(faults: dict[str, str]) -> None:

@@ -76,18 +76,23 @@ class MlflowRuns:
     def __init__(self, uri: str, results: Path) -> None:
         self._client, self._results = MlflowClient(uri), results.resolve()
         self._store_id, self._uri = store_id(results), uri
+        self._uploads: list[tuple[Any, Attempt, RunArtifacts]] = []
 
     def update(self, variant: TrackedVariant) -> None:
-        experiment = self._experiment(variant.experiment)
-        found = self._client.search_runs(
-            [experiment], f"tags.`seqmill.variant` = '{variant.key}'", ViewType.ALL
-        )
+        """Send all but the files."""
+        experiments, free_name = self._experiments(variant.experiment)
+        ids = [each.experiment_id for each in experiments]
+        wanted = f"tags.`seqmill.variant` = '{variant.key}'"
+        found = self._client.search_runs(ids, wanted, ViewType.ALL) if ids else []
         runs = {run.data.tags["seqmill.attempt"]: run for run in found}
         for attempt in variant.attempts:
-            run = runs.pop(attempt.id, None) or self._create(experiment, variant, attempt)
+            if (run := runs.pop(attempt.id, None)) is None:
+                if free_name:
+                    ids, free_name = [self._create_experiment(free_name)], None
+                run = self._create(ids[-1], variant, attempt)
             check_format(_layout(run), LAYOUT, "an MLflow run")
             if run.info.lifecycle_stage == "active":  # One that a user deleted stays deleted.
-                self._fill(run, variant, attempt)
+                self._uploads.append((run, attempt, self._fill(run, variant, attempt)))
         if any(attempt.results for attempt in variant.attempts):
             # The other runs were replaced by `-R train`. MLflow can restore a deleted run.
             for run in runs.values():
@@ -96,16 +101,38 @@ class MlflowRuns:
                     RunArtifacts(self._client, run, variant).delete_logged_model()
                     self._client.delete_run(run.info.run_id)
 
-    def _experiment(self, name: str) -> str:
-        experiment = self._client.get_experiment_by_name(name)
-        if experiment and self._lies_in_another_store(experiment.artifact_location):
+    def upload(self) -> None:
+        """Send the files of the runs that were updated."""
+        for run, attempt, artifacts in self._uploads:
+            for role, digest in attempt.digests.items():
+                if run.data.tags.get(tag := _key(f"seqmill.digest.{role}")) != digest:
+                    folder, (kind, _, split) = attempt.results[role], role.partition("/")
+                    if kind == "model":
+                        artifacts.send_model(folder)
+                    else:
+                        artifacts.send_folder(folder, f"outputs/{split}")
+                    if kind == "decoded" and _layout(run) >= 2:
+                        artifacts.send_previews(folder, split)
+                    self._client.set_tag(run.info.run_id, tag, digest)
+
+    def _experiments(self, name: str) -> tuple[list[Any], str | None]:
+        """Those that may hold the runs, and unless the last is active, a name for a new one.
+
+        A deleted experiment keeps its name, and restoring it would bring back everybody's runs.
+        """
+        first = self._client.get_experiment_by_name(name)
+        if first and self._lies_in_another_store(first.artifact_location):
             # MLflow puts a run's files in its experiment's folder, so this store needs its own.
             name = f"{name} ({self._store_id[:8]})"
-            experiment = self._client.get_experiment_by_name(name)
-        if experiment:
-            if experiment.lifecycle_stage != "active":
-                self._client.restore_experiment(experiment.experiment_id)
-            return experiment.experiment_id
+        found, free_name = [], name
+        while experiment := self._client.get_experiment_by_name(free_name):
+            found.append(experiment)
+            if experiment.lifecycle_stage == "active":
+                return found, None
+            free_name = f"{name} ({len(found) + 1})"
+        return found, free_name
+
+    def _create_experiment(self, name: str) -> str:
         root = self._artifacts_root()
         location = root and (root / re.sub(r"/|^\.+", "_", name)).as_uri()
         # Marks the experiment as one that trains models, and not as one that traces LLM calls.
@@ -154,7 +181,7 @@ class MlflowRuns:
         self._client.set_terminated(run_id)
         return run_id
 
-    def _fill(self, run: Any, variant: TrackedVariant, attempt: Attempt) -> None:
+    def _fill(self, run: Any, variant: TrackedVariant, attempt: Attempt) -> RunArtifacts:
         client, run_id = self._client, run.info.run_id
         settings = variant.run["parameters"].items()
         parameters = {_key(key): value[:LONGEST_VALUE] for key, value in settings}
@@ -181,16 +208,7 @@ class MlflowRuns:
         elif attempt.status != run.info.status:
             ended = max((point.time for point in read_metrics(attempt.metrics)), default=None)
             client.set_terminated(run_id, attempt.status, ended and int(ended * 1000))
-        for role, digest in attempt.digests.items():  # Last, as a large file may be refused.
-            if run.data.tags.get(tag := _key(f"seqmill.digest.{role}")) != digest:
-                folder, (kind, _, split) = attempt.results[role], role.partition("/")
-                if kind == "model":
-                    artifacts.send_model(folder)
-                else:
-                    artifacts.send_folder(folder, f"outputs/{split}")
-                if kind == "decoded" and _layout(run) >= 2:
-                    artifacts.send_previews(folder, split)
-                client.set_tag(run_id, tag, digest)
+        return artifacts
 
     def _new_points(self, run: Any, variant: TrackedVariant, attempt: Attempt) -> Iterator[Metric]:
         """The points of each curve after the last step that MLflow has. They are sent in order."""

@@ -184,7 +184,10 @@ def _job_status(
     if is_locked(folder.lock):
         return JobStatus(RUNNING, f"{_progress(folder)} (log: {folder.log})")
     failure, is_waiting = read_json_object(folder.failure), liveness.is_awaited(folder)
-    if not (is_scheduled or is_waiting):
+    # Of two commands that share a job, the slower one still lists it when the other has done it.
+    asked = map(folder.last_spec, folder.requested_by())
+    is_forced = is_waiting and any(spec and spec.forced_by for spec in asked)
+    if not (is_scheduled or is_forced):
         return JobStatus(DONE)
     if status := _status_of_shards(folder, liveness):
         return status

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlparse
 
 from pydantic import (
     AfterValidator,
@@ -74,6 +75,8 @@ def _check_sbatch_flag(flag: str) -> str:
         raise ValueError(f"`{flag}` is not a flag. Write each as one word, as in `--exclude=node7`")
     if name in ("--job-name", "--comment", "--output", "--wrap", "--array", "--signal", "--wait"):
         raise ValueError(f"seqmill needs `{name}` to keep track of its jobs, so you cannot set it")
+    if name in ("--cluster", "--clusters") and not re.fullmatch(rf"{name}=(?!all$)[^,]+", flag):
+        raise ValueError(f"`{name}` must name one cluster, as seqmill must know where its jobs are")
     return flag
 
 
@@ -159,11 +162,20 @@ class Cluster(Placement):
     used."""
 
 
+def _check_tracking_uri(uri: str) -> str:
+    if uri and urlparse(uri).scheme in ("", "file") and uri != "databricks":
+        raise ValueError(
+            "MLflow no longer keeps runs in a plain folder. Name a server, or a database as in "
+            "`sqlite:////lab/mlflow.db`"
+        )
+    return uri
+
+
 class Tracking(Settings):
     enabled: bool = True
     """Whether runs are recorded in MLflow."""
-    uri: str | None = None
-    """Any MLflow tracking URI. By default, the SQLite file `mlflow.db` among the results."""
+    uri: Annotated[str, AfterValidator(_check_tracking_uri)] | None = None
+    """An MLflow server or database. By default, the SQLite file `mlflow.db` among the results."""
     experiment: Annotated[str, Field(min_length=1)] = "{family}"
     """The MLflow experiment that holds the runs. `{family}` stands for each run's family."""
     every: Seconds = 30.0
