@@ -1,6 +1,9 @@
 """The Conformer's training step and joint search beside ESPnet's, and the transducer's memory.
 
-The features and the weights are random, so that nothing needs to be trained.
+The features and the weights are random, so that nothing needs to be trained. Both models have CTC
+and attention, the same sizes and dropout sites, and as many subsampling `channels` as `width`.
+ESPnet's has absolute positions, which are faster than its recipes' relative ones. Both searches
+keep a beam of 10 for the same number of labels.
 """
 
 import time

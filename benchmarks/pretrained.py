@@ -1,4 +1,8 @@
-"""One training step of each pretrained recipe, beside transformers' Trainer on the same batches."""
+"""One training step of each pretrained recipe, beside transformers' Trainer on the same batches.
+
+Both train all layers, with gradient clipping and AdamW. Trainer is given ready-made batches, while
+seqmill reads and collates its own and computes Whisper's features.
+"""
 
 import time
 from collections.abc import Callable

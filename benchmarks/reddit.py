@@ -1,6 +1,7 @@
 """The Reddit parser's speed beside a plain `json.loads` loop, and its memory, on generated dumps.
 
 The sizes are those of the zstd files. It needs 4 GB in the temporary folder (set TMPDIR).
+Of the comments, 65% pass the filters. The time is that of everything that a `parse` job does.
 """
 
 import json

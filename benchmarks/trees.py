@@ -2,6 +2,9 @@
 
 Each takes whole steps on the same batches: collation, both passes with dropout, and Adagrad with
 sparse updates. The sizes are those of config/recipes/sst.yaml. The word vectors are random.
+
+pytorch-tree-lstm has a child-sum cell, which needs as many multiplications on binary trees, and no
+dropout inside the cell. Its evaluation order is prepared beforehand, and is not timed.
 """
 
 import subprocess

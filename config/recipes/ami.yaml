@@ -1,5 +1,16 @@
 # Kaldi's TDNN+LSTM for AMI (run_tdnn_lstm_1i.sh) at its original size, with and without a dropout
-# schedule. It has not been trained here. docs/lf-mmi.md says what was checked.
+# schedule. It has 43,447,156 parameters with 3,770 outputs. It has not been trained: it has had a
+# dry run, and one update on four utterances.
+#
+# docs/lf-mmi.md has the main differences from Kaldi. These are the smaller ones:
+# - Denominator paths start and end where the phone model allows, as no chunk cuts an utterance.
+#   The leaky HMM uses Kaldi's initial probabilities.
+# - The phone model has expected counts over all paths, where Kaldi samples one per transcript.
+# - The input is normalised by mean and variance, and not by an LDA-like transform.
+# - Biases and peepholes start at 0, and a constant is subtracted from each TDNN layer's output.
+# - An utterance gets a random frame shift each time, where Kaldi cycles through the three.
+# - `clip_norm` and `max_change` replace the clipping of the LSTM's gradient at each frame.
+# - Each language model weight has its own search, where Kaldi rescores one lattice.
 #
 # The paths are those of Kaldi's egs/ami/s5b for the single distant microphone. Its i-vectors are
 # online ones; extract one for each speaker instead, or remove the lines that name them.

@@ -32,7 +32,7 @@ corpora:
         - format: pseudo-labels
           manifest: {corpus: an4-fifth, split: untranscribed}
           transcripts: {experiment: an4-teacher, output: untranscribed.jsonl}
-          min_confidence: 0.8
+          min_confidence: 0.8    # Chosen on dev.
       dev: *dev
       test: *test
 

@@ -1,5 +1,5 @@
 # Recognisers on CMU's AN4 (42 minutes of spelled names, numbers and addresses; BSD-style
-# licence). They train on a laptop. docs/speech.md, lf-mmi.md and conformer.md have the results.
+# licence). They train on a laptop. docs/speech.md and docs/conformer.md have the results.
 
 corpora:
   an4:
@@ -51,6 +51,7 @@ experiments:
       keep: last
     sweep: *seeds
 
+  # Its settings were chosen with 15 training speakers held out as a larger dev set.
   an4-tdnn-lstm:
     family: tdnn-lstm
     corpus: an4
@@ -101,6 +102,8 @@ experiments:
     sweep: {decode.decoder: [joint, attention, transducer, ctc]}
 
   # Whisper as it is, and fine-tuned. Both need `seqmill[pretrained]`: see docs/pretrained.md.
+  # The first has not been run in full. Their lower case changes no score, as AN4's references are
+  # all in one case, so `seqmill compare` puts them in one table with the others.
   an4-whisper-as-is:
     family: huggingface
     corpus: an4

@@ -1,5 +1,5 @@
 # A chatbot on the Cornell Movie-Dialogs Corpus (Danescu-Niculescu-Mizil and Lee, 2011). It comes
-# with no licence; the text is from film scripts. docs/chat.md says what has been run.
+# with no licence; the text is from film scripts. It has run only on 544 of its conversations.
 
 corpora:
   cornell:

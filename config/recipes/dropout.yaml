@@ -22,6 +22,7 @@ experiments:
     decode: {beam: 1, max_length: 1}    # Bits per character need no sample replies.
     sweep: {train.seed: [1, 2, 3]}
 
+  # Dropout applies to the embeddings and to the LSTM's output.
   constant:
     extends: none
     inherit_sweep: true

@@ -1,6 +1,5 @@
 # Two recognisers on LibriSpeech (CC BY 4.0): DeepSpeech2 on its 960 hours, after PaddlePaddle's
-# recipe, and a Conformer on its clean 100 hours, after ESPnet's. Neither has been trained here.
-# docs/speech.md and docs/conformer.md say what was checked, and what they need.
+# recipe, and a Conformer on its clean 100 hours, after ESPnet's. Neither has been trained.
 
 corpora:
   librispeech:
@@ -23,6 +22,8 @@ corpora:
     splits: {<<: *splits, train: *clean_100}
 
 experiments:
+  # It has 45 million parameters, and needs an estimated 400 GB of disk. It has had a dry run, and
+  # one update on four utterances.
   librispeech-deepspeech2:
     family: deepspeech2
     corpus: librispeech
@@ -64,6 +65,9 @@ experiments:
       train: {gpus: 8, memory: 128G, runtime: 1d}
       decode: {memory: 16G}
 
+  # A test plans it and builds its encoder, of 24.7 million parameters. ESPnet reports 6.5% WER on
+  # test-clean and 17.3% on test-other, without a language model. The number of layers and the size
+  # of the batches are our estimates of ESPnet's, and the speeds are drawn from a range.
   librispeech-100-conformer:
     family: conformer
     corpus: librispeech-100

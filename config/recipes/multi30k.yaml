@@ -49,7 +49,8 @@ experiments:
     models: [multi30k-tiny, multi30k-hmm]
 
   # The best model that we found for the time that `multi30k-hmm` takes. Its settings were chosen
-  # on dev. A small target vocabulary of its own halves the cost of the HMM output.
+  # on dev. A small target vocabulary of its own halves the cost of the HMM output. The rotary
+  # base is low because the sentences are short. So short a training needs no more dropout.
   multi30k-tuned:
     extends: multi30k-hmm
     bpe: {joint: false, size: 4000, target_size: 4500}

@@ -1,5 +1,6 @@
 # chatbot-rnn at its full size of 228 million parameters, with its settings.
-# It has not been trained here. docs/chat.md says what was checked, and what it needs.
+# It has had a dry run, and has not been trained. The weights, gradients and optimizer state need
+# 3.6 GB. chatbot-rnn's released model took about two months on one GPU.
 
 corpora:
   reddit:

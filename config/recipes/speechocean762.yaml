@@ -42,6 +42,7 @@ experiments:
       keep: combine
 
   # CTC on characters is only a second loss. The search is the TDNN+LSTM's.
+  # Both use the corpus's lexicon, and a trigram of the training transcripts alone.
   speechocean762-conformer:
     family: conformer
     corpus: speechocean762

@@ -18,6 +18,9 @@ experiments:
     family: tree-lstm
     corpus: sst
     # GloVe 840B (Pennington et al. 2014), 2 GB. For a file that you have: `vectors: <its path>`.
+    # The results in docs/trees.md are with the 300-dimensional vectors of spaCy's en_core_web_lg
+    # 3.8.0 instead, cut down to 19,895 words of the treebank and rounded to three decimals. Those
+    # cover 99.0% of the training text.
     vectors: {url: "https://nlp.stanford.edu/data/glove.840B.300d.zip", name: glove.840B.300d.zip}
     words: {min_count: null}    # All words without a vector share one.
     model: {width: 300, dropout: 0.25}
@@ -28,7 +31,7 @@ experiments:
       optimizer: adagrad
       learning_rate: 0.05
       initial_accumulator: 0.1
-      gradient_scale: {embedding.weight: 0.1}
+      gradient_scale: {embedding.weight: 0.1}    # Fold's "embedding learning rate factor".
       select_by: root_accuracy
     sweep: {train.seed: [1, 2, 3]}
 

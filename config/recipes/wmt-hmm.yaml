@@ -1,5 +1,11 @@
 # The HMM-factorised Transformer at the size of RETURNN's English-German run of October 2018:
 # 122,126,176 parameters and 33 million pairs. These settings have NOT been trained with seqmill.
+# Tests plan it and take one training step. It differs from RETURNN's run in four ways:
+# - seqmill learns its own subwords.
+# - Gradient accumulation stops at the end of each epoch, so its last update may be smaller.
+# - Each output's maximum length follows from its own source, and not from the batch.
+# - Embeddings and the vocabulary matrix W start uniform in ±sqrt(3 / width). All other matrices
+#   start as in RETURNN's Transformer layers: uniform in ±sqrt(3 × 0.78 / inputs).
 #
 # Bring your own data, as plain, untokenised text at the paths below.
 

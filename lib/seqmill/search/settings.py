@@ -39,7 +39,8 @@ class BeamSettings(DecodeSettings):
     alignments: bool = False
     """Write word alignments to `<split>.align`. Needs `model.output: hmm`."""
     lm_weight: NonNegativeFloat | None = None
-    """The weight of the `language_model`. By default, the value tuned on dev."""
+    """The weight of the `language_model`, in which an unknown word also costs 2 nats a character.
+    By default, the value tuned on dev."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -60,6 +61,10 @@ class FusionTuningSettings(Settings):
 
 
 class CtcDecodeSettings(DecodeSettings):
+    """Unlike PaddlePaddle's, the search also scores the end of the sentence. With subwords, it
+    takes the best CTC path and not the sum over paths. With a character n-gram, `beta` is added for
+    each frame that is not blank."""
+
     has_plain_beam: ClassVar[bool] = True
     """Whether `beam` also holds without a language model."""
 
@@ -103,7 +108,7 @@ class GraphDecodeSettings(DecodeSettings):
     beam: PositiveFloat = 15.0
     """Keep the paths whose cost is within this of the best one's."""
     max_active: Annotated[int, Field(ge=2, lt=2**31)] = 7000
-    """The most states to keep at each frame."""
+    """The most states to keep at each frame. The search for `nbest` ignores it."""
     lm_weight: PositiveFloat | None = None
     """The language model weight. The network's scores are divided by it, so 1 corresponds to
     Kaldi's 10. By default, the value tuned on dev."""

@@ -50,7 +50,7 @@ class Range(Settings):
 
 class Volume(Range):
     min_gain_dBFS: float
-    """The minimum gain. It needs `features.level_db: null`."""
+    """The minimum gain. It needs `features.level_db: null`, and no `normalize: utterance`."""
     max_gain_dBFS: float
     """The maximum gain."""
 
@@ -64,9 +64,9 @@ class Shift(Range):
 
 class Speed(Range):
     min_speed_rate: SpeedRate
-    """The minimum speed factor."""
+    """The minimum speed factor, at least 0.9."""
     max_speed_rate: SpeedRate
-    """The maximum speed factor."""
+    """The maximum speed factor, at most 1.1."""
 
 
 class Resample(Settings):
@@ -80,7 +80,7 @@ class Noise(Range):
     max_snr_dB: float
     """The maximum signal-to-noise ratio."""
     noise_manifest_path: SoundManifest
-    """A manifest of noises."""
+    """A manifest of noises. One that is too short is repeated."""
 
 
 class Impulse(Settings):

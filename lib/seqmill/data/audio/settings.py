@@ -33,8 +33,8 @@ class FeatureSettings(Settings):
     """Scale each utterance to this mean power, in decibels relative to full scale. `null` keeps its
     level."""
     normalize: Literal["training", "utterance", "none"] = "training"
-    """Mean and variance normalisation: with statistics of the training set, or of each
-    utterance."""
+    """Mean and variance normalisation: with statistics of up to 2,000 training utterances, or of
+    each utterance."""
 
     @property
     def window_samples(self) -> int:

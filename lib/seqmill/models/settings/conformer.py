@@ -12,6 +12,9 @@ HeadName = Literal["ctc", "attention", "transducer", "lf-mmi"]
 
 
 class ModelSettings(ExtensibleModelSettings):
+    """Unlike ESPnet's, a new block is close to the identity, so that CTC and LF-MMI find a first
+    alignment sooner. And there is no dropout within the feed-forward layers, which saves time."""
+
     layers: Positive = 6
     """The encoder's blocks."""
     width: Annotated[int, Field(ge=4, multiple_of=2)] = 144

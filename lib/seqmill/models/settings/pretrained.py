@@ -76,7 +76,9 @@ class ModelSettings(ExtensibleModelSettings):
 
 class TextModelSettings(ModelSettings):
     add_characters: bool = False
-    """Give the tokenizer and the model the characters of the training data that they lack."""
+    """Give the tokenizer and the model the characters of the training data that they lack. Their
+    embeddings are trained, also with LoRA. M2M100's tokenizer takes none, and Marian's takes none
+    that it would normalise."""
 
 
 class SpeechModelSettings(ModelSettings):

@@ -7,6 +7,8 @@ DEFAULT_EMBEDDING = 300
 
 
 class ModelSettings(ExtensibleModelSettings):
+    """Fold's weights from words to forget gates never affect the result, so they are left out."""
+
     width: Positive = 300
     """The size of a node's state."""
     embedding: Positive | None = None
