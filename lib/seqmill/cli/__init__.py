@@ -17,24 +17,40 @@ COMMANDS = {
     "init": "Create a project: a Snakefile, the profiles, the quick start's config and the "
     "recipes.",
     "data": "Show a corpus's statistics and samples, and what looks wrong. Parses it first if "
-    "needed.",
+    "needed."
+    "\n\nIt warns if a side is mostly numbers, file names, markup or JSON, always the same, "
+    "often empty or double-encoded; if the sides are equal, swapped, or misaligned by up "
+    "to five lines; if a split has characters or labels that train lacks, has the label "
+    "-1, or overlaps train by over 5%; and if utterances are too short for their "
+    "transcripts or have mixed sample rates.\n\n"
+    "The counts cover the whole split. Most warnings are based on a sample of 2,000 "
+    "items, and misalignment shows only in a few dozen pairs or more.",
     "status": "Show what is done, running, failed or to do, and why each job must run.",
     "log": "Print the log of an experiment's job.",
-    "accept": "Declare that your edits to code, or to files that it opens, change no result.",
+    "accept": "Declare that your edits to code, or to files that it opens, change no result."
+    "\n\nIt keeps what you last ran before the edit. An interrupted training resumes under "
+    "the new code. If only your family's scorer has changed, accept the edit and then run "
+    "snakemake with -R score.",
     "compare": "Say which experiment is better, and whether the difference is significant.",
-    "diff": "List the items on which two systems differ most, with the differing words marked.",
+    "diff": "List the items on which two systems differ most, with the differing words marked."
+    "\n\nItems are ranked by chrF, word errors, right or wrong, or bits per character. Of a "
+    "system with several seeds it takes the lowest, unless you name a variant.",
     "predict": "Print a model's output, one line per input. For speech, standard input lists "
     "audio files.",
     "align": "Print the times at which a text's words are said in a recording, as CTM.",
     "chat": "Chat with a dialogue model. Type --help in the chat for its commands; Ctrl-D ends it.",
     "ui": "Bring MLflow up to date with the results, and serve its UI to this machine alone.",
-    "score": "Score any file of hypotheses against its references, with 95% confidence intervals.",
+    "score": "Score any file of hypotheses against its references, with 95% confidence intervals."
+    "\n\nIt fails if the files differ in their number of lines, if an id is repeated, or if "
+    "all references are empty.",
     "export": "Export a softmax Transformer to CTranslate2, or a pretrained model to transformers.",
     "bundle": "Pack experiments' config, code, models, outputs and scores for somebody else.",
     "profile": "Show where the time of an experiment's updates goes. Its job is left alone.",
     "gc": "List the jobs in the store that no config needs any more, and with --delete remove "
     "them.",
-    "verify": "Read every stored result, and name the files that differ from what their job wrote.",
+    "verify": "Read every stored result, and name the files that differ from what their job wrote."
+    "\n\nIt exits with status 1 if anything is damaged. The next snakemake command repairs "
+    "what it needs.",
     "doctor": "Check the libraries, the GPU, the store, the tracking server and the cluster.",
     "run": "Run one job in this process with the code as it is now, for instance under a debugger.",
 }

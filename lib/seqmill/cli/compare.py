@@ -18,7 +18,11 @@ def compare(
         str | None, typer.Option(help="What the others are tested against. By default, the first.")
     ] = None,
     split: Annotated[
-        list[str] | None, typer.Option(help="One or several, as in test,news. By default, test.")
+        list[str] | None,
+        typer.Option(
+            help="One or several, as in test,news. By default, test, or else the first split "
+            "that is not dev."
+        ),
     ] = None,
     metric: Annotated[
         list[str] | None,
@@ -27,14 +31,18 @@ def compare(
     by: Annotated[
         list[str] | None,
         typer.Option(
-            help="Score groups of items: by length (or length:10,20,30), speaker, duration or "
-            "label, or by a file with one tag for each item."
+            help="Score groups of items: by the reference's length in words (or "
+            "length:10,20,30), by speaker, duration in seconds (or duration:2,5) or "
+            "label, or by a file with one tag a line. For speech, its lines may be `id "
+            "tag`. For several splits, write {split} in its path."
         ),
     ] = None,
     outside: Annotated[
         list[Path] | None,
         typer.Option(
-            help="A file with another system's output. For several splits, write {split} in it.",
+            help="A file with another system's output, one line for each item, or for speech "
+            "`id text`. It is scored with the first experiment's settings. For several "
+            "splits, write {split} in its path.",
         ),
     ] = None,
     test: Annotated[

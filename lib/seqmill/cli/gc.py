@@ -56,12 +56,17 @@ def gc(
         bool,
         typer.Option(
             "--optimizer-states",
-            help="Also list the optimizer states of finished trainings. Only `continue_from` "
-            "needs them.",
+            help="Also list the optimizer states of finished trainings, about three quarters "
+            "of their size. Only `continue_from` needs them.",
         ),
     ] = False,
     mlflow_models: Annotated[
-        bool, typer.Option("--mlflow-models", help="Also list MLflow's copies of unused models.")
+        bool,
+        typer.Option(
+            "--mlflow-models",
+            help="Also list MLflow's copies of unused models, in results/mlflow-artifacts/. "
+            "Registered models, curves and scores stay.",
+        ),
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask before deleting.")] = False,
 ) -> None:

@@ -1,4 +1,8 @@
-"""Bringing outputs and references into one style, so that only their words are compared."""
+"""Bringing outputs and references into one style, so that only their words are compared.
+
+Where punctuation is ignored because the references have none, signs that are spoken still count,
+as in `-5`, `3.5` and `5%`.
+"""
 
 import logging
 from collections.abc import Sequence

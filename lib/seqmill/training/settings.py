@@ -26,7 +26,7 @@ LAPLACE = re.compile(r"laplace(?::(?P<bins>\.?[1-9]\d*)(?::(?P<passes>[1-9]\d*))
 
 
 class NewbobSettings(Settings):
-    """RETURNN's NewbobMultiEpoch: lower the rate when the dev score stops improving."""
+    """RETURNN's NewbobMultiEpoch of September 2018: lower the rate when the dev score stalls."""
 
     num_epochs: Positive = 5
     """The number of epochs over which the relative change of the score is averaged."""
@@ -59,7 +59,8 @@ class ShrinkageSettings(Settings):
     """Kaldi's shrinkage: multiply all parameters by a factor before an epoch."""
 
     factor: Annotated[float, Field(gt=0.5, le=1)] = 1.0
-    """All parameters are multiplied by this before each epoch."""
+    """All parameters are multiplied by this before each epoch. The curve `shrinkage` shows any
+    factor other than 1."""
     saturation: Annotated[float, Field(ge=0, le=1)] | None = None
     """After the first epoch, apply `factor` only while the dev `saturation` is above this."""
     proportional: NonNegativeFloat = 0.0
@@ -91,7 +92,8 @@ class TrainSettings(Settings):
     """Settings, such as `[model.rotary]`, that may differ from those of the model that this
     training starts from, although its weights then compute something else. Not hashed."""
     freeze: tuple[str, ...] = ()
-    """Patterns of the parameters or modules to keep fixed, such as `[encoder, "*.embedding"]`."""
+    """Patterns of the parameters or modules to keep fixed, such as `[encoder, "*.embedding"]`. The
+    running statistics of batch normalisation still change."""
 
     batch_tokens: Positive | None = 2000
     """The maximum number of tokens (or frames) in a batch, including padding. For pairs, the longer
@@ -102,10 +104,12 @@ class TrainSettings(Settings):
     """Skip, and count, training examples with more tokens (or frames) than this."""
     order: str = "bucketed"
     """`bucketed` (shuffled batches of similar lengths), `random`, `file`, `sorted`,
-    `sorted_reverse`, `laplace:<bins>[:<passes per shuffle>]`, `laplace:.<examples per bin>`,
-    or `stream` for a model whose state crosses batches. DeepSpeech2's are `instance_shuffle` (the
-    same as `random`), `batch_shuffle` (sorted batches that start at a random offset, shuffled),
-    and `batch_shuffle_clipped`, which leaves out the short batches at both ends."""
+    `sorted_reverse`, `laplace:<bins>[:<passes per shuffle>]`, `laplace:.<examples per bin>`, or
+    `stream` for a model whose state crosses batches. DeepSpeech2's are `instance_shuffle` (the same
+    as `random`), `batch_shuffle` (sorted batches that start at a random offset, shuffled), and
+    `batch_shuffle_clipped`, which leaves out the short batches at both ends. `bucketed` sorts
+    within pools of 100 batches. RETURNN's `laplace` cuts the shuffled examples into bins, and sorts
+    those by rising and falling length in turn."""
     sortagrad: bool = False
     """SortaGrad: order the first pass over the data from the shortest example to the longest."""
     accumulate: Positive = 1
@@ -159,7 +163,8 @@ class TrainSettings(Settings):
     select_items: Positive = 500
     """If `select_by` needs decoding, decode at most this many items, spread evenly over dev."""
     select_decode: dict[str, Any] = {}
-    """The `decode` settings for `select_by`. By default, the search is greedy."""
+    """The `decode` settings for `select_by`. By default, the search is greedy. TDNN+LSTM searches
+    its graph with `lm_weight: 1`."""
     patience: Positive | None = None
     """Stop after this many epochs without a better dev score."""
     keep: Literal["best", "last", "average_best", "average_last", "combine"] = "best"

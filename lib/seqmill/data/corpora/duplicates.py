@@ -1,4 +1,7 @@
-"""Dropping repeated items from a stream, at eight bytes of memory for each distinct one."""
+"""Dropping repeated items from a stream, at eight bytes of memory for each distinct one.
+
+Merging the hashes briefly takes up to about three times that.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

@@ -1,4 +1,8 @@
-"""Plain text from the formats that wrap lines, escape characters or hold formatting codes."""
+"""Plain text from the formats that wrap lines, escape characters or hold formatting codes.
+
+In all XML and SGML formats, a control character that XML forbids becomes a space, whether it is
+written as it is or as `&#x1E;`.
+"""
 
 import html
 import re

@@ -84,7 +84,11 @@ def _non_text_kind(cells: list[str]) -> str | None:
 
 
 class Tsv(ParallelTable):
-    """A `parallel-table` whose columns are by default the first two."""
+    """A `parallel-table` whose columns are by default the first two.
+
+    A blank row is an empty pair. It is an error if one of those columns holds only numbers, or
+    one language code beside two columns of text.
+    """
 
     source_column: Column = 1
     """The sources' column: its number, counted from 1, or its name in the header."""

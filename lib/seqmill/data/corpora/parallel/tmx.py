@@ -16,7 +16,10 @@ from seqmill.settings import File
 
 
 class Tmx(PairFormat):
-    """A translation memory, from which two languages are taken."""
+    """A translation memory, from which two languages are taken.
+
+    Units that lack one of them are skipped.
+    """
 
     file: File
     """The TMX file."""

@@ -19,7 +19,10 @@ _Segment = tuple[Element | None, Element | None]
 
 
 class Xliff(PairFormat):
-    """Each segment with a translation is a pair. The others are skipped and counted."""
+    """Each segment with a translation is a pair. The others are skipped and counted.
+
+    So are suggestions, and segments marked `translate="no"`.
+    """
 
     file: File
     """An XLIFF file, a folder of them, or a pattern with `*`."""

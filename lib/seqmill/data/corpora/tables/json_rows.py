@@ -1,4 +1,7 @@
-"""Rows from JSON objects, one a line, all in one list, or all in one object."""
+"""Rows from JSON objects, one a line, all in one list, or all in one object.
+
+NaN is read as null, and an unpaired surrogate (half of an emoji) is removed.
+"""
 
 import json
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,11 @@
-"""The rows around a table's items: a title above them, a rule under the header, a total below."""
+"""The rows around a table's items: a title above them, a rule under the header, a total below.
+
+A title in the first 20 lines is skipped if it stands above a header or a blank row, or after
+`#`. Otherwise it is a broken record, unless a later row also fills only its first cell.
+
+A last row with a word such as `Total` is skipped if one of its numbers is its column's sum or
+count. Otherwise it is a broken record, unless its numbers also stand above it.
+"""
 
 import math
 import re
