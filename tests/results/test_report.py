@@ -16,9 +16,11 @@ from playwright.sync_api import expect
 from seqmill.errors import UserError
 from seqmill.results.report import outputs, scores
 from seqmill.training.metrics import read_metrics
+from tests.project import Project
 from tests.results.conftest import keep_picture
 from tests.results.pretend import run_as_snakemake_does
 from tests.results.systems import LABEL, MARKUP, speech_project, translation_project, write_lines
+from tests.tiny import number_pairs, write_pairs
 from tests.tree_lstm.tiny import opinions, write_trees
 
 expect.set_options(timeout=20_000)
@@ -86,6 +88,80 @@ def test_curves_show_their_values_and_print_in_colour(compared_original, page, t
     drawn = page.locator(".chart").first.locator(".js-line")
     colours = drawn.evaluate_all("lines => lines.map(line => line.style.stroke)")
     assert list(dict.fromkeys(colours)) == swatches and len(swatches) == 2
+    assert not faults
+
+
+def test_curves_mark_the_scored_epoch_and_need_no_scripts(compared_original, page, tmp_path):
+    open_report(page, compared_original, tmp_path)
+    expect(page.locator(".baseline small")).to_contain_text("model.dropout=0.1")
+    trained = (compared_original.results / "experiments/base/train.log").resolve().parent
+    summary = json.loads((trained / "out/training.json").read_bytes())
+    chart = page.locator("figure", has_text="Dev loss").locator(".chart")
+    symbols = chart.evaluate("chart => chart.data[0].marker.symbol")
+    assert [n for n, each in enumerate(symbols, 1) if each == "star"] == summary["kept_epochs"]
+    chart.locator(".trace").last.locator(".point").hover(force=True)
+    end = summary["epochs"][0]["updates"]
+    expect(chart.locator(".hoverlayer")).to_contain_text(
+        re.compile(rf"seed 2 : \S+ at update {end}")
+    )
+
+    page.get_by_label("brief", exact=True).uncheck()
+    page.get_by_role("searchbox").fill("no such text")
+    page.goto("about:blank")
+    page.go_back()
+    shown = 3 if page.get_by_label("brief", exact=True).is_checked() else 1
+    expect(chart.locator(".trace")).to_have_count(shown)
+    assert bool(page.get_by_role("searchbox").input_value()) != bool(listed_items(page))
+
+    with page.context.browser.new_page(java_script_enabled=False) as plain:
+        open_report(plain, compared_original, tmp_path)
+        lines = plain.locator("figure", has_text="Training loss").locator("polyline")
+        expect(lines).to_have_count(3)
+        assert lines.first.bounding_box()["height"] > 50
+        keep_picture(plain, "report-without-scripts")
+
+
+def test_each_label_says_what_it_measures(page, tmp_path):
+    project = Project.create(tmp_path / "labels", "char-rnn")
+    rated = [f"text {number} of its kind,{number % 3 - 1}" for number in range(12)]
+    file = write_lines(project, "data/rated.csv", ["text,label", *rated])
+    other = write_lines(project, "data/more.csv", ["text,label", *(f"a {each}" for each in rated)])
+    pairs = {"train": number_pairs(30, 1), "dev": number_pairs(5, 2)}
+    project.config["corpora"] |= {
+        "rated": {
+            "format": "labelled-sentences",
+            "bins": [-0.5, 0.5],
+            "splits": {"train": {"file": other}, "test": {"file": file}},
+        },
+        "pairs": {
+            "format": "parallel-text",
+            "splits": {
+                name: write_pairs(project.folder, name, each) for name, each in pairs.items()
+            },
+        },
+    }
+    project.config["experiments"] |= {
+        "guesses": {
+            "corpus": "rated",
+            "outputs": {"test": write_lines(project, "out/g", "012" * 4)},
+        },
+        "translator": {
+            "family": "transformer",
+            "corpus": "pairs",
+            "bpe": {"size": 60},
+            "model": {"layers": 1, "width": 8, "heads": 2, "feed_forward": 8},
+            "train": {"epochs": 1, "select_by": "bleu"},
+        },
+    }
+    project.run()
+    faults = open_report(page, project, tmp_path)
+    expect(page.locator("figcaption", has_text="Dev BLEU")).to_have_text("Dev BLEU while training")
+    names = ["0 (up to -0.5)", "1 (-0.5 to 0.5)", "2 (above 0.5)"]
+    expect(page.locator(".matrix th[scope=row]")).to_have_text(names)
+    chat = page.locator(".items li").first
+    expect(chat.locator(".side").last).to_have_text("unscored sample")
+    expect(chat.locator(".item-score").last).to_be_empty()
+    expect(chat).to_contain_text("of the real turns")
     assert not faults
 
 
@@ -160,7 +236,6 @@ def test_two_systems_with_every_metric_and_their_largest_differences(page, tmp_p
 
     for text in MARKUP:
         page.get_by_role("searchbox").fill(text.upper())
-        page.locator(".lists button", has_text=re.compile(r" 1 of \d+$")).click()
         expect(page.locator(".text.given")).to_have_text([text, text])
     assert page.title() == "seqmill report" and not faults
 

@@ -183,6 +183,8 @@ def _differing(own: dict[str, str], other: dict[str, str]) -> set[str]:
 
 def _row(system: System, split: str, metric: str, keys: set[str], shows_dev: bool) -> Row:
     scored, dev = system.scored[split], system.scored.get("dev") if shows_dev else None
+    if "train.dropout_schedule" in keys and not system.settings.get("train.dropout_schedule"):
+        keys = {*keys, "model.dropout"}  # Without a schedule, that holds throughout.
     return Row(
         name=system.name,
         label=system.label,

@@ -1,6 +1,7 @@
 """The confusion matrix of a classifier, from the file that its scoring wrote."""
 
 import csv
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,23 @@ def confusion_matrix(system: System, split: str, store: Freshness) -> dict[str, 
     kept = sorted(np.argsort(-involved, kind="stable")[:MOST_CLASSES].tolist())
     columns = [index for index in kept if index < len(outputs)]
     shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
+    ranges = _ranges_of_ratings(system, split)
     rows = {
-        lines[row][1]: [(int(counts[row, each]), float(shares[row, each])) for each in columns]
+        ranges.get(lines[row][1], lines[row][1]): [
+            (int(counts[row, each]), float(shares[row, each])) for each in columns
+        ]
         for row in kept
     }
-    shown = [outputs[index] for index in columns]
+    shown = [ranges.get(outputs[index], outputs[index]) for index in columns]
     return {"system": system.title, "outputs": shown, "rows": rows, "classes": len(lines)}
+
+
+def _ranges_of_ratings(system: System, split: str) -> dict[str, str]:
+    """For the classes that `bins` has made, and so only numbered: what each one holds."""
+    parts = system.pipelines[0].variant.corpus.splits[split].parts
+    bins, *others = {getattr(part, "bins", ()) for _, part in parts}
+    if others or not bins:
+        return {}
+    between = [f"{low:g} to {high:g}" for low, high in pairwise(bins)]
+    ranges = [f"up to {bins[0]:g}", *between, f"above {bins[-1]:g}"]
+    return {str(number): f"{number} ({each})" for number, each in enumerate(ranges)}

@@ -3,6 +3,8 @@
   const STRIPE_PX = 7;
   const LONGEST_NAME = 32;
   const MOST_VALUES_ON_HOVER = 6; // With more curves, only the nearest shows its value.
+  const FEW_POINTS = 12;
+  const VALUE = "%{y:.4~g} at update %{x}";
   const FONT = { family: getComputedStyle(document.body).fontFamily, size: 11, color: "#5b6776" };
   const AXIS = { gridcolor: "#edf0f4", zeroline: false, nticks: 5, automargin: true };
   const X_AXIS = {
@@ -47,6 +49,17 @@
     return { size, dash: shared > Math.max(1, own.length / 10) ? "dot" : "solid" };
   }
 
+  function markersOf(line, size) {
+    if (!line.marked.length) return { size };
+    const isMarked = line.x.map((x) => line.marked.includes(x));
+    return {
+      symbol: isMarked.map((is) => (is ? "star" : "circle")),
+      size: isMarked.map((is) => (is ? size + 7 : line.x.length < FEW_POINTS ? size : 0)),
+      opacity: 1,
+      line: { width: 0 },
+    };
+  }
+
   function drawPanel(chart, panel, lines, legend) {
     const isCrowded = lines.length > MOST_VALUES_ON_HOVER;
     const styles = lines.map((line) => styleOf(line, lines));
@@ -54,10 +67,11 @@
       x: line.x,
       y: line.y,
       name: asText(line.name),
-      mode: line.x.length < 12 ? "lines+markers" : "lines",
+      mode: line.x.length < FEW_POINTS || line.marked.length ? "lines+markers" : "lines",
       line: { color: legend[line.system].colour, width: 1.8, dash: styles[index].dash, simplify: false },
-      marker: { size: styles[index].size },
-      hovertemplate: isCrowded ? "%{fullData.name}<br>%{y:.4~g} at update %{x}<extra></extra>" : "%{y:.4~g}",
+      marker: markersOf(line, styles[index].size),
+      // Each value names its own update, as the nearest point of a shorter curve is an earlier one.
+      hovertemplate: isCrowded ? `%{fullData.name}<br>${VALUE}<extra></extra>` : VALUE,
     }));
     const layout = {
       width: chart.parentElement.clientWidth,

@@ -6,6 +6,7 @@ from typing import Any
 
 from seqmill.engine.plan.jobs.pipeline import Pipeline
 from seqmill.engine.store.freshness import Freshness
+from seqmill.files.atomic import read_json_object
 from seqmill.results.compare.systems import System
 from seqmill.results.scores import spelled
 from seqmill.training.metrics import METRICS_FILE, read_metrics
@@ -32,12 +33,15 @@ def learning_curves(systems: list[System], store: Freshness) -> dict[str, Any] |
         has_curves = False
         for pipeline in system.pipelines[:MOST_SEEDS]:
             titles, seed = _titles(system, pipeline), pipeline.variant.settings.train.seed
+            chosen = _updates_of_model(pipeline, store)
             for key, points in _read_curves(pipeline, set(titles), store).items():
                 kind = _kind_of_loss(pipeline) if key in LOSSES else ""
                 panel: dict[str, Any] = {"key": key, "title": titles[key], "kind": kind}
                 panel |= {"is_schedule": key in SCHEDULES, "lines": []}
                 name = system.title + f", seed {seed}" * (len(system.pipelines) > 1)
-                line = {"system": len(legend), "name": name, **_thinned(points)}
+                marked = chosen if key.startswith("dev/") else []
+                line = {"system": len(legend), "name": name, "marked": marked}
+                line |= _thinned(points, marked)
                 panels.setdefault((key, kind), panel)["lines"].append(line)
                 has_curves = True
         if has_curves:
@@ -53,6 +57,7 @@ def learning_curves(systems: list[System], store: Freshness) -> dict[str, Any] |
         "legend": legend,
         "panels": ordered,
         "has_several_losses": len(kinds) > 1,
+        "has_dev_scores": any(not (each["kind"] or each["is_schedule"]) for each in ordered),
         "not_drawn": sum(map(len, by_training.values())) - sum(map(len, drawn)),
         "omits_seeds": any(len(system.pipelines) > MOST_SEEDS for system, *_ in drawn),
     }
@@ -62,7 +67,11 @@ def _titles(system: System, pipeline: Pipeline) -> dict[str, str]:
     """The curves to draw, by key. Dev scores exist only if the training measured them."""
     first_metric = next(iter(next(iter(system.scored.values())).runs))
     metrics = (first_metric, pipeline.variant.settings.train.select_by)
-    return {f"dev/{name}": f"Dev {spelled(name)}" for name in metrics} | LOSSES | SCHEDULES
+    return (
+        {f"dev/{name}": f"Dev {spelled(name)} while training" for name in metrics}
+        | LOSSES
+        | SCHEDULES
+    )
 
 
 def _kind_of_loss(pipeline: Pipeline) -> str:
@@ -86,10 +95,37 @@ def _read_curves(
     return curves
 
 
-def _thinned(points: list[tuple[int, float]]) -> dict[str, list[Any]]:
-    """Evenly spaced points, the first and last included. A value that is not finite is a gap."""
-    *earlier, last = sorted(points)
-    kept = [*earlier[:: 1 + len(points) // MOST_POINTS], last]
+def _updates_of_model(pipeline: Pipeline, store: Freshness) -> list[int]:
+    """The ends of the epochs whose weights make the model that was scored."""
+    summary = read_json_object(store.folder(pipeline.weights.address).out / "training.json")
+    return [summary["epochs"][epoch - 1]["updates"] for epoch in summary.get("kept_epochs", ())]
+
+
+def outline(panel: dict[str, Any]) -> dict[str, Any]:
+    """A panel for a browser without scripts: its lines within a square of 100, and their range."""
+    lines = [
+        (
+            line["system"],
+            [(x, y) for x, y in zip(line["x"], line["y"], strict=True) if y is not None],
+        )
+        for line in panel["lines"]
+    ]
+    xs, ys = zip(*[point for _, points in lines for point in points] or [(0, 0)], strict=True)
+    width, low, height = max(xs) or 1, min(ys), max(ys) - min(ys) or 1
+
+    def drawn(points: list[tuple[int, float]]) -> str:
+        places = (f"{100 * x / width:.1f},{100 - 100 * (y - low) / height:.1f}" for x, y in points)
+        return " ".join(place for place in places for _ in range(1 + (len(points) == 1)))
+
+    shapes = [(COLOURS[system], drawn(points)) for system, points in lines]
+    return {"shapes": shapes, "low": low, "high": max(ys), "updates": max(xs)}
+
+
+def _thinned(points: list[tuple[int, float]], marked: list[int]) -> dict[str, list[Any]]:
+    """Evenly spaced points, with the first, the last and those marked. A value that is not finite
+    is a gap."""
+    stride, wanted = 1 + len(points) // MOST_POINTS, {*marked, max(points)[0]}
+    kept = [each for n, each in enumerate(sorted(points)) if n % stride == 0 or each[0] in wanted]
     return {
         "x": [step for step, _ in kept],
         "y": [float(f"{value:.5g}") if math.isfinite(value) else None for _, value in kept],

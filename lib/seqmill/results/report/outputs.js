@@ -54,7 +54,9 @@
         ...Object.entries(given).flatMap(([side, text]) => line(side, "", [text], "given")),
         ...systems().flatMap((system, side) => {
           const pieces = marked(system.outputs[index], pair().marks[index][side]);
-          return line(system.name, system.scores[index], pieces, standings?.[side] ?? "");
+          const scored = (text) => line(system.name, system.scores[index], text, standings?.[side] ?? "");
+          if (!data.are_samples) return scored(pieces);
+          return [...scored([`${data.measure} of the real turns`]), ...line("unscored sample", "", pieces, "")];
         }),
       );
       if (clip) {
@@ -104,7 +106,11 @@
       if (!pair().lists[chosenList].count) chosenList = firstFilledList();
       show(0);
     };
-    search.oninput = () => show(0);
+    search.oninput = () => {
+      const hasMatch = pair().lists.map((list) => list.items.some(matches));
+      if (!hasMatch[chosenList] && hasMatch.includes(true)) chosenList = hasMatch.indexOf(true);
+      show(0);
+    };
     previous.onclick = () => turn(-1);
     next.onclick = () => turn(1);
     show(0);

@@ -86,6 +86,7 @@ def outputs_side_by_side(
         "split": split,
         "measure": any_pair.measure,
         "has_reference": has_reference,
+        "are_samples": systems[0].pipelines[0].variant.family.task.name == "dialogue",
         "not_shown": len(ranked) - len(systems),
         "items": shown[:count],
         "systems": [

@@ -24,7 +24,7 @@ from seqmill.results.compare.systems import (
     system_name,
 )
 from seqmill.results.report.confusions import confusion_matrix
-from seqmill.results.report.curves import MOST_SEEDS, learning_curves
+from seqmill.results.report.curves import MOST_SEEDS, learning_curves, outline
 from seqmill.results.report.data import accounts, unused_in_training
 from seqmill.results.report.outputs import MOST_SYSTEMS, outputs_side_by_side
 from seqmill.results.report.scores import ScoreTable, by_scorer, score_table
@@ -47,7 +47,7 @@ def render(plan: Plan, store: Freshness, notices: list[str], failures: dict[str,
         lstrip_blocks=True,
     )
     jinja.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    jinja.filters |= {"counted": counted, "number": "{:,}".format}
+    jinja.filters |= {"counted": counted, "number": "{:,}".format, "outline": outline}
     return jinja.get_template("template.html").render(
         sections=sections,
         studies=studies(plan, store),
