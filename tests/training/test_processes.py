@@ -2,17 +2,18 @@
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load, load_file
 from torch import nn
 
 import seqmill.training.sharding  # noqa: F401 (once, and not in each fork)
+from seqmill.models.model import Loss
 from seqmill.training.methods import Methods
 from seqmill.training.process_group import ProcessGroup
 from tests.gpu.cases import CASES, pretrained
 from tests.gpu.workloads import first_update, relative_error
 from tests.huggingface import tiny
 from tests.training.test_resume import STREAM, stop_after
-from tests.training.toy import assert_same_weights, toy_trainer, trained
+from tests.training.toy import Toy, assert_same_weights, result, toy_trainer, trained
 
 # A larger epsilon, as Adam would blow up the rounding of gradients that are nearly zero.
 ADAM = {"epsilon": 1e-2, "warmup": 0, "learning_rate": 0.01}
@@ -66,6 +67,8 @@ def test_every_family_reaches_the_weights_of_one_process(family, name, models, t
             work = tmp_path / str(sharded)
             trainer = workload.trainer(work, group=group, sharded=sharded)
             trainer.run(work / "out")
+            tuned = (getattr(each._whole_model(), "is_fine_tuned", 0) for each in (trainer, alone))
+            assert len(set(tuned)) == 1
             if not has_batch_norm:
                 dev = [each.state.epochs[-1]["dev"]["loss"] for each in (trainer, alone)]
                 assert dev[0] == pytest.approx(dev[1], rel=1e-3)
@@ -114,6 +117,34 @@ def test_a_stream_resumes_with_any_number_of_processes_sharded_or_not(tmp_path, 
 
     in_two_processes(tmp_path, go_on)
     assert_same_weights(trained(work, **settings), alone)
+
+
+class Choosy(Toy):
+    """Each example takes one of the first two layers, and none takes the third."""
+
+    def __init__(self):
+        super().__init__()
+        self.choices = nn.ModuleList(nn.Linear(8, 8) for _ in range(3))
+
+    def forward(self, batch, state=None):
+        embedded = self.embedding(batch[:, 0])
+        rows = zip(embedded, batch[:, 0].tolist(), strict=True)
+        total = sum(self.choices[first % 2](row).square().sum() for row, first in rows)
+        return Loss(total, len(batch))
+
+
+def test_layers_that_are_chosen_by_example_or_never_used_train_as_in_one_process(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tests.training.toy.Toy", lambda **_: Choosy())
+    settings = {"max_seqs": 2, "weight_decay": 0.1, "epochs": 1, "lengths": [4] * 9}
+    trained(tmp_path / "alone", **settings)
+    toy_trainer(tmp_path / "group", **settings)  # Writes the data.
+    in_two_processes(
+        tmp_path,
+        lambda group: trained(tmp_path / "group", group=group, methods=Methods(True), **settings),
+    )
+    torch.testing.assert_close(*(load(result(tmp_path / each)) for each in ("group", "alone")))
 
 
 def test_a_layer_that_layerdrop_skips_in_one_process_leaves_none_waiting(models, tmp_path):

@@ -54,7 +54,9 @@ class TreeLstm(Model):
     def logits(self, forest: Forest) -> Tensor:
         """[nodes, classes]"""
         # A sparse gradient saves a CPU most of the table. On a GPU it is a host sync.
-        self.embedding.sparse &= not is_gpu(forest.words)
+        for table in self.embedding.modules() if is_gpu(forest.words) else ():
+            if isinstance(table, nn.Embedding):
+                table.sparse = False
         words = self.embedding(forest.words)
         if len(forest.unseen):
             words = words.index_copy(0, forest.unseen, forest.unseen_vectors.to(words.dtype))

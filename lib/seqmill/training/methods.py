@@ -1,7 +1,7 @@
 """How a training uses its hardware. None of this is a setting of the experiment, or hashed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,19 @@ class Methods:
         if self.bfloat16 and mixed_precision and not is_gpu(device) and cpu_has_bfloat16():
             return torch.bfloat16
         return half_type(device, mixed_precision)
+
+    def describe(self, group: ProcessGroup, half: torch.dtype | None) -> Iterator[str]:
+        if half:
+            yield f"mixed precision with {half}".replace("torch.", "")
+        elif self.bfloat16:
+            why = (
+                "its checkpoint or `train.mixed_precision` says so"
+                if cpu_has_bfloat16()
+                else "this CPU lacks bfloat16"
+            )
+            yield f"computing in float32, as {why}"
+        if self.sharded:
+            yield "the model is sharded" if group.size > 1 else "one process has nothing to shard"
 
     def spread(self, model: Model, group: ProcessGroup, build: Callable[[], Model]) -> OneProcess:
         for block in blocks_of(model) if self.compiled else ():

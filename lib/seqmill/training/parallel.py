@@ -116,13 +116,14 @@ def stored_buffers(model: nn.Module) -> list[Tensor]:
     return [buffer for name, buffer in model.named_buffers() if name in stored]
 
 
-def blocks_of(model: nn.Module) -> list[nn.Module]:
-    """The model's layers: the outermost members of its `ModuleList`s that have parameters."""
+def blocks_of(model: nn.Module, within: tuple[str, ...] = ("",)) -> list[nn.Module]:
+    """The model's layers: the outermost members of its `ModuleList`s that have parameters. Only the
+    modules of the packages `within` are searched."""
     blocks = []
-    for child in model.children():
+    for child in model.children() if type(model).__module__.startswith(within) else ():
         is_layer = isinstance(model, nn.ModuleList) and type(child).forward is not nn.Module.forward
         if is_layer and any(True for _ in child.parameters()):
             blocks.append(child)
         else:
-            blocks += blocks_of(child)
+            blocks += blocks_of(child, within)
     return blocks

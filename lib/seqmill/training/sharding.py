@@ -4,6 +4,7 @@ the optimizer's state. torch's `fully_shard` gathers one layer's weights at a ti
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,23 +21,39 @@ from seqmill.models.weights import tensors_of, weights_of
 from seqmill.training.parallel import Host, SeveralProcesses, Shards, blocks_of, stored_buffers
 from seqmill.training.process_group import ProcessGroup
 
+NOTES = (bool, int, float, frozenset)
+
 
 class _RowShards(Shards):
     """The optimizer works on plain tensors, which share their memory with this process's rows."""
 
-    def __init__(self, group: ProcessGroup) -> None:
+    def __init__(self, model: nn.Module, group: ProcessGroup) -> None:
         self._group = group
+        self._names = {id(parameter): name for name, parameter in model.named_parameters()}
         self._sharded: dict[Tensor, Any] = {}
+        self._watched: set[str] = set()
+        self._used: set[str] = set()
 
     def own(self, parameter: Any) -> nn.Parameter:
         rows = nn.Parameter(parameter.detach().to_local())
         self._sharded[rows] = parameter
         return rows
 
+    def watch(self, prefix: str, module: nn.Module, arguments: object) -> None:
+        """A hook for when the module's weights are gathered. It notes those that get a gradient."""
+        for name, whole in module.named_parameters(prefix):
+            if whole.requires_grad and not (name in self._watched or isinstance(whole, DTensor)):
+                self._watched.add(name)
+                whole.register_hook(lambda _, name=name: self._used.add(name))
+
     def take_gradients(self) -> None:
-        for rows, parameter in self._sharded.items():
-            if parameter.grad is not None:
-                rows.grad, parameter.grad = parameter.grad.to_local(), None
+        """torch sums zeros for a parameter that no process has used. It must have no gradient, as
+        in one process, or momentum and weight decay would move it."""
+        here = (self._names[id(parameter)] in self._used for parameter in self._sharded.values())
+        anywhere = self._group.any_of(*here)
+        for (rows, parameter), is_used in zip(self._sharded.items(), anywhere, strict=True):
+            rows.grad, parameter.grad = parameter.grad.to_local() if is_used else None, None
+        self._used.clear()
 
     def joined(self, values: Tensor, own: Tensor) -> Tensor:
         like = self._sharded[own]
@@ -62,14 +79,19 @@ class Sharded(SeveralProcesses):
                 module.flatten_parameters = lambda: None  # type: ignore[method-assign]
         _keep_aliases_current(model)
         mesh, replaced = init_device_mesh(self._device.type, (group.size,)), [*model.parameters()]
-        for block in _gathered_apart(model):
+        blocks = _gathered_apart(model)
+        for block in blocks:
             fully_shard(block, mesh=mesh)
         host: Any = fully_shard(Host(model), mesh=mesh)
         host.set_reduce_scatter_unused_params(True)
         # Code that holds a parameter in any other way must fail, and not read stale weights.
         for parameter in replaced:
             parameter.data = parameter.new_empty(0)
-        self.host, self.shards = host, _RowShards(group)
+        shards = _RowShards(model, group)
+        for name, module in model.named_modules():
+            if module is model or module in blocks:
+                module.register_forward_pre_hook(partial(shards.watch, name))
+        self.host, self.shards = host, shards
 
     def passing(self, is_last: bool) -> AbstractContextManager[Any]:
         # The gradient of an earlier pass's cast would arrive after its layer's had been summed.
@@ -90,7 +112,11 @@ class Sharded(SeveralProcesses):
             values = sharded[name].detach()
             tensor.detach().copy_(values.full_tensor() if isinstance(values, DTensor) else values)
         self.group.broadcast(stored_buffers(model))
-        model.from_assets = self.model.from_assets
+        for copied, trained in zip(model.modules(), self.model.modules(), strict=True):
+            plain = vars(trained).items()  # What training has noted, such as that it has begun.
+            vars(copied).update(
+                {k: v for k, v in plain if k in vars(copied) and isinstance(v, NOTES)}
+            )
         return model
 
 
@@ -121,16 +147,18 @@ def _keep_aliases_current(model: nn.Module) -> None:
 
 
 def _gathered_apart(model: nn.Module) -> list[nn.Module]:
-    """The blocks that every process runs in every pass, and that share no parameter."""
-    # LayerDrop skips other layers in each process.
-    if any(getattr(module, "layerdrop", 0) or _layerdrop_in(module) for module in model.modules()):
+    """The blocks that every process runs in every pass, and whose weights nothing else reads. A
+    user's code may choose among its layers, and so may LayerDrop. A loss term may read any."""
+    has_layerdrop = any(getattr(m, "layerdrop", 0) or _layerdrop_in(m) for m in model.modules())
+    if has_layerdrop or model._forward_hooks:
         return []
 
     def uses(module: nn.Module) -> Counter[int]:
         return Counter(id(each) for _, each in module.named_parameters(remove_duplicate=False))
 
     in_model = uses(model)
-    return [b for b in blocks_of(model) if all(in_model[p] == n for p, n in uses(b).items())]
+    blocks = blocks_of(model, within=("seqmill.", "transformers.", "torch."))
+    return [block for block in blocks if all(in_model[p] == n for p, n in uses(block).items())]
 
 
 def _layerdrop_in(module: nn.Module) -> float:

@@ -149,8 +149,8 @@ class Trainer:
         for line in self.model.describe():
             log.info(line)
         self._resume()
-        if self.half or self._methods.bfloat16:
-            log.info(f"precision: {self.half or torch.float32}".replace("torch.", ""))
+        for line in self._methods.describe(self.group, self.half):
+            log.info(line)
         self.optimizer.clear()  # Which also refuses a wrong pattern, before dev is read.
         if self.criterion.measure and self.criterion.needs_trial and not self.state.updates:
             self.criterion.measure(self._whole_model(), self._pause)
@@ -328,10 +328,7 @@ class Trainer:
         self._save()
 
     def _whole_model(self) -> Model:
-        model = self.passes.spread.whole_model()
-        if model is not self.model:
-            model.advance_to(self.schedule.fraction(self.state.seen, self.state.updates))
-        return model.eval()
+        return self.passes.spread.whole_model().eval()
 
     @torch.no_grad()
     def _validate(self, model: Model) -> dict[str, float]:
@@ -410,6 +407,8 @@ class Trainer:
         self.half = resumed_half(checkpoint.facts.get("precision"), self.device, self.half)
         self.optimizer.restore(checkpoint.tensors.get("optimizer", {}), checkpoint.facts["scaler"])
         self.state = TrainingState(**checkpoint.facts["state"])
+        sums = self.state.unlogged or self.state.epoch_sums
+        self._shown_loss = ratios(sums).get("loss", self.state.train_loss)
         rows = checkpoint.tensors.get("rows", {})
         if mine := [rows[str(row)] for row in range(self.group.rank, len(rows), self.group.size)]:
             self.carried = torch.stack(mine).to(self.device)

@@ -137,6 +137,12 @@ def _fields(line: str) -> dict[str, str]:
     return dict(re.findall(r"(\w+)=(\S*)", line))
 
 
+def address_of_last_node() -> str:
+    """Of this job's allocation."""
+    name = ask("scontrol", "show", "hostnames").split()[-1]
+    return _fields(ask("scontrol", "--oneliner", "show", "node", name)).get("NodeAddr", name)
+
+
 def describe_allocation() -> str:
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES") if "SLURM_JOB_GPUS" in os.environ else None
     job, node = os.environ.get("SLURM_JOB_ID"), os.environ.get("SLURMD_NODENAME")

@@ -11,12 +11,14 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
 import psutil
 
+from seqmill.engine.runner import slurm
 from seqmill.engine.runner.logs import job_log
 from seqmill.engine.runner.watching import watching
 from seqmill.engine.steps import STEPS
@@ -43,6 +45,8 @@ _THIS_MODULE = (sys.executable, "-P", "-m", "seqmill.engine.runner.torchrun")
 def run_in_processes(job: JobContext) -> None:
     write_json(job.work / SPEC_FILE, asdict(job.spec))
     (job.work / LIMITS_FILE).unlink(missing_ok=True)  # They may stem from another GPU.
+    # Or torch would advise on arguments of its DDP, which a user cannot set.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     while True:
         try:
             return _launch(job)
@@ -122,7 +126,16 @@ def _start_node(folder: JobFolder, spec: JobSpec, port: str) -> NoReturn:
         *(f"--nnodes={spec.resources['nodes']}", f"--node-rank={os.environ['SLURM_NODEID']}"),
         *(f"--master-addr={os.environ['SLURM_LAUNCH_NODE_IPADDR']}", f"--master-port={port}"),
     ]
+    if os.environ["SLURM_NODEID"] == "0":  # Its way to itself may well be loopback.
+        with suppress(UserError, OSError):
+            _listen_towards(slurm.address_of_last_node())
     os.execv(sys.executable, _torchrun(folder, spec, rendezvous_flags))
+
+
+def _listen_towards(address: str) -> None:
+    """gloo would listen on the address of the host's name, which is often loopback."""
+    if interface := interface_towards(address):
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 
 
 def interface_towards(address: str) -> str | None:
@@ -140,9 +153,7 @@ def _run_as_worker(folder: JobFolder, spec: JobSpec) -> int:
     allow_own_modules()
     import_from_copies(folder.results, spec.frozen)
     rank = int(os.environ["RANK"])
-    # gloo would listen on the address of the host's name, which is often loopback.
-    if interface := interface_towards(os.environ["MASTER_ADDR"]):
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+    _listen_towards(os.environ["MASTER_ADDR"])
     outcome: dict[str, object] = {"finished": True}
     with job_log(folder.log, spec.label, sys.stdout):
         logger = logging.getLogger("seqmill")

@@ -92,7 +92,9 @@ class Train(Step):
         _check_items(job)
         granted = resources["memory_mb"] and resources["memory_mb"] * 10**6 // processes
         shards = world_size if resources.get("sharded") else 1
-        check_model_fits(lambda: freeze(build(), settings.train.freeze), device, granted, shards)
+        check_model_fits(
+            lambda: freeze(build(), settings.train.freeze), device, granted, shards, share
+        )
         # A training process can briefly outlive a killed runner, whose job lock is then released.
         # So each rank takes its own lock.
         with (

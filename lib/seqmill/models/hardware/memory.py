@@ -48,15 +48,20 @@ def estimate(model: nn.Module) -> str:
 
 
 def check_model_fits(
-    build: Callable[[], nn.Module], device: torch.device, granted: int | None, shards: int = 1
+    build: Callable[[], nn.Module],
+    device: torch.device,
+    granted: int | None,
+    shards: int = 1,
+    share: float = 1,
 ) -> None:
     """Refuse a model that cannot be trained here, without allocating it.
 
-    `granted` is the main memory in bytes that the job asked for, if it is held to that.
+    `granted` is the main memory in bytes that the job asked for, if it is held to that. It has
+    this `share` of a GPU.
     """
     with torch.device("meta"):
         outline = build()
-    available, remedy = memory_of(device), ""
+    available, remedy = memory_of(device) * share, ""
     if device.type == "cpu" and granted and granted < available:
         available, remedy = granted, ", or raise `resources.train.memory`"
     needed = bytes_to_train(outline) / shards

@@ -40,6 +40,9 @@ class Dropout(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if not self.active:
             return values
+        if torch.compiler.is_compiling():  # `dropout` would compile anew for each proportion.
+            is_kept = torch.rand_like(values, dtype=torch.float32) >= self.proportion
+            return values * is_kept / (1 - self.proportion + 1e-12)
         if values.is_cpu:
             return values * self._mask(values)
         return nn.functional.dropout(values, self.proportion)
