@@ -133,3 +133,15 @@ def test_steps_are_submitted_and_a_reused_training_is_not(researcher, undisturbe
     assert "train base | takes the result of train/" in output
     assert project.weights() == undisturbed_weights
     assert project.read("copy.txt") == "12\n"
+
+
+def test_trials_are_submitted_as_their_values_become_known(researcher):
+    project = researcher.project
+    space = {"train.learning_rate": {"low": 1e-3, "high": 1e-2}}
+    project.base["trials"] = {"count": 2, "parallel": 1, "space": space}
+    project.base["train"]["epochs"] = 1
+    project.config["experiments"]["final"] = {"extends": "base/best"}
+    researcher.start()
+    researcher.finish()
+    assert [step_of(job) for job in researcher.jobs()] == ["train"] * 2
+    assert project.weights("final") == project.weights("base/best")
