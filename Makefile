@@ -5,7 +5,7 @@ CORES ?= all
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint envs/constraints.txt
 
-.PHONY: run test test-fast test-tutorial test-gpu test-slurm test-pretrained compile-kernels lint benchmark reference
+.PHONY: run test test-fast test-slow test-tutorial test-gpu test-slurm test-pretrained compile-kernels lint benchmark reference
 
 run: .venv/installed
 	$(BIN)/snakemake --cores $(CORES) all
@@ -15,6 +15,9 @@ test: .venv/installed-dev
 
 test-fast: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m fast
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m slow
 
 test-tutorial: .venv/installed-dev
 	$(BIN)/pytest -m tutorial tests/test_manual.py

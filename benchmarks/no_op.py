@@ -83,7 +83,7 @@ def compare(ours: Path, jobs: int, *, is_finished: bool) -> None:
     flags, expected = (["all"], "Nothing to be done") if is_finished else (["-n"], "a dry-run")
     folders = {"seqmill": ours, "bare": bare}
     rivals = {name: partial(snakemake, f, *flags, expected=expected) for name, f in folders.items()}
-    seconds = seconds_by_turns(rivals, rounds=3, clock=time.perf_counter)
+    seconds = seconds_by_turns(rivals, rounds=2, clock=time.perf_counter)
     print(f"snakemake {flags[0]}, with {jobs:,} {ours.name} jobs")
     for name, taken in seconds.items():
         print(f"  {name:<10}{taken:6.2f} s")

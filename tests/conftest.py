@@ -26,6 +26,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 RUNS_JOBS = re.compile(r"subprocess|run_in_process|Project|\w+_project|unpacked")
+OWN_TARGETS = ("slurm", "pretrained", "tutorial", "slow")
 PROJECT_FIXTURES = {"project", "cheap", "shared_folder"}
 
 
@@ -40,7 +41,7 @@ def pytest_collection_modifyitems(items):
         runs_jobs = PROJECT_FIXTURES.intersection(item.fixturenames) or any(
             map(RUNS_JOBS.fullmatch, vars(item.module))
         )
-        has_own_target = any(map(item.get_closest_marker, ("slurm", "pretrained", "tutorial")))
+        has_own_target = any(map(item.get_closest_marker, OWN_TARGETS))
         is_left_out = (
             has_own_target or "preloaded" in item.fixturenames or item.path.parent.name == "gpu"
         )

@@ -31,6 +31,7 @@ CHANGES = {
     "language_model": [{"order": 2}],
     "objective": [{"kind": "ctc"}],
     "prefix": ["translate:"],
+    "prompt": [{"system": "Be brief."}],
     "pretrained": ["data/other"],
     "source_language": ["en"],
     "speaker_vector_size": [2],

@@ -37,6 +37,7 @@ def metric_row(page, name):
     return list(map(float, cells.all_inner_texts()))
 
 
+@pytest.mark.slow
 def test_from_the_printed_address_to_a_comparison_and_a_previewed_output(compared, page):
     def shown(text):
         return page.get_by_text(text, exact=True).first

@@ -107,7 +107,7 @@ def test_a_cascade_takes_a_recogniser_of_another_corpus(plan):
     assert heard.inputs["parsed"] is cascaded.job("parsed.test")
     assert heard.inputs["model"] is hybrid.model
     assert cascaded.scored["test"].inputs["parsed.train"] is hybrid.job("parsed.train")
-    excerpt = excerpt_of(planned.checked, "cascaded")
+    excerpt = excerpt_of(planned, ["cascaded"])
     assert excerpt["corpora"].keys() == {"calls", "plain", "pairs"}
     assert excerpt["experiments"]["cascaded"] == CASCADE | {"corpus": "calls"}
 

@@ -53,6 +53,7 @@ def test_the_tables_hold_what_the_files_and_the_command_give(finished):
         project.scores("deap")
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs_in_jupyter_and_shows_progress(finished, tmp_path, monkeypatch):
     project = finished.copy_to(tmp_path)
     project.base["decode"]["beam"] = 1

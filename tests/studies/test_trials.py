@@ -139,7 +139,8 @@ def test_a_lost_outcome_is_made_again(study):
 
 def test_the_report_and_mlflow_show_the_study(finished):
     report = finished.read("results/report.html")
-    assert report.count("<polyline") == 7 and report.count("<small>importance ") == 2
+    assert report.partition("<noscript>")[0].count("<polyline") == 7
+    assert report.count("<small>importance ") == 2
     assert "The winner" in report and " ± " in report.partition('<table class="winner">')[2][:900]
     assert "Not finished" not in report
     client = MlflowClient(f"sqlite:///{finished.results / 'mlflow.db'}")
@@ -196,6 +197,7 @@ def test_the_type_of_a_setting_decides_whether_its_range_is_whole(tmp_path):
     assert [each.whole for each in checked.values()] == [True, False]
 
 
+@pytest.mark.slow
 def test_kills_and_the_number_of_cores_change_nothing(finished, tmp_path, preloaded):
     project, draw = studying(tmp_path), random.Random(1)
     target = "results/experiments/final/train.seed=2/test.hyp"

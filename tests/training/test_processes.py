@@ -15,6 +15,8 @@ from tests.huggingface import tiny
 from tests.training.test_resume import STREAM, stop_after
 from tests.training.toy import Toy, assert_same_weights, result, toy_trainer, trained
 
+pytestmark = pytest.mark.slow
+
 # A larger epsilon, as Adam would blow up the rounding of gradients that are nearly zero.
 ADAM = {"epsilon": 1e-2, "warmup": 0, "learning_rate": 0.01}
 # Of three examples, a second batch has one, so one process has none.

@@ -50,7 +50,7 @@ def test_an_update_equals_a_plain_torch_step(tmp_path, reduction, clip_norm):
 def with_dev_losses(losses, weights):
     """Makes the dev loss of each epoch what `losses` says, and notes that epoch's weights."""
 
-    def validate(trainer):
+    def validate(trainer, model):
         weights.append(trainer.model.output.weight.detach().clone())
         return {"loss": losses[len(weights) - 1]}
 

@@ -183,3 +183,7 @@ def test_a_new_built_in_step_is_one_module_and_one_rule(finished):
     assert finished.computed_by("all") == ["length"]
     words = len(finished.read("results/experiments/base/dev.hyp").split())
     assert finished.read("results/experiments/base/dev.length") == f"{words}\n"
+
+
+def test_without_a_target_a_command_means_all(project, preloaded):
+    assert ": train base" in project.finish(project.start("snakemake", "-n"))

@@ -158,6 +158,7 @@ def alone(project):
     return load(uninterrupted(project)[0])
 
 
+@pytest.mark.slow
 def test_two_processes_match_one_and_resume_after_kills(project, alone, preloaded):
     brake = Brake(project)
     stops = [(3, "0", False), (6, "1", True), (10, None, False)]
@@ -183,6 +184,7 @@ def test_two_processes_match_one_and_resume_after_kills(project, alone, preloade
     torch.testing.assert_close(load(project.weights()), alone, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_all_start_again_in_smaller_passes_if_one_runs_out_of_memory(project, alone, preloaded):
     project.base["resources"] = {"train": {"processes": 2, "sharded": True}}
     after_import(project, "seqmill.models.transformer", OUT_OF_MEMORY)

@@ -64,6 +64,7 @@ def test_a_forced_training_replaces_its_run_and_a_lost_database_is_rebuilt(finis
     assert (rebuilt.data.metrics, rebuilt.data.params) == (second.data.metrics, second.data.params)
 
 
+@pytest.mark.slow
 def test_metrics_arrive_live_and_once_although_the_server_stops(finished, tmp_path):
     host, port = finished.copy_to(tmp_path / "host"), free_port()
     host.config["tracking"] = {}

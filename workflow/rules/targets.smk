@@ -1,6 +1,5 @@
 # Every experiment and step of the config.
 rule all:
-    default_target: True
     input:
         session.target("all"),
     message:

@@ -42,6 +42,17 @@ class Engine:
             self._workflow.register_resource("gpu", count)
             self._workflow.register_resource("gpu_slots", slots_of(count))
 
+    def default_to(self, rule: str) -> None:
+        """If neither the command nor the user's Snakefile names a target. Snakemake forgets the
+        `default_target` of an included file, and would find nothing to be done."""
+        workflow, prepare = self._workflow, self._workflow._prepare_dag
+
+        def prepare_with_default(*arguments: Any, **options: Any) -> None:
+            workflow.default_target = workflow.default_target or rule
+            prepare(*arguments, **options)
+
+        workflow._prepare_dag = prepare_with_default
+
     def before_building_dag(self, callback: Callable[[], None]) -> None:
         """Call this once all rules, targets and flags are known. What follows needs them."""
         build = self._workflow._build_dag

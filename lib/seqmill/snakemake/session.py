@@ -73,6 +73,7 @@ class Session(RuleSupport):
             for name, step in keys.steps.items()
         ]
         os.environ[OWN_STEPS_VARIABLE] = json.dumps(self.own_steps)
+        engine.default_to("all")
         engine.before_building_dag(self._open)
 
     @_exiting_on_errors()
