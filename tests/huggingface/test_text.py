@@ -141,7 +141,7 @@ def test_a_sampled_reply_depends_on_its_seed_and_not_on_its_batch(lab):
 @pytest.mark.parametrize(
     ("corpus", "model", "settings", "message"),
     [
-        ("pairs", "bert", {}, "`bert` model, which suits classes. The corpus is for translation"),
+        ("pairs", "bert", {}, "`bert` model, which suits classes. It is wanted for translation"),
         ("chats", "bert", {}, "needs a causal language model"),
         ("speech", "t5", {}, "needs Whisper, or a CTC model"),
         ("trees", "bert", {"train": AS_IT_IS}, "has not been trained to classify"),

@@ -24,7 +24,7 @@ def test_a_job_over_its_partitions_limit_fails_with_that_reason(stepper):
     stepper.project.config["cluster"]["partition"] = "short"
     stepper.start()
     output = stepper.finish(fails=True)
-    assert "never start in the partition short (PartitionTimeLimit)" in output
+    assert re.search(r"never start in the partition short \(Partition(TimeLimit|Config)\)", output)
     assert "Change `resources.quick.runtime`" in output
     assert stepper.job["JobState"] == "CANCELLED"
 
@@ -129,6 +129,7 @@ def test_jobs_on_another_cluster_are_followed_and_cancelled_there(stepper, clust
         (project.folder / "bin" / name).chmod(0o755)
     project.env["PATH"] = f"{project.folder}/bin:{project.env['PATH']}"
     project.config["cluster"] |= {"partition": "gpu", "sbatch": ["--clusters=far"]}
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     cluster.run("scontrol", "update", "PartitionName=gpu", "State=DOWN")
     try:
         stepper.start()

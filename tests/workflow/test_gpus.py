@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from seqmill.engine.plan.resources import Site, grant
+from seqmill.engine.runner import slurm
 from seqmill.engine.runner.gpus import claim_gpus
 from seqmill.errors import UserError
 from seqmill.models.hardware.devices import open_device
@@ -104,3 +105,12 @@ def test_cuda_is_never_replaced_by_the_cpu_in_silence():
     assert open_device("auto", 1) == torch.device("cpu")
     with pytest.raises(UserError, match=r"asks for 1 GPU.*`gpus: 0`"):
         open_device("cuda", 1)
+
+
+@pytest.mark.parametrize(
+    ("limit", "setting"), [("1-00:00:00", "runtime"), ("00:30:00", "partition")]
+)
+def test_a_vague_reason_of_slurms_is_traced_to_the_time_limit(limit, setting, monkeypatch):
+    monkeypatch.setattr(slurm, "ask", lambda *_: f"MaxTime=04:00:00 TimeLimit={limit}")
+    entry = slurm.QueueEntry("1", "PENDING", "short", "1", "", "PartitionConfig", "")
+    assert slurm.setting_to_change(entry) == setting

@@ -1,5 +1,7 @@
 """seqmill's own calls to SLURM: listing, cancelling and requeuing jobs."""
 
+import math
+import operator
 import os
 import re
 import shutil
@@ -116,12 +118,15 @@ def setting_to_change(entry: QueueEntry) -> str | None:
     if entry.state != "PENDING":
         return None
     if entry.reason == "PartitionNodeLimit":  # SLURM also says this while nodes are down.
-        asked = (*_on(entry.cluster), "--oneliner", "show", "partition", entry.partition)
-        limits = _fields(ask("scontrol", *asked))
+        limits = _shown(entry.cluster, "partition", entry.partition)
         most = min(
             int(limits[key]) for key in ("MaxNodes", "TotalNodes") if limits[key].isdecimal()
         )
         return None if int(limits["MinNodes"]) <= int(entry.nodes) <= most else "nodes"
+    if entry.reason == "PartitionConfig":  # The backfill scheduler says this of a time limit too.
+        limit = _shown(entry.cluster, "partition", entry.partition)["MaxTime"]
+        if _seconds(_shown(entry.cluster, "job", entry.id)["TimeLimit"]) > _seconds(limit):
+            return "runtime"
     found = (
         key for pattern, key in _PERMANENT_REASONS.items() if re.fullmatch(pattern, entry.reason)
     )
@@ -133,6 +138,16 @@ def is_passing_refusal(said_by_sbatch: str) -> bool:
     return bool(_TEMPORARY_REFUSAL.search(said_by_sbatch))
 
 
+def _shown(cluster: str, kind: str, name: str) -> dict[str, str]:
+    return _fields(ask("scontrol", *_on(cluster), "--oneliner", "show", kind, name))
+
+
+def _seconds(limit: str) -> float:
+    """Of `1-12:00:00`, `00:05:00` or `UNLIMITED`."""
+    numbers = map(int, reversed(re.findall(r"\d+", limit)))
+    return sum(map(operator.mul, numbers, (1, 60, 3600, 86400))) or math.inf
+
+
 def _fields(line: str) -> dict[str, str]:
     return dict(re.findall(r"(\w+)=(\S*)", line))
 
@@ -140,7 +155,7 @@ def _fields(line: str) -> dict[str, str]:
 def address_of_last_node() -> str:
     """Of this job's allocation."""
     name = ask("scontrol", "show", "hostnames").split()[-1]
-    return _fields(ask("scontrol", "--oneliner", "show", "node", name)).get("NodeAddr", name)
+    return _shown("", "node", name).get("NodeAddr", name)
 
 
 def describe_allocation() -> str:
