@@ -21,7 +21,8 @@ from seqmill.models.weights import tensors_of, weights_of
 from seqmill.training.parallel import Host, SeveralProcesses, Shards, blocks_of, stored_buffers
 from seqmill.training.process_group import ProcessGroup
 
-NOTES = (bool, int, float, frozenset)
+STATE_TYPES = (bool, int, float, frozenset)
+"""Of the attributes in which a module keeps its own state, such as whether it has been trained."""
 
 
 class _RowShards(Shards):
@@ -113,9 +114,9 @@ class Sharded(SeveralProcesses):
             tensor.detach().copy_(values.full_tensor() if isinstance(values, DTensor) else values)
         self.group.broadcast(stored_buffers(model))
         for copied, trained in zip(model.modules(), self.model.modules(), strict=True):
-            plain = vars(trained).items()  # What training has noted, such as that it has begun.
+            plain = vars(trained).items()
             vars(copied).update(
-                {k: v for k, v in plain if k in vars(copied) and isinstance(v, NOTES)}
+                {k: v for k, v in plain if k in vars(copied) and isinstance(v, STATE_TYPES)}
             )
         return model
 

@@ -257,10 +257,10 @@ class Trainer:
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
-    def _apply_gradient(self, rate: float, loss_and_weight: Tensor) -> Tensor:
+    def _apply_gradient(self, rate: float, totals: Tensor) -> Tensor:
         try:
             with tf32(self.half is not None):  # Muon multiplies matrices.
-                return self.optimizer.step(rate, *loss_and_weight)
+                return self.optimizer.step(rate, *totals)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise

@@ -175,7 +175,7 @@ def cause_of_warning(resources: dict[str, Any]) -> Literal["time limit", "pre-em
     if not is_allocated(resources):
         return None
     try:
-        job = _fields(ask("scontrol", "--oneliner", "show", "job", os.environ["SLURM_JOB_ID"]))
+        job = _shown("", "job", os.environ["SLURM_JOB_ID"])
     except UserError:
         return None
     if job.get("JobState") != "RUNNING":

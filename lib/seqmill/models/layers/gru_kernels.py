@@ -14,7 +14,7 @@ from torch import Tensor
 from seqmill.models.layers.lstm_kernels import tanh
 
 VALUES_PER_PROGRAM = 256
-NUMBERS = ["step", "size", "width", "is_relu"]
+SIZES = ["step", "size", "width"]
 
 
 @triton.jit
@@ -25,7 +25,15 @@ def _places(step: int, size: int, width: int, BLOCK: tl.constexpr) -> Any:
     return place, at, 2 * at - at % width, place < size
 
 
-@triton.jit(do_not_specialize=NUMBERS[:3])
+@triton.jit
+def _activated(gate: tl.tensor, candidate: tl.tensor, inside: tl.tensor, is_relu: int) -> Any:
+    """The update gate and the proposed state, from pointers to their inputs."""
+    raw = tl.load(candidate, inside).to(tl.float32)
+    proposed = tl.where(is_relu != 0, tl.where(raw < 0, 0.0, raw), tanh(raw))
+    return tl.sigmoid(tl.load(gate, inside).to(tl.float32)), proposed
+
+
+@triton.jit(do_not_specialize=SIZES)
 def gru_reset(
     gates: tl.tensor,  # [T, P, B, 2W], before the sigmoid.
     states: tl.tensor,  # [T + 1, P, B, W]
@@ -40,7 +48,7 @@ def gru_reset(
     tl.store(reset_states + at, reset * tl.load(states + at, inside), inside)
 
 
-@triton.jit(do_not_specialize=NUMBERS)
+@triton.jit(do_not_specialize=[*SIZES, "is_relu"])
 def gru_update(
     gates: tl.tensor,
     candidates: tl.tensor,  # [T, P, B, W], before the activation.
@@ -53,15 +61,13 @@ def gru_update(
     BLOCK: tl.constexpr,
 ) -> None:
     _, at, at_gate, inside = _places(step, size, width, BLOCK)
-    update = tl.sigmoid(tl.load(gates + at_gate + width, inside).to(tl.float32))
-    raw = tl.load(candidates + at, inside).to(tl.float32)
-    proposed = tl.where(is_relu != 0, tl.where(raw < 0, 0.0, raw), tanh(raw))
+    update, proposed = _activated(gates + at_gate + width, candidates + at, inside, is_relu)
     after = proposed + update * (tl.load(states + at, inside) - proposed)
     tl.store(states + at + size, after, inside)
     tl.store(rounded_states + at + size, after, inside)
 
 
-@triton.jit(do_not_specialize=NUMBERS)
+@triton.jit(do_not_specialize=[*SIZES, "is_relu"])
 def gru_update_backward(
     gates: tl.tensor,
     candidates: tl.tensor,
@@ -79,10 +85,8 @@ def gru_update_backward(
     BLOCK: tl.constexpr,
 ) -> None:
     place, at, at_gate, inside = _places(step, size, width, BLOCK)
-    update = tl.sigmoid(tl.load(gates + at_gate + width, inside).to(tl.float32))
-    raw = tl.load(candidates + at, inside).to(tl.float32)
-    proposed = tl.where(is_relu != 0, tl.where(raw < 0, 0.0, raw), tanh(raw))
-    slope = tl.where(is_relu != 0, tl.where(raw > 0, 1.0, 0.0), 1 - proposed * proposed)
+    update, proposed = _activated(gates + at_gate + width, candidates + at, inside, is_relu)
+    slope = tl.where(is_relu != 0, tl.where(proposed > 0, 1.0, 0.0), 1 - proposed * proposed)
     d_after = tl.load(d_states + at, inside) + tl.load(d_carried + place, inside)
     d_after += tl.load(d_by_gates + place, inside).to(tl.float32)
     d_update = d_after * (tl.load(states + at, inside) - proposed) * update * (1 - update)
@@ -91,7 +95,7 @@ def gru_update_backward(
     tl.store(d_kept + place, d_after * update, inside)
 
 
-@triton.jit(do_not_specialize=NUMBERS[:3])
+@triton.jit(do_not_specialize=SIZES)
 def gru_reset_backward(
     gates: tl.tensor,
     states: tl.tensor,

@@ -33,25 +33,22 @@ def keep_splits_apart(plan: Plan) -> None:
                     _refuse_shared_part(plan, name, pair, [corpus.splits[s] for s in splits])
                     _tell_jobs(readers[scope, name], name, pair)
     mixtures = defaultdict(list)
-    for pipeline in (each for each in plan.pipelines.values() if each.variant.corpus.members):
-        mixtures[pipeline.variant.scope, pipeline.variant.corpus.name].append(pipeline)
+    for pipeline in plan.pipelines.values():
+        if pipeline.variant.corpus.members and pipeline.variant.trains:
+            mixtures[pipeline.variant.scope, pipeline.variant.corpus.name].append(pipeline)
     for pipelines in mixtures.values():
-        _keep_members_apart(plan, [each for each in pipelines if each.variant.trains])
+        _keep_members_apart(plan, pipelines)
 
 
 def _keep_members_apart(plan: Plan, pipelines: list[Pipeline]) -> None:
-    """One member's `train` from the others' test sets. A training is not told, as there may be
-    thousands of such pairs."""
-    for first in pipelines[:1]:
-        for learned, other, test in first.variant.corpus.members_to_keep_apart():
-            train = f"{learned.name}.train"
-            pair = {
-                train: first.job(f"parsed.{train}"),
-                test: first.job(f"parsed.{other.name}.{test}"),
-            }
-            splits = [learned.splits["train"], other.splits[test]]
-            _refuse_shared_part(plan, other.name, pair, splits)
-            _tell_jobs(pipelines, other.name, pair, trainings=False)
+    """One member's `train` from the others' test sets, for pipelines on the same mixture. A
+    training is not told, as there may be thousands of such pairs."""
+    first = pipelines[0]
+    for learned, other, test in first.variant.corpus.members_to_keep_apart():
+        train = f"{learned.name}.train"
+        pair = {train: first.job(f"parsed.{train}"), test: first.job(f"parsed.{other.name}.{test}")}
+        _refuse_shared_part(plan, other.name, pair, [learned.splits["train"], other.splits[test]])
+        _tell_jobs(pipelines, other.name, pair, trainings=False)
 
 
 def _tell_jobs(
